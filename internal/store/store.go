@@ -1,0 +1,86 @@
+// Package store keeps pvegate's records and commits them atomically. It knows
+// nothing of what they mean.
+//
+// A store has two parts. The live records are few, and every replica mirrors
+// them in memory. The archive holds finished work, is read on demand and
+// forgets its oldest records.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrConflict means that another commit came first, and this one was not applied.
+	ErrConflict = errors.New("the store has changed")
+	// ErrNotFound means that the archive has no such record.
+	ErrNotFound = errors.New("no such record")
+)
+
+// Version names the state after one commit. The zero Version is an empty store.
+type Version struct {
+	// Rev counts commits.
+	Rev uint64
+	// Stamp tells apart two commits with one Rev, which a store that lost writes produces.
+	Stamp string
+}
+
+// Record is a key and its value. Among live records a nil Value is a deletion.
+type Record struct {
+	Key   string
+	Value []byte
+}
+
+// Commit is a set of writes that are applied together or not at all.
+type Commit struct {
+	// Base is the version that the writes were decided on.
+	Base Version
+	// Stamp is a random word. The new version is {Base.Rev + 1, Stamp}.
+	Stamp   string
+	Live    []Record
+	Archive []Record
+}
+
+// Changes brings a mirror of the live records up to date.
+type Changes struct {
+	Version Version
+	// Now is the store's clock, by which all leases go.
+	Now time.Time
+	// Live has the present value of every record that changed.
+	Live []Record
+	// Full says that Live is every record, and replaces the mirror.
+	Full bool
+	// Lost says that the version asked about is not in the store's past: the
+	// store was emptied or rolled back. Full is then set too.
+	Lost bool
+	// Stamps lists the commits after the version asked about, as far as the
+	// store remembers. A writer whose Commit went unanswered looks for its own.
+	Stamps []string
+}
+
+// Retention bounds the archive.
+type Retention struct {
+	Age     time.Duration
+	Records int
+}
+
+// Store is implemented by the embedded store and by Redis.
+type Store interface {
+	// Since returns what changed after v. For the zero Version that is everything.
+	Since(ctx context.Context, v Version) (Changes, error)
+	// Commit applies c if the store is still at c.Base, and returns ErrConflict
+	// if not. After any other error the outcome is unknown. Repeating a commit
+	// is safe: it is applied once at most.
+	Commit(ctx context.Context, c Commit) error
+	// Wait returns once the store may have moved past v, or after about a second.
+	Wait(ctx context.Context, v Version) error
+	// Archived returns one archived value, or ErrNotFound.
+	Archived(ctx context.Context, key string) ([]byte, error)
+	// ScanArchive visits archived records, newest first, until visit returns false.
+	ScanArchive(ctx context.Context, visit func(Record) bool) error
+	// Shared reports whether other processes may use the store at the same time.
+	Shared() bool
+	Close() error
+}
