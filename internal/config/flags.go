@@ -1,0 +1,76 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// flagValue keeps a flag's text for Load to parse. pflag would quote a rejected
+// value in its error, and the value may be a secret.
+type flagValue struct {
+	setting setting
+	given   []string
+}
+
+func (f *flagValue) Set(value string) error {
+	if !f.setting.list {
+		f.given = nil
+	}
+	f.given = append(f.given, value)
+	return nil
+}
+
+func (f *flagValue) String() string {
+	if f.given == nil {
+		return f.setting.def
+	}
+	return strings.Join(f.given, ",")
+}
+
+func (f *flagValue) Type() string {
+	if f.setting.arg == "" {
+		return "bool"
+	}
+	return f.setting.arg
+}
+
+// AddFlags defines a flag for every setting. A command that uses few of them may
+// name those; Load still reads the rest from variables and the file.
+func AddFlags(fs *pflag.FlagSet, only ...string) {
+	fs.SortFlags = false
+	wanted := map[string]bool{configFile.name: true}
+	for _, name := range only {
+		wanted[name] = true
+	}
+	for _, st := range append([]setting{configFile}, spellings()...) {
+		if st.noFlag || len(only) > 0 && !wanted[st.name] {
+			continue
+		}
+		flag := fs.VarPF(&flagValue{setting: st}, st.name, "", st.usage())
+		if st.arg == "" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// Choices returns the fixed values that a flag takes, if it has any.
+func Choices(flag *pflag.Flag) []string {
+	if value, ok := flag.Value.(*flagValue); ok {
+		return value.setting.choices
+	}
+	return nil
+}
+
+func readFlags(fs *pflag.FlagSet) layer {
+	found := layer{}
+	if fs == nil {
+		return found
+	}
+	fs.Visit(func(flag *pflag.Flag) {
+		if value, ok := flag.Value.(*flagValue); ok {
+			found.add(flag.Name, entry{value: strings.TrimSpace(value.String()), origin: "--" + flag.Name})
+		}
+	})
+	return found
+}

@@ -1,0 +1,92 @@
+// Package config reads pvegate's settings from flags, PVEGATE_* variables and a
+// YAML file, in that order of precedence. One table describes all three.
+package config
+
+import (
+	"errors"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/certs"
+)
+
+// Settings are the checked values of everything in the table. They hold
+// secrets, so never log them whole.
+type Settings struct {
+	// Upstreams all have the form https://host:port.
+	Upstreams            []*url.URL
+	UpstreamCA           string
+	UpstreamFingerprints [][32]byte
+	UpstreamInsecure     bool
+
+	Listen         string
+	AdminListen    string
+	RealIPHeader   string
+	TrustedProxies []netip.Prefix
+	TLS            certs.Options
+
+	DataDir       string
+	RedisURL      string
+	RedisPrefix   string
+	RedisCA       string
+	RedisReplicas int
+
+	IDs IDRange
+	// Callers is keyed by user (a@pve) or token (a@pve!t).
+	Callers map[string]Caller
+	// Copies pins the copy cap, by storage name.
+	Copies          map[string]int
+	QueueWait       time.Duration
+	QueueLength     int
+	MaxReservations int
+	NodeDownLimit   time.Duration
+
+	LogLevel  zerolog.Level
+	LogFormat string
+
+	secretKey string
+}
+
+// Span is a run of VMIDs, both ends included.
+type Span struct{ From, To int }
+
+// IDRange says which VMIDs may be offered. A zero Range is unset.
+type IDRange struct {
+	Range   Span
+	Exclude []Span
+}
+
+// Caller overrides settings for one user or token.
+type Caller struct {
+	IDs IDRange
+	// Answer is how a queued request is answered: "hold", "task", or "" to go by the client.
+	Answer string
+	// AnswerAfter is how long to wait before issuing a task ID. Zero goes by the client.
+	AnswerAfter time.Duration
+}
+
+// RequireUpstream is for the commands that talk to Proxmox.
+func (s Settings) RequireUpstream() error {
+	if len(s.Upstreams) == 0 {
+		return errors.New("no Proxmox address: set --upstream or PVEGATE_UPSTREAM, for example https://pve1:8006")
+	}
+	return nil
+}
+
+// validate reports settings that are each valid but contradict each other.
+func (s Settings) validate() error {
+	ca, pinned := s.UpstreamCA != "", len(s.UpstreamFingerprints) > 0
+	if ca && pinned || s.UpstreamInsecure && (ca || pinned) {
+		return errors.New("--upstream-ca, --upstream-fingerprint and --upstream-insecure each choose how Proxmox is verified: set only one")
+	}
+	if s.RedisURL == "" && (s.RedisCA != "" || s.RedisReplicas > 0) {
+		return errors.New("--redis-ca and --redis-replicas do nothing on the embedded store: set --redis-url, or remove them")
+	}
+	if err := s.IDs.validate(); err != nil {
+		return err
+	}
+	return s.TLS.Validate()
+}

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/mail"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/rs/zerolog"
+)
+
+var (
+	// fingerprintLabel is what openssl and others print before the digits.
+	fingerprintLabel = regexp.MustCompile(`(?i)sha-?256(\s+fingerprint)?\s*[=:]`)
+	// spacedDigits is a fingerprint as browsers show it.
+	spacedDigits = regexp.MustCompile(`\b[[:xdigit:]]{2}( [[:xdigit:]]{2}){31}\b`)
+	paddedEquals = regexp.MustCompile(`\s*=\s*`)
+	storageName  = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
+	redisPrefix  = regexp.MustCompile(`^[\w.:/-]+$`)
+)
+
+// quote shows a rejected value, unless it may carry a password or a token.
+func quote(value string) string {
+	if strings.ContainsAny(value, "@?") || len(value) > 120 {
+		return "the value"
+	}
+	return strconv.Quote(value)
+}
+
+func oneOf(choices []string) string {
+	last := len(choices) - 1
+	return strings.Join(choices[:last], ", ") + " or " + choices[last]
+}
+
+// each applies parse to every item of a list.
+func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
+	return func(list string) ([]T, error) {
+		var values []T
+		for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+			value, err := parse(unquote(item))
+			if err != nil {
+				return nil, err
+			}
+			values = append(values, value)
+		}
+		return values, nil
+	}
+}
+
+func text(value string) (string, error) { return value, nil }
+
+func parseLevel(value string) (zerolog.Level, error) { return zerolog.ParseLevel(value) }
+
+func parseBool(value string) (bool, error) {
+	switch strings.ToLower(value) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%s is not a yes or a no: write true or false", quote(value))
+}
+
+func atLeast(least int) func(string) (int, error) {
+	return func(value string) (int, error) {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < least {
+			return 0, fmt.Errorf("%s is not allowed: write a whole number from %d up, in digits only", quote(value), least)
+		}
+		return n, nil
+	}
+}
+
+func parseDuration(value string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%s is not a length of time above zero: give a unit, as in 90s, 5m or 2h", quote(value))
+	}
+	return d, nil
+}
+
+func parseFingerprints(list string) ([][32]byte, error) {
+	list = fingerprintLabel.ReplaceAllString(list, " ")
+	list = spacedDigits.ReplaceAllStringFunc(list, func(s string) string { return strings.ReplaceAll(s, " ", "") })
+	return each(func(item string) ([32]byte, error) {
+		sum, err := hex.DecodeString(strings.ReplaceAll(item, ":", ""))
+		if err != nil || len(sum) != 32 {
+			return [32]byte{}, fmt.Errorf("%s is not a SHA-256 fingerprint of 64 hex digits: copy it from `pvenode cert info`", quote(item))
+		}
+		return [32]byte(sum), nil
+	})(list)
+}
+
+func parseCopies(list string) (map[string]int, error) {
+	items, _ := each(text)(paddedEquals.ReplaceAllString(list, "="))
+	copies := map[string]int{}
+	for _, item := range items {
+		storage, count, _ := strings.Cut(item, "=")
+		n, err := strconv.Atoi(count)
+		if err != nil || n < 1 || !storageName.MatchString(storage) {
+			return nil, fmt.Errorf("%s is not a storage and a count from 1 up: write it as local-lvm=2", quote(item))
+		}
+		if earlier, ok := copies[storage]; ok && earlier != n {
+			return nil, fmt.Errorf("%s is pinned to both %d and %d: keep one", storage, earlier, n)
+		}
+		copies[storage] = n
+	}
+	return copies, nil
+}
+
+func parseEmail(value string) (string, error) {
+	address, err := mail.ParseAddress(strings.TrimPrefix(value, "mailto:"))
+	if err != nil {
+		return "", errors.New("not an email address: write it as ops@example.com")
+	}
+	return address.Address, nil
+}
+
+func parseRedisPrefix(value string) (string, error) {
+	if !redisPrefix.MatchString(value) {
+		return "", fmt.Errorf("%s is not allowed: use letters, digits and . : / _ -", quote(value))
+	}
+	return value, nil
+}
+
+// parseRedisURL checks the scheme alone. The store parses the rest.
+func parseRedisURL(value string) (string, error) {
+	scheme, rest, _ := strings.Cut(value, "://")
+	switch scheme = strings.ToLower(scheme); scheme {
+	case "redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster":
+		if rest != "" {
+			return scheme + "://" + rest, nil
+		}
+	}
+	return "", errors.New("not a Redis URL: write redis://host:6379, or start with rediss://, unix://, redis+sentinel:// or redis+cluster://")
+}
