@@ -1,0 +1,131 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+)
+
+var errNoReply = errors.New("no reply in time")
+
+// sendTo makes one attempt on one node. A kept connection that proves stale is no fault
+// of the node's, so the request is repeated on a new one where that is safe.
+func (r *request) sendTo(n *node) (*http.Response, error) {
+	ctx := r.Context()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if passed(r.sendBy) {
+		return nil, errTooLate
+	}
+	if c := n.take(r.read); c != nil {
+		resp, err := r.exchange(c)
+		if err == nil || r.sent && !r.read || ctx.Err() != nil || errors.Is(err, errNoReply) {
+			return resp, err
+		}
+	}
+
+	dialCtx := ctx
+	if !r.sendBy.IsZero() {
+		var cancel context.CancelFunc
+		dialCtx, cancel = context.WithDeadline(ctx, r.sendBy)
+		defer cancel()
+	}
+	c, err := n.dial(dialCtx)
+	if err == nil {
+		return r.exchange(c)
+	}
+	// A dial can time out just before its context says so.
+	switch deadline, _ := ctx.Deadline(); {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case passed(deadline):
+		return nil, context.DeadlineExceeded
+	case passed(r.sendBy):
+		return nil, errTooLate
+	}
+	if n.healthy() {
+		r.pool.setHealth(n, err)
+	}
+	return nil, err
+}
+
+// exchange sends the request on c and reads the head of the reply. The reply's body then owns c.
+func (r *request) exchange(c *conn) (*http.Response, error) {
+	ctx := r.Context()
+	unwatch := context.AfterFunc(ctx, c.abort)
+	var up *upload
+	var rep *reply
+	err := r.write(c)
+	if err == nil {
+		if r.streamed() {
+			r.uploading = true
+			up = startUpload(c, r.Body, r.ContentLength)
+		}
+		rep, err = r.awaitReply(c, up)
+	}
+	if err == nil {
+		err = rep.attach(c, r, unwatch)
+	}
+	if err != nil {
+		unwatch()
+		c.abort()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if up != nil && up.failure() != nil {
+			return nil, up.failure()
+		}
+		return nil, err
+	}
+	return &rep.Response, nil
+}
+
+func (r *request) write(c *conn) error {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	message := r.appendTo(buffer[:0], c.node)
+
+	c.requests++
+	c.socket.wrote, c.socket.fence = false, r.sendBy
+	if !r.read && c.requests > 1 {
+		// The process may have been paused since it took the connection.
+		if stale := c.lastHeard.Add(c.node.limits.writeIdle); r.sendBy.IsZero() || stale.Before(r.sendBy) {
+			c.socket.fence = stale
+		}
+	}
+	_ = c.socket.SetWriteDeadline(time.Now().Add(c.node.limits.stall))
+	_, err := c.tls.Write(message)
+	r.sent = r.sent || c.socket.wrote
+	return err
+}
+
+// awaitReply waits for as long as the node's health gives reason to.
+func (r *request) awaitReply(c *conn, up *upload) (*reply, error) {
+	limits := c.node.limits
+	now := time.Now()
+	for since := now; ; {
+		_ = c.socket.SetReadDeadline(now.Add(limits.patienceTick))
+		_, err := c.reader.Peek(1)
+		now = time.Now()
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, fmt.Errorf("the connection ended before the reply: %w", err)
+		}
+		if up != nil && !up.ended() {
+			since = now
+		}
+		waited := now.Sub(since)
+		if waited > limits.reply || !c.node.healthy() && (waited > limits.unhealthyReply || r.read && r.pool.anyHealthy()) {
+			return nil, errNoReply
+		}
+	}
+	c.lastHeard = now
+	_ = c.socket.SetReadDeadline(now.Add(limits.unhealthyReply))
+	return readReply(c.reader)
+}

@@ -1,0 +1,156 @@
+// Package upstream is the pool of connections to Proxmox nodes.
+//
+// It speaks HTTP/1.1 itself. Proxmox marks many replies both "close" and
+// "Keep-Alive" and keeps the connection, which http.Transport would drop. And
+// a caller must know for sure whether a failed write was sent.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+// maxNodes lets a set of nodes fit in a uint64.
+const maxNodes = 64
+
+// Options says which nodes there are and how to trust them.
+type Options struct {
+	// URLs are https://host:port, in order of preference.
+	URLs []*url.URL
+	// CAFile has the authorities to trust. With neither it nor Fingerprints, the system's are.
+	CAFile string
+	// Fingerprints are SHA-256 sums of certificates that are trusted whatever their issuer and names.
+	Fingerprints [][32]byte
+	// Insecure trusts any certificate.
+	Insecure bool
+	Log      zerolog.Logger
+}
+
+// limits are the pool's times. Only tests change them.
+type limits struct {
+	// dial covers TCP and TLS.
+	dial time.Duration
+	// Proxmox closes a connection after 5 s of silence. A read that meets this is
+	// repeated, but a write's outcome would be unknown, so writes keep well clear.
+	readIdle, writeIdle time.Duration
+	// check bounds a health check. One follows another after healthyEvery or unhealthyEvery.
+	check, healthyEvery, unhealthyEvery time.Duration
+	// A request without a reply looks at its node's health every patienceTick. It waits for
+	// unhealthyReply on an unhealthy node, just past Proxmox's own 30 s, and else for reply.
+	patienceTick, unhealthyReply, reply time.Duration
+	// stall bounds a pause in a body, in either direction.
+	stall time.Duration
+	// No new attempt at a read begins after retryWindow, which allows one after a 596.
+	retryWindow, retryPause time.Duration
+}
+
+var defaultLimits = limits{
+	dial:     5 * time.Second,
+	readIdle: 4500 * time.Millisecond, writeIdle: 2 * time.Second,
+	check: 5 * time.Second, healthyEvery: 4 * time.Second, unhealthyEvery: time.Second,
+	patienceTick: time.Second, unhealthyReply: 35 * time.Second, reply: 10 * time.Minute,
+	stall:       2 * time.Minute,
+	retryWindow: 40 * time.Second, retryPause: 50 * time.Millisecond,
+}
+
+// Pool is an http.RoundTripper that picks the node for each request.
+type Pool struct {
+	nodes  []*node
+	limits limits
+	log    zerolog.Logger
+
+	// life ends with Close.
+	life     context.Context
+	end      context.CancelFunc
+	watchers sync.WaitGroup
+}
+
+// Node is what is known of one upstream.
+type Node struct {
+	URL string
+	// Name is the node's name in Proxmox, or "" until it has told it.
+	Name    string
+	Healthy bool
+	// Error says why the node is not healthy.
+	Error string
+	// Fingerprint is of the certificate last seen, trusted or not, written as Proxmox shows it.
+	Fingerprint string
+}
+
+// New checks the options. It makes no connection.
+func New(o Options) (*Pool, error) {
+	if len(o.URLs) == 0 || len(o.URLs) > maxNodes {
+		return nil, fmt.Errorf("give between 1 and %d nodes with --upstream", maxNodes)
+	}
+	trust, err := newTrust(o)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{limits: defaultLimits, log: o.Log}
+	for _, u := range o.URLs {
+		if u == nil || u.Scheme != "https" || u.Hostname() == "" {
+			return nil, errors.New("--upstream must have the form https://host:8006")
+		}
+		p.nodes = append(p.nodes, newNode(u, trust, &p.limits))
+	}
+	p.life, p.end = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Start checks every node once, within ctx, and then keeps checking until Close.
+// A node that cannot be trusted is an error. One that cannot be reached is not.
+func (p *Pool) Start(ctx context.Context) error {
+	results := make([]error, len(p.nodes))
+	var checks sync.WaitGroup
+	for i, n := range p.nodes {
+		checks.Go(func() { results[i] = p.check(ctx, n) })
+	}
+	checks.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var untrusted []string
+	for i, err := range results {
+		if cause, ok := errors.AsType[trustError](err); ok {
+			untrusted = append(untrusted, fmt.Sprintf("upstream %s: %s", p.nodes[i].url, cause))
+		}
+	}
+	if len(untrusted) > 0 {
+		return errors.New(strings.Join(untrusted, "; "))
+	}
+	for i, n := range p.nodes {
+		p.setHealth(n, results[i])
+		p.watchers.Go(func() { p.watch(n) })
+	}
+	return nil
+}
+
+// Nodes describes the upstreams in their configured order.
+func (p *Pool) Nodes() []Node {
+	nodes := make([]Node, len(p.nodes))
+	for i, n := range p.nodes {
+		nodes[i] = *n.status.Load()
+	}
+	return nodes
+}
+
+// LocalName returns the name of the node that /nodes/localhost now reaches, or "" if it is unknown.
+func (p *Pool) LocalName() string {
+	return p.nodes[p.pick("", 0)].status.Load().Name
+}
+
+// Close ends the health checks and closes idle connections. Requests under way finish.
+func (p *Pool) Close() {
+	p.end()
+	p.watchers.Wait()
+	for _, n := range p.nodes {
+		n.close()
+	}
+}

@@ -1,0 +1,68 @@
+package upstream
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// trustError is a fault that waiting does not cure. Its text names the fix.
+type trustError string
+
+func (e trustError) Error() string { return string(e) }
+
+const errNotTLS = trustError("it does not speak TLS: give --upstream the port of Proxmox's API, usually 8006")
+
+// trust decides on certificates. Either a pin or an authority is enough.
+type trust struct {
+	insecure bool
+	pins     [][32]byte
+	// roots is nil for the system's.
+	roots *x509.CertPool
+}
+
+func newTrust(o Options) (*trust, error) {
+	t := &trust{insecure: o.Insecure, pins: o.Fingerprints}
+	if o.CAFile != "" {
+		pem, err := os.ReadFile(o.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("--upstream-ca: %w", err)
+		}
+		t.roots = x509.NewCertPool()
+		if !t.roots.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--upstream-ca: %s has no PEM certificate: copy /etc/pve/pve-root-ca.pem from a node", o.CAFile)
+		}
+	}
+	return t, nil
+}
+
+func (t *trust) verify(host string, chain []*x509.Certificate) error {
+	leaf := chain[0]
+	if t.insecure || slices.Contains(t.pins, sha256.Sum256(leaf.Raw)) {
+		return nil
+	}
+	cause := "it matches no fingerprint given"
+	if t.roots != nil || len(t.pins) == 0 {
+		options := x509.VerifyOptions{DNSName: host, Roots: t.roots, Intermediates: x509.NewCertPool()}
+		for _, cert := range chain[1:] {
+			options.Intermediates.AddCert(cert)
+		}
+		_, err := leaf.Verify(options)
+		if err == nil {
+			return nil
+		}
+		// The text can hold names that the peer chose.
+		quoted := strconv.Quote(strings.TrimPrefix(err.Error(), "x509: "))
+		cause = quoted[1 : len(quoted)-1]
+	}
+	return trustError(fmt.Sprintf("its certificate is not trusted (%s): if this is the node's SHA-256 fingerprint, "+
+		"pass --upstream-fingerprint %s, or pass the cluster's CA file with --upstream-ca", cause, fingerprint(leaf)))
+}
+
+func fingerprint(cert *x509.Certificate) string {
+	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(cert.Raw)), " ", ":")
+}
