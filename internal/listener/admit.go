@@ -1,0 +1,116 @@
+package listener
+
+import (
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+var (
+	lastConnID atomic.Uint64
+	epoch      = time.Now()
+	// refusals keeps a flood of connections from becoming a flood of log lines.
+	refusals = &zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second}
+)
+
+// clock is a monotonic time that is above zero and fits an atomic.
+func clock() int64 { return int64(time.Since(epoch)) + 1 }
+
+// admit registers a new connection, or closes it and returns nil if there is no room.
+func (s *Server) admit(tcp *net.TCPConn) *conn {
+	s.mu.Lock()
+	full := len(s.conns) >= s.limits.connections
+	s.mu.Unlock()
+	if full && !s.evict() {
+		log := s.log.Sample(refusals)
+		log.Warn().Int("limit", s.limits.connections).Msg("refused a connection: all are busy")
+		tcp.Close()
+		return nil
+	}
+
+	c := &conn{server: s, id: lastConnID.Add(1), tcp: tcp, remote: tcp.RemoteAddr()}
+	c.idleSince.Store(clock())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		tcp.Close()
+		return nil
+	}
+	s.conns[c] = struct{}{}
+	return c
+}
+
+// evict closes the connection that has been idle for longest, and reports whether there was one.
+func (s *Server) evict() bool {
+	for {
+		var oldest *conn
+		var oldestSince int64
+		s.mu.Lock()
+		for c := range s.conns {
+			if since := c.idleSince.Load(); since > 0 && (oldest == nil || since < oldestSince) {
+				oldest, oldestSince = c, since
+			}
+		}
+		s.mu.Unlock()
+		if oldest == nil {
+			return false
+		}
+		if oldest.closeIfIdle(oldestSince) {
+			return true
+		}
+	}
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+}
+
+func (s *Server) snapshot() []*conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
+}
+
+// handoff is the net.Listener through which net/http gets connections that are past their handshake.
+type handoff struct {
+	addr   net.Addr
+	conns  chan *conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func newHandoff(addr net.Addr) *handoff {
+	return &handoff{addr: addr, conns: make(chan *conn), closed: make(chan struct{})}
+}
+
+func (h *handoff) give(c *conn) error {
+	select {
+	case h.conns <- c:
+		return nil
+	case <-h.closed:
+		return net.ErrClosed
+	}
+}
+
+func (h *handoff) Accept() (net.Conn, error) {
+	select {
+	case c := <-h.conns:
+		return c, nil
+	case <-h.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handoff) Close() error {
+	h.once.Do(func() { close(h.closed) })
+	return nil
+}
+
+func (h *handoff) Addr() net.Addr { return h.addr }

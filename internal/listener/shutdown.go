@@ -1,0 +1,64 @@
+package listener
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// backlogTime lets Serve take what the kernel has already accepted, which closing the port would reset.
+	backlogTime  = 10 * time.Millisecond
+	shutdownPoll = 10 * time.Millisecond
+)
+
+// Shutdown stops accepting and waits for the open connections. Every response from now on
+// closes its connection, and an idle one gets ShutdownGrace to bring a last request.
+// http.Server.Shutdown would close idle ones at once, under a client that is sending.
+//
+// When ctx ends, what is left is closed. That is an error only if a request was cut, not a websocket.
+func (s *Server) Shutdown(ctx context.Context) error {
+	defer s.Close()
+	s.draining.Store(true)
+	_ = s.tcp.SetDeadline(time.Now().Add(backlogTime))
+	s.accepting.Lock()
+	s.tcp.Close()
+	s.accepting.Unlock()
+
+	began := clock()
+	ticker := time.NewTicker(shutdownPoll)
+	defer ticker.Stop()
+	for {
+		conns := s.snapshot()
+		if len(conns) == 0 {
+			return nil
+		}
+		for _, c := range conns {
+			if since := c.idleSince.Load(); since > 0 && c.secured.Load() && clock()-max(since, began) >= int64(s.limits.grace) {
+				c.closeIfIdle(since)
+			}
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			if slices.ContainsFunc(s.snapshot(), (*conn).serving) {
+				return ctx.Err()
+			}
+			return nil
+		}
+	}
+}
+
+// Close closes the port and every connection at once.
+func (s *Server) Close() error {
+	s.draining.Store(true)
+	s.tcp.Close()
+	s.handoff.Close()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	for _, c := range s.snapshot() {
+		c.tcp.Close()
+	}
+	return nil
+}
