@@ -1,0 +1,108 @@
+package pve
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+)
+
+// Proxmox's own range for plain nextid, both ends included.
+const (
+	FirstID = 100
+	LastID  = 999_999
+)
+
+// Verify returns nil if Proxmox accepts the credential, for writing if asked.
+func (c Client) Verify(ctx context.Context, write bool) error {
+	if !write || c.Credential.Ticket == "" {
+		_, err := Get[json.RawMessage](ctx, c, nil, "version")
+		return err
+	}
+	// Only a write has its CSRF token checked. This one has no handler, which
+	// Proxmox finds out after the check.
+	reply, err := c.Do(ctx, Request{Method: http.MethodPost, Target: apiPath("version")})
+	if err != nil {
+		return err
+	}
+	if reply.Status != http.StatusNotImplemented {
+		return reply
+	}
+	return c.Verify(ctx, false)
+}
+
+// Privileges returns what the caller may do on an ACL path, as keys.
+func (c Client) Privileges(ctx context.Context, path string) (Params, error) {
+	paths, err := Get[map[string]Params](ctx, c, url.Values{"path": {path}}, "access", "permissions")
+	for _, privileges := range paths { // One entry, under Proxmox's spelling of the path.
+		return privileges, err
+	}
+	return nil, err
+}
+
+// NextID returns the lowest ID that no guest has.
+func (c Client) NextID(ctx context.Context) (int, error) {
+	id, err := Get[json.Number](ctx, c, nil, "cluster", "nextid")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(id.String())
+}
+
+// Exists reports whether any guest in the cluster has the ID, visible or not.
+func (c Client) Exists(ctx context.Context, vmid int) (bool, error) {
+	_, err := Get[json.Number](ctx, c, url.Values{"vmid": {strconv.Itoa(vmid)}}, "cluster", "nextid")
+	if reply, ok := errors.AsType[*Reply](err); ok && reply.SaysTaken() {
+		return true, nil
+	}
+	return false, err
+}
+
+// VisibleIDs lists the guests that the caller may audit.
+func (c Client) VisibleIDs(ctx context.Context) ([]int, error) {
+	guests, err := Get[[]struct{ VMID int }](ctx, c, url.Values{"type": {"vm"}}, "cluster", "resources")
+	ids := make([]int, len(guests))
+	for i, guest := range guests {
+		ids[i] = guest.VMID
+	}
+	return ids, err
+}
+
+// IDRange returns the datacenter's range, both ends included. It is Proxmox's
+// default for a caller who may not read it.
+func (c Client) IDRange(ctx context.Context) (from, to int, err error) {
+	options, err := Get[struct {
+		NextID Params `json:"next-id"`
+	}](ctx, c, nil, "cluster", "options")
+	if StatusOf(err) == http.StatusForbidden {
+		err = nil
+	}
+	return options.NextID.Int("lower", FirstID), options.NextID.Int("upper", LastID+1) - 1, err
+}
+
+// Storage is what decides a storage's lock.
+type Storage struct {
+	Type   string
+	Shared bool
+}
+
+// Storages lists those that the caller may see, by name.
+func (c Client) Storages(ctx context.Context) (map[string]Storage, error) {
+	listed, err := Get[[]Params](ctx, c, nil, "storage")
+	storages := make(map[string]Storage, len(listed))
+	for _, s := range listed {
+		storages[s["storage"]] = Storage{Type: s["type"], Shared: s.Bool("shared")}
+	}
+	return storages, err
+}
+
+// Reach returns nil if a node answers at all, even with a refusal.
+func (c Client) Reach(ctx context.Context, node string) error {
+	_, err := Get[json.RawMessage](ctx, c, nil, "nodes", node, "version")
+	if status := StatusOf(err); status != 0 && !RelayFailed(status) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+package pve
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The two kinds of guest, as paths name them.
+const (
+	QEMU = "qemu"
+	LXC  = "lxc"
+)
+
+// Guest locates a VM or a container.
+type Guest struct {
+	Node string
+	Type string
+	VMID int
+}
+
+// Config reads a guest's settings, or a snapshot's.
+func (c Client) Config(ctx context.Context, g Guest, snapshot string) (Params, error) {
+	var query url.Values
+	if snapshot != "" {
+		query = url.Values{"snapshot": {snapshot}}
+	}
+	return Get[Params](ctx, c, query, "nodes", g.Node, g.Type, strconv.Itoa(g.VMID), "config")
+}
+
+// Running reports whether a guest is started.
+func (c Client) Running(ctx context.Context, g Guest) (bool, error) {
+	status, err := Get[Params](ctx, c, nil, "nodes", g.Node, g.Type, strconv.Itoa(g.VMID), "status", "current")
+	return status["status"] == "running", err
+}
+
+// Missing is Proxmox's answer about a guest that is not on the node.
+func (g Guest) Missing() *Reply {
+	dir := "qemu-server"
+	if g.Type == LXC {
+		dir = "lxc"
+	}
+	return Failure(http.StatusInternalServerError,
+		fmt.Sprintf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", g.Node, dir, g.VMID))
+}
+
+// SaysMissing reports whether an error text is the one that Missing makes.
+func SaysMissing(text string) bool {
+	return strings.HasPrefix(text, "Configuration file ") && strings.Contains(text, "does not exist")
+}
+
+// IsMissing reports whether err says that a guest is not there.
+func IsMissing(err error) bool {
+	reply, ok := errors.AsType[*Reply](err)
+	return ok && SaysMissing(reply.Reason)
+}
+
+// GuestName reads the name of a VM or a container.
+func (p Params) GuestName() string { return p["name"] + p["hostname"] }
+
+// Identity tells a guest from a later one with its ID, by settings that are
+// made at creation and seldom edited. A guest still being cloned has none.
+func (p Params) Identity() string {
+	marks := property(p["smbios1"], "uuid")
+	if marks == "" {
+		marks = property(p["meta"], "ctime") + property(p["net0"], "hwaddr")
+	}
+	if marks += p["hostname"]; marks == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(marks))
+	return hex.EncodeToString(sum[:8])
+}
+
+func property(value, name string) string {
+	for part := range strings.SplitSeq(value, ",") {
+		if found, ok := strings.CutPrefix(part, name+"="); ok {
+			return found
+		}
+	}
+	return ""
+}
+
+// Disk is a setting that names a volume, or asks for a new one.
+type Disk struct {
+	Key string
+	// Storage is empty for a new disk that leaves it to the call's default.
+	Storage string
+	// New means that the setting asks Proxmox to allocate the volume.
+	New       bool
+	CloudInit bool
+	// Unused means a detached volume, or saved memory.
+	Unused bool
+}
+
+var (
+	diskKey   = regexp.MustCompile(`^((ide|sata|scsi|virtio|mp|unused|efidisk|tpmstate)\d+|rootfs|vmstate)$`)
+	newVolume = regexp.MustCompile(`^(\d+(\.\d+)?|cloudinit)$`)
+)
+
+// IsDiskKey reports whether a setting of this name can hold a volume.
+func IsDiskKey(key string) bool { return diskKey.MatchString(key) }
+
+// Disks lists the volumes among a guest's settings or a call's parameters. ISO
+// images, host devices and bind mounts are not among them.
+func (p Params) Disks() []Disk {
+	var disks []Disk
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		if disk, ok := p.Disk(key); ok {
+			disks = append(disks, disk)
+		}
+	}
+	return disks
+}
+
+// Disk reads one setting as Disks does.
+func (p Params) Disk(key string) (Disk, bool) {
+	if !IsDiskKey(key) {
+		return Disk{}, false
+	}
+	value := strings.TrimSpace(p[key])
+	file := property(value, "file") + property(value, "volume")
+	for part := range strings.SplitSeq(value, ",") {
+		if file == "" && !strings.Contains(part, "=") {
+			file = part
+		}
+	}
+	storage, volume, named := strings.Cut(file, ":")
+	if !named {
+		storage, volume = "", file
+	}
+	disk := Disk{
+		Key: key, Storage: storage, New: newVolume.MatchString(volume),
+		CloudInit: IsCloudInit(volume), Unused: strings.HasPrefix(key, "unused") || key == "vmstate",
+	}
+	image := property(value, "media") == "cdrom" && !disk.CloudInit
+	return disk, disk.New || (named && !image && !strings.HasPrefix(file, "/"))
+}
+
+var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
+
+// IsCloudInit reports whether a volume is a cloud-init drive.
+func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
+
+var guestVolume = regexp.MustCompile(`^(\d+/|(vm|base|subvol|basevol)-\d+-)`)
+
+// IsGuestVolume tells a guest's disk from an ISO image, a template or a backup.
+func IsGuestVolume(name string) bool { return guestVolume.MatchString(name) }

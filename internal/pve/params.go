@@ -1,0 +1,123 @@
+package pve
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+)
+
+// MaxBody is the largest body that Proxmox takes, uploads apart.
+const MaxBody = 512 << 10
+
+// list stands for a repeated or structured value. No parameter that pvegate
+// reads may be one, and no check for an ID or a name accepts it.
+const list = "\x00list"
+
+// Params are a call's parameters, each as the string that Perl would see.
+type Params map[string]string
+
+// ParseParams merges a query and a body as Proxmox does: the query wins. An
+// error means that Proxmox refuses the request before it reaches a handler.
+func ParseParams(query, contentType string, body []byte) (Params, error) {
+	params := Params{}
+	if i := strings.IndexAny(contentType, ";,"); i >= 0 {
+		contentType = contentType[:i]
+	}
+	switch contentType = strings.TrimSpace(contentType); {
+	case contentType == "application/json":
+		if err := params.readJSON(body); err != nil {
+			return nil, err
+		}
+	case len(body) == 0:
+	case contentType == "" || contentType == "0" || contentType == "application/x-www-form-urlencoded":
+		params.readForm(string(body))
+	default:
+		return nil, errors.New("unsupported content type")
+	}
+	params.readForm(query)
+	delete(params, "_dc")
+	return params, nil
+}
+
+func (p Params) readForm(form string) {
+	read := Params{}
+	for pair := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, value, hasValue := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
+		value, _, _ = strings.Cut(value, "=")
+		name = unescape(name)
+		switch _, repeated := read[name]; {
+		case !hasValue: // A bare name unsets the parameter.
+			delete(read, name)
+			delete(p, name)
+		case repeated:
+			read[name] = list
+		default:
+			read[name] = unescape(value)
+		}
+	}
+	maps.Copy(p, read)
+}
+
+func (p Params) readJSON(body []byte) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(body, &fields); err != nil {
+		return fmt.Errorf("malformed JSON: %w", err)
+	}
+	for name, raw := range fields {
+		if value, ok := scalar(raw); ok {
+			p[name] = value
+		}
+	}
+	return nil
+}
+
+// scalar turns a JSON value into Perl's string for it, so 3.1e2 is "310".
+func scalar(raw json.RawMessage) (string, bool) {
+	switch raw[0] {
+	case 'n':
+		return "", false
+	case 't':
+		return "1", true
+	case 'f':
+		return "0", true
+	case '[', '{':
+		return list, true
+	case '"':
+		var s string
+		err := json.Unmarshal(raw, &s)
+		return s, err == nil
+	}
+	n, _ := strconv.ParseFloat(string(raw), 64) // Out of range is infinite, as in Perl.
+	return strconv.FormatFloat(n, 'g', 15, 64), true
+}
+
+// UnmarshalJSON reads an object whose values Proxmox may give as strings or numbers.
+func (p *Params) UnmarshalJSON(data []byte) error {
+	*p = Params{}
+	return p.readJSON(data)
+}
+
+// Has reports whether the parameter is set, even to nothing.
+func (p Params) Has(name string) bool {
+	_, ok := p[name]
+	return ok
+}
+
+// Bool reads a flag.
+func (p Params) Bool(name string) bool { return p[name] != "" && p[name] != "0" }
+
+// Int reads a number, or returns fallback.
+func (p Params) Int(name string, fallback int) int {
+	if n, err := strconv.Atoi(p[name]); err == nil {
+		return n
+	}
+	return fallback
+}
+
+// List splits a value such as "unused0,ide2".
+func (p Params) List(name string) []string {
+	return strings.FieldsFunc(p[name], func(r rune) bool { return strings.ContainsRune(",; \t\n", r) })
+}

@@ -1,0 +1,143 @@
+package pve
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"html"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Statuses of Proxmox's own, for a call that it relays to a daemon or a node.
+const (
+	// StatusUnreachable means that no connection was made, so nothing ran.
+	StatusUnreachable = 595
+	// StatusNoAnswer means that the call may or may not have run.
+	StatusNoAnswer = 596
+)
+
+// RelayFailed reports whether status is about the relay rather than the call.
+func RelayFailed(status int) bool { return status >= StatusUnreachable && status <= 599 }
+
+// Reply is a whole answer, from Proxmox or in its shape. One that is not a
+// success also serves as an error.
+type Reply struct {
+	Status int
+	// Reason is the reason phrase, where Proxmox puts its error text.
+	Reason string
+	Header http.Header
+	Body   []byte
+}
+
+// Envelope is the JSON around every answer.
+type Envelope[T any] struct {
+	Data    T                 `json:"data"`
+	Total   int               `json:"total,omitempty"`
+	Message string            `json:"message,omitempty"`
+	Errors  map[string]string `json:"errors,omitempty"`
+	// VMID is pvegate's addition for a clone that named no ID.
+	VMID int `json:"vmid,omitempty"`
+}
+
+// Success is a 200 with data.
+func Success[T any](data T) *Reply { return Envelope[T]{Data: data}.Reply(http.StatusOK, "OK") }
+
+// Failure is an error with text in both places where clients look for it.
+func Failure(status int, text string) *Reply {
+	return Envelope[*string]{Message: text + "\n"}.Reply(status, text)
+}
+
+// IDTaken is Proxmox's answer to a check of an ID in use.
+func IDTaken(vmid int) *Reply {
+	const reason = "Parameter verification failed."
+	errs := map[string]string{"vmid": fmt.Sprintf("VM %d already exists", vmid)}
+	return Envelope[*string]{Message: reason + "\n", Errors: errs}.Reply(http.StatusBadRequest, reason)
+}
+
+// Reply wraps the envelope as a JSON answer.
+func (e Envelope[T]) Reply(status int, reason string) *Reply {
+	return &Reply{Status: status, Reason: reason, Header: header("application/json;charset=UTF-8"), Body: marshal(e)}
+}
+
+// Text is an answer with a plain body.
+func Text(status int, reason, body string) *Reply {
+	return &Reply{Status: status, Reason: reason, Header: header("text/plain"), Body: []byte(body)}
+}
+
+func header(contentType string) http.Header {
+	return http.Header{
+		"Content-Type":           {contentType},
+		"Cache-Control":          {"max-age=0"},
+		"Pragma":                 {"no-cache"},
+		"X-Content-Type-Options": {"nosniff"},
+	}
+}
+
+func marshal[T any](v T) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // Only plain structs, maps and strings come here.
+	}
+	return data
+}
+
+func (r *Reply) Error() string { return fmt.Sprintf("%d %s", r.Status, r.Reason) }
+
+// OK reports whether the call succeeded.
+func (r *Reply) OK() bool { return r.Status == http.StatusOK }
+
+// Explain returns the error text with the details that a 400 keeps in its body.
+func (r *Reply) Explain() string {
+	var envelope struct{ Errors json.RawMessage }
+	if json.Unmarshal(r.Body, &envelope) == nil && len(envelope.Errors) > 0 {
+		return r.Reason + " " + string(envelope.Errors)
+	}
+	return r.Reason
+}
+
+// SaysTaken reports whether r is the answer that IDTaken makes.
+func (r *Reply) SaysTaken() bool {
+	return r.Status == http.StatusBadRequest && strings.Contains(r.Explain(), "already exists")
+}
+
+// StatusOf returns the status of an error that is a Reply, and 0 for any other.
+func StatusOf(err error) int {
+	if reply, ok := errors.AsType[*Reply](err); ok {
+		return reply.Status
+	}
+	return 0
+}
+
+// ReasonOf extracts the reason phrase from a response.
+func ReasonOf(resp *http.Response) string {
+	_, reason, _ := strings.Cut(resp.Status, " ")
+	return reason
+}
+
+// In reshapes a JSON answer for the format that the client asked for. The web
+// UI's formats report every error but a 401 inside a 200.
+func (r *Reply) In(format Format) *Reply {
+	var fields map[string]json.RawMessage
+	if (format != ExtJS && format != HTMLJS) || r.Status == http.StatusUnauthorized ||
+		json.Unmarshal(r.Body, &fields) != nil || fields == nil {
+		return r
+	}
+	fields["success"] = marshal(1)
+	if !r.OK() {
+		fields["success"], fields["status"] = marshal(0), marshal(r.Status)
+		if r.Status == http.StatusBadRequest { // A string, for this status only.
+			fields["status"] = marshal(strconv.Itoa(r.Status))
+		}
+		if fields["message"] == nil {
+			fields["message"] = marshal(r.Reason)
+		}
+	}
+	out := &Reply{Status: http.StatusOK, Reason: "OK", Header: r.Header.Clone(), Body: marshal(fields)}
+	if format == HTMLJS {
+		out.Header.Set("Content-Type", "text/html;charset=UTF-8")
+		out.Body = []byte(html.EscapeString(string(out.Body)))
+	}
+	return out
+}

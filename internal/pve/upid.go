@@ -1,0 +1,51 @@
+package pve
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+// issuedPID marks the task IDs that pvegate issues. Linux stops at 2^22, and
+// some clients parse the number as a signed 32-bit one.
+const issuedPID = 1 << 30
+
+// UPID is a task ID.
+type UPID struct {
+	Node               string
+	PID, PStart, Start int64
+	Type, ID, Caller   string
+}
+
+var upidPattern = regexp.MustCompile(
+	`^UPID:([a-zA-Z0-9-]+):([0-9A-Fa-f]{8}):([0-9A-Fa-f]{8,9}):([0-9A-Fa-f]{8}):([^:\s/]+):([^:\s/]*):([^:\s/]+):$`)
+
+// ParseUPID reports false for anything but a well-formed task ID.
+func ParseUPID(s string) (UPID, bool) {
+	m := upidPattern.FindStringSubmatch(s)
+	if m == nil || !ValidNode(m[1]) {
+		return UPID{}, false
+	}
+	hex := func(s string) int64 {
+		n, _ := strconv.ParseInt(s, 16, 64) // The pattern has checked it.
+		return n
+	}
+	return UPID{Node: m[1], PID: hex(m[2]), PStart: hex(m[3]), Start: hex(m[4]), Type: m[5], ID: m[6], Caller: m[7]}, true
+}
+
+// IssueUPID makes a task ID that no real task can have, from 48 random bits.
+func IssueUPID(node, taskType, id, caller string, random uint64, now time.Time) UPID {
+	const half = 1<<24 - 1
+	return UPID{
+		Node: node, PID: issuedPID | int64(random>>24&half), PStart: int64(random & half), Start: now.Unix(),
+		Type: taskType, ID: id, Caller: caller,
+	}
+}
+
+// Issued reports whether pvegate, not Proxmox, made this ID.
+func (u UPID) Issued() bool { return u.PID >= issuedPID }
+
+func (u UPID) String() string {
+	return fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", u.Node, u.PID, u.PStart, u.Start, u.Type, u.ID, u.Caller)
+}
