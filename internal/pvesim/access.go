@@ -1,0 +1,244 @@
+package pvesim
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+type access struct {
+	passwords   map[string]string
+	tokens      map[string]tokenEntry
+	acl         map[string]map[string]grant // by path, then by user or token
+	pools       map[string]string           // to their comments
+	ticketEpoch int
+}
+
+func newAccess() access {
+	return access{
+		passwords: map[string]string{}, tokens: map[string]tokenEntry{},
+		acl: map[string]map[string]grant{}, pools: map[string]string{},
+	}
+}
+
+// grant is what someone holds on one path, and the part of it that reaches the paths below.
+type grant struct {
+	here, below         privileges
+	denied, deniedBelow bool
+}
+
+// Grant gives a user or token a built-in role, or one privilege such as VM.Clone, on a path.
+func (s *Sim) Grant(who, path, role string, propagate bool) {
+	set, ok := roles[role]
+	if !ok {
+		panic("pvesim: no role " + role)
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	if s.access.acl[path] == nil {
+		s.access.acl[path] = map[string]grant{}
+	}
+	g := s.access.acl[path][who]
+	g.here, g.denied = g.here|set, g.denied || set == 0
+	if propagate {
+		g.below, g.deniedBelow = g.below|set, g.deniedBelow || set == 0
+	}
+	s.access.acl[path][who] = g
+}
+
+// Revoke takes away all that was granted to a user or token on a path.
+func (s *Sim) Revoke(who, path string) {
+	s.mu.Lock()
+	defer s.unlock()
+	delete(s.access.acl[path], who)
+}
+
+// AddPool creates a pool unless it exists.
+func (s *Sim) AddPool(name string) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.access.pools[name] += ""
+}
+
+// nearest returns the entry closest to the path, which replaces all above it.
+func (a *access) nearest(who, path string) grant {
+	if g, ok := a.acl[path][who]; ok {
+		return g
+	}
+	for path != "/" {
+		path = path[:max(strings.LastIndexByte(path, '/'), 1)]
+		if g := a.acl[path][who]; g.below != 0 || g.deniedBelow {
+			return grant{here: g.below, below: g.below, denied: g.deniedBelow}
+		}
+		if len(path) == 1 {
+			break
+		}
+	}
+	return grant{}
+}
+
+func (s *Sim) ownGrant(who, path string) grant {
+	g := s.access.nearest(who, path)
+	if id, ok := strings.CutPrefix(path, "/vms/"); ok {
+		if guest := s.guests[parseVMID(id)]; guest != nil && guest.pool != "" {
+			pooled := s.access.nearest(who, "/pool/"+guest.pool)
+			g.here, g.denied = g.here|pooled.here, g.denied || pooled.denied
+		}
+	}
+	if g.denied {
+		return grant{}
+	}
+	return g
+}
+
+// effective returns someone's privileges on a path. A path that Proxmox cannot
+// normalise is empty, and there only root@pam itself has any: its tokens have none.
+func (s *Sim) effective(who, path string) grant {
+	if all := roles["Administrator"]; who == rootUser {
+		return grant{here: all, below: all}
+	}
+	if path == "" {
+		return grant{}
+	}
+	user, _, isToken := strings.Cut(who, "!")
+	if !isToken {
+		return s.ownGrant(who, path)
+	}
+	token, exists := s.access.tokens[who]
+	if !exists {
+		return grant{}
+	}
+	g := s.effective(user, path)
+	if token.privsep {
+		own := s.ownGrant(who, path)
+		g.here, g.below = g.here&own.here, g.below&own.below
+	}
+	return g
+}
+
+func normalisePath(path string) string {
+	for _, b := range []byte(strings.TrimSuffix(path, "\n")) {
+		if lower := b | 0x20; (lower < 'a' || lower > 'z') && (b < '-' || b > '9') && b != '_' {
+			return ""
+		}
+	}
+	return "/" + strings.Join(strings.FieldsFunc(path, func(r rune) bool { return r == '/' }), "/")
+}
+
+func vmPath(id int) string { return "/vms/" + strconv.Itoa(id) }
+
+// may reports whether the caller has any of the privileges on the path.
+func (p *proc) may(path string, anyOf ...string) bool {
+	held := p.effective(p.user, path).here
+	for _, name := range anyOf {
+		if held&roles[name] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+var errDenied = refuse(403, "Permission check failed\n")
+
+func denied(detail string) error { return refuse(403, "Permission check failed (%s)\n", detail) }
+
+func (p *proc) require(path string, anyOf ...string) error {
+	if p.may(path, anyOf...) {
+		return nil
+	}
+	return denied(path + ", " + strings.Join(anyOf, "|"))
+}
+
+// requireOnGuest also accepts a privilege on the pool that a new guest will join.
+func (p *proc) requireOnGuest(id int, pool string, anyOf ...string) error {
+	if pool != "" && p.may("/pool/"+pool, anyOf...) {
+		return nil
+	}
+	return p.require(vmPath(id), anyOf...)
+}
+
+// needs is a route's check for any of the privileges on prefix plus a parameter.
+// It runs before the parameters are validated.
+func needs(prefix, key string, anyOf ...string) func(*request) error {
+	return func(r *request) error { return r.require(normalisePath(prefix+r.args[key].text), anyOf...) }
+}
+
+func mayClone(r *request) error {
+	if err := needs("/vms/", "vmid", "VM.Clone")(r); err != nil {
+		return err
+	}
+	if needs("/vms/", "newid", "VM.Allocate")(r) == nil || r.has("pool") && needs("/pool/", "pool", "VM.Allocate")(r) == nil {
+		return nil
+	}
+	return errDenied
+}
+
+func (r *request) checkPool() error {
+	if _, exists := r.access.pools[r.Params["pool"]]; r.has("pool") && !exists {
+		return denied("pool '" + r.Params["pool"] + "' does not exist")
+	}
+	return nil
+}
+
+// names lists the privileges held, with 1 for those that propagate.
+func (g grant) names() map[string]int {
+	out := map[string]int{}
+	for i, name := range privilegeNames {
+		if g.here&(1<<i) != 0 {
+			out[name] = flag(g.below&(1<<i) != 0)
+		}
+	}
+	return out
+}
+
+func (s *Sim) aclPaths() []string {
+	paths := []string{"/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
+	for path := range s.access.acl {
+		for ; len(path) > 1; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
+			paths = append(paths, path)
+		}
+	}
+	for id, g := range s.guests {
+		if g.pool != "" {
+			paths = append(paths, vmPath(id))
+		}
+	}
+	return paths
+}
+
+func listPermissions(r *request) (any, error) {
+	who := cmp.Or(r.Params["userid"], r.user)
+	if who != r.user && !strings.HasPrefix(who, r.user+"!") {
+		if err := r.require("/access", "Sys.Audit"); err != nil {
+			return nil, err
+		}
+	}
+	if path := r.Params["path"]; path != "" {
+		return object{path: r.effective(who, path).names()}, nil
+	}
+	out := object{}
+	for _, path := range r.aclPaths() {
+		if g := r.effective(who, path); g.here != 0 {
+			out[path] = g.names()
+		}
+	}
+	return out, nil
+}
+
+// capabilities is the summary that a login returns for the web UI.
+func (s *Sim) capabilities(user string) object {
+	var held privileges
+	for _, path := range s.aclPaths() {
+		held |= s.effective(user, path).here
+	}
+	out := object{}
+	for area, patterns := range map[string]string{
+		"vms": "VM.* Permissions.*", "storage": "Datastore.* Permissions.*", "nodes": "Sys.* Permissions.*",
+		"sdn": "SDN.* Permissions.*", "mapping": "Mapping.* Permissions.*", "access": "User.* Group.* Permissions.*",
+		"dc": "Sys.Audit Sys.Modify SDN.*",
+	} {
+		set := held & matching(patterns)
+		out[area] = grant{here: set, below: set}.names()
+	}
+	return out
+}

@@ -1,0 +1,280 @@
+package pvesim
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+)
+
+const (
+	cloudInitSize = 4 << 20
+	tpmSize       = 4 << 20
+	efiSize       = 528 << 10
+)
+
+// cloning is a clone request, of a VM or a container.
+type cloning struct {
+	*request
+	target string // empty for the source's node
+}
+
+func newCloning(r *request) cloning {
+	c := cloning{r, r.Params["target"]}
+	if c.target == r.host.name || c.target == "localhost" {
+		c.target = ""
+	}
+	return c
+}
+
+func (c cloning) full(source conf) bool { return c.on("full") || !c.has("full") && !source.template() }
+
+func (c cloning) checkDestination(k *kind) error {
+	if err := c.checkPool(); err != nil {
+		return err
+	}
+	if c.target != "" && c.node(c.target) == nil {
+		return die("no such cluster node '%s'", c.target)
+	}
+	id := c.Params["storage"]
+	if id == "" {
+		return nil
+	}
+	st, err := c.store(c.host.name, id)
+	if err != nil {
+		return err
+	}
+	if k == qemu && !st.holds("images") {
+		return badParam("storage", "storage '%s' does not support vm images", id)
+	}
+	if c.target != "" {
+		if _, err := c.store(c.target, id); err != nil {
+			return err
+		}
+		if !st.Shared {
+			return die("can't clone to non-shared storage '%s'", id)
+		}
+	}
+	return nil
+}
+
+func (c cloning) checkSource(k *kind, source conf) error {
+	if name := c.Params["snapname"]; name != "" {
+		return die("snapshot '%s' does not exist", name)
+	}
+	for _, key := range []string{"storage", "format"} {
+		if c.has(key) && !c.full(source) {
+			return die("parameter '%s' not allowed for linked clones", key)
+		}
+	}
+	shared := true
+	for _, key := range source.keys() {
+		d := parseDrive(source[key])
+		st := c.storage(storageOf(d.volid()))
+		if !isDrive(key) || st == nil {
+			continue
+		}
+		destination := cmp.Or(c.storage(c.Params["storage"]), st)
+		if k == lxc {
+			st = destination
+		}
+		shared = shared && st.Shared
+		if d.get("media") != "cdrom" {
+			if err := c.require("/storage/"+destination.ID, "Datastore.AllocateSpace"); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.checkBridges(source); err != nil {
+		return err
+	}
+	if c.target != "" && !shared {
+		return die("can't clone %s to node '%s' (%[1]s uses local storage)", k.noun, c.target)
+	}
+	return nil
+}
+
+// copied reports whether a disk gets a volume of its own: cloud-init and TPM state always do.
+func (c cloning) copied(source conf, key string) bool {
+	return c.full(source) || key == "tpmstate0" || parseDrive(source[key]).cloudInit()
+}
+
+// checkVM runs in the handler and again in the task. It sees only this node's VMs.
+func (c cloning) checkVM() (conf, error) {
+	if err := c.checkDestination(qemu); err != nil {
+		return nil, err
+	}
+	g, err := c.loadUnlocked(qemu, c.VMID)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkSource(qemu, g.conf); err != nil {
+		return nil, err
+	}
+	if c.local(qemu, c.NewID) != nil && !c.strayNewline() {
+		return nil, die("unable to create VM %d: config file already exists", c.NewID)
+	}
+	for _, key := range g.conf.disks(false) {
+		volid := parseDrive(g.conf[key]).volid()
+		if key == "tpmstate0" && g.running() && c.full(g.conf) {
+			return nil, die("cannot clone TPM state while VM is running")
+		}
+		if !c.copied(g.conf, key) && !strings.HasPrefix(volumeKey(volid), "base-") {
+			return nil, die("Linked clone feature is not supported for '%s' (%s)", volid, key)
+		}
+	}
+	return g.conf, nil
+}
+
+// strayNewline marks a newid that passes validation but names no real guest.
+func (c cloning) strayNewline() bool { return strings.HasSuffix(c.Params["newid"], "\n") }
+
+// inherit returns the new guest's config, before it has disks.
+func (c cloning) inherit(k *kind, source conf) conf {
+	out := maps.Clone(source)
+	for _, key := range source.disks(true) {
+		delete(out, key)
+	}
+	for key, value := range out {
+		if family(key) == "net#" {
+			out[key] = k.withMAC(value, true)
+		}
+	}
+	delete(out, "template")
+	if k == qemu {
+		out["name"] = "Copy-of-VM-" + cmp.Or(source["name"], strconv.Itoa(c.VMID))
+		out["smbios1"] = props(strings.Split(source["smbios1"], ",")).with("uuid", newUUID()).String()
+		if out["vmgenid"] != "" {
+			out["vmgenid"] = newUUID()
+		}
+	}
+	for _, key := range []string{k.nameKey, "description"} {
+		if value := c.Params[key]; value != "" {
+			out[key] = value
+		}
+	}
+	return out
+}
+
+func cloneVM(r *request) (any, error) {
+	source, err := r.loadVM(r.VMID)
+	if err != nil {
+		return nil, err
+	}
+	c, running := newCloning(r), source.running()
+	if _, err := c.checkVM(); err != nil {
+		return nil, err
+	}
+	return r.fork("qmclone", strconv.Itoa(r.VMID), r.NewID, func(p *proc) error {
+		timeout := p.timings.Load().CloneLockTimeout
+		return p.lockGuestFor(qemu, r.VMID, !running, timeout, func() error {
+			return p.lockGuestFor(qemu, r.NewID, false, timeout, func() error { return c.runVM(p, running) })
+		})
+	}), nil
+}
+
+func (c cloning) runVM(p *proc, running bool) error {
+	source, err := c.checkVM()
+	if err != nil {
+		return err
+	}
+	if p.guests[c.VMID].running() != running {
+		return die("unexpected state change")
+	}
+	p.logNew("creating a clone of VM %d with ID %d", c.VMID, c.NewID)
+	if c.strayNewline() {
+		return die("clone failed: unable to parse directory volume name '%d\n/vm-%[1]d\n-disk-0.qcow2'", c.NewID)
+	}
+	if p.guests[c.NewID] != nil {
+		return die("close (rename) atomic file '/etc/pve/nodes/%s/qemu-server/%d.conf' failed: File exists", p.host.name, c.NewID)
+	}
+	g := p.newGuest(qemu, c.NewID, conf{"lock": "clone", "description": " qmclone temporary file"})
+	g.madeBy, g.agent = p.task.text, p.guests[c.VMID].agent
+	next := c.inherit(qemu, source).with("lock", "clone")
+	var made []*Volume
+	for _, key := range source.disks(false) {
+		d := parseDrive(source[key])
+		job := diskClone{key: key, from: d, owner: g.id, storage: c.Params["storage"], format: c.Params["format"], mirror: running}
+		job.linked = !c.copied(source, key)
+		v, err := p.cloneDisk(job, &made)
+		if err != nil {
+			return p.abandonClone(g, made, err)
+		}
+		next = next.with(key, d.at(v))
+		g.conf = next
+	}
+	g.conf = next
+	c.complete(g)
+	return nil
+}
+
+func (c cloning) complete(g *guest) {
+	g.set("lock", "")
+	g.node, g.pool = cmp.Or(c.target, g.node), c.Params["pool"]
+}
+
+func (p *proc) abandonClone(g *guest, made []*Volume, cause error) error {
+	if errors.Is(cause, errInterrupted) {
+		cause = die("interrupted by signal")
+	}
+	_ = p.sleep(p.timings.Load().CleanUp) // a second stop only cuts the pause short
+	p.cleanUp(made)
+	p.removeGuest(g)
+	return die("clone failed: %v", cause)
+}
+
+// diskClone is the cloning of one VM disk, which imports and moves use too.
+type diskClone struct {
+	key             string
+	from            drive
+	owner           int
+	storage, format string
+	linked, mirror  bool
+}
+
+// cloneDisk adds the new volume to made as soon as it exists, so that a failure can free it.
+func (p *proc) cloneDisk(job diskClone, made *[]*Volume) (*Volume, error) {
+	how := "full"
+	if job.linked {
+		how = "linked"
+	}
+	p.logf("create %s clone of drive %s(%s)", how, strings.TrimLeft(job.key+" ", " "), job.from.volid())
+	st, source, err := p.volume(job.from.volid())
+	if err != nil {
+		return nil, err
+	}
+	d := disk{owner: job.owner, content: "images", size: source.Size, format: cmp.Or(job.format, source.Format)}
+	if job.linked {
+		d.base, d.format = source, "qcow2"
+	} else if st, err = p.store(p.host.name, cmp.Or(job.storage, st.ID)); err != nil {
+		return nil, err
+	}
+	if job.from.cloudInit() {
+		d.name = cloudInitName(job.owner)
+	}
+	v, err := p.allocate(st, d)
+	if err != nil {
+		return nil, err
+	}
+	*made = append(*made, v)
+	if job.linked {
+		return v, nil
+	}
+	p.logNew("allocated target volume '%s'", v.ID)
+	switch {
+	case job.from.cloudInit():
+		return v, nil
+	case job.key == "efidisk0": // copied with dd, silently and in no time
+		return v, nil
+	case job.key == "tpmstate0":
+		p.logf("transferred 0.0 B of %s (0.00%%)", humanSize(v.Size))
+		p.logf("transferred %s of %[1]s (100.00%%)", humanSize(v.Size))
+		return v, nil
+	case job.mirror:
+		return v, p.convert(st, v.Size, job.key)
+	}
+	return v, p.convert(st, v.Size, "")
+}
+
+func cloudInitName(owner int) string { return "vm-" + strconv.Itoa(owner) + "-cloudinit" }

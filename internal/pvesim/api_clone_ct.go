@@ -1,0 +1,113 @@
+package pvesim
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+// cloneCT, unlike a VM's clone, takes the new ID before it replies. It also marks
+// the source as locked, so a second clone of one container fails at once.
+func cloneCT(r *request) (any, error) {
+	c := newCloning(r)
+	if err := c.checkDestination(lxc); err != nil {
+		return nil, err
+	}
+	source, err := r.setLock(lxc, r.VMID, "disk")
+	if err != nil {
+		return nil, err
+	}
+	from := source.conf
+	g, _, err := r.claim(lxc, r.NewID, false)
+	if err == nil {
+		if err = c.checkCT(source); err != nil {
+			r.removeGuest(g)
+		}
+	}
+	if err != nil {
+		source.set("lock", "")
+		return nil, err
+	}
+	g.conf = c.inherit(lxc, from).with("lock", "create")
+	g.madeBy = r.fork("vzclone", strconv.Itoa(r.VMID), r.NewID, func(p *proc) error {
+		p.logNew("creating a clone of container %d with ID %d", r.VMID, r.NewID)
+		var made []*Volume
+		err := c.cloneMounts(p, from, g, &made)
+		source.set("lock", "")
+		if err != nil {
+			return p.abandonClone(g, made, err)
+		}
+		c.complete(g)
+		return nil
+	})
+	return g.madeBy, nil
+}
+
+// setLock writes a lock into a guest's config, unless it has one.
+func (p *proc) setLock(k *kind, id int, lock string) (g *guest, err error) {
+	err = p.lockGuest(k, id, func() error {
+		if g, err = p.loadUnlocked(k, id); err == nil {
+			g.set("lock", lock)
+		}
+		return err
+	})
+	return g, err
+}
+
+func (c cloning) checkCT(source *guest) error {
+	if err := c.checkSource(lxc, source.conf); err != nil {
+		return err
+	}
+	full := c.full(source.conf)
+	if full && source.running() {
+		return die("Full clone of a running container is only possible from a snapshot")
+	}
+	for _, key := range source.conf.disks(false) {
+		if volid := parseDrive(source.conf[key]).volid(); !full && !strings.HasPrefix(volumeKey(volid), "base-") {
+			return die("Linked clone feature for '%s' is not available", volid)
+		}
+	}
+	return nil
+}
+
+func (c cloning) cloneMounts(p *proc, from conf, g *guest, made *[]*Volume) error {
+	for _, key := range from.disks(false) {
+		d := parseDrive(from[key])
+		st, source, err := p.volume(d.volid())
+		if err != nil {
+			return err
+		}
+		var v *Volume
+		if c.full(from) {
+			p.logf("create full clone of mountpoint %s (%s)", key, d.volid())
+			v, err = p.copyMount(source, g.id, cmp.Or(c.Params["storage"], st.ID))
+		} else {
+			p.logf("create linked clone of mount point %s (%s)", key, d.volid())
+			v, err = p.allocate(st, disk{owner: g.id, content: "rootdir", size: source.Size, base: source})
+		}
+		if err != nil {
+			return err
+		}
+		*made = append(*made, v)
+		g.set(key, d.at(v))
+	}
+	return nil
+}
+
+// copyMount copies a container's volume with rsync, which logs nothing until it ends.
+func (p *proc) copyMount(source *Volume, owner int, storage string) (*Volume, error) {
+	st, err := p.store(p.host.name, storage)
+	if err != nil {
+		return nil, err
+	}
+	v, err := p.allocate(st, disk{owner: owner, content: "rootdir", size: source.Size})
+	if err != nil {
+		return nil, err
+	}
+	if err := p.fill(st); err != nil {
+		p.cleanUp([]*Volume{v})
+		return nil, err
+	}
+	p.logf("Total transferred file size: %d bytes", v.Size)
+	return v, nil
+}

@@ -1,0 +1,179 @@
+package pvesim
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+type faults struct {
+	hooks      []*func(Request) Fault // replaced, never changed in place
+	locks      []*LockFault
+	tasks      []taskFault
+	failCopies int
+	gates      map[gate]int
+	opened     signal
+}
+
+// Fault is what a hook does to a request.
+type Fault struct {
+	Run    bool // serve the call first, and throw its reply away
+	Hangup bool // close the connection without a reply
+	Status int  // reply with this status and no body
+	Reason string
+}
+
+// The usual faults.
+var (
+	Pass         = Fault{}
+	Drop         = Fault{Hangup: true}
+	Drop596      = Fault{Status: 596, Reason: "Connection timed out"}
+	LoseReplyEOF = Fault{Run: true, Hangup: true}
+	LoseReply596 = Fault{Run: true, Status: 596, Reason: "Connection timed out"}
+)
+
+// OnRequest shows each authenticated API request to hook before it is served. The
+// hook may block, and may call the simulator, but must return before Close can.
+// It must not change the request's maps. The first hook that does not Pass decides.
+func (s *Sim) OnRequest(hook func(Request) Fault) (remove func()) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.hooks = append(slices.Clone(s.faults.hooks), &hook)
+	return func() {
+		s.mu.Lock()
+		defer s.unlock()
+		s.faults.hooks = slices.DeleteFunc(slices.Clone(s.faults.hooks), func(h *func(Request) Fault) bool { return h == &hook })
+	}
+}
+
+// Inject applies a fault to the next n requests for a route, such as RouteClone.
+func (s *Sim) Inject(route string, n int, fault Fault) {
+	mustBeRoute(route)
+	var seen atomic.Int64
+	s.OnRequest(func(r Request) Fault {
+		if r.Is(route) && seen.Add(1) <= int64(n) {
+			return fault
+		}
+		return Pass
+	})
+}
+
+// LockFault makes waits for a storage lock time out at once.
+type LockFault struct {
+	Storage string // empty for any
+	Count   int    // how many time out
+	Skip    int    // how many succeed first, so that a later disk of a guest fails
+	CleanUp bool   // the failed call cannot free the disks it has made either
+	Frees   bool   // strike when a disk is freed, instead of when one is allocated
+}
+
+// InjectLockTimeouts arms a LockFault.
+func (s *Sim) InjectLockTimeouts(f LockFault) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.locks = append(s.faults.locks, &f)
+}
+
+// TimeOutAllocations makes the next n allocations on a storage time out on its lock at once.
+func (s *Sim) TimeOutAllocations(storage string, n int) {
+	s.InjectLockTimeouts(LockFault{Storage: storage, Count: n})
+}
+
+func (f *faults) takeLockFault(storage string, freeing bool) *LockFault {
+	for _, l := range f.locks {
+		if l.Count <= 0 || l.Frees != freeing || l.Storage != "" && l.Storage != storage {
+			continue
+		}
+		if l.Skip > 0 {
+			l.Skip--
+			continue
+		}
+		l.Count--
+		return l
+	}
+	return nil
+}
+
+type taskFault struct{ taskType, message string }
+
+// FailNextTask makes the next task of a type, such as qmclone, fail with the
+// message before it changes anything. An empty type means any.
+func (s *Sim) FailNextTask(taskType, message string) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.tasks = append(s.faults.tasks, taskFault{taskType, message})
+}
+
+func (f *faults) takeTaskFault(taskType string) error {
+	for i, t := range f.tasks {
+		if t.taskType == "" || t.taskType == taskType {
+			f.tasks = slices.Delete(f.tasks, i, i+1)
+			return die("%s", t.message)
+		}
+	}
+	return nil
+}
+
+// FailCopies makes the next n disk copies fail, after their disks are allocated.
+func (s *Sim) FailCopies(n int) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.failCopies += n
+}
+
+// HoldLock takes a storage's lock, as a tool outside the API would, and keeps it
+// until release. It waits for the present holder. Any node will do for shared storage.
+func (s *Sim) HoldLock(node, storage string) (release func()) {
+	s.mu.Lock()
+	defer s.unlock()
+	st := s.mustStore(node, storage)
+	if ok, _ := (&proc{Sim: s}).acquire(&st.lock, false, forever); !ok {
+		return func() {} // closed meanwhile
+	}
+	return s.once(st.lock.release)
+}
+
+// gate is a step at which processes can be held. An empty subject holds them all.
+type gate struct{ step, subject string }
+
+// HoldAllocations stops each allocation on a storage, with the lock held, until
+// release. An empty storage means all.
+func (s *Sim) HoldAllocations(storage string) (release func()) {
+	return s.closeGate(gate{"allocate", storage})
+}
+
+// HoldCopies stops each copy to a storage, after its first progress line, until
+// release. An empty storage means all.
+func (s *Sim) HoldCopies(storage string) (release func()) { return s.closeGate(gate{"copy", storage}) }
+
+// HoldTasks stops each new task of a type before its first step, until release.
+// A clone held there has been answered, but has not taken its ID. An empty type means all.
+func (s *Sim) HoldTasks(taskType string) (release func()) { return s.closeGate(gate{"task", taskType}) }
+
+func (s *Sim) closeGate(g gate) func() {
+	s.mu.Lock()
+	defer s.unlock()
+	if s.faults.gates == nil {
+		s.faults.gates = map[gate]int{}
+	}
+	s.faults.gates[g]++
+	return s.once(func() {
+		s.faults.gates[g]--
+		s.faults.opened.fire()
+	})
+}
+
+func (s *Sim) once(change func()) func() {
+	return sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.unlock()
+		change()
+	})
+}
+
+func (p *proc) passGate(g gate) error {
+	_, err := p.await(&p.faults.opened, forever, func() bool {
+		return p.faults.gates[g] == 0 && p.faults.gates[gate{step: g.step}] == 0
+	})
+	return err
+}

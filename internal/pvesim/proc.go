@@ -1,0 +1,120 @@
+package pvesim
+
+import (
+	"fmt"
+	"time"
+)
+
+// signal wakes everyone who waits on it. The cluster's mutex guards it.
+type signal struct{ ch chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+	}
+	return s.ch
+}
+
+func (s *signal) fire() {
+	if s.ch != nil {
+		close(s.ch)
+		s.ch = nil
+	}
+}
+
+const forever = time.Duration(1<<63 - 1)
+
+// proc stands for one Proxmox process: a handler or a task's worker. Its methods
+// need the cluster's mutex, and those that wait let go of it meanwhile.
+type proc struct {
+	*Sim
+	host *Node
+	user string
+	task *task // nil in a handler
+
+	failure     error // injected, and raised at the next lock
+	cannotClean bool  // injected: freeing a disk times out
+}
+
+// block waits for the channel or for d, and fails if the task is stopped.
+func (p *proc) block(wake <-chan struct{}, d time.Duration) error {
+	var interrupt chan struct{}
+	if p.task != nil {
+		interrupt = p.task.interrupt
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	p.unlock()
+	defer p.mu.Lock()
+	select {
+	case <-wake:
+	case <-timer.C:
+	case <-interrupt:
+		return errInterrupted
+	case <-p.done:
+		return errClosed
+	}
+	return nil
+}
+
+var errInterrupted = die("received interrupt")
+
+func (p *proc) sleep(d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	return p.block(nil, d)
+}
+
+// await waits up to d for a condition that only changes with the signal.
+func (p *proc) await(sig *signal, d time.Duration, ready func() bool) (bool, error) {
+	for began := time.Now(); !ready(); {
+		left := d - time.Since(began)
+		if left <= 0 {
+			return false, nil
+		}
+		if err := p.block(sig.next(), left); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// work spends d, stretched by a factor that may change with the signal.
+func (p *proc) work(sig *signal, d time.Duration, stretch func() float64) error {
+	for d > 0 {
+		began, factor := time.Now(), stretch()
+		if err := p.block(sig.next(), time.Duration(float64(d)*factor)); err != nil {
+			return err
+		}
+		d -= time.Duration(float64(time.Since(began)) / factor)
+	}
+	return nil
+}
+
+func (p *proc) logf(format string, args ...any) {
+	if p.task != nil {
+		p.task.log = append(p.task.log, fmt.Sprintf(format, args...))
+	}
+}
+
+// logNew writes a line that Proxmox has had only since 2026.
+func (p *proc) logNew(format string, args ...any) {
+	if !p.old {
+		p.logf(format, args...)
+	}
+}
+
+// warnf logs a warning that counts in the task's exit status.
+func (p *proc) warnf(format string, args ...any) {
+	p.logf("WARN: "+format, args...)
+	if p.task != nil {
+		p.task.warnings++
+	}
+}
+
+func (p *proc) injectedFailure() error {
+	err := p.failure
+	p.failure = nil
+	return err
+}

@@ -1,0 +1,84 @@
+package pvesim
+
+import "time"
+
+// Timings holds every delay and timeout. Start from Real or Fast.
+type Timings struct {
+	AuthDelay      time.Duration // how long a 401 is held back
+	IdleTimeout    time.Duration // a silent connection is closed after this
+	RelayTimeout   time.Duration // the wait for pvedaemon or another node, then 596
+	TicketLifetime time.Duration
+
+	StorageLockTimeout time.Duration // the wait for a storage lock, local or shared
+	SharedLockPoll     time.Duration // the first pause between tries for a shared lock; later ones shrink
+	SharedLockHold     time.Duration // the holder of a shared lock is aborted after this
+	ConfigLockTimeout  time.Duration // the wait for a guest's lock file
+	CloneLockTimeout   time.Duration // the same wait in a clone, create or restore
+
+	Daemon      time.Duration // how long any call occupies a pvedaemon worker
+	TaskStart   time.Duration // from a reply to its task's first step: a clone's ID is still free
+	Allocate    time.Duration // one disk, under the storage lock
+	Free        time.Duration // freeing or renaming one disk, under the storage lock
+	Copy        time.Duration // one disk, outside the lock
+	CleanUp     time.Duration // a failed clone's pause before it frees its disks
+	Power       time.Duration // a start, stop or shutdown
+	ResourceLag time.Duration // how often /cluster/resources learns names and states; zero is at once
+}
+
+// Real has Proxmox's own timeouts, and the speed of a healthy storage.
+func Real() Timings {
+	return Timings{
+		AuthDelay:          3 * time.Second,
+		IdleTimeout:        5 * time.Second,
+		RelayTimeout:       30 * time.Second,
+		TicketLifetime:     2 * time.Hour,
+		StorageLockTimeout: 10 * time.Second,
+		SharedLockPoll:     time.Second,
+		SharedLockHold:     time.Minute,
+		ConfigLockTimeout:  10 * time.Second,
+		CloneLockTimeout:   time.Second,
+		TaskStart:          10 * time.Millisecond,
+		Allocate:           300 * time.Millisecond,
+		Free:               100 * time.Millisecond,
+		Copy:               5 * time.Second,
+		CleanUp:            time.Second,
+		Power:              500 * time.Millisecond,
+		ResourceLag:        10 * time.Second,
+	}
+}
+
+// Fast keeps the real timeouts, so that a busy machine trips none by accident,
+// and makes the work take milliseconds. A clone's ID stays free as long as in Real.
+func Fast() Timings {
+	t := Real()
+	t.AuthDelay, t.CleanUp, t.ResourceLag = 0, 0, 0
+	t.SharedLockPoll = 5 * time.Millisecond
+	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
+	t.Copy = 5 * time.Millisecond
+	return t
+}
+
+// Scaled multiplies the times of locks and work by f. It leaves IdleTimeout,
+// RelayTimeout and TicketLifetime alone, because clients count on their real values.
+func (t Timings) Scaled(f float64) Timings {
+	for _, d := range []*time.Duration{
+		&t.AuthDelay, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
+		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power, &t.ResourceLag,
+	} {
+		*d = time.Duration(float64(*d) * f)
+	}
+	return t
+}
+
+// Timings returns the timings in force.
+func (s *Sim) Timings() Timings { return *s.timings.Load() }
+
+// UpdateTimings changes the timings. Waits that have begun keep their old length.
+func (s *Sim) UpdateTimings(change func(*Timings)) {
+	s.mu.Lock()
+	defer s.unlock()
+	t := s.Timings()
+	change(&t)
+	s.timings.Store(&t)
+	s.retimed.fire()
+}
