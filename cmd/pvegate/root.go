@@ -23,6 +23,7 @@ func newRootCommand() *cobra.Command {
 		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.AddCommand(
+		newCertCommand(),
 		newHealthcheckCommand(),
 		newVersionCommand(),
 	)

@@ -66,8 +66,8 @@ func (o Options) Validate() error {
 		return errors.New("--tls-cert and --tls-key go together: set both, to the same file if it holds both")
 	case files && acme:
 		return errors.New("--tls-cert and --acme-domain each choose the certificate: set only one")
-	case files && len(o.Names) > 0:
-		return errors.New("--tls-name cannot add names to the certificate in --tls-cert: set only one")
+	case (files || acme) && len(o.Names) > 0:
+		return errors.New("--tls-name cannot add names to a certificate from --tls-cert or --acme-domain: set only one")
 	case !acme && (o.ACME.Challenge != "" || o.ACME.hasDNSProvider()):
 		return errors.New("an ACME challenge is set, but no name to certify: set --acme-domain")
 	case acme:
