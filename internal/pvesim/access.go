@@ -1,7 +1,6 @@
 package pvesim
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 )
@@ -163,6 +162,11 @@ func needs(prefix, key string, anyOf ...string) func(*request) error {
 	return func(r *request) error { return r.require(normalisePath(prefix+r.args[key].text), anyOf...) }
 }
 
+// needsGlobally is a route's check for a privilege on the root path.
+func needsGlobally(privilege string) func(*request) error {
+	return func(r *request) error { return r.require("/", privilege) }
+}
+
 func mayClone(r *request) error {
 	if err := needs("/vms/", "vmid", "VM.Clone")(r); err != nil {
 		return err
@@ -178,67 +182,4 @@ func (r *request) checkPool() error {
 		return denied("pool '" + r.Params["pool"] + "' does not exist")
 	}
 	return nil
-}
-
-// names lists the privileges held, with 1 for those that propagate.
-func (g grant) names() map[string]int {
-	out := map[string]int{}
-	for i, name := range privilegeNames {
-		if g.here&(1<<i) != 0 {
-			out[name] = flag(g.below&(1<<i) != 0)
-		}
-	}
-	return out
-}
-
-func (s *Sim) aclPaths() []string {
-	paths := []string{"/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
-	for path := range s.access.acl {
-		for ; len(path) > 1; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
-			paths = append(paths, path)
-		}
-	}
-	for id, g := range s.guests {
-		if g.pool != "" {
-			paths = append(paths, vmPath(id))
-		}
-	}
-	return paths
-}
-
-func listPermissions(r *request) (any, error) {
-	who := cmp.Or(r.Params["userid"], r.user)
-	if who != r.user && !strings.HasPrefix(who, r.user+"!") {
-		if err := r.require("/access", "Sys.Audit"); err != nil {
-			return nil, err
-		}
-	}
-	if path := r.Params["path"]; path != "" {
-		return object{path: r.effective(who, path).names()}, nil
-	}
-	out := object{}
-	for _, path := range r.aclPaths() {
-		if g := r.effective(who, path); g.here != 0 {
-			out[path] = g.names()
-		}
-	}
-	return out, nil
-}
-
-// capabilities is the summary that a login returns for the web UI.
-func (s *Sim) capabilities(user string) object {
-	var held privileges
-	for _, path := range s.aclPaths() {
-		held |= s.effective(user, path).here
-	}
-	out := object{}
-	for area, patterns := range map[string]string{
-		"vms": "VM.* Permissions.*", "storage": "Datastore.* Permissions.*", "nodes": "Sys.* Permissions.*",
-		"sdn": "SDN.* Permissions.*", "mapping": "Mapping.* Permissions.*", "access": "User.* Group.* Permissions.*",
-		"dc": "Sys.Audit Sys.Modify SDN.*",
-	} {
-		set := held & matching(patterns)
-		out[area] = grant{here: set, below: set}.names()
-	}
-	return out
 }

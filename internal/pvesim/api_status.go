@@ -130,6 +130,9 @@ func (k *kind) power(action string) handler {
 				if err != nil {
 					return err
 				}
+				if k == qemu && !g.running() && (action == "stop" || action == "shutdown") {
+					return nil
+				}
 				if err := cmp.Or(r.checkWritable(g), g.checkPower(action)); err != nil {
 					return err
 				}
@@ -146,7 +149,7 @@ func (g *guest) checkPower(action string) error {
 		return die("you can't start a %s if it's a template", strings.Replace(g.noun, "VM", "vm", 1))
 	case action == "start" && g.running():
 		return die("%s already running", name)
-	case action == "start", g.running(), g.kind == qemu && (action == "stop" || action == "shutdown"):
+	case action == "start", g.running():
 		return nil
 	}
 	return die("%s not running", name)

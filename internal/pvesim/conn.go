@@ -22,7 +22,7 @@ const (
 
 var (
 	requestLine = regexp.MustCompile(`(\S+) (\S+) HTTP/(\d+)\.(\d+)`)
-	errTooLarge = errors.New("request head too large")
+	errTooLarge = errors.New("too large")
 )
 
 // idleConn fails a read or write that makes no progress for the idle timeout.

@@ -33,7 +33,6 @@ type Call struct {
 type param struct {
 	text  string
 	shape string // "" for a plain value, or null, ARRAY or HASH
-	list  []string
 }
 
 type params map[string]param
@@ -202,8 +201,9 @@ func unescape(s string) string {
 	return string(out)
 }
 
-func reference(shape string, list []string) param {
-	return param{text: shape + "(0x55d0c0de0000)", shape: shape, list: list}
+// reference is a list or object, which Perl prints as its address.
+func reference(shape string) param {
+	return param{text: shape + "(0x55d0c0de0000)", shape: shape}
 }
 
 func decodeForm(data string) params {
@@ -221,10 +221,8 @@ func decodeForm(data string) params {
 			out[key] = param{shape: "null"}
 		case !seen || old.shape == "null":
 			out[key] = param{text: value}
-		case old.shape == "ARRAY":
-			out[key] = reference("ARRAY", append(old.list, value))
 		default:
-			out[key] = reference("ARRAY", []string{old.text, value})
+			out[key] = reference("ARRAY")
 		}
 	}
 	return out
@@ -247,13 +245,13 @@ func decodeJSON(body []byte) (params, error) {
 	}
 	out := make(params, len(fields))
 	for key, raw := range fields {
-		out[key] = jsonParam(raw, true)
+		out[key] = jsonParam(raw)
 	}
 	return out, nil
 }
 
 // jsonParam gives a valid JSON value the text that Perl would print for it.
-func jsonParam(raw json.RawMessage, outermost bool) param {
+func jsonParam(raw json.RawMessage) param {
 	text := string(raw)
 	switch raw[0] {
 	case 'n':
@@ -261,16 +259,9 @@ func jsonParam(raw json.RawMessage, outermost bool) param {
 	case 't', 'f':
 		text = strconv.Itoa(flag(raw[0] == 't'))
 	case '{':
-		return reference("HASH", nil)
+		return reference("HASH")
 	case '[':
-		var items []json.RawMessage
-		var list []string
-		if outermost && json.Unmarshal(raw, &items) == nil {
-			for _, item := range items {
-				list = append(list, jsonParam(item, false).text)
-			}
-		}
-		return reference("ARRAY", list)
+		return reference("ARRAY")
 	case '"':
 		_ = json.Unmarshal(raw, &text)
 	default:

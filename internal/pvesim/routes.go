@@ -20,11 +20,14 @@ func onStorage(anyOf ...string) func(*request) error { return needs("/storage/",
 
 func addRoutes(t *router) {
 	addClusterRoutes(t)
+	addPoolRoutes(t)
 	addStorageRoutes(t)
 	addGuestRoutes(t, qemu)
 	addGuestRoutes(t, lxc)
 	addVMRoutes(t)
+	addAgentRoutes(t)
 	addContainerRoutes(t)
+	addConsoleRoutes(t, "/nodes/{node}", needs("/nodes/", "node", "Sys.Console"))
 }
 
 func addClusterRoutes(t *router) {
@@ -32,13 +35,21 @@ func addClusterRoutes(t *router) {
 	t.add("GET /access/ticket", inProxy, nil, "", func(*request) (any, error) { return nil, nil })
 	t.add("POST /access/ticket", inDaemon, nil, "username! password! realm otp path privs new-format:bool tfa-challenge", login)
 	t.add("GET /access/permissions", inProxy, nil, "path userid", listPermissions)
+	t.add("GET /access/users", inProxy, nil, "enabled:bool full:bool", listUsers)
+	t.add("GET /access/domains", inProxy, nil, "", func(*request) (any, error) {
+		return []object{{"realm": "pam", "type": "pam"}, {"realm": "pve", "type": "pve"}}, nil
+	})
 
 	t.add(RouteNextID, inProxy, nil, "vmid:vmid", nextID)
 	t.add(RouteResources, inProxy, nil, "type:vm|storage|node|sdn", listResources)
 	t.add("GET /cluster/options", inProxy, nil, "", readOptions)
-	t.add("PUT /cluster/options", inDaemon, needs("/", "", "Sys.Modify"), "next-id delete", writeOptions)
-	t.add("GET /cluster/status", inDaemon, needs("/", "", "Sys.Audit"), "", clusterStatus)
+	t.add("PUT /cluster/options", inDaemon, needsGlobally("Sys.Modify"), "next-id delete", writeOptions)
+	t.add("GET /cluster/status", inDaemon, needsGlobally("Sys.Audit"), "", clusterStatus)
 	t.add("GET /cluster/tasks", inProxy, nil, "", clusterTasks)
+	t.add("GET /cluster/ha/resources", inProxy, needsGlobally("Sys.Audit"), "type", func(*request) (any, error) { return []object{}, nil })
+	t.add("GET /cluster/ha/resources/{sid}", inProxy, needsGlobally("Sys.Audit"), "", func(r *request) (any, error) {
+		return nil, die("no such resource '%s'", r.Params["sid"])
+	})
 
 	t.add("GET /nodes", inProxy, nil, "", listNodes)
 	t.add("GET /nodes/{node}/version", onNode, nil, "", readVersion)
@@ -48,6 +59,23 @@ func addClusterRoutes(t *router) {
 	t.add(RouteTaskStatus, asRoot, nil, "", taskStatus)
 	t.add(RouteTaskLog, asRoot, nil, "start:int limit:int download:bool", taskLog)
 	t.add("DELETE /nodes/{node}/tasks/{upid}", asRoot, nil, "", stopTask)
+}
+
+func addPoolRoutes(t *router) {
+	const change = "comment vms storage delete:bool allow-move:bool"
+	allocate := needs("/pool/", "poolid", "Pool.Allocate")
+	t.add("GET /pools", inProxy, nil, "poolid type", listPools)
+	t.add("POST /pools", inDaemon, allocate, "poolid! comment", createPool)
+	t.add("PUT /pools", inDaemon, allocate, "poolid! "+change, updatePool)
+	t.add("DELETE /pools", inDaemon, allocate, "poolid!", deletePool)
+	t.add("GET /pools/{poolid}", inProxy, needs("/pool/", "poolid", "Pool.Audit"), "type", readPool)
+	t.add("PUT /pools/{poolid}", inDaemon, allocate, change, updatePool)
+	t.add("DELETE /pools/{poolid}", inDaemon, allocate, "", deletePool)
+}
+
+func addConsoleRoutes(t *router, at string, allow func(*request) error) {
+	t.add("POST "+at+"/termproxy", inDaemon, allow, "serial cmd cmd-opts", openConsole)
+	t.add("GET "+at+"/vncwebsocket", inProxy, allow, "vncticket! port:int!", consoleSocket)
 }
 
 func addStorageRoutes(t *router) {
@@ -76,6 +104,9 @@ func addGuestRoutes(t *router, k *kind) {
 	t.add("GET"+at+"/config", onNode, audit, "current:bool snapshot", k.readConfig)
 	t.add("GET"+at+"/pending", onNode, audit, "", k.readPending)
 	t.add("GET"+at+"/status/current", asRoot, audit, "", k.currentStatus)
+	t.add("PUT"+at+"/resize", asRoot, onGuest("VM.Config.Disk"), "disk! size! digest skiplock:bool", k.resize)
+	t.add("POST"+at+"/vncproxy", inDaemon, onGuest("VM.Console"), "websocket:bool generate-password:bool width:int height:int", openConsole)
+	addConsoleRoutes(t, at[1:], onGuest("VM.Console"))
 	for action, spec := range map[string]string{
 		"start": "timeout:int machine debug:bool", "stop": "timeout:int keepActive:bool overrule-shutdown:bool",
 		"shutdown": "timeout:int keepActive:bool forceStop:bool", "reboot": "timeout:int",
@@ -89,6 +120,8 @@ const (
 	cloneParams   = "newid:vmid! description pool snapname storage full:bool target bwlimit:number "
 	destroyParams = "purge:bool destroy-unreferenced-disks:bool "
 	updateParams  = "delete revert digest "
+	createParams  = "vmid:vmid! force:bool pool storage unique:bool bwlimit:number start:bool ha-managed:bool "
+	moveParams    = "storage delete:bool digest bwlimit:number target-vmid:vmid target-digest "
 )
 
 func addVMRoutes(t *router) {
@@ -100,6 +133,22 @@ func addVMRoutes(t *router) {
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
 	t.add("PUT"+at+"/unlink", asRoot, onGuest("VM.Config.Disk"), "idlist! force:bool", qemu.putConfig)
 	t.add("POST"+at+"/status/reset", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool", qemu.power("reset"))
+	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", qemu.create)
+	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", qemu.template)
+	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
+	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", migrationPreconditions)
+	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
+		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", qemu.migrate)
+}
+
+func addAgentRoutes(t *router) {
+	const at = " /nodes/{node}/qemu/{vmid}/agent/"
+	audit, unrestricted := onGuest("VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"), onGuest("VM.GuestAgent.Unrestricted")
+	t.add("POST"+at+"ping", asRoot, audit, "", withAgent(agentPing))
+	t.add("GET"+at+"get-osinfo", asRoot, audit, "", withAgent(agentOSInfo))
+	t.add("GET"+at+"network-get-interfaces", asRoot, audit, "", withAgent(agentInterfaces))
+	t.add("POST"+at+"exec", asRoot, unrestricted, "command:list! input-data", withAgent(agentExec))
+	t.add("GET"+at+"exec-status", asRoot, unrestricted, "pid:int!", withAgent(agentExecStatus))
 }
 
 func addContainerRoutes(t *router) {
@@ -107,4 +156,10 @@ func addContainerRoutes(t *router) {
 	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", cloneCT)
 	t.add("DELETE"+at, asRoot, onGuest("VM.Allocate"), destroyParams+"force:bool", lxc.destroy)
 	t.add("PUT"+at+"/config", asRoot, mayConfigure, lxcOptions+updateParams, lxc.putConfig)
+	t.add("POST /nodes/{node}/lxc", asRoot, nil, lxcOptions+createParams+
+		"ostemplate! password restore:bool ignore-unpack-errors:bool ssh-public-keys", lxc.create)
+	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "", lxc.template)
+	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
+	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
+		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", lxc.migrate)
 }

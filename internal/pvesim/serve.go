@@ -141,14 +141,11 @@ func (r *request) forward(h *head) *reply {
 	case unreachable != nil:
 		return unreachable
 	case !daemon && r.host == entry:
-		return r.execute()
+		return r.delayRejection(r.execute(), began)
 	case h.target[0] != '/':
 		return refusalOf(errProxyURI).plain()
 	}
-	out := r.relay(daemon)
-	if out.status == http.StatusUnauthorized {
-		r.pause(r.timings.Load().AuthDelay - time.Since(began))
-	}
+	out := r.delayRejection(r.relay(daemon), began)
 	// Only GETs between nodes use a lasting connection.
 	switch out.relayed = "close"; {
 	case r.host == entry || r.Method != "GET":
@@ -156,6 +153,13 @@ func (r *request) forward(h *head) *reply {
 		out.relayed = "close,Keep-Alive"
 	default:
 		out.relayed = "Keep-Alive"
+	}
+	return out
+}
+
+func (r *request) delayRejection(out *reply, began time.Time) *reply {
+	if out.status == http.StatusUnauthorized {
+		r.pause(r.timings.Load().AuthDelay - time.Since(began))
 	}
 	return out
 }
