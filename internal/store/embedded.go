@@ -1,0 +1,184 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// embedded is a store in one file, which one process owns.
+type embedded struct {
+	file *dataFile
+	keep Retention
+
+	mu sync.Mutex
+	// log ends with the present version. It starts anew with each process, as the mirror does.
+	log []logEntry
+	// latest has the values that the last commit wrote, which spares its writer a disk read.
+	latest map[string][]byte
+	// moved is closed and replaced by each commit.
+	moved chan struct{}
+}
+
+type logEntry struct {
+	Version
+	keys []string
+}
+
+// OpenEmbedded opens the store in the file at path, and creates it if there is none.
+// A zero field of keep sets no bound.
+func OpenEmbedded(path string, keep Retention) (Store, error) {
+	file, err := openDataFile(path)
+	if err != nil {
+		return nil, err
+	}
+	v, err := file.version()
+	if err != nil {
+		file.db.Close()
+		return nil, err
+	}
+	return &embedded{file: file, keep: keep, log: []logEntry{{Version: v}}, moved: make(chan struct{})}, nil
+}
+
+func (e *embedded) head() Version { return e.log[len(e.log)-1].Version }
+
+// logged returns the version that the store had at rev, if it remembers.
+func (e *embedded) logged(rev uint64) (Version, bool) {
+	if rev < e.log[0].Rev || rev > e.head().Rev {
+		return Version{}, false
+	}
+	return e.log[rev-e.log[0].Rev].Version, true
+}
+
+func (e *embedded) Since(ctx context.Context, v Version) (Changes, error) {
+	if err := ctx.Err(); err != nil {
+		return Changes{}, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	then, remembered := e.logged(v.Rev)
+	ch := Changes{Version: e.head(), Now: time.Now()}
+	ch.Lost = v.Rev > ch.Version.Rev || remembered && then != v
+	ch.Full = ch.Lost || !remembered || v.Rev == 0
+	after := e.log
+	if v.Rev >= e.log[0].Rev {
+		after = e.log[min(v.Rev, ch.Version.Rev)-e.log[0].Rev+1:]
+	}
+	for _, entry := range after {
+		ch.Stamps = append(ch.Stamps, entry.Stamp)
+	}
+
+	var err error
+	if ch.Full {
+		ch.Live, err = e.file.allLive()
+	} else {
+		ch.Live, err = e.changedBy(after)
+	}
+	if err != nil {
+		return Changes{}, err
+	}
+	return ch, nil
+}
+
+func (e *embedded) changedBy(commits []logEntry) ([]Record, error) {
+	var records []Record
+	var onDisk []string
+	seen := map[string]bool{}
+	for _, entry := range commits {
+		for _, key := range entry.keys {
+			if seen[key] {
+				continue
+			}
+			seen[key] = true
+			if value, ok := e.latest[key]; ok {
+				records = append(records, Record{key, bytes.Clone(value)})
+			} else {
+				onDisk = append(onDisk, key)
+			}
+		}
+	}
+	if len(onDisk) == 0 {
+		return records, nil
+	}
+	older, err := e.file.live(onDisk)
+	return append(records, older...), err
+}
+
+func (e *embedded) Commit(ctx context.Context, c Commit) error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	if c.Base != e.head() {
+		switch next, remembered := e.logged(c.Base.Rev + 1); {
+		case next == c.version():
+			return nil
+		case !remembered && c.Base.Rev < e.head().Rev:
+			return errTooOld
+		}
+		return ErrConflict
+	}
+
+	err := e.file.update(func(tx *bolt.Tx) error { return apply(tx, c, e.keep, time.Now()) })
+	if err != nil {
+		// A commit can fail at its last sync and still be in the file.
+		if v, _ := e.file.version(); v != c.version() {
+			return err
+		}
+	}
+	e.remember(c)
+	return err
+}
+
+func (e *embedded) remember(c Commit) {
+	entry := logEntry{Version: c.version(), keys: make([]string, len(c.Live))}
+	e.latest = make(map[string][]byte, len(c.Live))
+	for i, r := range c.Live {
+		entry.keys[i] = r.Key
+		e.latest[r.Key] = bytes.Clone(r.Value)
+	}
+	if len(e.log) == logLength {
+		e.log = e.log[1:]
+	}
+	e.log = append(e.log, entry)
+	close(e.moved)
+	e.moved = make(chan struct{})
+}
+
+func (e *embedded) Wait(ctx context.Context, v Version) error {
+	e.mu.Lock()
+	head, moved := e.head(), e.moved
+	e.mu.Unlock()
+	if head == v {
+		select {
+		case <-moved:
+		case <-time.After(waitLimit):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func (e *embedded) Archived(ctx context.Context, key string) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return e.file.archived(key)
+}
+
+func (e *embedded) ScanArchive(ctx context.Context, visit func(Record) bool) error {
+	return scanPages(ctx, visit, e.file.archivePage)
+}
+
+func (e *embedded) Shared() bool { return false }
+
+func (e *embedded) Close() error { return e.file.db.Close() }

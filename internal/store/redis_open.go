@@ -1,0 +1,183 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+	"github.com/rs/zerolog"
+)
+
+// RedisOptions says where a shared store is.
+type RedisOptions struct {
+	// URL has one of these forms. With rediss in place of redis it uses TLS.
+	//
+	//	redis://[user:password@]host[:port][/db]
+	//	unix://[user:password@]/path[?db=N]
+	//	redis+sentinel://[user:password@]host[:port],.../name[/db][?sentinel_username=U&sentinel_password=P]
+	//	redis+cluster://[user:password@]host[:port],...
+	URL string
+	// Prefix keeps apart the stores on one server: every key starts with "{Prefix}:". The default is "pvegate".
+	Prefix string
+	// CAFile has the authorities that TLS trusts in place of the system's.
+	CAFile string
+	// Replicas is how many of Redis's replicas must acknowledge each commit.
+	Replicas int
+	// Keep bounds the archive. A zero field sets no bound.
+	Keep Retention
+	Log  zerolog.Logger
+}
+
+// go-redis has one logger for the process, which writes to stderr. What matters comes back as errors too.
+var silenceClient = sync.OnceFunc(logging.Disable)
+
+// OpenRedis connects to Redis, and fails if it does not answer. From then on the store reconnects by itself.
+func OpenRedis(ctx context.Context, o RedisOptions) (Store, error) {
+	silenceClient()
+	address, err := parseRedisURL(o.URL)
+	if err != nil {
+		return nil, fmt.Errorf("--redis-url: %w", err)
+	}
+	if strings.ContainsAny(o.Prefix, "{}") {
+		return nil, errors.New("the Redis prefix must not contain { or }")
+	}
+	if o.Replicas < 0 {
+		return nil, errors.New("the number of Redis replicas must not be negative")
+	}
+	tlsConfig, err := redisTLS(address.tls, o.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	s := &redisStore{
+		client:   newRedisClient(address, tlsConfig),
+		address:  address,
+		keys:     redisKeys(cmp.Or(o.Prefix, "pvegate")),
+		replicas: o.Replicas,
+		keep:     o.Keep,
+	}
+	checkCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := checkScript.Run(checkCtx, s.client, s.keys, format).Err(); err != nil {
+		s.Close()
+		return nil, s.explain(err)
+	}
+	s.warnOfRisks(ctx, o.Log)
+	return s, nil
+}
+
+func redisTLS(wanted bool, caFile string) (*tls.Config, error) {
+	if !wanted {
+		if caFile != "" {
+			return nil, errors.New("a Redis CA file is set but --redis-url does not use TLS: start it with rediss")
+		}
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the Redis CA file: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the Redis CA file %s has no PEM certificate", caFile)
+		}
+	}
+	return config, nil
+}
+
+func newRedisClient(a redisAddress, tlsConfig *tls.Config) redis.UniversalClient {
+	// One try ends before its call does, or go-redis would blame the caller and keep a hung server.
+	const tryTimeout = callTimeout * 3 / 4
+	o := redis.UniversalOptions{
+		Addrs: a.hosts, DB: a.db, MasterName: a.primaryName, TLSConfig: tlsConfig,
+		Username: a.username, Password: a.password,
+		SentinelUsername: a.sentinelUsername, SentinelPassword: a.sentinelPassword,
+
+		Protocol:                 2,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+
+		ContextTimeoutEnabled: true,
+		DialTimeout:           tryTimeout,
+		ReadTimeout:           tryTimeout,
+		WriteTimeout:          tryTimeout,
+		DialerRetries:         1,
+	}
+	switch a.kind {
+	case sentinelKind:
+		return redis.NewFailoverClient(o.Failover())
+	case clusterKind:
+		cluster := o.Cluster()
+		// A hung primary gives no error that would prompt a reload.
+		cluster.ClusterStateReloadInterval = 2 * time.Second
+		// The policies need the COMMAND command, and all keys are in one slot anyway.
+		cluster.DisableRoutingPolicies = true
+		return redis.NewClusterClient(cluster)
+	}
+	simple := o.Simple()
+	if a.kind == socketKind {
+		simple.Network = "unix"
+	}
+	return redis.NewClient(simple)
+}
+
+func (s *redisStore) warnOfRisks(ctx context.Context, log zerolog.Logger) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var info map[string]map[string]string
+	primary, err := s.primary(ctx)
+	if err == nil {
+		cmd := redis.NewInfoCmd(ctx, "info")
+		err = primary.Process(ctx, cmd)
+		info = cmd.Val()
+	}
+	if err != nil {
+		log.Info().Err(s.explain(err)).Msg("cannot check Redis's eviction and persistence settings")
+		return
+	}
+	// The volatile policies evict only keys that expire, and the store has none.
+	if policy := info["Memory"]["maxmemory_policy"]; strings.HasPrefix(policy, "allkeys") {
+		log.Warn().Str("policy", policy).Msg("Redis may evict reservations and jobs: set maxmemory-policy to noeviction")
+	}
+	if info["Persistence"]["aof_enabled"] == "0" {
+		log.Warn().Msg("Redis will lose recent reservations and jobs when it restarts: set appendonly to yes")
+	}
+}
+
+// redisError is an error whose text has no password.
+type redisError struct {
+	text  string
+	cause error
+}
+
+func (e *redisError) Error() string { return e.text }
+func (e *redisError) Unwrap() error { return e.cause }
+
+func (s *redisStore) explain(err error) error {
+	text := strings.Join(strings.Fields(s.address.redact(err.Error())), " ")
+	var unverified *tls.CertificateVerificationError
+	switch _, found, newer := strings.Cut(text, "PVEGATEFORMAT "); {
+	case newer:
+		text = newerFormat(found).Error()
+	case errors.Is(err, context.DeadlineExceeded):
+		text = "no answer in time"
+	case errors.As(err, &unverified):
+		text += ": give its authority as the Redis CA file"
+	case strings.Contains(text, "WRONGPASS"), strings.Contains(text, "NOAUTH"):
+		text += " (check the user and password in --redis-url)"
+	case strings.HasPrefix(text, "MOVED ") && s.address.kind != clusterKind:
+		text = "it is a cluster: start --redis-url with redis+cluster://"
+	}
+	return &redisError{"Redis at " + strings.Join(s.address.hosts, ",") + ": " + text, err}
+}

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/testenv"
+)
+
+func TestParseRedisURL(t *testing.T) {
+	for raw, want := range map[string]redisAddress{
+		"redis://host":                  {hosts: []string{"host:6379"}},
+		"rediss://u:p%2F@w@[::1]:7/2":   {tls: true, hosts: []string{"[::1]:7"}, db: 2, username: "u", password: "p/@w"},
+		"unix://:p@/run/r.sock?db=4":    {kind: socketKind, hosts: []string{"/run/r.sock"}, db: 4, password: "p"},
+		"rediss+cluster://:p@a,[::1]:7": {kind: clusterKind, tls: true, hosts: []string{"a:6379", "[::1]:7"}, password: "p"},
+		"redis+sentinel://u:p@a:1,b/main/5?sentinel_username=s&sentinel_password=w": {
+			kind: sentinelKind, hosts: []string{"a:1", "b:26379"}, primaryName: "main", db: 5,
+			username: "u", password: "p", sentinelUsername: "s", sentinelPassword: "w",
+		},
+	} {
+		got, err := parseRedisURL(raw)
+		require.NoError(t, err, raw)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestBadRedisURLIsRefusedWithoutItsPassword(t *testing.T) {
+	for _, raw := range []string{
+		"", "secret", "http://:secret@host", "redis://", "redis://secret@host", "redis://:secret", "redis://u:secret%zz@host",
+		"redis://u:1/secret@host", "redis://u:1?secret@host", "redis://u:1#secret@host", "redis://host/secret",
+		"redis://host:99999", "redis://a,b", "redis://host?password=secret", "redis+sentinel://:secret@host",
+		"redis+cluster://:secret@host/1", "redis+cluster://a,,b", "unix://:secret@host/path", "unix://",
+	} {
+		_, err := parseRedisURL(raw)
+		require.Error(t, err, raw)
+		require.NotContains(t, err.Error(), "secret", raw)
+	}
+}
+
+func TestOpenRedisNamesTheFault(t *testing.T) {
+	locked := testenv.Redis(t, "--requirepass", "right")
+	// This one quotes the password back, as the argument of an unknown command.
+	echoing := testenv.Redis(t, "--rename-command", "hello", "", "--rename-command", "auth", "")
+	stopped := testenv.Redis(t)
+	secure := tlsRedis(t)
+	stopped.Stop()
+	for cause, o := range map[string]RedisOptions{
+		"check the user and password": {URL: "redis://:secret@" + locked.Addr},
+		"NOAUTH":                      {URL: locked.URL},
+		"unknown command":             {URL: "redis://:secret@" + echoing.Addr},
+		"connection refused":          {URL: "redis://:secret@" + stopped.Addr},
+		"give its authority":          {URL: secure.URL, CAFile: testenv.NewCertificate(t).CertFile},
+		"does not use TLS":            {URL: locked.URL, CAFile: secure.CAFile},
+		"no PEM certificate":          {URL: secure.URL, CAFile: "store.go"},
+		"must not contain {":          {URL: locked.URL, Prefix: "a}b"},
+	} {
+		_, err := OpenRedis(t.Context(), o)
+		require.ErrorContains(t, err, cause)
+		require.NotContains(t, err.Error(), "secret")
+		require.NotContains(t, err.Error(), "\n")
+	}
+}
