@@ -1,0 +1,70 @@
+# With Proxmox:  cp .env.example .env, set PVEGATE_UPSTREAM in it, docker compose up -d
+# Without:       docker compose up demo
+name: pvegate
+
+x-confined: &confined
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: {max-size: 10m, max-file: "5"}
+
+services:
+  pvegate:
+    <<: *confined
+    build: .
+    command: [serve]
+    hostname: pvegate
+    env_file:
+      - {path: .env, required: false}
+    environment:
+      PVEGATE_REDIS_URL: ${PVEGATE_REDIS_URL:-redis://redis:6379}
+      # Named here so that they may also come from the shell.
+      PVEGATE_UPSTREAM:
+      PVEGATE_UPSTREAM_FINGERPRINT:
+      PVEGATE_TLS_NAME:
+    ports: ["${PVEGATE_PORT:-8006}:8006"]
+    networks: [default, store]
+    # Holds the key that seals what is in Redis. Back the two volumes up together.
+    volumes: ["data:/var/lib/pvegate"]
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, pvegate, healthcheck, --ready]
+      interval: 5s
+      timeout: 5s
+      start_period: 10s
+    stop_grace_period: 40s
+    restart: unless-stopped
+
+  redis:
+    <<: *confined
+    image: redis:8-alpine
+    user: redis
+    # A job is on disk before its client is answered, and no key is ever evicted.
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    networks: [store]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 2s
+      timeout: 5s
+      start_period: 30s
+    restart: unless-stopped
+
+  demo:
+    <<: *confined
+    profiles: [demo]
+    build: .
+    command: [demo, --serve, --listen, ":8026"]
+    ports: ["127.0.0.1:8026:8026"]
+    tmpfs: [/tmp]
+    healthcheck: {disable: true}
+
+networks:
+  store: {internal: true}
+
+volumes:
+  data:
+  redis:
