@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"mime"
 	"mime/multipart"
+	"net/http"
 	"path"
 	"strings"
 )
@@ -21,7 +22,7 @@ type upload struct {
 
 // uploadStorage returns the storage of an upload. Only the plain spelling of the path is one.
 func uploadStorage(c *Call) string {
-	if c.Method != "POST" || c.Format == "" || !strings.HasSuffix(c.Path, "/upload") {
+	if c.Method != http.MethodPost || c.Format == "" || !strings.HasSuffix(c.Path, "/upload") {
 		return ""
 	}
 	if p := strings.Split(c.Path, "/"); len(p) == 6 && p[1] == "nodes" && p[2] != "" && p[3] == "storage" {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -89,7 +90,7 @@ func authValue(header, key string) string {
 }
 
 func (r *request) authenticate(h *head) error {
-	if r.Path == "/access/ticket" && (r.Method == "GET" || r.Method == "POST") || r.Path == "/access/domains" && r.Method == "GET" {
+	if r.Path == "/access/ticket" && (r.Method == http.MethodGet || r.Method == http.MethodPost) || r.Path == "/access/domains" && r.Method == http.MethodGet {
 		return nil
 	}
 	r.mu.Lock()
@@ -123,7 +124,7 @@ func (r *request) identify(h *head) error {
 	if storage := uploadStorage(&r.Call); storage != "" {
 		return r.require("/storage/"+storage, "Datastore.AllocateTemplate")
 	}
-	if hasTicket && r.Method != "GET" && !r.verifyCSRF(r.user, h.get("CSRFPreventionToken")) {
+	if hasTicket && r.Method != http.MethodGet && !r.verifyCSRF(r.user, h.get("CSRFPreventionToken")) {
 		return refuse(401, "Permission denied - invalid csrf token")
 	}
 	return nil

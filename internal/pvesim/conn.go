@@ -89,7 +89,9 @@ func (n *Node) serve(raw net.Conn) {
 		case err == nil:
 			r = c.handle(h)
 		case errors.As(err, &refused):
-			r = refused.plain()
+			if r = refused.plain(); r.reason == unknownMethod(h.method).Error() {
+				r.body = nil
+			}
 		case errors.Is(err, errTooLarge):
 			// Proxmox stops parsing and says nothing, until the connection idles out.
 			_, _ = io.Copy(io.Discard, c.in)

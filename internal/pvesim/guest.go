@@ -168,8 +168,6 @@ func (r *request) forkLocked(k *kind, taskType string, check func(*guest) error,
 	}), nil
 }
 
-func unchecked(*guest) error { return nil }
-
 func (s *Sim) sortedGuests() []*guest {
 	return slices.SortedFunc(maps.Values(s.guests), func(a, b *guest) int { return a.id - b.id })
 }

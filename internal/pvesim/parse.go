@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,8 +80,10 @@ func checkMethodAndTarget(method, target string) error {
 	case "GET", "POST", "PUT", "DELETE":
 		return nil
 	}
-	return refuse(501, "method '%s' not available", method)
+	return unknownMethod(method)
 }
+
+func unknownMethod(method string) error { return refuse(501, "method '%s' not available", method) }
 
 // readTarget splits a target as a URI reference, decodes its path once, and only
 // then looks for slashes. Outside /api2, Format stays empty and Path is whole.
@@ -146,7 +149,7 @@ func checkBody(method, contentType string, length int64) error {
 
 func (c *Call) readParams(contentType string, body []byte) (err error) {
 	c.args = params{}
-	if c.Method == "POST" || c.Method == "PUT" {
+	if c.Method == http.MethodPost || c.Method == http.MethodPut {
 		if mediaType(contentType) != "application/json" {
 			c.args = decodeForm(string(body))
 		} else if c.args, err = decodeJSON(body); err != nil {

@@ -148,7 +148,7 @@ func (r *request) forward(h *head) *reply {
 	out := r.delayRejection(r.relay(daemon), began)
 	// Only GETs between nodes use a lasting connection.
 	switch out.relayed = "close"; {
-	case r.host == entry || r.Method != "GET":
+	case r.host == entry || r.Method != http.MethodGet:
 	case daemon:
 		out.relayed = "close,Keep-Alive"
 	default:
