@@ -41,12 +41,6 @@ func onRedis(o RedisOptions) opener {
 	}
 }
 
-func tlsRedis(t *testing.T) RedisOptions {
-	cert, port := testenv.NewCertificate(t), testenv.FreePort(t)
-	testenv.Redis(t, "--tls-port", port, "--tls-cert-file", cert.CertFile, "--tls-key-file", cert.KeyFile, "--tls-auth-clients", "no")
-	return RedisOptions{URL: "rediss://127.0.0.1:" + port, CAFile: cert.CertFile}
-}
-
 var backends = map[string]func(t *testing.T) opener{
 	"embedded": func(*testing.T) opener {
 		return func(t *testing.T, keep Retention) Store {

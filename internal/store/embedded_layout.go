@@ -237,13 +237,11 @@ func (f *dataFile) archived(key string) (value []byte, err error) {
 func (f *dataFile) archivePage(before uint64) (page archivePage, err error) {
 	err = f.view(func(tx *bolt.Tx) error {
 		c := tx.Bucket(orderBucket).Cursor()
-		place, stored := c.Seek(number(before))
-		if place == nil {
-			place, stored = c.Last()
-		} else {
-			place, stored = c.Prev()
+		start := c.Prev
+		if newer, _ := c.Seek(number(before)); newer == nil {
+			start = c.Last
 		}
-		for ; place != nil && len(page.records) < pageLength; place, stored = c.Prev() {
+		for place, stored := start(); place != nil && len(page.records) < pageLength; place, stored = c.Prev() {
 			_, key := cutNumber(checked(place, stored))
 			page.records = append(page.records, Record{string(key), archivedValue(tx, key)})
 			page.last, _ = cutNumber(place)

@@ -50,3 +50,22 @@ func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
 	require.NotSame(t, old, group.Primary())
 	require.Equal(t, "1", group.Primary().Do("hget", "{pvegate}:live", "a").Val())
 }
+
+func TestRedisOpensWithOneHostHung(t *testing.T) {
+	t.Parallel()
+	group := testenv.Sentinel(t)
+	group.Sentinels[0].Pause()
+	commit(t, openRedis(t, RedisOptions{URL: group.URL}), next(Version{}))
+
+	cluster := testenv.Cluster(t)
+	commit(t, openRedis(t, RedisOptions{URL: cluster.URL}), next(Version{}))
+	for _, server := range cluster.Servers {
+		if server.Do("dbsize").Val() == int64(0) {
+			server.Pause()
+			break
+		}
+	}
+	for range 6 {
+		require.EqualValues(t, 1, since(t, openRedis(t, RedisOptions{URL: cluster.URL}), Version{}).Version.Rev)
+	}
+}
