@@ -16,7 +16,9 @@ type body struct {
 	ctx      context.Context
 	unwatch  func() bool
 	reusable bool
-	finished atomic.Bool
+	// uploading says that the socket may be full, so that even TLS's closing alert would block.
+	uploading bool
+	finished  atomic.Bool
 
 	// reading is held by Read. Close does not wait for it, so that it can interrupt one.
 	reading sync.Mutex
@@ -82,7 +84,7 @@ func (b *body) finish(complete bool) {
 		return
 	}
 	switch c := b.conn; {
-	case !b.unwatch() || !complete:
+	case !b.unwatch() || !complete || b.uploading:
 		c.abort()
 	case b.reusable && c.reader.Buffered() == 0:
 		c.node.put(c)

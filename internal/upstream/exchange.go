@@ -121,7 +121,8 @@ func (r *request) awaitReply(c *conn, up *upload) (*reply, error) {
 			since = now
 		}
 		waited := now.Sub(since)
-		if waited > limits.reply || !c.node.healthy() && (waited > limits.unhealthyReply || r.read && r.pool.anyHealthy()) {
+		canMove := r.read && !r.pinned && r.pool.anyHealthy()
+		if waited > limits.reply || !c.node.healthy() && (canMove || waited > limits.unhealthyReply) {
 			return nil, errNoReply
 		}
 	}

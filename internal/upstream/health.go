@@ -20,7 +20,7 @@ var nodeNamePattern = regexp.MustCompile(`NodeName: '([A-Za-z0-9][A-Za-z0-9.-]{0
 func (p *Pool) check(ctx context.Context, n *node) error {
 	ctx, cancel := context.WithTimeout(ctx, p.limits.check)
 	defer cancel()
-	r := request{pool: p, read: true, target: "/"}
+	r := request{pool: p, read: true, pinned: true, target: "/"}
 	r.Request = (&http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}}).WithContext(ctx)
 	resp, err := r.sendTo(n)
 	var page []byte

@@ -129,7 +129,7 @@ func (rep *reply) attach(c *conn, req *request, unwatch func() bool) (err error)
 		return err
 	}
 	b := &rep.body
-	b.conn, b.ctx, b.unwatch = c, req.Context(), unwatch
+	b.conn, b.ctx, b.unwatch, b.uploading = c, req.Context(), unwatch, req.uploading
 	b.source, b.left = c.reader, rep.ContentLength
 	switch encoding := rep.Header["Transfer-Encoding"]; {
 	case req.Method == http.MethodHead:
@@ -145,8 +145,8 @@ func (rep *reply) attach(c *conn, req *request, unwatch func() bool) (err error)
 	case len(encoding) > 0:
 		return errMalformed
 	}
-	// An early reply can leave an upload half sent, and Proxmox sends a body even for HEAD.
-	b.reusable = b.left >= 0 && rep.keepsAlive() && c.requests < maxRequests && !req.streamed() && req.Method != http.MethodHead
+	// Proxmox sends a body even for HEAD, which the next request would take for its reply.
+	b.reusable = b.left >= 0 && rep.keepsAlive() && c.requests < maxRequests && req.Method != http.MethodHead
 	rep.Body = b
 	if b.left == 0 {
 		b.finish(true)

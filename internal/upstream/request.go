@@ -29,6 +29,8 @@ type request struct {
 	sendBy time.Time
 	// read says that the request is safe to repeat.
 	read bool
+	// pinned says that no other node would do.
+	pinned bool
 	// buffer holds a short body.
 	buffer *[bufferSize]byte
 	// sent says that some attempt may have reached a node.
