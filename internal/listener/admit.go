@@ -21,8 +21,8 @@ var (
 // clock is a monotonic time that is above zero and fits an atomic.
 func clock() int64 { return int64(time.Since(epoch)) + 1 }
 
-// admit registers a new connection, or closes it and returns nil if there is no room.
-func (s *Server) admit(tcp *net.TCPConn) *conn {
+// admit starts serving a new connection, or closes it if there is no room.
+func (s *Server) admit(tcp *net.TCPConn) {
 	s.mu.Lock()
 	full := len(s.conns) >= s.limits.connections
 	s.mu.Unlock()
@@ -30,7 +30,7 @@ func (s *Server) admit(tcp *net.TCPConn) *conn {
 		log := s.log.Sample(refusals)
 		log.Warn().Int("limit", s.limits.connections).Msg("refused a connection: all are busy")
 		tcp.Close()
-		return nil
+		return
 	}
 
 	c := &conn{server: s, id: lastConnID.Add(1), tcp: tcp, remote: tcp.RemoteAddr()}
@@ -39,10 +39,10 @@ func (s *Server) admit(tcp *net.TCPConn) *conn {
 	defer s.mu.Unlock()
 	if s.closed {
 		tcp.Close()
-		return nil
+		return
 	}
 	s.conns[c] = struct{}{}
-	return c
+	go c.welcome()
 }
 
 // evict closes the connection that has been idle for longest, and reports whether there was one.

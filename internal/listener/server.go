@@ -64,7 +64,6 @@ type Options struct {
 type Server struct {
 	tcp     *net.TCPListener
 	tls     *tls.Config
-	http    *http.Server
 	handoff *handoff
 	trusted []netip.Prefix
 	limits  limits
@@ -72,7 +71,8 @@ type Server struct {
 
 	// accepting is held by Serve.
 	accepting sync.Mutex
-	draining  atomic.Bool
+	// stopping ends Serve. Once the port is closed, draining makes each response end its connection.
+	stopping, draining atomic.Bool
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{}
@@ -102,7 +102,7 @@ func listen(o Options, limits limits) (*Server, error) {
 		log:     o.Log,
 		conns:   map[*conn]struct{}{},
 	}
-	s.http = &http.Server{
+	server := &http.Server{
 		Handler:                      withExchange(o.Handler),
 		MaxHeaderBytes:               MaxHeaderBytes,
 		ReadHeaderTimeout:            limits.header,
@@ -114,6 +114,8 @@ func listen(o Options, limits limits) (*Server, error) {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 	}
+	// This ends with Close, as the handoff never fails otherwise.
+	go func() { _ = server.Serve(s.handoff) }()
 	return s, nil
 }
 
@@ -124,16 +126,12 @@ func (s *Server) Addr() net.Addr { return s.tcp.Addr() }
 func (s *Server) Serve() error {
 	s.accepting.Lock()
 	defer s.accepting.Unlock()
-	// This ends with Close, and the handoff never fails otherwise.
-	go func() { _ = s.http.Serve(s.handoff) }()
 	for {
 		tcp, err := s.tcp.AcceptTCP()
 		switch {
 		case err == nil:
-			if c := s.admit(tcp); c != nil {
-				go c.welcome()
-			}
-		case s.draining.Load():
+			s.admit(tcp)
+		case s.stopping.Load():
 			return nil
 		case errors.Is(err, net.ErrClosed):
 			return err

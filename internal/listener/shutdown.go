@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// backlogTime lets Serve take what the kernel has already accepted, which closing the port would reset.
-	backlogTime  = 10 * time.Millisecond
+	// The kernel's queue counts as empty after backlogQuiet without a connection, or after backlogLimit.
+	backlogQuiet = 20 * time.Millisecond
+	backlogLimit = time.Second
 	shutdownPoll = 10 * time.Millisecond
 )
 
@@ -19,11 +20,7 @@ const (
 // When ctx ends, what is left is closed. That is an error only if a request was cut, not a websocket.
 func (s *Server) Shutdown(ctx context.Context) error {
 	defer s.Close()
-	s.draining.Store(true)
-	_ = s.tcp.SetDeadline(time.Now().Add(backlogTime))
-	s.accepting.Lock()
-	s.tcp.Close()
-	s.accepting.Unlock()
+	s.closePort()
 
 	began := clock()
 	ticker := time.NewTicker(shutdownPoll)
@@ -49,9 +46,28 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 }
 
+// closePort first takes the connections that the kernel has completed, which closing would reset.
+// One that opens in the instant of closing is still reset, but before TLS, so it has sent no request.
+func (s *Server) closePort() {
+	s.stopping.Store(true)
+	_ = s.tcp.SetDeadline(time.Now())
+	s.accepting.Lock()
+	defer s.accepting.Unlock()
+	for began := time.Now(); time.Since(began) < backlogLimit; {
+		_ = s.tcp.SetDeadline(time.Now().Add(backlogQuiet))
+		tcp, err := s.tcp.AcceptTCP()
+		if err != nil {
+			break
+		}
+		s.admit(tcp)
+	}
+	s.tcp.Close()
+	s.draining.Store(true)
+}
+
 // Close closes the port and every connection at once.
 func (s *Server) Close() error {
-	s.draining.Store(true)
+	s.stopping.Store(true)
 	s.tcp.Close()
 	s.handoff.Close()
 	s.mu.Lock()
