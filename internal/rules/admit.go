@@ -45,7 +45,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	case j.Claims:
 		repeated, err = tx.contest(a)
 	case j.Destroys:
-		repeated = tx.pendingDestroy(&j)
+		repeated, err = tx.pendingDestroy(&j), tx.CheckGuard(j.VMID, j.Caller, j.Origin)
 	}
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	}
 	if tx.state.unfinished >= tx.Policy.QueueLength || tx.state.bytes+len(j.Request) > tx.Policy.QueueBytes {
 		tx.report(JobRefused, j.Caller, j.VMID, "the queue is full")
-		return nil, LimitError(fmt.Sprintf("the queue is full, with %d jobs", tx.state.unfinished))
+		return nil, RefusalError(fmt.Sprintf("the queue is full, with %d jobs", tx.state.unfinished))
 	}
 
 	j.State, j.Holder, j.Round = Queued, tx.Replica, tx.round(&j)

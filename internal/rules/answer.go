@@ -32,6 +32,19 @@ func (tx *Tx) part(j Job, answered bool) {
 	tx.save(j)
 }
 
+// UnansweredID returns the ID that an earlier, equal clone was given, if its
+// client never heard. A repeat that names no ID then joins it.
+func (v View) UnansweredID(digest string) int {
+	j := v.state.unanswered[digest]
+	if j == nil {
+		return 0
+	}
+	if h := v.Hold(j.VMID); !j.Finished() || (h != nil && h.Kind == Created && h.Job == j.ID) {
+		return j.VMID
+	}
+	return 0
+}
+
 // Cancel ends a queued job. One that has started is only kept from another attempt.
 func (tx *Tx) Cancel(id, why string) *Job {
 	switch j := tx.Job(id); {

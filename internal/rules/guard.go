@@ -16,10 +16,14 @@ type Guard struct {
 	Origin string `json:"origin,omitempty"`
 }
 
-// Guarded reports whether a stop or destroy must be refused.
-func (v View) Guarded(vmid int, caller, origin string) bool {
-	g := v.get(guardKey(vmid, caller)).Guard
-	return g != nil && (g.Origin == "" || g.Origin == origin)
+// CheckGuard returns an error if a stop or destroy must be refused.
+func (v View) CheckGuard(vmid int, caller, origin string) error {
+	r := v.get(guardKey(vmid, caller))
+	if r.Guard == nil || (r.Guard.Origin != "" && r.Guard.Origin != origin) {
+		return nil
+	}
+	return RefusalError(fmt.Sprintf("ID %d went to another request, so this caller may not stop or destroy that guest for %s, or until `pvegate release %d`",
+		vmid, r.Expires.Sub(v.Now).Round(time.Second), vmid))
 }
 
 func (tx *Tx) guard(vmid int, caller, origin string, d time.Duration) {

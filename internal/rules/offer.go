@@ -27,13 +27,13 @@ func (e ExhaustedError) Error() string {
 	return fmt.Sprintf("unable to get any free VMID in range [%d, %d]", e.From, e.To)
 }
 
-// LimitError reports that one of the policy's limits is reached.
-type LimitError string
+// RefusalError says which limit or guard stands in a request's way.
+type RefusalError string
 
-func (e LimitError) Error() string { return string(e) }
+func (e RefusalError) Error() string { return string(e) }
 
-// ErrReservations is the LimitError for a caller with too many reservations.
-const ErrReservations = LimitError("this caller has too many unused IDs reserved; they lapse within 15 minutes")
+// ErrReservations is the RefusalError for a caller with too many reservations.
+const ErrReservations = RefusalError("this caller has too many unused IDs reserved; they lapse within 15 minutes")
 
 // Offer reserves the next ID for plain nextid. IDs ascend, and one seen in use
 // comes up again only when the range wraps, because a late delete destroys

@@ -26,7 +26,7 @@ const (
 	Unreachable
 	// NoTrace means that the reply was lost, and the node shows no sign of the request.
 	NoTrace
-	// Unknown means that the node stayed silent for as long as a job waits.
+	// Unknown means that pvegate has given up finding out. Exit says why.
 	Unknown
 )
 
@@ -76,7 +76,7 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 	case NoTrace:
 		tx.noTrace(j)
 	case Unknown:
-		tx.fail(j, ByUnknown, fmt.Sprintf("outcome unknown: node %s has not answered for %s", j.Node, tx.Policy.NodeDown))
+		tx.fail(j, ByUnknown, "outcome unknown: "+o.Exit)
 	default:
 		tx.end(j, ByProxmox, o.Exit)
 	}

@@ -44,7 +44,7 @@ func (tx *Tx) Begun(run Run, upid string) *Job {
 		j.note("running as " + upid)
 	}
 	j.State, j.UPID, j.Tasks = Running, cmp.Or(j.UPID, upid), append(slices.Clip(j.Tasks), upid)
-	j.Read, j.Disks, j.Unsure = 0, 0, time.Time{}
+	j.Read, j.Disks = 0, 0
 	return tx.save(j)
 }
 
@@ -93,6 +93,10 @@ func (tx *Tx) LostSight(run Run, expired bool) {
 	}
 	why := "its node does not answer"
 	j.Blind = tx.Now
+	if expired && j.UPID == "" { // Without a task ID nobody can poll.
+		tx.fail(j, ByUnknown, "outcome unknown: Proxmox's reply was lost, and the credential has expired")
+		return
+	}
 	if expired {
 		why = "Proxmox no longer accepts its credential"
 		j.Owner, j.NeedsWatcher, j.Watcher = "", true, nil

@@ -20,7 +20,8 @@ type State struct {
 
 	jobs       map[string]*Job
 	byTask     map[string]*Job
-	byGuest    map[int][]*Job // unfinished
+	unanswered map[string]*Job // by digest
+	byGuest    map[int][]*Job  // unfinished
 	queues     map[string][]*Job
 	started    map[string]*Job
 	engaged    map[string]int // jobs that each replica runs or holds a client for
@@ -34,7 +35,7 @@ func NewState() *State {
 	return &State{
 		records: map[string]*Record{}, holds: map[int]*Record{}, used: map[int]*Used{}, reserved: map[string]int{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, byGuest: map[int][]*Job{}, queues: map[string][]*Job{},
-		started: map[string]*Job{}, engaged: map[string]int{}, down: map[string]bool{},
+		started: map[string]*Job{}, engaged: map[string]int{}, unanswered: map[string]*Job{}, down: map[string]bool{},
 	}
 }
 
@@ -81,6 +82,9 @@ func (s *State) indexJob(j *Job, sign int) {
 	link(s.byTask, j.UPID, j, sign)
 	for _, task := range j.Tasks {
 		link(s.byTask, task, j, sign)
+	}
+	if j.Unanswered {
+		link(s.unanswered, j.Digest, j, sign)
 	}
 	count(s.engaged, j.Holder, sign)
 	count(s.engaged, j.Owner, sign)

@@ -1,0 +1,103 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// runner takes one job through one attempt. Its steps return the attempt's
+// outcome, or nil if the job is no longer this replica's to conclude.
+type runner struct {
+	*Dispatcher
+	job     *rules.Job
+	order   Order
+	proxmox pve.Client
+	// silentSince is when the node stopped answering, and zero while it answers.
+	silentSince time.Time
+}
+
+func (d *Dispatcher) run(ctx context.Context, job *rules.Job) {
+	order, err := d.unseal(job)
+	r := &runner{Dispatcher: d, job: job, order: order, proxmox: d.client(order)}
+	var outcome *rules.Outcome
+	switch {
+	case err != nil:
+		outcome = &rules.Outcome{Result: rules.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
+	case job.State == rules.Running:
+		outcome = r.watch(ctx)
+	case job.Inherited:
+		outcome = r.search(ctx, job.Sent)
+	default:
+		outcome = r.send(ctx)
+	}
+	if outcome != nil && outcome.Result == rules.IDTaken && !job.Unsure.IsZero() {
+		// What took the ID may be an earlier attempt that arrived late.
+		outcome = r.search(ctx, job.Unsure)
+	}
+	if outcome != nil && ctx.Err() == nil {
+		_ = d.ledger.Do(ctx, func(tx *rules.Tx) { tx.Conclude(job.Run(), *outcome) }) // If not, the next owner concludes.
+	}
+}
+
+// follow records the job's task and watches it.
+func (r *runner) follow(ctx context.Context, task string) *rules.Outcome {
+	run := r.job.Run()
+	if !r.record(ctx, func(tx *rules.Tx) *rules.Job { return tx.Begun(run, task) }) {
+		return nil
+	}
+	return r.watch(ctx)
+}
+
+// record stores a step, and reports whether the job is still this runner's.
+func (r *runner) record(ctx context.Context, step func(*rules.Tx) *rules.Job) bool {
+	job, _ := ledger.Update(ctx, r.ledger, step)
+	if job != nil {
+		r.job = job
+	}
+	return job != nil
+}
+
+// failure classifies the text of a failed call or task.
+func (r *runner) failure(text string) *rules.Outcome {
+	result := rules.Errored
+	switch makes := r.job.Claims && !r.job.Overwrites; {
+	case pve.StorageTimeout(text):
+		result = rules.StorageTimeout
+	case r.job.Source != 0 && pve.ConfigTimeout(text):
+		result = rules.GuestTimeout
+	case makes && pve.IDInUse(text):
+		result = rules.IDTaken
+	}
+	return &rules.Outcome{Result: result, Exit: text}
+}
+
+// endure deals with a read that failed. A failed read says nothing about the
+// task, so the runner goes on unless the credential or the node is gone for good.
+func (r *runner) endure(ctx context.Context, err error) (outcome *rules.Outcome, goOn bool) {
+	if r.silentSince.IsZero() {
+		r.silentSince = time.Now()
+	}
+	policy, silent, run := r.ledger.Policy(), time.Since(r.silentSince), r.job.Run()
+	expired := pve.StatusOf(err) == http.StatusUnauthorized
+	switch {
+	case ctx.Err() != nil:
+		return nil, false
+	case !expired && silent > policy.NodeDown:
+		r.log.Warn().Err(err).Str("job", r.job.ID).Msg("giving up on a task that cannot be read")
+		why := fmt.Sprintf("node %s has not answered about the task for %s", r.job.Node, policy.NodeDown)
+		return &rules.Outcome{Result: rules.Unknown, Exit: why}, false
+	case expired || (silent > policy.Turn && r.job.Blind.IsZero()):
+		goOn = r.record(ctx, func(tx *rules.Tx) *rules.Job {
+			tx.LostSight(run, expired)
+			return tx.Owned(run, tx.Replica)
+		})
+		return nil, goOn
+	}
+	return nil, sleep(ctx, policy.Backoff/2)
+}

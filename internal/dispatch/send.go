@@ -1,0 +1,94 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/upstream"
+)
+
+// replyWithin is well past the 30 s after which Proxmox itself answers 596.
+const replyWithin = time.Minute
+
+// send makes the job's call, once.
+func (r *runner) send(ctx context.Context) *rules.Outcome {
+	if outcome := r.confirmGuest(ctx); outcome != nil {
+		return outcome
+	}
+	deadline := r.sendBy()
+	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
+	reply, err := r.proxmox.Do(sendCtx, r.order.Request)
+	cancel()
+	switch {
+	case errors.Is(err, upstream.ErrNotSent) && time.Now().After(deadline):
+		return &rules.Outcome{Result: rules.NotSent}
+	case errors.Is(err, upstream.ErrNotSent), err == nil && reply.Status == pve.StatusUnreachable:
+		return &rules.Outcome{Result: rules.Unreachable}
+	case err != nil || pve.RelayFailed(reply.Status):
+		if ctx.Err() == nil {
+			r.log.Warn().Str("job", r.job.ID).Int("vmid", r.job.VMID).Msg("Proxmox's reply was lost; looking for the task")
+		}
+		return r.search(ctx, r.job.Sent)
+	case !reply.OK():
+		return r.refusal(reply)
+	}
+	answer, _ := pve.Decode[string](reply) // A call that is done at once has other data.
+	if _, isTask := pve.ParseUPID(answer.Data); isTask {
+		return r.follow(ctx, answer.Data)
+	}
+	return r.success(reply)
+}
+
+// sendBy is the last moment at which the job is surely still this replica's.
+func (r *runner) sendBy() time.Time {
+	now := time.Now()
+	return ledger.Read(r.ledger, func(v rules.View) time.Time {
+		end := v.LeaseEnd(r.ledger.Replica())
+		if end.IsZero() || v.Owned(r.job.Run(), r.ledger.Replica()) == nil {
+			return now
+		}
+		return now.Add(end.Sub(v.Now) - v.Policy.Lease/8)
+	})
+}
+
+// confirmGuest keeps a delayed destroy from hitting the next guest with its ID.
+func (r *runner) confirmGuest(ctx context.Context) *rules.Outcome {
+	if r.job.Identity == "" {
+		return nil
+	}
+	config, err := r.proxmox.Config(ctx, r.guest(r.job.Node), "")
+	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
+		return r.refusal(reply)
+	} else if err != nil {
+		return &rules.Outcome{Result: rules.Unreachable}
+	}
+	if config.Identity() != r.job.Identity {
+		return &rules.Outcome{Result: rules.GuestChanged}
+	}
+	return nil
+}
+
+func (r *runner) guest(node string) pve.Guest {
+	return pve.Guest{Node: node, Type: r.job.GuestType, VMID: r.job.VMID}
+}
+
+func (r *runner) success(reply *pve.Reply) *rules.Outcome {
+	r.mailboxes.deliver(r.job.ID, reply)
+	return &rules.Outcome{Result: rules.Succeeded, Exit: "OK"}
+}
+
+func (r *runner) refusal(reply *pve.Reply) *rules.Outcome {
+	r.mailboxes.deliver(r.job.ID, reply)
+	switch reply.Status {
+	case http.StatusUnauthorized:
+		return &rules.Outcome{Result: rules.Unauthorized}
+	case http.StatusInternalServerError:
+		return r.failure(reply.Reason)
+	}
+	return &rules.Outcome{Result: rules.Errored, Exit: reply.Explain()}
+}

@@ -1,0 +1,86 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// follow has the writer catch up whenever another replica commits.
+func (l *Ledger) follow() {
+	for l.life.Err() == nil {
+		l.mu.RLock()
+		version := l.version
+		l.mu.RUnlock()
+		if l.store.Wait(l.life, version) != nil {
+			l.pause(retryEvery)
+		}
+		_ = l.Do(l.life, nil) // It fails only once the ledger is closed.
+	}
+}
+
+// catchUp brings the copy to the store's present version.
+func (l *Ledger) catchUp(ctx context.Context) error {
+	asked := time.Now()
+	since, err := l.store.Since(ctx, l.version)
+	if err != nil {
+		return err
+	}
+	l.readClock(since.Now, asked)
+	changes := make([]rules.Change, len(since.Live))
+	for i, stored := range since.Live {
+		changes[i].Key = stored.Key
+		if changes[i].Record, err = decode(stored); err != nil {
+			return err
+		}
+	}
+	if since.Full {
+		state := rules.NewState()
+		for _, change := range changes {
+			state.Set(change.Key, change.Record)
+		}
+		if since.Lost {
+			if since.Version, err = l.restore(ctx, state, since.Version); err != nil {
+				return err
+			}
+		}
+		l.mu.Lock()
+		l.state, l.version = state, since.Version
+		l.mu.Unlock()
+		l.watchers.notifyAll()
+	} else if since.Version != l.version {
+		l.apply(since.Version, changes)
+	}
+	l.synced = since.Now
+	return nil
+}
+
+func encode(r *rules.Record) []byte {
+	if r == nil {
+		return nil
+	}
+	value, err := json.Marshal(r)
+	if err != nil {
+		panic(err) // A record is plain data.
+	}
+	return value
+}
+
+func decode(stored store.Record) (*rules.Record, error) {
+	if stored.Value == nil {
+		return nil, nil
+	}
+	var r rules.Record
+	err := json.Unmarshal(stored.Value, &r)
+	if r.Format > rules.Format {
+		return nil, fmt.Errorf("record %q has format %d and this pvegate reads up to %d: run a newer pvegate", stored.Key, r.Format, rules.Format)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("record %q is damaged (%w): restore the store from a backup, or start with an empty one", stored.Key, err)
+	}
+	return &r, nil
+}
