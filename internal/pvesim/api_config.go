@@ -221,3 +221,11 @@ func postConfig(r *request) (any, error) {
 	id := r.fork("qmconfig", strconv.Itoa(r.VMID), r.VMID, u.apply)
 	return r.linger(id, r.number("background_delay", 0), "failed to update VM "+strconv.Itoa(r.VMID)+": ")
 }
+
+// regenerateCloudInit rewrites a drive that exists, so it takes no storage lock.
+func regenerateCloudInit(r *request) (any, error) {
+	return nil, r.lockGuest(qemu, r.VMID, func() error {
+		_, err := r.loadUnlocked(qemu, r.VMID)
+		return err
+	})
+}

@@ -39,6 +39,7 @@ func TestWhatABusyLockDoesToEachCall(t *testing.T) {
 
 		require.Equal(t, "500 "+text, c.call("PUT", vms+"200/config", "ide2="+storage+":cloudinit").status)
 		require.Equal(t, "200 OK", c.call("PUT", vms+"200/config", "cores=2").status)
+		require.Equal(t, "200 OK", c.call("PUT", vms+"200/cloudinit", "").status)
 		require.Equal(t, text, c.run("POST", vms+"200/config", "scsi1="+storage+":1").ExitStatus)
 		require.Equal(t, "unable to create VM 100 - "+text, c.run("POST", vms, "vmid=100&scsi0="+storage+":1").ExitStatus)
 		require.Equal(t, "clone failed: "+text, c.run("POST", clonePath, "newid=100&full=1&storage="+storage).ExitStatus)

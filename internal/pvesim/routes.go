@@ -133,6 +133,7 @@ func addVMRoutes(t *router) {
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
 	t.add("PUT"+at+"/unlink", asRoot, onGuest("VM.Config.Disk"), "idlist! force:bool", qemu.putConfig)
 	t.add("POST"+at+"/status/reset", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool", qemu.power("reset"))
+	t.add("PUT"+at+"/cloudinit", asRoot, onGuest("VM.Config.Cloudinit"), "", regenerateCloudInit)
 	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", qemu.create)
 	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", qemu.template)
 	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
