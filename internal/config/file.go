@@ -86,7 +86,7 @@ func explainSyntax(err error) string {
 	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "control characters"):
 		return cause + ": save the file as UTF-8"
 	}
-	return cause + ": indent with spaces, and quote values such as \"[::1]:8006\""
+	return cause + ": use plain spaces, not tabs or no-break spaces, and quote values such as \"[::1]:8006\""
 }
 
 // eachKey visits a mapping. With known nil, any key is allowed.
