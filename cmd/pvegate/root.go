@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,6 +24,7 @@ func newRootCommand() *cobra.Command {
 		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.AddCommand(
+		newServeCommand(),
 		newCertCommand(),
 		newHealthcheckCommand(),
 		newVersionCommand(),
@@ -58,7 +60,8 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		dashes = "-"
 	}
 	if !cmd.HasParent() {
-		return fmt.Errorf("unknown flag %s%s: name a command first, as in `pvegate serve`", dashes, name)
+		return cmp.Or(rejectUnknownCommand(cmd, cmd.Flags().Args()),
+			fmt.Errorf("unknown flag %s%s: name a command first, as in `pvegate serve`", dashes, name))
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })

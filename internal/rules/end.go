@@ -10,6 +10,9 @@ func (tx *Tx) fail(j Job, cause Cause, why string) { tx.end(j, cause, "pvegate: 
 
 // end finishes a job, as done if there is no cause, and erases its secrets.
 func (tx *Tx) end(j Job, cause Cause, exit string) {
+	if cause == "" && j.Claims && j.UPID == "" { // Its task was never found, but its client expects one.
+		j.UPID = j.Spare
+	}
 	j.Waited = j.Wait(tx.Now)
 	j.State, j.Cause, j.Exit, j.Ended = Done, cause, clip(exit), tx.Now
 	decision := JobDone

@@ -41,3 +41,17 @@ func (r Range) excludedTo(id int) int {
 }
 
 func (r Range) allows(id int) bool { return (r.Span == Span{} || r.Span.has(id)) && !r.excludes(id) }
+
+// Bounds keeps the range within the datacenter's, as far as one is known.
+func (r Range) Bounds(datacenter Span) Span {
+	switch {
+	case r.Span == Span{}:
+		return datacenter
+	case datacenter == unsetDatacenter:
+		return r.Span
+	}
+	return Span{max(r.Span.From, datacenter.From), min(r.Span.To, datacenter.To)}
+}
+
+// unsetDatacenter is Proxmox's default, which an operator's range may exceed.
+var unsetDatacenter = Span{100, 999_999}

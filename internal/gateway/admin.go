@@ -1,0 +1,44 @@
+package gateway
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/upstream"
+)
+
+func (g *Gateway) listenAdmin(addr string) (err error) {
+	if g.admin, err = net.Listen("tcp", addr); err != nil {
+		return fmt.Errorf("cannot open the admin port (%w): stop what uses it, or set another --admin-listen", err)
+	}
+	g.closers = append(g.closers, func() { _ = g.admin.Close() })
+	return nil
+}
+
+// AdminAddr is where health checks and metrics are served.
+func (g *Gateway) AdminAddr() net.Addr { return g.admin.Addr() }
+
+func (g *Gateway) serveAdmin() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", g.ready)
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	g.closers = append(g.closers, func() { _ = server.Close() })
+	go g.serve(func() error { return server.Serve(g.admin) })
+}
+
+// ready ignores the store: while it is down all replicas are alike, and each
+// still passes calls through and answers task polls.
+func (g *Gateway) ready(w http.ResponseWriter, _ *http.Request) {
+	switch {
+	case g.stopping.Load():
+		http.Error(w, "stopping", http.StatusServiceUnavailable)
+	case !slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Healthy }):
+		http.Error(w, "no Proxmox node answers", http.StatusServiceUnavailable)
+	default:
+		fmt.Fprintln(w, "ok")
+	}
+}

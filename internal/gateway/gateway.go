@@ -1,0 +1,147 @@
+// Package gateway wires the parts of one replica together, and starts and stops them in order.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/access"
+	"github.com/pvegate/pvegate/internal/certs"
+	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/dispatch"
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/listener"
+	"github.com/pvegate/pvegate/internal/proxy"
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/upstream"
+)
+
+// storeOpensWithin bounds start-up against a store that does not answer.
+const storeOpensWithin = 15 * time.Second
+
+// Options configures a replica.
+type Options struct {
+	Settings config.Settings
+	Log      zerolog.Logger
+	// Tune adjusts the policy beyond what the settings can, for simulations.
+	Tune func(*rules.Policy)
+	// OnEvent also hears of each decision. It must not block.
+	OnEvent func(rules.Event)
+}
+
+// Gateway is a running replica.
+type Gateway struct {
+	Ledger *ledger.Ledger
+
+	log        zerolog.Logger
+	pool       *upstream.Pool
+	dispatcher *dispatch.Dispatcher
+	server     *listener.Server
+	admin      net.Listener
+	stopping   atomic.Bool
+	failed     chan error
+	// closers release what Start has opened, last first.
+	closers []func()
+}
+
+// Start opens everything and begins to serve. An error is one line for the operator.
+func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
+	s := o.Settings
+	g := &Gateway{log: o.Log, failed: make(chan error, 2)}
+	defer func() {
+		if err != nil {
+			g.Close()
+		}
+	}()
+	if err := g.openUpstream(ctx, s); err != nil {
+		return nil, err
+	}
+	if err := g.openLedger(ctx, o); err != nil {
+		return nil, err
+	}
+	source, err := certs.Open(ctx, s.TLS, g.Ledger.Shelf("certs"), o.Log)
+	if err != nil {
+		return nil, err
+	}
+	g.closers = append(g.closers, source.Close)
+
+	// Both ports are taken before any job runs, so that a failed start sends nothing.
+	var handler http.Handler
+	g.server, err = listener.Listen(listener.Options{
+		Addr: s.Listen, TLS: source.TLSConfig(), TrustedProxies: s.TrustedProxies, Log: o.Log,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(w, r) }),
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.closers = append(g.closers, func() { _ = g.server.Close() })
+	if err := g.listenAdmin(s.AdminListen); err != nil {
+		return nil, err
+	}
+
+	transport := addressed{next: g.pool, header: s.RealIPHeader}
+	g.dispatcher = dispatch.Start(g.Ledger, transport, o.Log)
+	g.closers = append(g.closers, g.dispatcher.Halt)
+	handler = proxy.New(proxy.Options{
+		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: access.New(transport, access.TrustFor), LocalNode: g.pool.LocalName,
+		IDs: rangeOf(s.IDs), Callers: overridesOf(s.Callers), Log: o.Log,
+	})
+	g.serveAdmin()
+	go g.serve(g.server.Serve)
+	return g, nil
+}
+
+func (g *Gateway) openUpstream(ctx context.Context, s config.Settings) (err error) {
+	g.pool, err = upstream.New(upstream.Options{
+		URLs: s.Upstreams, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure, Log: g.log,
+	})
+	if err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.pool.Close)
+	return g.pool.Start(ctx)
+}
+
+func (g *Gateway) serve(serve func() error) {
+	if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) && !g.stopping.Load() {
+		g.failed <- err
+	}
+}
+
+// Addr is where clients connect.
+func (g *Gateway) Addr() net.Addr { return g.server.Addr() }
+
+// Failed delivers an error if a listener stops by itself.
+func (g *Gateway) Failed() <-chan error { return g.failed }
+
+// Stop fails no client: readiness drops, held requests get a task ID, and running
+// jobs are handed over. Requests still open after grace are cut.
+func (g *Gateway) Stop(grace time.Duration) error {
+	defer g.Close()
+	g.stopping.Store(true)
+	g.dispatcher.Leave()
+	requests, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if err := g.server.Shutdown(requests); err != nil {
+		g.log.Warn().Err(err).Msg("some requests were still open, and were cut")
+	}
+	handOver, cancel := context.WithTimeout(context.Background(), 7*time.Second)
+	defer cancel()
+	return g.dispatcher.Stop(handOver)
+}
+
+// Close ends the replica at once, as a crash would.
+func (g *Gateway) Close() {
+	g.stopping.Store(true)
+	for _, release := range slices.Backward(g.closers) {
+		release()
+	}
+	g.closers = nil
+}

@@ -1,0 +1,29 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// logEvent writes one line for a decision.
+func logEvent(log zerolog.Logger, e rules.Event) {
+	level := zerolog.InfoLevel
+	switch e.Decision {
+	case rules.JobFailed, rules.JobRefused, rules.JobUnwatched, rules.DiskOrphaned, rules.IDExhausted:
+		level = zerolog.WarnLevel
+	}
+	line := log.WithLevel(level).Str("caller", e.Caller)
+	if e.VMID != 0 {
+		line = line.Int("vmid", e.VMID)
+	}
+	if j := e.Job; j != nil {
+		line = line.Str("job", j.ID).Str("call", j.Kind).Str("lane", j.LaneNames()).Str("wait", e.Wait.Round(time.Millisecond).String())
+	}
+	if e.Detail != "" {
+		line = line.Str("detail", e.Detail)
+	}
+	line.Msg(string(e.Decision))
+}

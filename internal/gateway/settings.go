@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// retention is how long, and for how many jobs, a task ID keeps answering.
+var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000}
+
+// OpenStore opens the store that the settings name.
+func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Store, error) {
+	if s.RedisURL != "" {
+		return store.OpenRedis(ctx, store.RedisOptions{
+			URL: s.RedisURL, Prefix: s.RedisPrefix, CAFile: s.RedisCA, Replicas: s.RedisReplicas, Keep: retention, Log: log,
+		})
+	}
+	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the data directory (%w): set --data-dir to one that is writable", err)
+	}
+	return store.OpenEmbedded(filepath.Join(s.DataDir, "pvegate.db"), retention)
+}
+
+func (g *Gateway) openLedger(ctx context.Context, o Options) error {
+	ctx, cancel := context.WithTimeout(ctx, storeOpensWithin)
+	defer cancel()
+	secret, err := o.Settings.Secret()
+	if err != nil {
+		return err
+	}
+	records, err := OpenStore(ctx, o.Settings, o.Log)
+	if err != nil {
+		return err
+	}
+	g.closers = append(g.closers, func() { _ = records.Close() })
+	g.Ledger, err = ledger.Open(ctx, ledger.Options{
+		Store: records, Secret: secret, Policy: policyOf(o), Log: o.Log,
+		OnEvent: func(e rules.Event) {
+			logEvent(o.Log, e)
+			if o.OnEvent != nil {
+				o.OnEvent(e)
+			}
+		},
+	})
+	if err == nil {
+		g.closers = append(g.closers, g.Ledger.Close)
+	}
+	return err
+}
+
+func policyOf(o Options) rules.Policy {
+	s, policy := o.Settings, rules.DefaultPolicy()
+	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
+	policy.Reservations, policy.Copies = s.MaxReservations, s.Copies
+	if o.Tune != nil {
+		o.Tune(&policy)
+	}
+	return policy
+}
+
+func rangeOf(ids config.IDRange) rules.Range {
+	r := rules.Range{Span: rules.Span(ids.Range)}
+	for _, span := range ids.Exclude {
+		r.Exclude = append(r.Exclude, rules.Span(span))
+	}
+	return r
+}
+
+func overridesOf(callers map[string]config.Caller) map[string]rules.Override {
+	overrides := make(map[string]rules.Override, len(callers))
+	for name, c := range callers {
+		overrides[name] = rules.Override{IDs: rangeOf(c.IDs), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+	}
+	return overrides
+}

@@ -1,0 +1,91 @@
+package proxy
+
+import (
+	"context"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/listener"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+type exchangeKey struct{}
+
+func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
+
+// forward streams the call to Proxmox and its answer back, both unchanged.
+func (x *exchange) forward() {
+	if strings.HasPrefix(x.r.RequestURI, "//") && !survivesNetURL(x.r.RequestURI) {
+		x.write(pve.Text(http.StatusBadRequest, "invalid url", "invalid url"))
+		return
+	}
+	x.forwarded = true
+	x.forwarder.ServeHTTP(x.w, x.r.WithContext(context.WithValue(x.ctx(), exchangeKey{}, x)))
+}
+
+// survivesNetURL guards against a target that net/url would spell differently,
+// perhaps as a call that the route table has not seen.
+func survivesNetURL(target string) bool {
+	var u url.URL
+	pve.SetTarget(&u, target)
+	return u.RequestURI() == target
+}
+
+func (p *Proxy) newForwarder() *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
+		Transport:  p.Access,
+		BufferPool: &bufferPool{},
+		ErrorLog:   log.New(debugWriter{p.Log}, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			pve.SetTarget(r.Out.URL, r.In.RequestURI)
+		},
+		ModifyResponse: func(resp *http.Response) error { return exchangeOf(resp.Request).relay(resp) },
+		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) {
+			x := exchangeOf(r)
+			x.write(x.failure(err))
+		},
+	}
+}
+
+// relay prepares Proxmox's answer for the client, or returns another in its place.
+func (x *exchange) relay(resp *http.Response) error {
+	reason := pve.ReasonOf(resp)
+	if x.review != nil {
+		if reply := x.review(resp.StatusCode, reason); reply != nil {
+			return reply
+		}
+	}
+	x.finish(resp.StatusCode)
+	resp.StatusCode = x.statusFor(resp.StatusCode)
+	listener.SetReason(x.r, reason)
+	if _, typed := resp.Header["Content-Type"]; !typed {
+		x.w.Header()["Content-Type"] = nil // Or net/http would guess one.
+	}
+	return nil
+}
+
+const bufferSize = 32 << 10
+
+type bufferPool struct{ pool sync.Pool }
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }
+
+type debugWriter struct{ log zerolog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug().Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}

@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/dispatch"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// plan is a job in the making. Planning reads only what the caller may read.
+type plan struct {
+	*exchange
+	job rules.Job
+	// taskType and taskID are those that Proxmox will put in its task ID.
+	taskType, taskID string
+	trace            dispatch.Trace
+	// needs must all be met, each by any one of its grants.
+	needs [][]grant
+	// choosesID marks a clone that left its new ID to pvegate.
+	choosesID bool
+}
+
+// grant is a privilege on an ACL path.
+type grant struct{ path, privilege string }
+
+func onGuest(vmid int, privilege string) grant { return grant{"/vms/" + strconv.Itoa(vmid), privilege} }
+
+func (x *exchange) newPlan() *plan {
+	job := rules.Job{
+		Kind: x.route.job.name, Caller: x.caller, Client: x.client.Name, Origin: x.origin(),
+		Node: x.at.Node, GuestType: x.at.Type, VMID: x.at.VMID, Class: rules.Bulk,
+	}
+	if x.client.Person {
+		job.Class = rules.Prompt
+	}
+	return &plan{exchange: x, job: job, taskType: x.route.job.task, taskID: strconv.Itoa(x.at.VMID)}
+}
+
+func (p *plan) need(anyOf ...grant) { p.needs = append(p.needs, anyOf) }
+
+// authorize returns nil if Proxmox would let the caller make this call. If it
+// would not, the call passes through, and Proxmox refuses it in its own words.
+func (p *plan) authorize() error {
+	if err := p.verify(); err != nil {
+		return err
+	}
+	for _, anyOf := range p.needs {
+		allowed := false
+		for i := 0; i < len(anyOf) && !allowed; i++ {
+			var err error
+			if allowed, err = p.Access.Allowed(p.ctx(), p.proxmox, anyOf[i].path, anyOf[i].privilege); err != nil {
+				return err
+			}
+		}
+		if !allowed {
+			return errPass
+		}
+	}
+	return nil
+}
+
+// config reads the settings of the guest in the path, or nil if the caller may
+// not. Proxmox is left to explain any other refusal.
+func (p *plan) config(snapshot string) (pve.Params, error) {
+	config, err := p.proxmox.Config(p.ctx(), p.at.Guest, snapshot)
+	switch status := pve.StatusOf(err); {
+	case status == http.StatusForbidden:
+		return nil, nil
+	case pve.IsMissing(err) && p.job.Destroys: // Passed through, it could hit the ID's next owner.
+		return nil, err
+	case status == http.StatusBadRequest, pve.IsMissing(err):
+		return nil, errPass
+	case status == http.StatusInternalServerError: // No proof that the call itself would fail.
+		return nil, nil
+	}
+	if p.job.Name == "" && !p.job.Claims {
+		p.job.Name = config.GuestName()
+	}
+	return config, err
+}
+
+// use adds the lane of a storage as seen from a node.
+func (p *plan) use(node, name string) error {
+	lane := rules.Lane{Node: node, Storage: name}
+	if name != rules.AnyStorage {
+		storage, err := p.storage(name)
+		if err != nil {
+			return err
+		}
+		if storage.Shared {
+			lane.Node = ""
+		}
+	}
+	p.addLane(lane)
+	return nil
+}
+
+func (p *plan) addLane(lane rules.Lane) {
+	if !slices.Contains(p.job.Lanes, lane) {
+		p.job.Lanes = append(p.job.Lanes, lane)
+		slices.SortFunc(p.job.Lanes, func(a, b rules.Lane) int { return strings.Compare(a.String(), b.String()) })
+	}
+}
+
+// allocateOn is use for a storage on which the caller must be allowed to allocate.
+func (p *plan) allocateOn(name string) error {
+	if name == "" {
+		return p.use(p.at.Node, rules.AnyStorage)
+	}
+	p.need(grant{"/storage/" + name, "Datastore.AllocateSpace"})
+	return p.use(p.at.Node, name)
+}
+
+// useDisks adds the lanes of a guest's disks, or the cautious lane if its config is unknown.
+func (p *plan) useDisks(config pve.Params, disks []pve.Disk) error {
+	if config == nil {
+		return p.use(p.at.Node, rules.AnyStorage)
+	}
+	for _, disk := range disks {
+		if err := p.use(p.at.Node, disk.Storage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holdOnly marks a call whose client expects it to be done at once.
+func (p *plan) holdOnly() { p.job.Class, p.job.Patience = rules.Short, p.client.WriteWait }

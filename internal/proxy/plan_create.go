@@ -1,0 +1,153 @@
+package proxy
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// planClone may retry because a failed clone frees its disks and removes its config.
+func planClone(p *plan) error {
+	p.job.Claims, p.job.Retries, p.job.Source, p.job.Name = true, true, p.at.VMID, p.params.GuestName()
+	p.job.VMID, p.choosesID = 0, !p.params.Has("newid")
+	if err := p.claim("newid"); err != nil {
+		return err
+	}
+	p.need(onGuest(p.at.VMID, "VM.Clone"))
+	if target := p.params["target"]; target != "localhost" {
+		p.trace.Home = target
+	}
+	if doubtful(p.params) { // At the front, its client is still there to get Proxmox's own refusal.
+		p.job.Class = rules.Short
+	}
+	source, err := p.config(p.params["snapname"])
+	if err != nil {
+		return err
+	}
+	if source == nil {
+		if exists, err := p.proxmox.Exists(p.ctx(), p.at.VMID); err != nil || !exists {
+			return cmp.Or(err, errPass)
+		}
+	}
+	if err := p.useSource(source); err != nil {
+		return err
+	}
+	storage := p.params["storage"]
+	if source == nil {
+		return p.use(p.at.Node, cmp.Or(storage, rules.AnyStorage))
+	}
+	for _, disk := range source.Disks() {
+		switch target := cmp.Or(storage, disk.Storage); {
+		case disk.Unused:
+		case disk.CloudInit:
+			err = p.use(p.at.Node, target)
+		default:
+			err = p.allocateOn(target)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// useSource adds the source's lane if Proxmox locks it for the whole clone.
+func (p *plan) useSource(source pve.Params) error {
+	locked := p.at.Type == pve.LXC
+	if !locked && source != nil && !source.Bool("template") {
+		var err error
+		if locked, err = p.proxmox.Running(p.ctx(), p.at.Guest); err != nil {
+			return err
+		}
+	}
+	if locked {
+		p.addLane(rules.Lane{Guest: p.at.VMID})
+	}
+	return nil
+}
+
+var cloneParams = []string{
+	"node", "vmid", "newid", "name", "hostname", "description", "pool", "snapname", "storage", "format", "full", "target", "bwlimit",
+}
+
+// doubtful reports a clone that Proxmox will probably refuse. A newer Proxmox
+// might not, so it stays governed.
+func doubtful(params pve.Params) bool {
+	for name := range params {
+		if !slices.Contains(cloneParams, name) {
+			return true
+		}
+	}
+	return params.Has("full") && params["full"] != "0" && params["full"] != "1"
+}
+
+// planCreate covers restores too. A failed VM restore keeps its config and some
+// disks, and an overwrite has destroyed the old guest, so neither is retried.
+func planCreate(p *plan) error {
+	container := p.at.Type == pve.LXC
+	restore := p.params["archive"] != "" || (container && p.params.Bool("restore"))
+	p.job.Claims, p.job.Name, p.job.Overwrites = true, p.params.GuestName(), restore && p.params.Bool("force")
+	p.job.Retries = !p.job.Overwrites && (container || !restore)
+	if err := p.claim("vmid"); err != nil {
+		return err
+	}
+	p.taskID = strconv.Itoa(p.job.VMID)
+	storage := p.params["storage"]
+	if restore {
+		p.job.Kind, p.taskType = p.at.Type+"-restore", p.taskType[:2]+"restore"
+	}
+	if container {
+		storage = cmp.Or(storage, "local")
+	}
+	// A VM's backup names its own storages. A container's root goes to the default one.
+	if (restore && !container) || (container && !p.params.Has("rootfs")) {
+		if err := p.use(p.at.Node, cmp.Or(storage, rules.AnyStorage)); err != nil {
+			return err
+		}
+	}
+	for _, disk := range p.params.Disks() {
+		if disk.New {
+			if err := p.allocateOn(cmp.Or(disk.Storage, storage)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// claim reads the new ID, and demands the right to make a guest there.
+func (p *plan) claim(param string) error {
+	anyOf := []grant{{"/vms", "VM.Allocate"}}
+	if !p.choosesID {
+		var valid bool
+		if p.job.VMID, valid = pve.ParseVMID(p.params[param]); !valid {
+			return errPass
+		}
+		anyOf[0] = onGuest(p.job.VMID, "VM.Allocate")
+	}
+	if pool := p.params["pool"]; pool != "" {
+		anyOf = slices.Insert(anyOf, 0, grant{"/pool/" + pool, "VM.Allocate"})
+	}
+	if p.job.Overwrites {
+		anyOf = append(anyOf, onGuest(p.job.VMID, "VM.Backup"))
+	}
+	p.need(anyOf...)
+	return nil
+}
+
+// settleID gives an ID to a clone that named none.
+func (p *plan) settleID() (err error) {
+	if !p.choosesID {
+		return nil
+	}
+	digest := p.digest()
+	if p.job.VMID = ledger.Read(p.Ledger, func(v rules.View) int { return v.UnansweredID(digest) }); p.job.VMID == 0 {
+		p.job.VMID, err = p.freshID()
+	}
+	p.call = p.call.With("newid", strconv.Itoa(p.job.VMID))
+	return err
+}
