@@ -26,6 +26,7 @@ func TestMistypedCommandLinesGetOneLineWithTheNearestName(t *testing.T) {
 		`did you mean "version"?`:      {"versoin"},
 		"did you mean --admin-listen?": {"healthcheck", "--admin-lisen=hunter2"},
 		"did you mean --config?":       {"healthcheck", "-config=hunter2"},
+		`did you mean "cert"?`:         {"cret", "--data-dir=hunter2"},
 		"name a command first":         {"--upstream=hunter2"},
 		"needs an argument":            {"healthcheck", "--config"},
 	} {
