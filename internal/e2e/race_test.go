@@ -39,7 +39,6 @@ func nextID(ctx context.Context, client *proxmox.Client) (int, error) {
 	return (&proxmox.Cluster{}).New(client).NextID(ctx)
 }
 
-// startClone clones through go-proxmox. The library's own Clone would pick an ID if given none.
 func startClone(ctx context.Context, client *proxmox.Client, node string, source int, options proxmox.VirtualMachineCloneOptions) (*proxmox.Task, error) {
 	template, err := (&proxmox.Node{}).New(client, node).VirtualMachine(ctx, source)
 	if err != nil {

@@ -90,7 +90,8 @@ func (l *Ledger) decide(batch []request) error {
 }
 
 // commit repeats one commit until the store says that it did or did not apply.
-// Deciding afresh after a timeout could apply a decision twice.
+// Deciding afresh after a timeout could apply a decision twice. After a very long
+// pause the store cannot say; by then the lease is gone, and admission goes by job ID.
 func (l *Ledger) commit(ctx context.Context, base store.Version, changes []rules.Change) (store.Version, error) {
 	c := store.Commit{Base: base, Stamp: rand.Text()[:12]}
 	for _, change := range changes {
@@ -102,7 +103,7 @@ func (l *Ledger) commit(ctx context.Context, base store.Version, changes []rules
 	}
 	for {
 		err := l.store.Commit(ctx, c)
-		if err == nil || errors.Is(err, store.ErrConflict) || ctx.Err() != nil {
+		if err == nil || errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrTooOld) || ctx.Err() != nil {
 			return store.Version{Rev: base.Rev + 1, Stamp: c.Stamp}, err
 		}
 		l.setHealth(err)

@@ -55,7 +55,9 @@ func diskNamed(config pve.Params, key string) []pve.Disk {
 
 // planTemplate never retries: a failed conversion is left half done.
 func planTemplate(p *plan) error {
-	p.job.Class = rules.Short
+	if p.job.Class = rules.Short; p.at.Type == pve.LXC { // Proxmox gives no task ID for it.
+		p.holdOnly()
+	}
 	p.need(onGuest(p.at.VMID, "VM.Allocate"))
 	config, err := p.config("")
 	if err != nil {

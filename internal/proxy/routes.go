@@ -56,7 +56,7 @@ var jobRoutes = []route{
 	job(post, vm+"/template", jobKind{"qemu-template", "qmtemplate", planTemplate,
 		"", "each disk's storage (short)", "no"}),
 	job(post, ct+"/template", jobKind{"lxc-template", "vztemplate", planTemplate,
-		"", "each volume's storage (short)", "no"}),
+		"", "each volume's storage (held)", "no"}),
 	job(post, vm+"/migrate", jobKind{"qemu-migrate", "qmigrate", planMigrate,
 		"", "where local disks land", "no"}),
 	job(post, ct+"/migrate", jobKind{"lxc-migrate", "vzmigrate", planMigrate,

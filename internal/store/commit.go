@@ -19,8 +19,8 @@ const (
 	maxKeyLen = 4096
 )
 
-// errTooOld answers a commit whose base has left the log: it may be the repeat of one that was applied.
-var errTooOld = errors.New("the commit's base is older than the store remembers, so its outcome is unknown")
+// ErrTooOld answers a commit whose base has left the log: it may be the repeat of one that was applied.
+var ErrTooOld = errors.New("the commit's base is older than the store remembers, so its outcome is unknown")
 
 func newerFormat(found string) error {
 	return fmt.Errorf("its format is version %s and this pvegate reads version %d: run a newer pvegate", found, format)

@@ -143,7 +143,7 @@ func replacesMirrorFarBehind(t *testing.T, open opener) {
 	require.False(t, ch.Lost)
 	require.Equal(t, []Record{set("a", "1")}, ch.Live)
 	require.Len(t, ch.Stamps, logLength)
-	require.ErrorIs(t, s.Commit(t.Context(), first), errTooOld, "it was applied, so it must not read as a conflict")
+	require.ErrorIs(t, s.Commit(t.Context(), first), ErrTooOld, "it was applied, so it must not read as a conflict")
 }
 
 func losesNoUpdate(t *testing.T, open opener) {

@@ -123,7 +123,7 @@ func (e *embedded) Commit(ctx context.Context, c Commit) error {
 		case next == c.version():
 			return nil
 		case !remembered && c.Base.Rev < e.head().Rev:
-			return errTooOld
+			return ErrTooOld
 		}
 		return ErrConflict
 	}

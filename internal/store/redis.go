@@ -90,7 +90,7 @@ func (s *redisStore) Commit(ctx context.Context, c Commit) error {
 	case outcome == "conflict":
 		return ErrConflict
 	}
-	return errTooOld
+	return ErrTooOld
 }
 
 func (s *redisStore) commitArgs(c Commit) []any {

@@ -41,14 +41,10 @@ func Redis(t testing.TB, extraArgs ...string) *RedisServer {
 	return startServer(t, Program(t, "redis-server", "valkey-server"), "", extraArgs)
 }
 
-// Valkey is Redis with the program that TEST_VALKEY_SERVER names. Few systems package it.
+// Valkey is Redis with valkey-server.
 func Valkey(t testing.TB, extraArgs ...string) *RedisServer {
 	t.Helper()
-	program := os.Getenv("TEST_VALKEY_SERVER")
-	if program == "" {
-		t.Skip("skipped: TEST_VALKEY_SERVER does not name a valkey-server program")
-	}
-	return startServer(t, program, "", extraArgs)
+	return startServer(t, Program(t, "valkey-server"), "", extraArgs)
 }
 
 // dataDefaults never sync: what is written outlasts the process, which is all that a test kills.
