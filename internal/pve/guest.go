@@ -71,10 +71,10 @@ func (p Params) GuestName() string { return p["name"] + p["hostname"] }
 // made at creation and seldom edited. A guest still being cloned has none.
 func (p Params) Identity() string {
 	marks := property(p["smbios1"], "uuid")
-	if marks == "" {
-		marks = property(p["meta"], "ctime") + property(p["net0"], "hwaddr")
+	if marks == "" { // A container, or a very old VM.
+		marks = property(p["net0"], "hwaddr") + p.GuestName()
 	}
-	if marks += p["hostname"]; marks == "" {
+	if marks == "" {
 		return ""
 	}
 	sum := sha256.Sum256([]byte(marks))

@@ -162,3 +162,13 @@ func (c Caller) TaskLog(upid string) string {
 	}
 	return text.String()
 }
+
+// NextPoll paces a client that polls, as the real ones do.
+func NextPoll(ctx context.Context) error {
+	select {
+	case <-time.After(PollEvery):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
