@@ -50,19 +50,21 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	case !h.Reserved():
 		return tx.reserve(Hold{VMID: vmid, Caller: a.Caller}, tx.Policy.CheckFor)
 	case h.Conn != "" && h.Conn == a.Conn:
-		confirmed := *h
-		confirmed.Conn = ""
-		tx.amend(confirmed)
-		return Free
+		return tx.renew(h)
 	case a.Client.UsesReply:
 		return Substitute
 	case !waited:
 		return AwaitRival
 	default:
-		left := tx.state.holds[vmid].Expires.Sub(tx.Now)
-		tx.hold(Hold{VMID: vmid, Kind: Reserved, Caller: a.Caller}, max(left, tx.Policy.CheckFor))
-		return Free
+		return tx.renew(h)
 	}
+}
+
+// renew makes an old reservation as strong as the "free" that its caller now hears.
+func (tx *Tx) renew(h *Hold) Verdict {
+	left := tx.state.holds[h.VMID].Expires.Sub(tx.Now)
+	tx.hold(Hold{VMID: h.VMID, Kind: Reserved, Caller: h.Caller}, max(left, tx.Policy.CheckFor))
+	return Free
 }
 
 // SawGuest notes a check of an ID that Proxmox says is in use.
