@@ -25,6 +25,11 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newServeCommand(),
+		newStatusCommand(),
+		newReleaseCommand(),
+		newCancelCommand(),
+		newDrainCommand(),
+		newResumeCommand(),
 		newCertCommand(),
 		newHealthcheckCommand(),
 		newVersionCommand(),

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/access"
+	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/dispatch"
@@ -45,6 +46,7 @@ type Gateway struct {
 	dispatcher *dispatch.Dispatcher
 	server     *listener.Server
 	admin      net.Listener
+	operator   admin.Login
 	stopping   atomic.Bool
 	failed     chan error
 	// closers release what Start has opened, last first.
@@ -87,13 +89,14 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	}
 
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
+	proxmox := access.New(transport, access.TrustFor)
 	g.dispatcher = dispatch.Start(g.Ledger, transport, o.Log)
 	g.closers = append(g.closers, g.dispatcher.Halt)
 	handler = proxy.New(proxy.Options{
-		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: access.New(transport, access.TrustFor), LocalNode: g.pool.LocalName,
+		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: proxmox, LocalNode: g.pool.LocalName,
 		IDs: rangeOf(s.IDs), Callers: overridesOf(s.Callers), Log: o.Log,
 	})
-	g.serveAdmin()
+	handler = g.serveAdmin(handler, proxmox)
 	go g.serve(g.server.Serve)
 	return g, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/ledger"
 	"github.com/pvegate/pvegate/internal/rules"
@@ -38,6 +39,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	g.operator = admin.OperatorLogin(secret)
 	records, err := OpenStore(ctx, o.Settings, o.Log)
 	if err != nil {
 		return err

@@ -61,6 +61,7 @@ func (x *exchange) relay(resp *http.Response) error {
 			return reply
 		}
 	}
+	x.observe(resp.StatusCode, reason)
 	x.finish(resp.StatusCode)
 	resp.StatusCode = x.statusFor(resp.StatusCode)
 	listener.SetReason(x.r, reason)

@@ -28,6 +28,8 @@ type Options struct {
 	IDs     rules.Range
 	Callers map[string]rules.Override
 	Log     zerolog.Logger
+	// Observe, if set, hears of every answer. It must be quick.
+	Observe func(Observation)
 }
 
 // Proxy is an http.Handler. It needs the listener package's server to keep

@@ -57,6 +57,7 @@ func (x *exchange) statusFor(status int) int {
 // write sends a whole answer in the format that the client asked for.
 func (x *exchange) write(reply *pve.Reply) {
 	status := reply.Status
+	x.observe(status, reply.Reason)
 	reply = reply.In(x.call.Format)
 	gone := x.ctx().Err() != nil
 	maps.Copy(x.w.Header(), reply.Header)

@@ -26,6 +26,8 @@ type Record struct {
 	Pace   *Pace   `json:"pace,omitempty"`
 	Totals *Totals `json:"totals,omitempty"`
 	Cursor *int    `json:"cursor,omitempty"`
+	// Finding may also be a suspicion.
+	Finding *Finding `json:"finding,omitempty"`
 	// Since makes the record a flag: a lease, a node that is down, a drain.
 	Since *time.Time `json:"since,omitempty"`
 	// Sealed is an encrypted value that the rules only keep, such as a certificate.

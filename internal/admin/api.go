@@ -1,0 +1,131 @@
+// Package admin serves the status API. Proxmox's login guards it on the main
+// listener, and proof of the secret key on the admin listener.
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/ledger"
+)
+
+// Root is where the API is, on both listeners.
+const Root = "/pvegate/api/v1/"
+
+const (
+	defaultLimit = 100
+	maxLimit     = 100_000
+)
+
+// API answers questions about a replica, and makes the few changes that a person may.
+type API struct {
+	status.Source
+	// searching lets one search read the archive at a time.
+	searching chan struct{}
+}
+
+// New returns the API of a replica.
+func New(source status.Source) *API { return &API{Source: source, searching: make(chan struct{}, 1)} }
+
+// A Login finds out who is asking. Its error is the answer.
+type Login func(http.ResponseWriter, *http.Request) (status.Viewer, error)
+
+// call is a request with its viewer.
+type call struct {
+	*http.Request
+	viewer status.Viewer
+}
+
+// Handler serves everything under Root to those whom login lets in.
+func (a *API) Handler(login Login) http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handler := range map[string]http.Handler{
+		"GET " + Root + "status":                 serve(login, a.status),
+		"GET " + Root + "history":                serve(login, a.history),
+		"GET " + Root + "jobs/{job}":             serve(login, a.job),
+		"POST " + Root + "jobs/{job}/cancel":     serve(login, a.cancel),
+		"POST " + Root + "ids/{vmid}/release":    serve(login, a.release),
+		"POST " + Root + "findings/{id}/dismiss": serve(login, a.dismiss),
+		"POST " + Root + "drain":                 serve(login, a.drain),
+		"POST " + Root + "resume":                serve(login, a.resume),
+		Root:                                     serve(login, unknown),
+	} {
+		mux.Handle(pattern, handler)
+	}
+	return mux
+}
+
+func serve[T any](login Login, handle func(call) (T, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var answer T
+		viewer, err := login(w, r)
+		if err == nil {
+			answer, err = handle(call{r, viewer})
+		}
+		if err == nil {
+			write(w, http.StatusOK, answer)
+			return
+		}
+		refused, ok := errors.AsType[refusal](err)
+		if !ok { // Its text may name hosts.
+			refused = refusal{http.StatusServiceUnavailable, "Proxmox cannot be reached to check the login"}
+			if errors.Is(err, ledger.ErrUnavailable) {
+				refused.text = ledger.ErrUnavailable.Error()
+			}
+		}
+		write(w, refused.status, status.Message{Message: refused.text})
+	})
+}
+
+func write[T any](w http.ResponseWriter, code int, answer T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(answer) // It fails only if the client has gone.
+}
+
+// refusal is an error whose text is for the caller.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r refusal) Error() string { return r.text }
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{status, fmt.Sprintf(format, args...)}
+}
+
+func unknown(c call) (status.Message, error) {
+	return status.Message{}, refuse(http.StatusNotFound, "the status API has no such %s call", c.Method)
+}
+
+func (c call) limit() (int, error) {
+	text := c.URL.Query().Get("limit")
+	if text == "" {
+		return defaultLimit, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 0 || limit > maxLimit {
+		return 0, refuse(http.StatusBadRequest, "limit must be a number from 0 to %d", maxLimit)
+	}
+	return limit, nil
+}
+
+func (a *API) status(c call) (status.Status, error) {
+	limit, err := c.limit()
+	if err != nil {
+		return status.Status{}, err
+	}
+	stale := a.Ledger.Fresh(c.Context()) // The last state known is still worth showing.
+	present := a.Status(c.viewer, limit)
+	if stale != nil && present.Drain != nil {
+		present.Drain.Safe = false
+	}
+	return present, nil
+}

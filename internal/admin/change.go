@@ -1,0 +1,144 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// changeWithin is how long a change waits for the store.
+const changeWithin = 10 * time.Second
+
+// change checks and acts in one transaction, so that what was checked is what is changed.
+func (a *API) change(c call, decide func(*rules.Tx) (string, error)) (status.Message, error) {
+	ctx, cancel := context.WithTimeout(c.Context(), changeWithin)
+	defer cancel()
+	type outcome struct {
+		text string
+		err  error
+	}
+	o, err := ledger.Update(ctx, a.Ledger, func(tx *rules.Tx) outcome {
+		text, err := decide(tx)
+		return outcome{text, err}
+	})
+	return status.Message{Message: o.text}, cmp.Or(err, o.err)
+}
+
+// permit answers for what the viewer may not see as it would if that were absent.
+func (c call) permit(owner string, absent error) error {
+	switch {
+	case c.viewer.Changes(owner):
+		return nil
+	case c.viewer.Sees(owner):
+		return errNeedsModify
+	}
+	return absent
+}
+
+var (
+	errNeedsModify = refuse(http.StatusForbidden, "this needs Sys.Modify on /")
+	errNoJob       = refuse(http.StatusNotFound, "there is no such job")
+	errNoFinding   = refuse(http.StatusNotFound, "there is no such finding")
+)
+
+func findJob(v rules.View, name string) *rules.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
+
+func (a *API) cancel(c call) (status.Message, error) {
+	return a.change(c, func(tx *rules.Tx) (string, error) {
+		j := findJob(tx.View, c.PathValue("job"))
+		if j == nil {
+			return "", errNoJob
+		}
+		if err := c.permit(j.Caller, errNoJob); err != nil {
+			return "", err
+		}
+		switch {
+		case j.Finished():
+			return "", refuse(http.StatusConflict, "job %s has already ended", j.ID)
+		case j.State != rules.Queued:
+			return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
+		}
+		tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
+		return "Cancelled job " + j.ID + ".", nil
+	})
+}
+
+// release also dismisses the findings about the ID: a person has now dealt with it.
+func (a *API) release(c call) (status.Message, error) {
+	vmid, ok := pve.ParseVMID(c.PathValue("vmid"))
+	if !ok {
+		return status.Message{}, refuse(http.StatusBadRequest, "a VMID is a number from 100 to 999999999")
+	}
+	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
+	return a.change(c, func(tx *rules.Tx) (string, error) {
+		owner := ""
+		if h := tx.Hold(vmid); h.Reserved() || h.Withheld() {
+			owner = h.Caller
+		}
+		if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {
+			return "", refuse(http.StatusConflict, "job %s is making guest %d: wait for it, or cancel it", j.ID, vmid)
+		}
+		if owner == "" && !c.viewer.Modify {
+			return "", notHeld
+		}
+		if err := c.permit(owner, notHeld); err != nil {
+			return "", err
+		}
+		findings := slices.DeleteFunc(slices.Collect(tx.Findings()), func(f *rules.Finding) bool {
+			return f.VMID != vmid || !f.Dismissible() || !c.viewer.Changes(f.Caller)
+		})
+		for _, f := range findings {
+			tx.Clear(f.ID())
+		}
+		switch {
+		case tx.Release(vmid, c.viewer.Name):
+			return fmt.Sprintf("Released ID %d.", vmid), nil
+		case len(findings) > 0:
+			return fmt.Sprintf("Dismissed the findings about ID %d.", vmid), nil
+		}
+		return "", notHeld
+	})
+}
+
+func (a *API) dismiss(c call) (status.Message, error) {
+	return a.change(c, func(tx *rules.Tx) (string, error) {
+		f := tx.Finding(c.PathValue("id"))
+		if f == nil || f.Suspected {
+			return "", errNoFinding
+		}
+		if err := c.permit(f.Caller, errNoFinding); err != nil {
+			return "", err
+		}
+		if !f.Dismissible() {
+			return "", refuse(http.StatusConflict, "this finding clears by itself once it is cured")
+		}
+		tx.Clear(f.ID())
+		return "Dismissed the finding.", nil
+	})
+}
+
+func (a *API) drain(c call) (status.Message, error) {
+	return a.setDrain(c, true, "Draining: new requests pass straight through to Proxmox.")
+}
+
+func (a *API) resume(c call) (status.Message, error) {
+	return a.setDrain(c, false, "Resumed: IDs are reserved and clones are queued.")
+}
+
+func (a *API) setDrain(c call, on bool, done string) (status.Message, error) {
+	if !c.viewer.Modify {
+		return status.Message{}, errNeedsModify
+	}
+	return a.change(c, func(tx *rules.Tx) (string, error) {
+		tx.Drain(on, c.viewer.Name)
+		return done, nil
+	})
+}

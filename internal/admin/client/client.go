@@ -1,0 +1,113 @@
+// Package client calls the status API for the command line.
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/admin"
+	"github.com/pvegate/pvegate/internal/admin/proof"
+	"github.com/pvegate/pvegate/internal/admin/status"
+)
+
+const (
+	answerWithin = 45 * time.Second
+	maxAnswer    = 256 << 20
+)
+
+// Client talks to one pvegate, with either a token or the secret key.
+type Client struct {
+	base          string
+	transport     *http.Transport
+	token, secret string
+	// advice is what to try if nothing answers.
+	advice string
+}
+
+// Refusal is an error that pvegate answered with.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+func (r Refusal) Error() string { return r.Message }
+
+// Lasting reports whether err is one that asking again will not cure.
+func Lasting(err error) bool {
+	refusal, ok := errors.AsType[Refusal](err)
+	return ok && refusal.Status < http.StatusInternalServerError
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Status lists up to limit entries of each kind.
+func (c *Client) Status(ctx context.Context, limit int) (status.Status, error) {
+	return do[status.Status](ctx, c, http.MethodGet, "status?limit="+strconv.Itoa(limit))
+}
+
+// History finds jobs by VMID or name.
+func (c *Client) History(ctx context.Context, query string, limit int) (status.History, error) {
+	return do[status.History](ctx, c, http.MethodGet, "history?"+url.Values{"q": {query}, "limit": {strconv.Itoa(limit)}}.Encode())
+}
+
+// Change posts to the path with these segments, and returns what pvegate says it did.
+func (c *Client) Change(ctx context.Context, segments ...string) (string, error) {
+	path := url.PathEscape(segments[0])
+	for _, segment := range segments[1:] {
+		path += "/" + url.PathEscape(segment)
+	}
+	answer, err := do[status.Message](ctx, c, http.MethodPost, path)
+	return answer.Message, err
+}
+
+func do[T any](ctx context.Context, c *Client, method, path string) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, c.base+admin.Root+path, nil)
+	if err != nil {
+		return answer, err
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "PVEAPIToken="+c.token)
+	}
+	code, header, body, err := c.send(request)
+	if again := request.Clone(ctx); code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
+		if code, _, body, err = c.send(again); code == http.StatusUnauthorized {
+			return answer, Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that `pvegate serve` has"}
+		}
+	}
+	var refusal status.Message
+	switch {
+	case err != nil:
+		return answer, c.explain(err)
+	case code == http.StatusOK && json.Unmarshal(body, &answer) == nil:
+		return answer, nil
+	case header.Get("Content-Type") == "application/json" && json.Unmarshal(body, &refusal) == nil && refusal.Message != "":
+		return answer, Refusal{code, refusal.Message}
+	}
+	return answer, fmt.Errorf("%s is not a pvegate (it answered %d): %s", c.base, code, c.advice)
+}
+
+// send follows no redirect, which could carry the token elsewhere.
+func (c *Client) send(request *http.Request) (int, http.Header, []byte, error) {
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	return response.StatusCode, response.Header, body, err
+}
+
+func (c *Client) explain(err error) error {
+	return fmt.Errorf("no answer from %s (%w): %s", c.base, err, cmp.Or(certificateAdvice(err), c.advice))
+}

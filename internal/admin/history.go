@@ -1,0 +1,102 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+const (
+	// searchWithin bounds the reading of the archive, which has no index.
+	searchWithin = 15 * time.Second
+	maxQuery     = 255
+	maxFound     = 1000
+)
+
+// history finds jobs by VMID or by a part of the guest's name.
+func (a *API) history(c call) (status.History, error) {
+	query := strings.ToLower(strings.TrimSpace(c.URL.Query().Get("q")))
+	limit, err := c.limit()
+	if err != nil {
+		return status.History{}, err
+	}
+	if query == "" || len(query) > maxQuery {
+		return status.History{}, refuse(http.StatusBadRequest, "q must be a VMID or a part of a guest's name")
+	}
+	vmid, isID := pve.ParseVMID(query)
+	jobs, complete := a.search(c, min(limit, maxFound), func(j *rules.Job) bool {
+		return (isID && j.VMID == vmid) || strings.Contains(strings.ToLower(j.Name), query)
+	})
+	return ledger.Read(a.Ledger, func(v rules.View) status.History {
+		history := status.History{Now: v.Now, Jobs: []status.Job{}, IDs: []status.Hold{}, Complete: complete}
+		ids := map[int]bool{vmid: true}
+		for _, j := range jobs {
+			history.Jobs, ids[j.VMID] = append(history.Jobs, status.JobOf(j, c.viewer, v.Now)), true
+		}
+		for h, until := range v.Holds() {
+			if hold, shown := status.HoldOf(h, until, c.viewer); shown && ids[h.VMID] {
+				history.IDs = append(history.IDs, hold)
+			}
+		}
+		slices.SortFunc(history.IDs, func(a, b status.Hold) int { return a.VMID - b.VMID })
+		return history
+	}), nil
+}
+
+// job describes one job, named by its own ID or its task ID, with its log.
+func (a *API) job(c call) (status.Job, error) {
+	name := c.PathValue("job")
+	j, err := a.Ledger.JobByUPID(c.Context(), name)
+	if j == nil {
+		j = ledger.Read(a.Ledger, func(v rules.View) *rules.Job { return findJob(v, name) })
+	}
+	if _, isTask := pve.ParseUPID(name); j == nil && !isTask {
+		if found, _ := a.search(c, 0, func(j *rules.Job) bool { return j.ID == name }); len(found) > 0 {
+			j = found[0]
+		}
+	}
+	if j == nil && err != nil {
+		return status.Job{}, ledger.ErrUnavailable
+	}
+	if j == nil || !c.viewer.Sees(j.Caller) {
+		return status.Job{}, errNoJob
+	}
+	job := status.JobOf(j, c.viewer, a.Ledger.Now())
+	job.Log = j.Log
+	return job, nil
+}
+
+// search returns the viewer's newest jobs that match, at least one if there is
+// any, and reports whether they are all.
+func (a *API) search(c call, limit int, matches func(*rules.Job) bool) (found []*rules.Job, complete bool) {
+	ctx, cancel := context.WithTimeout(c.Context(), searchWithin)
+	defer cancel()
+	met := map[string]bool{}
+	collect := func(j *rules.Job) {
+		if !met[j.ID] && c.viewer.Sees(j.Caller) && matches(j) {
+			met[j.ID], found = true, append(found, j)
+		}
+	}
+	stale := a.Ledger.Fresh(ctx)
+	for _, j := range ledger.Read(a.Ledger, func(v rules.View) []*rules.Job { return slices.Collect(v.Jobs()) }) {
+		collect(j)
+	}
+	if stale == nil && len(found) <= limit {
+		select {
+		case a.searching <- struct{}{}:
+			complete = a.Ledger.History(ctx, func(j *rules.Job) bool { collect(j); return len(found) <= limit }) == nil
+			<-a.searching
+		case <-ctx.Done():
+		}
+	}
+	slices.SortFunc(found, func(a, b *rules.Job) int { return b.Created.Compare(a.Created) })
+	kept := min(len(found), max(limit, 1))
+	return found[:kept], complete && len(found) <= limit
+}

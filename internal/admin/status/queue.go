@@ -1,0 +1,129 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/rules"
+)
+
+// runsToJudgeBy is how many of a lane's latest runs predict its next.
+const runsToJudgeBy = 10
+
+// lane has the viewer's counts in Lane. The rest covers every caller's jobs.
+type lane struct {
+	Lane
+	allocation time.Duration
+	runs       int
+	ran        time.Duration
+	// ahead counts the queued jobs met so far, and busyFor is the time they will take to start.
+	ahead   int
+	busyFor time.Duration
+}
+
+func (r *report) lane(l rules.Lane) *lane {
+	if known := r.lanes[l]; known != nil {
+		return known
+	}
+	made := &lane{Lane: Lane{Name: l.String(), Kind: "local", CopyCap: r.view.Cap(l)}, allocation: r.view.Pace(l).Allocation}
+	made.AllocationSeconds = seconds(made.allocation)
+	if l.Guest != 0 {
+		made.Kind, made.CopyCap = "guest", 1
+	} else if l.Node == "" {
+		made.Kind = "shared"
+	}
+	r.lanes[l] = made
+	return made
+}
+
+// learn notes how long a long job took, or looks like taking.
+func (r *report) learn(j *rules.Job, run time.Duration) {
+	if j.Class == rules.Short || j.Sent.IsZero() {
+		return
+	}
+	for _, l := range j.Lanes {
+		if l := r.lane(l); l.runs < runsToJudgeBy {
+			l.runs, l.ran = l.runs+1, l.ran+run
+		}
+	}
+}
+
+// gap is the likely time from one start to the next: a turn at the lock or,
+// if that is longer, the wait for one of the copies to end.
+func (l *lane) gap(class rules.Class, longestTurn time.Duration) time.Duration {
+	run := l.ran / time.Duration(max(l.runs, 1))
+	turn := cmp.Or(l.allocation, min(run, longestTurn))
+	if class == rules.Short {
+		return turn
+	}
+	return max(turn, run/time.Duration(l.CopyCap))
+}
+
+func (r *report) addQueued() {
+	loads, down := r.view.Loads(), r.view.Stranded()
+	for _, j := range r.view.Queue() {
+		seen := r.viewer.Sees(j.Caller)
+		position, wait, listed := 1, time.Duration(0), len(j.Lanes) == 0 && r.Counts.Queued < r.limit
+		for _, l := range j.Lanes {
+			l := r.lane(l)
+			l.ahead, l.busyFor = l.ahead+1, l.busyFor+l.gap(j.Class, r.view.Policy.Turn)
+			position, wait = max(position, l.ahead), max(wait, l.busyFor)
+			if seen {
+				l.Queued++
+				listed = listed || l.Queued <= r.limit
+			}
+		}
+		if !seen {
+			continue
+		}
+		r.Counts.Queued++
+		r.Counts.LongestWaitSeconds = max(r.Counts.LongestWaitSeconds, seconds(j.Wait(r.Now)))
+		if !listed {
+			continue
+		}
+		job := JobOf(j, r.viewer, r.Now)
+		job.Position = position
+		if down[j.Node] != nil {
+			job.Activity = "waiting for node " + j.Node + ", which is down"
+		} else {
+			job.Activity = cmp.Or(r.obstacle(j, loads), job.Activity)
+			job.LikelyWaitSeconds = seconds(max(wait, j.NotBefore.Sub(r.Now)))
+		}
+		r.Jobs = append(r.Jobs, job)
+	}
+}
+
+// obstacle names what keeps a job queued, if it is more than the jobs ahead of it.
+func (r *report) obstacle(j *rules.Job, loads map[rules.Lane]rules.Load) string {
+	if j.NotBefore.After(r.Now) {
+		return "pausing before another attempt"
+	}
+	if j.Destroys && r.view.Claim(j.VMID) != nil {
+		return "waiting until the guest is made"
+	}
+	for _, l := range j.Lanes {
+		if l.Guest != 0 && loads[l].Jobs > 0 {
+			return "waiting for its source"
+		}
+		if j.Class != rules.Short && loads[l].Copies >= r.lane(l).CopyCap {
+			return "waiting for a copy to end"
+		}
+	}
+	return ""
+}
+
+// addLanes lists the lanes with work and, for an auditor, the idle ones that have been measured.
+func (r *report) addLanes() {
+	for pace := range r.view.Paces() {
+		r.lane(pace.Lane)
+	}
+	r.Lanes = []Lane{}
+	for _, l := range r.lanes {
+		if l.Running+l.Queued > 0 || (r.viewer.Audit && l.allocation > 0) {
+			r.Lanes = append(r.Lanes, l.Lane)
+		}
+	}
+	slices.SortFunc(r.Lanes, func(a, b Lane) int { return strings.Compare(a.Name, b.Name) })
+}

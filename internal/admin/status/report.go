@@ -1,0 +1,189 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/upstream"
+	"github.com/pvegate/pvegate/internal/version"
+)
+
+// Source is what a replica knows.
+type Source struct {
+	Ledger *ledger.Ledger
+	Nodes  func() []upstream.Node
+}
+
+// Status describes the present. It lists up to limit queued jobs for each lane,
+// and as many recent jobs and IDs.
+func (s Source) Status(viewer Viewer, limit int) Status {
+	status := ledger.Read(s.Ledger, func(v rules.View) Status { return Of(v, viewer, limit) })
+	status.Version = version.String()
+
+	_, err := s.Ledger.Health()
+	status.Store = Store{Kind: "embedded", Healthy: err == nil}
+	if s.Ledger.Shared() {
+		status.Store.Kind = "redis"
+	}
+	if err != nil && viewer.Audit {
+		status.Store.Error = err.Error()
+	}
+	if err != nil && status.Drain != nil {
+		status.Drain.Safe = false
+	}
+	for _, node := range s.Nodes() {
+		described := Upstream{Node: node.Name, Healthy: node.Healthy}
+		if viewer.Audit {
+			described.URL, described.Error = node.URL, node.Error
+		}
+		status.Upstreams = append(status.Upstreams, described)
+	}
+	return status
+}
+
+// Of describes the records alone.
+func Of(v rules.View, viewer Viewer, limit int) Status {
+	r := report{view: v, viewer: viewer, limit: limit, lanes: map[rules.Lane]*lane{}}
+	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, IDs: []Hold{}, Findings: []Finding{}}
+	if r.Draining && (viewer.Audit || viewer.Modify) {
+		jobs, results := v.Outstanding()
+		r.Drain = &Drain{Jobs: jobs, Results: results, Safe: jobs+results == 0 && !v.Restoring()}
+	}
+	if viewer.Audit {
+		totals := v.Totals()
+		r.Totals = &Totals{ConflictsPrevented: totals.Conflicts, RetriesHidden: totals.Retries}
+	}
+	r.addRecent()
+	r.addStarted()
+	r.addQueued()
+	r.addLanes()
+	r.addHolds()
+	r.addFindings()
+	return r.Status
+}
+
+// report is a Status in the making.
+type report struct {
+	Status
+	view   rules.View
+	viewer Viewer
+	limit  int
+	lanes  map[rules.Lane]*lane
+}
+
+func (r *report) addRecent() {
+	var finished []*rules.Job
+	for j := range r.view.Jobs() {
+		if j.Finished() {
+			finished = append(finished, j)
+		}
+	}
+	slices.SortFunc(finished, func(a, b *rules.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
+	for _, j := range finished {
+		if j.State == rules.Done {
+			r.learn(j, j.Ended.Sub(j.Sent))
+		}
+		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
+			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.Now))
+		}
+	}
+}
+
+func (r *report) addStarted() {
+	for _, j := range slices.SortedFunc(r.view.Started(), func(a, b *rules.Job) int { return a.Created.Compare(b.Created) }) {
+		if j.Percent > 0 {
+			r.learn(j, time.Duration(float64(r.Now.Sub(j.Sent))*100/j.Percent))
+		}
+		if !r.viewer.Sees(j.Caller) {
+			continue
+		}
+		r.Counts.Running++
+		for _, l := range j.Lanes {
+			r.lane(l).Running++
+		}
+		r.Jobs = append(r.Jobs, JobOf(j, r.viewer, r.Now))
+	}
+}
+
+func (r *report) addHolds() {
+	for h, until := range r.view.Holds() {
+		if hold, ok := HoldOf(h, until, r.viewer); ok {
+			r.IDs = append(r.IDs, hold)
+			if h.Reserved() {
+				r.Counts.Reserved++
+			} else {
+				r.Counts.Withheld++
+			}
+		}
+	}
+	slices.SortFunc(r.IDs, func(a, b Hold) int { return cmp.Or(b.Since.Compare(a.Since), b.VMID-a.VMID) })
+	r.IDs = r.IDs[:min(len(r.IDs), r.limit)]
+}
+
+func (r *report) addFindings() {
+	for f := range r.view.Findings() {
+		if f.Suspected || !r.viewer.Sees(f.Caller) {
+			continue
+		}
+		finding := Finding{
+			ID: f.ID(), Kind: string(f.Kind), Caller: f.Caller, VMID: f.VMID, Title: f.Title, Cause: f.Cause, Cure: f.Cure,
+			Since: f.Since, Dismissible: f.Dismissible() && r.viewer.Changes(f.Caller),
+		}
+		if r.viewer.Audit && f.Background != "" {
+			finding.Cause += " " + f.Background
+		}
+		r.Findings = append(r.Findings, finding)
+	}
+	slices.SortFunc(r.Findings, func(a, b Finding) int { return cmp.Or(b.Since.Compare(a.Since), strings.Compare(a.ID, b.ID)) })
+}
+
+// HoldOf describes a hold, if it is a reservation or withholding that the viewer may see.
+func HoldOf(h *rules.Hold, until time.Time, viewer Viewer) (Hold, bool) {
+	return Hold{
+		VMID: h.VMID, State: string(h.Kind), Caller: h.Caller, Since: h.Since, Until: until, Releasable: viewer.Changes(h.Caller),
+	}, (h.Reserved() || h.Withheld()) && viewer.Sees(h.Caller)
+}
+
+// JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.
+func JobOf(j *rules.Job, viewer Viewer, now time.Time) Job {
+	wait := j.Wait(now)
+	job := Job{
+		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
+		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: activity(j), TaskID: j.UPID, Attempts: j.Attempts,
+		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(wait), RunSeconds: seconds(cmp.Or(j.Ended, now).Sub(j.Created) - wait),
+		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.State == rules.Queued && viewer.Changes(j.Caller),
+	}
+	for i, l := range j.Lanes {
+		job.Lanes[i] = l.String()
+	}
+	if j.State == rules.Running {
+		job.Percent = j.Percent
+	}
+	return job
+}
+
+func activity(j *rules.Job) string {
+	switch {
+	case j.Finished():
+		return ""
+	case j.State == rules.Queued:
+		return "waiting for its turn"
+	case j.NeedsWatcher:
+		return "out of sight: its credential has expired"
+	case !j.Blind.IsZero():
+		return "out of sight: its node does not answer"
+	case j.State == rules.Sending:
+		return "starting"
+	case j.Turn.IsZero():
+		return "copying"
+	case j.Source != 0:
+		return "allocating"
+	}
+	return "working"
+}
+
+func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
