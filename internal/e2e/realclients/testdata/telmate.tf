@@ -1,0 +1,52 @@
+# The endpoint and token come from PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET.
+terraform {
+  required_providers {
+    proxmox = { source = "telmate/proxmox" }
+  }
+}
+
+variable "prefix" { type = string }
+variable "vms" { type = number }
+variable "node" { type = string }
+variable "storage" { type = string }
+variable "template" { type = number }
+
+provider "proxmox" {
+  # With verification on, the provider offers HTTP/2, which has no reason phrases.
+  pm_tls_insecure = false
+  pm_parallel     = 10
+
+  # The check asks for more than this file needs.
+  pm_minimum_permission_check = false
+}
+
+resource "proxmox_vm_qemu" "vm" {
+  count       = var.vms
+  name        = "${var.prefix}-${count.index}"
+  target_node = var.node
+  clone_id    = var.template
+  os_type     = "cloud-init"
+  ipconfig0   = "ip=dhcp"
+
+  # Fixed pauses that only a real guest needs.
+  clone_wait      = 0
+  additional_wait = 0
+
+  # The template's disk is smaller and raw, so the provider also moves and resizes it.
+  disks {
+    scsi {
+      scsi0 {
+        disk {
+          storage = var.storage
+          size    = "2G"
+          format  = "qcow2"
+        }
+      }
+    }
+    ide {
+      ide2 {
+        cloudinit { storage = var.storage }
+      }
+    }
+  }
+}
