@@ -12,8 +12,12 @@ import (
 const (
 	fastestPoll = 25 * time.Millisecond
 	// slowestTurnPoll bounds how long a lane stays idle after a turn has ended.
-	slowestTurnPoll = 200 * time.Millisecond
-	slowestPoll     = 2 * time.Second
+	slowestTurnPoll = 100 * time.Millisecond
+	// copyPoll is the pace early in a copy, which holds up nobody but its own client.
+	copyPoll    = 200 * time.Millisecond
+	slowestPoll = 2 * time.Second
+	// lateness is the part of a step's length by which its end may be noticed late: 1 in 25.
+	lateness = 25
 	// storeLogEvery spares the store a commit for each line of progress.
 	storeLogEvery = time.Second
 	// statusEvery catches a task that was killed, whose log has no last line.
@@ -30,7 +34,7 @@ type tail struct {
 	read    int
 	closed  bool
 	exit    string
-	// phase is when the task last changed between allocating and copying.
+	// phase is when the task began its present step: allocating, copying, or tidying up after a copy.
 	phase, asked time.Time
 }
 
@@ -42,7 +46,7 @@ func (r *runner) watch(ctx context.Context) *rules.Outcome {
 		_, _ = r.proxmox.StopTask(ctx, task) // The stop came before there was a task. If this fails the task runs on.
 	}
 	run, saved := r.job.Run(), time.Now()
-	for sleep(ctx, t.pause(r.ledger.Policy().Turn)) {
+	for sleep(ctx, t.pause(time.Since(t.phase), r.ledger.Policy().Turn)) {
 		before := t.progress
 		if err := t.poll(ctx, r.proxmox); err != nil {
 			if outcome, goOn := r.endure(ctx, err); !goOn {
@@ -54,7 +58,7 @@ func (r *runner) watch(ctx context.Context) *rules.Outcome {
 		if t.exit != "" {
 			return r.ending(t)
 		}
-		if t.progress.Copying != before.Copying || (t.progress.Copying && t.progress.Disks != before.Disks) {
+		if t.progress.NewStepSince(before) {
 			t.phase = time.Now()
 		}
 		turned := t.progress.Copying != r.job.Turn.IsZero()
@@ -118,20 +122,19 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 	return nil
 }
 
-// pause polls quickly while others wait for the turn or the end is near, and
-// seldom during a long copy.
-func (t *tail) pause(turn time.Duration) time.Duration {
-	elapsed, percent := time.Since(t.phase), t.progress.Percent
+// pause is the wait before the next poll, once a step has lasted so long. It is
+// short while others may wait for the turn or the end is near, and grows during a copy.
+func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
+	pause, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.progress.Percent
 	switch {
 	case t.closed:
 		return fastestPoll
 	case !t.progress.Copying && elapsed < turn:
-		return min(max(elapsed/20, fastestPoll), slowestTurnPoll)
-	case !t.progress.Copying:
-		return min(elapsed/20, slowestPoll)
-	case percent <= 0 || percent >= 100:
-		return min(max(elapsed/20, 2*fastestPoll), slowestPoll)
+		pause = min(elapsed/lateness, slowestTurnPoll)
+	case t.progress.Copying && percent > 0 && percent < 100:
+		// A copy can leap ahead over an empty stretch of disk, so the estimate is trusted only so far.
+		remaining := float64(elapsed) * (100 - percent) / percent
+		pause = time.Duration(max(min(remaining/2, float64(elapsed/4)), float64(copyPoll/2)))
 	}
-	remaining := time.Duration(float64(elapsed) * (100 - percent) / percent)
-	return min(max(remaining/2, 2*fastestPoll), slowestPoll)
+	return min(max(pause, fastestPoll), slowestPoll)
 }

@@ -94,6 +94,14 @@ func (p *Progress) Read(line string) {
 	}
 }
 
+// NewStepSince reports whether a copy has begun or ended since an earlier look.
+func (p *Progress) NewStepSince(before Progress) bool {
+	if !p.Copying {
+		return before.Copying
+	}
+	return !before.Copying || p.Disks != before.Disks || (p.Percent >= 100) != (before.Percent >= 100)
+}
+
 // leftOn names the disk that a clean-up could not free. The log gives only its
 // storage, so a name is certain only if the task made one disk there.
 func (p *Progress) leftOn(storage string) string {
