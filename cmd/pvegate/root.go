@@ -25,6 +25,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newServeCommand(),
+		newDemoCommand(),
 		newStatusCommand(),
 		newReleaseCommand(),
 		newCancelCommand(),

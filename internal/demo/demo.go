@@ -1,0 +1,94 @@
+// Package demo runs the same parallel clones against two simulated clusters, one
+// directly and one through pvegate, and reports what really came of them.
+package demo
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/pvesim"
+)
+
+const (
+	tools    = 10
+	node     = "pve1"
+	template = 9000
+	// pace shortens every wait of Proxmox's, so that the demo fits in half a minute.
+	pace = 0.3
+)
+
+// A round is one way of provisioning in parallel.
+type round struct {
+	title string
+	// allocate is how long the storage takes for one disk, before pace.
+	allocate time.Duration
+	// firstID is 0 where each tool asks nextid.
+	firstID int
+}
+
+var rounds = []round{
+	{title: "Ten tools each ask for the next VMID, then clone", allocate: 300 * time.Millisecond},
+	{title: "Ten clones with VMIDs of their own, onto slow storage", allocate: 3 * time.Second, firstID: 500},
+}
+
+// Options places the proxy and the simulator behind it.
+type Options struct {
+	Listen, SimulatorListen string
+	// Live redraws progress in place, for a terminal.
+	Live bool
+}
+
+// Demo is the two clusters and the proxy.
+type Demo struct {
+	direct, proxied *side
+	live            bool
+}
+
+// Start brings everything up.
+func Start(ctx context.Context, o Options) (*Demo, error) {
+	direct, err := startDirect("127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	proxied, err := startProxied(ctx, o)
+	if err != nil {
+		direct.close()
+		return nil, err
+	}
+	return &Demo{direct: direct, proxied: proxied, live: o.Live}, nil
+}
+
+// Close stops everything and removes its files.
+func (d *Demo) Close() {
+	d.direct.close()
+	d.proxied.close()
+}
+
+// Run plays every round on both sides at once, and prints the outcomes.
+func (d *Demo) Run(ctx context.Context, w io.Writer) error {
+	out := printer{w, d.live}
+	out.introduce()
+	for i, r := range rounds {
+		out.heading(i+1, r)
+		var direct, proxied tally
+		var wg sync.WaitGroup
+		wg.Go(func() { d.direct.play(ctx, r, &direct) })
+		wg.Go(func() { d.proxied.play(ctx, r, &proxied) })
+		done := make(chan struct{})
+		go func() { wg.Wait(); close(done) }()
+		out.progress(done, &direct, &proxied)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		out.compare(&direct, &proxied)
+	}
+	return nil
+}
+
+// Invite prints how to use the proxy and its cluster, which go on at a healthy storage's speed.
+func (d *Demo) Invite(w io.Writer) {
+	d.proxied.sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = pvesim.Real().Allocate })
+	printer{w, d.live}.invite(d.proxied)
+}
