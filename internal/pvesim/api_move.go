@@ -82,8 +82,13 @@ func (r *request) moveDisk(p *proc, g *guest, key string) error {
 	g.set(key, d.at(v))
 	if !r.on("delete") {
 		g.addUnused(d.volid())
-	} else if err := p.free(d.volid()); err != nil {
-		p.logf("%v", err) // the task still ends OK
+	} else {
+		if g.kind == qemu {
+			p.logNew("removing source volume '%s' after successful copy", d.volid())
+		}
+		if err := p.free(d.volid()); err != nil {
+			p.logf("%v", err) // the task still ends OK
+		}
 	}
 	if g.conf.template() {
 		return p.convertDisks(g, key)

@@ -209,3 +209,14 @@ func TestTaskList(t *testing.T) {
 	_, known := c.Task(forgotten)
 	require.False(t, known)
 }
+
+func TestTextsThatTerraformMeets(t *testing.T) {
+	c := start(t)
+	c.AddGuest(pvesim.Guest{VMID: 100, Config: map[string]string{"scsi0": "local:1", "ide2": "local:cloudinit,format=qcow2"}})
+	require.Equal(t, "500 no such resource 'vm:100'", c.call("GET", "/cluster/ha/resources/100", "").status)
+	require.Equal(t, "500 unable to detect SID from VMID - VM/CT 101 does not exist", c.call("GET", "/cluster/ha/resources/101", "").status)
+	require.Equal(t, "500 disk image '/var/lib/vz/images/100/vm-100-cloudinit.qcow2' already exists",
+		c.call("PUT", vms+"100/config", "ide2=local:cloudinit").status)
+	require.Contains(t, c.ok("POST", vms+"100/move_disk", "disk=scsi0&storage=local-lvm&delete=1").Log,
+		"removing source volume 'local:100/vm-100-disk-0.qcow2' after successful copy")
+}

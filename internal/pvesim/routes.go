@@ -47,9 +47,7 @@ func addClusterRoutes(t *router) {
 	t.add("GET /cluster/status", inDaemon, needsGlobally("Sys.Audit"), "", clusterStatus)
 	t.add("GET /cluster/tasks", inProxy, nil, "", clusterTasks)
 	t.add("GET /cluster/ha/resources", inProxy, needsGlobally("Sys.Audit"), "type", func(*request) (any, error) { return []object{}, nil })
-	t.add("GET /cluster/ha/resources/{sid}", inProxy, needsGlobally("Sys.Audit"), "", func(r *request) (any, error) {
-		return nil, die("no such resource '%s'", r.Params["sid"])
-	})
+	t.add("GET /cluster/ha/resources/{sid}", inProxy, needsGlobally("Sys.Audit"), "", readHAResource)
 
 	t.add("GET /nodes", inProxy, nil, "", listNodes)
 	t.add("GET /nodes/{node}/version", onNode, nil, "", readVersion)

@@ -50,8 +50,8 @@ func (st *store) put(d disk) (*Volume, error) {
 			name = prefix + suffix
 		}
 	}
-	if st.volumes[name] != nil {
-		return nil, die("disk image '%s' already exists", name)
+	if existing := st.volumes[name]; existing != nil {
+		return nil, die("disk image '%s' already exists", st.file(existing))
 	}
 	path := name
 	if st.files() {
