@@ -3,11 +3,13 @@ package rules
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 )
 
 const (
+	// firstCap is generous, because the first slow allocation corrects it long before a timeout.
 	firstCap = 32
 	maxCap   = 64
 	// minCap leaves room beside one long restore.
@@ -66,21 +68,22 @@ func (v View) Cap(lane Lane) int {
 	return v.Pace(lane).Cap
 }
 
-// measure learns from a turn in which a job allocated some disks.
+// measure learns from a turn in which a job allocated some disks. The cap falls
+// only if allocation is both near the timeout and slower than with no copy
+// running: fewer copies would not help a storage that is always slow.
 func (tx *Tx) measure(j *Job, disks int) {
 	if disks <= 0 || j.Turn.IsZero() || j.Inherited || !j.Blind.IsZero() {
 		return
 	}
-	tx.adjust(j, func(pace *Pace, load Load) {
+	tx.adjust(j, func(pace *Pace, copying int) {
 		took := max(tx.Now.Sub(later(j.Turn, pace.LastTurn))/time.Duration(disks), time.Millisecond)
-		copying := load.Copies - load.Turns
 		pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
 		switch {
-		case copying <= 0:
+		case copying == 0:
 			pace.Idle = max(took, (pace.Idle+took)/2)
 			pace.Cap++
 		case took > tx.Policy.LockTimeout/2 && took > pace.Idle*3/2:
-			pace.Cap = min(pace.Cap, load.Copies) * 3 / 4
+			pace.Cap = min(pace.Cap, copying+1) * 3 / 4
 		case took < tx.Policy.LockTimeout/4 || took < pace.Idle*5/4:
 			pace.Cap++
 		}
@@ -89,27 +92,36 @@ func (tx *Tx) measure(j *Job, disks int) {
 
 // slowDown learns from a timeout on the storage lock.
 func (tx *Tx) slowDown(j *Job) {
-	tx.adjust(j, func(pace *Pace, load Load) {
+	tx.adjust(j, func(pace *Pace, copying int) {
 		pace.Allocation = max(pace.Allocation, tx.Policy.LockTimeout/2)
-		if load.Copies > load.Turns { // With no copy running, copies were not the cause.
-			pace.Cap = min(pace.Cap, load.Copies) / 2
+		if copying > 0 { // With no copy running, copies were not the cause.
+			pace.Cap = min(pace.Cap, copying+1) / 2
 		}
 	})
 }
 
-func (tx *Tx) adjust(j *Job, change func(*Pace, Load)) {
-	loads := tx.Loads()
+// adjust changes the pace of each of a job's storages, given how many other jobs are copying there.
+func (tx *Tx) adjust(j *Job, change func(pace *Pace, copying int)) {
 	for _, lane := range j.Lanes {
 		if lane.Guest != 0 {
 			continue
 		}
 		pace := tx.Pace(lane)
-		before := pace.Cap
-		change(&pace, loads[lane])
+		before := tx.Cap(lane)
+		change(&pace, tx.copyingBeside(j, lane))
 		pace.Cap = min(max(pace.Cap, minCap), maxCap)
 		tx.put(paceKey(lane), Record{Pace: &pace, Expires: tx.Now.Add(paceFor)})
-		if pace.Cap < before {
+		if tx.Cap(lane) < before {
 			tx.reportJob(CapChanged, j, fmt.Sprintf("%s now takes %d copies at once", lane, pace.Cap))
 		}
 	}
+}
+
+func (v View) copyingBeside(j *Job, lane Lane) (copying int) {
+	for other := range v.Started() {
+		if other.ID != j.ID && other.Class != Short && other.Blind.IsZero() && !v.HasTurn(other) && slices.Contains(other.Lanes, lane) {
+			copying++
+		}
+	}
+	return copying
 }
