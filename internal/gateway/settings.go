@@ -46,7 +46,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	}
 	g.closers = append(g.closers, func() { _ = records.Close() })
 	g.Ledger, err = ledger.Open(ctx, ledger.Options{
-		Store: records, Secret: secret, Policy: policyOf(o), Log: o.Log,
+		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o), Log: o.Log,
 		OnEvent: func(e rules.Event) {
 			logEvent(o.Log, e)
 			if o.OnEvent != nil {

@@ -55,6 +55,10 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	} else if since.Version != l.version {
 		l.apply(since.Version, changes)
 	}
+	// Whatever stopped this replica for so long may have stopped the others' renewals too.
+	if _, down := l.Health(); down == nil && since.Now.Sub(l.synced) > max(l.policy.Lease/2, 2*time.Second) {
+		l.health.Store(&health{since: time.Now()})
+	}
 	l.synced = since.Now
 	return nil
 }

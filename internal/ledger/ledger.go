@@ -26,8 +26,10 @@ type Options struct {
 	Store store.Store
 	// Secret seals credentials. All replicas must have the same.
 	Secret string
-	Policy rules.Policy
-	Log    zerolog.Logger
+	// Replicated says that a commit which the store has acknowledged outlives a failover.
+	Replicated bool
+	Policy     rules.Policy
+	Log        zerolog.Logger
 	// OnEvent hears of each decision of this replica, once it is stored. It must not block.
 	OnEvent func(rules.Event)
 }
@@ -41,6 +43,12 @@ type Ledger struct {
 	log     zerolog.Logger
 	onEvent func(rules.Event)
 
+	replicated bool
+	// synced is the store's time when the copy was last current, and committed
+	// this replica's own last commit. They belong to the writer.
+	synced    time.Time
+	committed store.Version
+
 	// Only the writer changes these, under mu.
 	mu      sync.RWMutex
 	state   *rules.State
@@ -49,7 +57,6 @@ type Ledger struct {
 	clock    atomic.Pointer[clockReading]
 	health   atomic.Pointer[health]
 	finisher atomic.Pointer[func(*rules.Tx)]
-	synced   time.Time
 	backlog  backlog
 	watchers watchers
 
@@ -71,12 +78,13 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 	}
 	l := &Ledger{
 		Sealer: sealer, store: o.Store, policy: o.Policy, replica: rand.Text()[:10], log: o.Log, onEvent: o.OnEvent,
-		state: rules.NewState(), backlog: backlog{wake: make(chan struct{}, 1)},
+		replicated: o.Replicated, state: rules.NewState(), backlog: backlog{wake: make(chan struct{}, 1)},
 	}
+	l.health.Store(&health{since: time.Now()})
 	if err := l.catchUp(ctx); err != nil {
 		return nil, fmt.Errorf("cannot read the store: %w", err)
 	}
-	l.health.Store(&health{since: time.Now()})
+	l.committed = l.version
 	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
 	l.wg.Go(l.write)
 	if l.store.Shared() {
@@ -104,7 +112,8 @@ func (l *Ledger) Shared() bool { return l.store.Shared() }
 // Policy returns the limits in force.
 func (l *Ledger) Policy() *rules.Policy { return &l.policy }
 
-// Health returns the store's last error, or nil if it works, and for how long that has been so.
+// Health returns the store's last error, or nil if it works, and for how long that
+// has been so. A pause of this process or a restore starts the count again.
 func (l *Ledger) Health() (time.Duration, error) {
 	h := l.health.Load()
 	return time.Since(h.since), h.err

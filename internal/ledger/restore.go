@@ -1,8 +1,9 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/rules"
@@ -15,26 +16,21 @@ const commitDelay = 10 * time.Second
 // restore puts back what this replica knows and the store has lost. It merges
 // into stored, which is the store's state at base, and returns the new version.
 func (l *Ledger) restore(ctx context.Context, stored *rules.State, base store.Version) (store.Version, error) {
-	var changes []rules.Change
-	for key, mine := range l.state.Records() {
-		theirs := stored.Record(key)
-		if theirs == nil && base.Rev > 0 && mine.Job != nil && !mine.Job.Finished() {
-			// This replica may be the one that is behind.
-			if _, err := l.store.Archived(ctx, mine.Job.ArchiveKey()); err == nil {
-				continue
-			} else if !errors.Is(err, store.ErrNotFound) {
-				return base, err
-			}
-		}
-		if theirs == nil || supersedes(mine, theirs) {
-			changes = append(changes, rules.Change{Key: key, Record: mine})
+	if l.replicated && l.committed.Rev > 0 {
+		// If this replica's own commits stand, what it saw of others' may never have
+		// been acknowledged. Their writers repeat or restore them.
+		if own, err := l.store.Since(ctx, l.committed); err != nil || !own.Lost {
+			return base, err
 		}
 	}
-	for key, theirs := range stored.Records() {
-		// An old snapshot can bring back, as queued, a job that ran long ago.
-		if theirs.Job != nil && l.state.Record(key) == nil && l.synced.Sub(theirs.Written) > commitDelay {
-			changes = append(changes, rules.Change{Key: key})
-		}
+	if l.leftBehind(stored) {
+		l.log.Warn().Msg("the store lost writes, and other replicas have carried on; this one follows them")
+		l.committed = base
+		return base, nil
+	}
+	changes, err := l.lostChanges(ctx, stored)
+	if err != nil {
+		return base, err
 	}
 	putBack := len(changes)
 	tx := stored.At(l.Now(), &l.policy).Begin(l.replica)
@@ -43,21 +39,76 @@ func (l *Ledger) restore(ctx context.Context, stored *rules.State, base store.Ve
 	changes = append(changes, flag...)
 
 	version, err := l.commit(ctx, base, changes)
-	if errors.Is(err, store.ErrConflict) {
-		return base, errors.New("another replica is restoring it")
-	} else if err != nil {
+	if err != nil {
 		return base, err
 	}
 	for _, change := range changes {
 		stored.Set(change.Key, change.Record)
 	}
+	l.committed = version
 	l.log.Warn().Int("records", putBack).Msg("the store was emptied or lost writes; this replica has put back what it knew")
 	return version, nil
 }
 
-func supersedes(mine, theirs *rules.Record) bool {
-	if mine.Job != nil && theirs.Job != nil && mine.Job.Finished() != theirs.Job.Finished() {
-		return mine.Job.Finished()
+// leftBehind reports whether others have worked without this replica for longer
+// than a lease. Its copy would then bring back what they have since ended.
+func (l *Ledger) leftBehind(stored *rules.State) bool {
+	leaseAgo := l.Now().Add(-l.policy.Lease)
+	for key, theirs := range stored.Records() {
+		mine := l.state.Record(key)
+		unseen := mine == nil || theirs.Written.After(mine.Written)
+		if unseen && theirs.Written.After(l.synced) && theirs.Written.Before(leaseAgo) {
+			return true
+		}
 	}
-	return mine.Written.After(theirs.Written)
+	return false
+}
+
+func (l *Ledger) lostChanges(ctx context.Context, stored *rules.State) ([]rules.Change, error) {
+	// A job may have ended and been forgotten since this replica saw it.
+	ended, older := map[string]bool{}, 0
+	err := l.History(ctx, func(j *rules.Job) bool {
+		if ended[j.ID] = true; j.Ended.Before(l.synced) {
+			older++
+		}
+		return older <= l.policy.Recent // A restore archives that many out of order.
+	})
+	if err != nil {
+		return nil, err
+	}
+	var changes []rules.Change
+	for key, mine := range l.state.Records() {
+		theirs := stored.Record(key)
+		if theirs == nil && mine.Job != nil && ended[mine.Job.ID] {
+			continue
+		}
+		if theirs == nil || supersedes(mine, theirs) {
+			changes = append(changes, rules.Change{Key: key, Record: mine})
+		}
+	}
+	for key, theirs := range stored.Records() {
+		// An old snapshot brings back what was deleted since, such as a job that ran long ago.
+		if l.state.Record(key) == nil && l.synced.Sub(theirs.Written) > commitDelay {
+			changes = append(changes, rules.Change{Key: key})
+		}
+	}
+	return changes, nil
+}
+
+// supersedes goes by a job's progress before the time of writing. Two primaries
+// may both have taken writes, and a job that steps back could be sent again.
+func supersedes(mine, theirs *rules.Record) bool {
+	later := mine.Written.Compare(theirs.Written)
+	if mine.Job == nil || theirs.Job == nil {
+		return later > 0
+	}
+	return cmp.Or(slices.Compare(progress(mine.Job), progress(theirs.Job)), later) > 0
+}
+
+// progress only ever rises in one history. Within an epoch, queued comes last: it is a retry.
+func progress(j *rules.Job) []int {
+	if j.Finished() {
+		return []int{1}
+	}
+	return []int{0, j.Epoch, slices.Index([]rules.JobState{rules.Sending, rules.Running, rules.Queued}, j.State)}
 }

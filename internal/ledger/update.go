@@ -27,6 +27,8 @@ type request struct {
 	done   chan struct{}
 }
 
+func (r request) abandoned() bool { return r.ctx.Err() != nil }
+
 // Update runs decide on current records and commits what it wrote. decide may
 // run more than once, so it must do nothing else. After an error its writes may
 // still take effect.
@@ -82,11 +84,16 @@ type backlog struct {
 	mu       sync.Mutex
 	requests []request
 	wake     chan struct{}
+	// sweepAt is the length at which to drop abandoned requests, should the writer be stuck.
+	sweepAt int
 }
 
 func (b *backlog) add(r request) {
 	b.mu.Lock()
-	b.requests = append(b.requests, r)
+	if b.requests = append(b.requests, r); len(b.requests) > b.sweepAt {
+		b.requests = slices.DeleteFunc(b.requests, request.abandoned)
+		b.sweepAt = 2*len(b.requests) + maxBatch
+	}
 	b.mu.Unlock()
 	select {
 	case b.wake <- struct{}{}:
@@ -102,13 +109,12 @@ func (b *backlog) len() int {
 
 // refill tops a batch up in order of arrival, and drops what nobody waits for.
 func (b *backlog) refill(batch []request) []request {
-	abandoned := func(r request) bool { return r.ctx.Err() != nil }
-	batch = slices.DeleteFunc(batch, abandoned)
+	batch = slices.DeleteFunc(batch, request.abandoned)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := min(maxBatch-len(batch), len(b.requests))
 	batch = append(batch, b.requests[:n]...)
 	clear(b.requests[:n])
 	b.requests = b.requests[n:]
-	return slices.DeleteFunc(batch, abandoned)
+	return slices.DeleteFunc(batch, request.abandoned)
 }

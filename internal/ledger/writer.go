@@ -29,7 +29,9 @@ func (l *Ledger) write() {
 			}
 			continue
 		}
-		if err := l.catchUp(l.life); err != nil {
+		if err := l.catchUp(l.life); errors.Is(err, store.ErrConflict) { // Another replica is restoring too.
+			continue
+		} else if err != nil {
 			l.setHealth(err)
 			l.pause(retryEvery)
 			continue
@@ -81,6 +83,7 @@ func (l *Ledger) decide(batch []request) error {
 		if err != nil {
 			return err
 		}
+		l.committed = version
 		l.apply(version, changes)
 	}
 	for _, event := range events {

@@ -1,0 +1,155 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+const secret = "a secret key for tests, 32 or more characters"
+
+var errCut = errors.New("the line is cut")
+
+// line is one replica's way to a shared store. It can be cut, or moved to another store.
+type line struct {
+	to  atomic.Pointer[store.Store]
+	cut atomic.Bool
+	// mute is how many commits are applied and then reported as failed.
+	mute atomic.Int32
+}
+
+func (n *line) moveTo(s store.Store) { n.to.Store(&s) }
+func (n *line) store() store.Store   { return *n.to.Load() }
+func (n *line) Shared() bool         { return true }
+func (n *line) Close() error         { return nil }
+
+func (n *line) Since(ctx context.Context, v store.Version) (store.Changes, error) {
+	if n.cut.Load() {
+		return store.Changes{}, errCut
+	}
+	return n.store().Since(ctx, v)
+}
+
+func (n *line) Commit(ctx context.Context, c store.Commit) error {
+	if n.cut.Load() {
+		return errCut
+	}
+	if err := n.store().Commit(ctx, c); err != nil || n.mute.Load() == 0 {
+		return err
+	}
+	n.mute.Add(-1)
+	return errCut
+}
+
+func (n *line) Wait(ctx context.Context, v store.Version) error {
+	if n.cut.Load() {
+		return errCut
+	}
+	return n.store().Wait(ctx, v)
+}
+
+func (n *line) Archived(ctx context.Context, key string) ([]byte, error) {
+	return n.store().Archived(ctx, key)
+}
+
+func (n *line) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {
+	return n.store().ScanArchive(ctx, visit)
+}
+
+func newStore(t *testing.T) store.Store {
+	s, err := store.OpenEmbedded(filepath.Join(t.TempDir(), "db"), store.Retention{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// recorder keeps a store's commits, so that a Redis replica's lagging copy can be made of them.
+type recorder struct {
+	store.Store
+	commits chan store.Commit
+}
+
+func newRecorder(t *testing.T) recorder { return recorder{newStore(t), make(chan store.Commit, 1000)} }
+
+func (r recorder) Commit(ctx context.Context, c store.Commit) error {
+	err := r.Store.Commit(ctx, c)
+	if err == nil {
+		r.commits <- c
+	}
+	return err
+}
+
+// fork returns a store with the history so far. It can be called once.
+func (r recorder) fork(t *testing.T) store.Store {
+	s := newStore(t)
+	for len(r.commits) > 0 {
+		require.NoError(t, s.Commit(t.Context(), <-r.commits))
+	}
+	return s
+}
+
+type replica struct {
+	*Ledger
+	*line
+	t *testing.T
+}
+
+func open(t *testing.T, s store.Store, tune ...func(*Options)) replica {
+	n := &line{}
+	n.moveTo(s)
+	o := Options{Store: n, Secret: secret, Policy: rules.DefaultPolicy(), Log: zerolog.Nop(), OnEvent: func(rules.Event) {}}
+	for _, change := range tune {
+		change(&o)
+	}
+	l, err := Open(t.Context(), o)
+	require.NoError(t, err)
+	t.Cleanup(l.Close)
+	return replica{l, n, t}
+}
+
+func (r replica) do(decide func(*rules.Tx)) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	defer cancel()
+	require.NoError(r.t, r.Do(ctx, decide))
+}
+
+// job returns a job as the store has it once nothing is being restored.
+func (r replica) job(id string) (j *rules.Job) {
+	r.t.Helper()
+	r.do(func(tx *rules.Tx) { j = tx.Job(id) })
+	return j
+}
+
+// promise queues a clone whose client has its task ID.
+func (r replica) promise(id string, vmid int) {
+	r.do(func(tx *rules.Tx) {
+		job := rules.Job{ID: id, Caller: "a@pve", Node: "pve1", VMID: vmid, Claims: true, Class: rules.Bulk, Spare: spare(id)}
+		if _, err := tx.Admit(rules.Application{Job: job}); err == nil {
+			tx.Promise(id)
+			tx.Part(id, true)
+		}
+	})
+}
+
+func spare(id string) string {
+	return fmt.Sprintf("UPID:pve1:40000001:00000001:00000001:qmclone:%s:a@pve:", id)
+}
+
+func schedule(tx *rules.Tx) { tx.Schedule(false) }
+
+func finish(id string) func(*rules.Tx) {
+	return func(tx *rules.Tx) {
+		tx.Conclude(tx.Job(id).Run(), rules.Outcome{Result: rules.Succeeded, Exit: "OK"})
+	}
+}
