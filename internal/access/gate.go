@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	overall       = 384
 	maxWaiting    = 2048
 	gateWait      = 10 * time.Second
+	// However full others have made the gate, an address has this much of its own.
+	ownBusy, ownWaiting = perCredential, 64
 )
 
 // RoundTrip sends a client's request, through the gate if it is a stranger's.
@@ -39,11 +42,11 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 		return a.next.RoundTrip(r)
 	}
 	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	slots := []slot{{"", overall}, {host + " ", perAddress}, {host + " name " + credential.Name(), perName}}
+	slots := []slot{{host + " name " + credential.Name(), perName}}
 	if !credential.Empty() {
 		slots = append(slots, slot{string(k.sum[:]), perCredential})
 	}
-	leave, err := a.gate.enter(r.Context(), slots, familiar)
+	leave, err := a.gate.enter(r.Context(), host, slots, familiar)
 	if err != nil {
 		return nil, err
 	}
@@ -61,63 +64,80 @@ type slot struct {
 	limit int
 }
 
+// tally counts by name and in all.
+type tally struct {
+	of  map[string]int
+	all int
+}
+
+func (t *tally) add(name string, n int) {
+	if t.of == nil {
+		t.of = map[string]int{}
+	}
+	if t.of[name] += n; t.of[name] == 0 {
+		delete(t.of, name)
+	}
+	t.all += n
+}
+
 type gate struct {
-	mu      sync.Mutex
-	busy    map[string]int
-	waiting int
-	// freed is closed, and replaced, whenever someone leaves.
+	mu sync.Mutex
+	// busy and waiting count by address.
+	busy, waiting, slots tally
+	// freed is closed whenever someone leaves.
 	freed chan struct{}
 }
 
 // enter takes all of the slots, or none if exempt comes true first.
-func (g *gate) enter(ctx context.Context, slots []slot, exempt func() bool) (leave func(), err error) {
+func (g *gate) enter(ctx context.Context, address string, slots []slot, exempt func() bool) (leave func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, gateWait)
 	defer cancel()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.busy == nil {
-		g.busy, g.freed = map[string]int{}, make(chan struct{})
-	}
-	for !g.hasRoom(slots) {
-		if g.waiting >= maxWaiting || ctx.Err() != nil {
+	for !g.hasRoom(address, slots) {
+		if ctx.Err() != nil || (g.waiting.all >= maxWaiting && g.waiting.of[address] >= ownWaiting) {
 			return nil, pve.Failure(http.StatusInternalServerError, "pvegate: too many requests with unknown credentials; try again shortly")
 		}
+		if g.freed == nil {
+			g.freed = make(chan struct{})
+		}
 		freed := g.freed
-		g.waiting++
+		g.waiting.add(address, 1)
 		g.mu.Unlock()
 		select {
 		case <-freed:
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
-		g.waiting--
+		g.waiting.add(address, -1)
 		if exempt() {
 			return func() {}, nil
 		}
 	}
-	for _, s := range slots {
-		g.busy[s.name]++
-	}
-	return func() { g.leave(slots) }, nil
+	g.count(address, slots, 1)
+	return func() { g.leave(address, slots) }, nil
 }
 
-func (g *gate) hasRoom(slots []slot) bool {
-	for _, s := range slots {
-		if g.busy[s.name] >= s.limit {
-			return false
-		}
+func (g *gate) hasRoom(address string, slots []slot) bool {
+	if own := g.busy.of[address]; own >= perAddress || (g.busy.all >= overall && own >= ownBusy) {
+		return false
 	}
-	return true
+	return !slices.ContainsFunc(slots, func(s slot) bool { return g.slots.of[s.name] >= s.limit })
 }
 
-func (g *gate) leave(slots []slot) {
+func (g *gate) count(address string, slots []slot, n int) {
+	g.busy.add(address, n)
+	for _, s := range slots {
+		g.slots.add(s.name, n)
+	}
+}
+
+func (g *gate) leave(address string, slots []slot) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, s := range slots {
-		if g.busy[s.name]--; g.busy[s.name] == 0 {
-			delete(g.busy, s.name)
-		}
+	g.count(address, slots, -1)
+	if g.freed != nil {
+		close(g.freed)
+		g.freed = nil
 	}
-	close(g.freed)
-	g.freed = make(chan struct{})
 }
