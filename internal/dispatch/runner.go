@@ -20,6 +20,8 @@ type runner struct {
 	proxmox pve.Client
 	// silentSince is when the node stopped answering, and zero while it answers.
 	silentSince time.Time
+	// volumeIsNew means that the volume to allocate was not there before the request.
+	volumeIsNew bool
 }
 
 func (d *Dispatcher) run(ctx context.Context, job *rules.Job) {

@@ -68,7 +68,7 @@ func (r *runner) look(ctx context.Context, like pve.UPID, sent time.Time) (findi
 	defer cancel()
 	switch trace := r.order.Trace; {
 	case trace.Volume != "":
-		return r.lookForVolume(ctx, trace)
+		return r.lookForVolume(ctx)
 	case r.order.Request.Method == http.MethodPut && trace.Settings != nil:
 		return r.lookAtConfig(ctx, trace)
 	}
@@ -153,13 +153,26 @@ func (r *runner) lookAtConfig(ctx context.Context, trace Trace) (finding, error)
 	return finding{outcome: r.success(pve.Success[*string](nil))}, nil
 }
 
-func (r *runner) lookForVolume(ctx context.Context, trace Trace) (finding, error) {
-	query := url.Values{"vmid": {strconv.Itoa(r.job.VMID)}}
+func (r *runner) lookForVolume(ctx context.Context) (finding, error) {
+	if !r.volumeIsNew {
+		why := "Proxmox's reply was lost, and the volume may have been there before"
+		return finding{outcome: &rules.Outcome{Result: rules.Unknown, Exit: why}}, nil
+	}
+	id, err := r.findVolume(ctx)
+	if id == "" {
+		return noTrace, err
+	}
+	return finding{outcome: r.success(pve.Success(id))}, nil
+}
+
+// findVolume returns the ID of the volume that the job allocates, or "".
+func (r *runner) findVolume(ctx context.Context) (string, error) {
+	trace, query := r.order.Trace, url.Values{"vmid": {strconv.Itoa(r.job.VMID)}}
 	volumes, err := pve.Get[[]pve.Params](ctx, r.proxmox, query, "nodes", r.job.Node, "storage", trace.Storage, "content")
 	for _, volume := range volumes {
 		if id := volume["volid"]; strings.HasSuffix(id, ":"+trace.Volume) || strings.HasSuffix(id, "/"+trace.Volume) {
-			return finding{outcome: r.success(pve.Success(id))}, nil
+			return id, nil
 		}
 	}
-	return noTrace, err
+	return "", err
 }

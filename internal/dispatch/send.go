@@ -20,12 +20,15 @@ func (r *runner) send(ctx context.Context) *rules.Outcome {
 	if outcome := r.confirmGuest(ctx); outcome != nil {
 		return outcome
 	}
+	r.confirmNoVolume(ctx)
 	deadline := r.sendBy()
+	// With that much time, a request that stays unsent is the node's fault.
+	hurried := time.Until(deadline) < r.ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
 	reply, err := r.proxmox.Do(sendCtx, r.order.Request)
 	cancel()
 	switch {
-	case errors.Is(err, upstream.ErrNotSent) && time.Now().After(deadline):
+	case errors.Is(err, upstream.ErrNotSent) && hurried:
 		return &rules.Outcome{Result: rules.NotSent}
 	case errors.Is(err, upstream.ErrNotSent), err == nil && reply.Status == pve.StatusUnreachable:
 		return &rules.Outcome{Result: rules.Unreachable}
@@ -71,6 +74,14 @@ func (r *runner) confirmGuest(ctx context.Context) *rules.Outcome {
 		return &rules.Outcome{Result: rules.GuestChanged}
 	}
 	return nil
+}
+
+// confirmNoVolume keeps an older volume from passing for the one that a lost request made.
+func (r *runner) confirmNoVolume(ctx context.Context) {
+	if r.order.Trace.Volume != "" {
+		id, err := r.findVolume(ctx)
+		r.volumeIsNew = id == "" && err == nil
+	}
 }
 
 func (r *runner) guest(node string) pve.Guest {

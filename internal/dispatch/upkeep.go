@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/rules"
 )
 
@@ -58,7 +59,13 @@ func (d *Dispatcher) probe(job *rules.Job) {
 	ctx, cancel := context.WithTimeout(d.life, probeWithin)
 	defer cancel()
 	// A job that does not unseal must get its turn too, to fail with that reason.
-	if order, err := d.unseal(job); err != nil || d.client(order).Reach(ctx, job.Node) == nil {
-		d.ledger.Later(func(tx *rules.Tx) { tx.NodeUp(job.Node) })
+	if order, err := d.unseal(job); err == nil {
+		// A node's proxy can answer while its daemon, which runs the job, is down.
+		task, _ := pve.ParseUPID(job.Spare)
+		err = d.client(order).AwaitDaemon(ctx, task)
+		if status := pve.StatusOf(err); err != nil && (status == 0 || pve.RelayFailed(status)) {
+			return
+		}
 	}
+	d.ledger.Later(func(tx *rules.Tx) { tx.NodeUp(job.Node) })
 }

@@ -53,6 +53,8 @@ func (x *exchange) answer(job *rules.Job, withID bool) *pve.Reply {
 		return envelope.Reply(http.StatusOK, "OK")
 	case job.Cause == rules.ByBypass:
 		return pve.Failure(http.StatusBadRequest, job.Exit)
+	case job.State == rules.Done && (own == nil || !own.OK()): // Another replica took the job over.
+		return pve.Success[*string](nil)
 	case own != nil && (job.State == rules.Done || job.Cause == rules.ByProxmox || job.Cause == rules.ByCredential):
 		return own
 	}

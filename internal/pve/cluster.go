@@ -97,12 +97,3 @@ func (c Client) Storages(ctx context.Context) (map[string]Storage, error) {
 	}
 	return storages, err
 }
-
-// Reach returns nil if a node answers at all, even with a refusal.
-func (c Client) Reach(ctx context.Context, node string) error {
-	_, err := Get[json.RawMessage](ctx, c, nil, "nodes", node, "version")
-	if status := StatusOf(err); status != 0 && !RelayFailed(status) {
-		return nil
-	}
-	return err
-}

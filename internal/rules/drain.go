@@ -25,9 +25,13 @@ func (tx *Tx) Drain(on bool, by string) {
 // a client has yet to read under a task ID that Proxmox would not answer truly.
 func (v View) Outstanding() (jobs, results int) {
 	for j := range v.Jobs() {
-		if j.Finished() && j.OwedResult() && v.Now.Sub(j.Ended) < resultOwedFor {
+		if v.owesResult(j) {
 			results++
 		}
 	}
 	return v.Unfinished(), results
+}
+
+func (v View) owesResult(j *Job) bool {
+	return j.Finished() && j.OwedResult() && v.Now.Sub(j.Ended) < resultOwedFor
 }

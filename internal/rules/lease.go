@@ -36,7 +36,13 @@ func (tx *Tx) dismiss(replica string) {
 			j.Owner = ""
 			tx.save(j)
 		}
-		if j.Holder == replica {
+		if j.Holder != replica {
+			continue
+		}
+		if j.State == Queued && j.UPID == "" { // If it was only paused, its client is still there to read why.
+			j.Holder, j.Unanswered = "", true
+			tx.fail(j, ByHangUp, "dropped, because the replica that held its client went silent")
+		} else {
 			tx.part(j, false)
 		}
 	}

@@ -117,7 +117,8 @@ func (tx *Tx) requeue(j Job, pause time.Duration, why string) {
 }
 
 func (tx *Tx) unreachable(j Job) {
-	if j.Patience > 0 && j.UPID == "" {
+	// A node that answers every probe and no request would otherwise keep the job for ever.
+	if (j.Patience > 0 && j.UPID == "") || j.Waited > tx.Policy.QueueWait {
 		tx.fail(j, ByNode, fmt.Sprintf("node %s cannot be reached", j.Node))
 		return
 	}

@@ -16,7 +16,7 @@ func (tx *Tx) Upkeep() {
 	waitedFor := map[string]bool{}
 	for key, r := range tx.state.records {
 		switch j := r.Job; {
-		case r.expired(tx.Now):
+		case r.expired(tx.Now), tx.outlivedItsJob(r):
 			expired = append(expired, key)
 		case j == nil:
 		case j.Finished():
@@ -42,6 +42,15 @@ func (tx *Tx) Upkeep() {
 	tx.forget(finished)
 }
 
+// outlivedItsJob finds a pending destroy's hold that came back when the store was restored.
+func (v View) outlivedItsJob(r *Record) bool {
+	if r.Hold == nil || !r.Expires.IsZero() {
+		return false
+	}
+	j := v.Job(r.Hold.Job)
+	return j == nil || j.Finished()
+}
+
 func (tx *Tx) giveUpOn(j *Job) {
 	switch {
 	case j.Finished():
@@ -61,7 +70,8 @@ func (tx *Tx) forget(finished []*Job) {
 	slices.SortFunc(finished, func(a, b *Job) int { return b.Ended.Compare(a.Ended) })
 	for i, j := range finished {
 		age := tx.Now.Sub(j.Ended)
-		if j.Holder == "" && (age > tx.Policy.RecentFor || (i >= tx.Policy.Recent && age > settleFor)) {
+		needed := j.Holder != "" || (tx.Draining() && tx.owesResult(j))
+		if (age > tx.Policy.RecentFor || (i >= tx.Policy.Recent && age > settleFor)) && (!needed || age > tx.Policy.QueueWait) {
 			tx.remove(JobKey(j.ID))
 		}
 	}
