@@ -10,7 +10,12 @@ import (
 
 	"github.com/pvegate/pvegate/internal/access"
 	"github.com/pvegate/pvegate/internal/admin"
+	"github.com/pvegate/pvegate/internal/admin/dashboard"
+	"github.com/pvegate/pvegate/internal/admin/findings"
+	"github.com/pvegate/pvegate/internal/admin/metrics"
 	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/proxy"
+	"github.com/pvegate/pvegate/internal/rules"
 	"github.com/pvegate/pvegate/internal/upstream"
 )
 
@@ -25,12 +30,35 @@ func (g *Gateway) listenAdmin(addr string) (err error) {
 // AdminAddr is where health checks and metrics are served.
 func (g *Gateway) AdminAddr() net.Addr { return g.admin.Addr() }
 
+func (g *Gateway) source() status.Source { return status.Source{Ledger: g.Ledger, Nodes: g.pool.Nodes} }
+
+// startObserving must come before anything that makes decisions.
+func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
+	g.metrics = metrics.New(g.source())
+	g.findings = findings.Start(findings.Options{Ledger: g.Ledger, Access: proxmox, Log: o.Log, After: o.FindingsAfter})
+	g.closers = append(g.closers, g.findings.Close)
+}
+
+func (g *Gateway) observe(o proxy.Observation) {
+	g.metrics.Observe(o)
+	g.findings.Observe(o)
+}
+
+func (g *Gateway) hear(e rules.Event) {
+	if e.Decision != rules.FindingRaised { // The watcher logs that, with its cause and cure.
+		logEvent(g.log, e)
+	}
+	g.metrics.Hear(e)
+	g.findings.Hear(e)
+}
+
 // serveAdmin serves the admin listener, and returns the main listener's handler:
-// pvegate's own pages under /pvegate/, and proxy for the rest.
-func (g *Gateway) serveAdmin(proxy http.Handler, proxmox *access.Access) http.Handler {
-	api := admin.New(status.Source{Ledger: g.Ledger, Nodes: g.pool.Nodes})
+// pvegate's own pages under /pvegate/, and next for the rest.
+func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Handler {
+	api := admin.New(g.source())
 	mux := http.NewServeMux()
 	mux.Handle(admin.Root, api.Handler(g.operator))
+	mux.Handle("GET /metrics", g.metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", g.ready)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
@@ -38,13 +66,14 @@ func (g *Gateway) serveAdmin(proxy http.Handler, proxmox *access.Access) http.Ha
 	go g.serve(func() error { return server.Serve(g.admin) })
 
 	own := http.NewServeMux()
+	own.HandleFunc(dashboard.Root, dashboard.Serve)
 	own.Handle(admin.Root, api.Handler(admin.ProxmoxLogin(proxmox)))
 	// A ServeMux would tidy paths that Proxmox must get as they came.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rest, ok := strings.CutPrefix(r.URL.Path, "/pvegate"); ok && (rest == "" || rest[0] == '/') {
 			own.ServeHTTP(w, r)
 		} else {
-			proxy.ServeHTTP(w, r)
+			next.ServeHTTP(w, r)
 		}
 	})
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/access"
 	"github.com/pvegate/pvegate/internal/admin"
+	"github.com/pvegate/pvegate/internal/admin/findings"
+	"github.com/pvegate/pvegate/internal/admin/metrics"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/dispatch"
@@ -33,6 +35,8 @@ type Options struct {
 	Log      zerolog.Logger
 	// Tune adjusts the policy beyond what the settings can, for simulations.
 	Tune func(*rules.Policy)
+	// FindingsAfter shortens the time that a trouble must last to be a finding, for simulations.
+	FindingsAfter time.Duration
 	// OnEvent also hears of each decision. It must not block.
 	OnEvent func(rules.Event)
 }
@@ -47,6 +51,8 @@ type Gateway struct {
 	server     *listener.Server
 	admin      net.Listener
 	operator   admin.Login
+	metrics    *metrics.Metrics
+	findings   *findings.Watcher
 	stopping   atomic.Bool
 	failed     chan error
 	// closers release what Start has opened, last first.
@@ -90,11 +96,12 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
 	proxmox := access.New(transport, access.TrustFor)
+	g.startObserving(o, proxmox)
 	g.dispatcher = dispatch.Start(g.Ledger, transport, o.Log)
 	g.closers = append(g.closers, g.dispatcher.Halt)
 	handler = proxy.New(proxy.Options{
 		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: proxmox, LocalNode: g.pool.LocalName,
-		IDs: rangeOf(s.IDs), Callers: overridesOf(s.Callers), Log: o.Log,
+		IDs: rangeOf(s.IDs), Callers: overridesOf(s.Callers), Log: o.Log, Observe: g.observe,
 	})
 	handler = g.serveAdmin(handler, proxmox)
 	go g.serve(g.server.Serve)

@@ -48,7 +48,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	g.Ledger, err = ledger.Open(ctx, ledger.Options{
 		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o), Log: o.Log,
 		OnEvent: func(e rules.Event) {
-			logEvent(o.Log, e)
+			g.hear(e)
 			if o.OnEvent != nil {
 				o.OnEvent(e)
 			}

@@ -150,11 +150,10 @@ func HoldOf(h *rules.Hold, until time.Time, viewer Viewer) (Hold, bool) {
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.
 func JobOf(j *rules.Job, viewer Viewer, now time.Time) Job {
-	wait := j.Wait(now)
 	job := Job{
 		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
 		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: activity(j), TaskID: j.UPID, Attempts: j.Attempts,
-		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(wait), RunSeconds: seconds(cmp.Or(j.Ended, now).Sub(j.Created) - wait),
+		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(j.Wait(now)), RunSeconds: seconds(Ran(j, now)),
 		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.State == rules.Queued && viewer.Changes(j.Caller),
 	}
 	for i, l := range j.Lanes {
@@ -164,6 +163,11 @@ func JobOf(j *rules.Job, viewer Viewer, now time.Time) Job {
 		job.Percent = j.Percent
 	}
 	return job
+}
+
+// Ran returns the time that a job has spent started, in all its attempts.
+func Ran(j *rules.Job, now time.Time) time.Duration {
+	return max(cmp.Or(j.Ended, now).Sub(j.Created)-j.Wait(now), 0)
 }
 
 func activity(j *rules.Job) string {

@@ -1,0 +1,83 @@
+import { byId, h, patch } from "./dom.js";
+import * as session from "./session.js";
+import { capital } from "./words.js";
+
+const factorNames = { totp: "Authenticator app (TOTP)", yubico: "Yubico OTP", recovery: "Recovery key" };
+
+const passwordForm = byId("password-form");
+const codeForm = byId("code-form");
+const tokenForm = byId("token-form");
+const webButton = byId("use-web-login");
+const problem = byId("login-error");
+
+let challenge = null;
+let finish;
+
+// logIn shows the login page, and resolves once there is a session.
+export function logIn(notice = "") {
+  const web = session.webLogin();
+  webButton.hidden = !web;
+  webButton.textContent = `Continue as ${web?.username}`;
+  problem.textContent = notice;
+  byId("login").hidden = false;
+  ask(null);
+  session.realms().then(listRealms, () => {}); // Without the list, the two built-in realms stay.
+  return new Promise((resolve) => { finish = resolve; });
+}
+
+function listRealms(realms) {
+  const withPassword = realms.filter((realm) => realm.type !== "openid").sort((a, b) => a.realm.localeCompare(b.realm));
+  patch(passwordForm.realm, withPassword.map((realm) =>
+    h("option", { "data-key": realm.realm, value: realm.realm, selected: realm.default ? "" : false }, realm.comment || realm.realm)));
+}
+
+// ask shows the form for a second factor, or with null the one for a password.
+function ask(next) {
+  const usable = Object.keys(factorNames).filter((name) => next?.factors[name] && next.factors[name].length !== 0);
+  if (next && usable.length === 0) {
+    problem.textContent = "This account needs a security key as its second factor. Log in to the Proxmox web UI at this address and come back, or use an API token.";
+  }
+  challenge = usable.length > 0 ? next : null;
+  patch(codeForm.factor, usable.map((name) => h("option", { value: name }, factorNames[name])));
+  passwordForm.hidden = challenge !== null;
+  codeForm.hidden = challenge === null;
+  (challenge ? codeForm.code : passwordForm.username).focus();
+}
+
+async function attempt(button, step) {
+  problem.textContent = "";
+  button.disabled = true;
+  try {
+    ask(await step());
+  } catch (error) {
+    problem.textContent = error.status === 401 ? "Proxmox did not accept that login." : `${capital(error.message)}.`;
+    ask(null);
+  }
+  button.disabled = false;
+  passwordForm.password.value = codeForm.code.value = tokenForm.token.value = "";
+  if (session.loggedIn()) {
+    byId("login").hidden = true;
+    finish();
+  }
+}
+
+function onSubmit(form, step) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(form.querySelector("button"), step);
+  });
+}
+
+onSubmit(passwordForm, () => {
+  const name = passwordForm.username.value.trim();
+  const realms = [...passwordForm.realm.options].map((option) => `@${option.value}`);
+  const username = realms.some((realm) => name.endsWith(realm)) ? name : `${name}@${passwordForm.realm.value}`;
+  return session.logIn({ username, password: passwordForm.password.value });
+});
+onSubmit(codeForm, () => session.logIn({
+  username: challenge.username,
+  password: `${codeForm.factor.value}:${codeForm.code.value.replace(/\s/g, "")}`,
+  "tfa-challenge": challenge.ticket,
+}));
+onSubmit(tokenForm, () => session.useToken(tokenForm.token.value));
+webButton.addEventListener("click", () => attempt(webButton, () => session.logIn(session.webLogin() ?? {})));

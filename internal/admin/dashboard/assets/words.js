@@ -1,0 +1,30 @@
+import { h } from "./dom.js";
+
+export const number = (n) => n.toLocaleString("en");
+
+export const plural = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
+
+export const secondsBetween = (from, to) => (new Date(to) - new Date(from)) / 1000;
+
+export function duration(seconds) {
+  if (seconds < 9.95) return `${Math.max(seconds, 0).toFixed(1)} s`;
+  if (seconds < 99.5) return `${Math.round(seconds)} s`;
+  const minutes = Math.round(seconds / 60);
+  if (minutes < 100) return `${minutes} min`;
+  return minutes < 48 * 60 ? `${Math.round(minutes / 60)} h` : `${Math.round(minutes / 1440)} days`;
+}
+
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+
+export const date = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+// call says what a job does: "qemu-clone" of 9000 is "clone of 9000".
+export const call = (job) =>
+  job.call.replace("qemu-", "").replace("lxc-", "container ").replaceAll("-", " ") + (job.source ? ` of ${job.source}` : "");
+
+export const guest = (job) => [job.vmid, job.name].filter(Boolean).join(" ") || job.id;
+
+// prose sets what stands between backticks as code.
+export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
