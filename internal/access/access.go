@@ -5,8 +5,12 @@ package access
 import (
 	"context"
 	"crypto/sha256"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
+	"unique"
 
 	"golang.org/x/sync/singleflight"
 
@@ -23,6 +27,15 @@ const (
 
 type sum = [sha256.Size]byte
 
+// privilegeSet is interned, because a batch has the same few dozen privileges on thousands of IDs.
+type privilegeSet struct{ names unique.Handle[string] }
+
+func setOf(privileges pve.Params) privilegeSet {
+	return privilegeSet{unique.Make(" " + strings.Join(slices.Sorted(maps.Keys(privileges)), " ") + " ")}
+}
+
+func (s privilegeSet) has(name string) bool { return strings.Contains(s.names.Value(), " "+name+" ") }
+
 // Access carries clients' requests to Proxmox, and remembers for a short while
 // what it has accepted. Everything is keyed by the whole secret, never by a name.
 type Access struct {
@@ -30,7 +43,7 @@ type Access struct {
 	trustFor time.Duration
 	gate     gate
 	familiar memory[struct{}]
-	granted  memory[pve.Params]
+	granted  memory[privilegeSet]
 	asking   singleflight.Group
 }
 
@@ -61,7 +74,7 @@ func (a *Access) Verify(ctx context.Context, c pve.Client, write bool) error {
 // Allowed reports whether the caller has a privilege on an ACL path. A refusal
 // is never taken from memory.
 func (a *Access) Allowed(ctx context.Context, c pve.Client, path, privilege string) (bool, error) {
-	if privileges, _ := a.granted.get(key{c.Credential.Sum(), path}); privileges.Has(privilege) {
+	if set, ok := a.granted.get(key{c.Credential.Sum(), path}); ok && set.has(privilege) {
 		return true, nil
 	}
 	privileges, err := a.ask(ctx, c, path, func(ctx context.Context) (pve.Params, error) { return c.Privileges(ctx, path) })
@@ -80,7 +93,7 @@ func (a *Access) ask(ctx context.Context, c pve.Client, topic string, call func(
 		until := time.Now().Add(a.trustFor)
 		privileges, err := call(ctx)
 		if err == nil {
-			a.granted.put(k, privileges, until)
+			a.granted.put(k, setOf(privileges), until)
 		}
 		return privileges, err
 	})
