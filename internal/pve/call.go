@@ -4,7 +4,6 @@ package pve
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,15 +113,10 @@ func unescape(s string) string {
 	return string(out)
 }
 
-var (
-	vmidPattern = regexp.MustCompile(`^[1-9][0-9]{2,8}$`)
-	nodePattern = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`)
-)
-
 // ParseVMID accepts what Proxmox accepts, which includes a trailing newline.
 func ParseVMID(s string) (int, bool) {
 	s = strings.TrimSuffix(s, "\n")
-	if !vmidPattern.MatchString(s) {
+	if len(s) < 3 || len(s) > 9 || s[0] < '1' || s[0] > '9' {
 		return 0, false
 	}
 	id, err := strconv.Atoi(s)
@@ -130,4 +124,7 @@ func ParseVMID(s string) (int, bool) {
 }
 
 // ValidNode reports whether name has the form of a node's name.
-func ValidNode(name string) bool { return nodePattern.MatchString(name) }
+func ValidNode(name string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+	return name != "" && name[0] != '-' && name[len(name)-1] != '-' && strings.TrimLeft(name, allowed) == ""
+}
