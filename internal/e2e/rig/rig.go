@@ -48,6 +48,8 @@ type Options struct {
 	Tune func(*rules.Policy)
 	// Quiet keeps no logs and no events, for benchmarks.
 	Quiet bool
+	// Patience replaces the usual bound on waits, for a long test.
+	Patience time.Duration
 }
 
 // Rig is a running cluster and its replicas. All of it ends with the test.
@@ -91,7 +93,7 @@ func Start(t testing.TB, o Options) *Rig {
 	require.NoError(t, err)
 	r.CAPEM = append(append(exported.PEM, '\n'), r.Sim.CAPEM()...)
 	var cancel context.CancelFunc
-	r.Ctx, cancel = context.WithTimeout(t.Context(), patience)
+	r.Ctx, cancel = context.WithTimeout(t.Context(), cmp.Or(o.Patience, patience))
 	t.Cleanup(cancel)
 	return r
 }
