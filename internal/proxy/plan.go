@@ -83,20 +83,18 @@ func (p *plan) config(snapshot string) (pve.Params, error) {
 	return config, err
 }
 
-// use adds the lane of a storage as seen from a node.
+// use adds the lane of a storage as seen from a node. Without a usable name it is the cautious lane.
 func (p *plan) use(node, name string) error {
-	lane := rules.Lane{Node: node, Storage: name}
-	if name != rules.AnyStorage {
-		storage, err := p.storage(name)
-		if err != nil {
-			return err
-		}
-		if storage.Shared {
-			lane.Node = ""
-		}
+	if !pve.ValidStorage(name) {
+		p.addLane(rules.Lane{Node: node, Storage: rules.AnyStorage})
+		return nil
 	}
-	p.addLane(lane)
-	return nil
+	storage, err := p.storage(name)
+	if storage.Shared {
+		node = ""
+	}
+	p.addLane(rules.Lane{Node: node, Storage: name})
+	return err
 }
 
 func (p *plan) addLane(lane rules.Lane) {
@@ -106,13 +104,18 @@ func (p *plan) addLane(lane rules.Lane) {
 	}
 }
 
-// allocateOn is use for a storage on which the caller must be allowed to allocate.
-func (p *plan) allocateOn(name string) error {
-	if name == "" {
-		return p.use(p.at.Node, rules.AnyStorage)
+// allocate adds the lanes of new disks, which need a privilege on their storage
+// unless they are cloud-init drives.
+func (p *plan) allocate(disks ...pve.Disk) error {
+	for _, disk := range disks {
+		if disk.Storage != "" && !disk.CloudInit {
+			p.need(grant{"/storage/" + disk.Storage, "Datastore.AllocateSpace"})
+		}
+		if err := p.use(p.at.Node, disk.Storage); err != nil {
+			return err
+		}
 	}
-	p.need(grant{"/storage/" + name, "Datastore.AllocateSpace"})
-	return p.use(p.at.Node, name)
+	return nil
 }
 
 // useDisks adds the lanes of a guest's disks, or the cautious lane if its config is unknown.
@@ -128,5 +131,5 @@ func (p *plan) useDisks(config pve.Params, disks []pve.Disk) error {
 	return nil
 }
 
-// holdOnly marks a call whose client expects it to be done at once.
+// holdOnly marks a call whose client goes on as soon as it is answered.
 func (p *plan) holdOnly() { p.job.Class, p.job.Patience = rules.Short, p.client.WriteWait }

@@ -38,21 +38,13 @@ func planClone(p *plan) error {
 	}
 	storage := p.params["storage"]
 	if source == nil {
-		return p.use(p.at.Node, cmp.Or(storage, rules.AnyStorage))
+		return p.use(p.at.Node, storage)
 	}
-	for _, disk := range source.Disks() {
-		switch target := cmp.Or(storage, disk.Storage); {
-		case disk.Unused:
-		case disk.CloudInit:
-			err = p.use(p.at.Node, target)
-		default:
-			err = p.allocateOn(target)
-		}
-		if err != nil {
-			return err
-		}
+	disks := slices.DeleteFunc(source.Disks(), func(d pve.Disk) bool { return d.Unused })
+	for i := range disks {
+		disks[i].Storage = cmp.Or(storage, disks[i].Storage)
 	}
-	return nil
+	return p.allocate(disks...)
 }
 
 // useSource adds the source's lane if Proxmox locks it for the whole clone.
@@ -105,18 +97,15 @@ func planCreate(p *plan) error {
 	}
 	// A VM's backup names its own storages. A container's root goes to the default one.
 	if (restore && !container) || (container && !p.params.Has("rootfs")) {
-		if err := p.use(p.at.Node, cmp.Or(storage, rules.AnyStorage)); err != nil {
+		if err := p.use(p.at.Node, storage); err != nil {
 			return err
 		}
 	}
-	for _, disk := range p.params.Disks() {
-		if disk.New {
-			if err := p.allocateOn(cmp.Or(disk.Storage, storage)); err != nil {
-				return err
-			}
-		}
+	disks := p.params.NewDisks()
+	for i := range disks {
+		disks[i].Storage = cmp.Or(disks[i].Storage, storage)
 	}
-	return nil
+	return p.allocate(disks...)
 }
 
 // claim reads the new ID, and demands the right to make a guest there.

@@ -16,7 +16,7 @@ import (
 // disk, but with two it could allocate the first again, and a digest would no
 // longer match. A template's new disk takes the lock twice.
 func planConfig(p *plan) error {
-	made := slices.DeleteFunc(p.params.Disks(), func(d pve.Disk) bool { return !d.New })
+	made := p.params.NewDisks()
 	deleted := slices.DeleteFunc(append(p.params.List("delete"), p.params.List("idlist")...),
 		func(key string) bool { return !pve.IsDiskKey(key) })
 	if len(made)+len(deleted) == 0 {
@@ -34,10 +34,8 @@ func planConfig(p *plan) error {
 			freed = append(freed, disk)
 		}
 	}
-	for _, disk := range made {
-		if err := p.allocateOn(disk.Storage); err != nil {
-			return err
-		}
+	if err := p.allocate(made...); err != nil {
+		return err
 	}
 	changed := slices.Concat(made, freed)
 	p.job.Retries = p.at.Type == pve.QEMU && len(changed) == 1 && !p.params.Has("digest") && !config.Bool("template")
@@ -61,7 +59,7 @@ func planAllocate(p *plan) error {
 	p.holdOnly()
 	p.job.Retries = true
 	p.trace.Storage, p.trace.Volume = p.at.name, p.params["filename"]
-	return p.allocateOn(p.at.name)
+	return p.allocate(pve.Disk{Storage: p.at.name})
 }
 
 var volumeOwner = regexp.MustCompile(`(?:vm|base|subvol|basevol)-(\d+)-[^/]*$|^(\d+)/[^/]*$`)
@@ -72,7 +70,7 @@ func planFree(p *plan) error {
 	if named, rest, full := strings.Cut(volume, ":"); full {
 		storage, volume = named, rest
 	}
-	if !pve.IsGuestVolume(volume) {
+	if !pve.IsGuestVolume(volume) || !pve.ValidStorage(storage) {
 		return errPass
 	}
 	p.job.Class, p.job.Retries, p.taskID = rules.Short, true, storage

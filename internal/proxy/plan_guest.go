@@ -103,9 +103,11 @@ func mapStorage(mapping []string, storage string) string {
 	return target
 }
 
-// planResize queues only on LVM, the one kind of storage that locks for it.
+// planResize queues only on LVM, the one kind of storage that locks for it. It is
+// held because capmox never waits for the task, and would start the VM first.
 func planResize(p *plan) error {
-	p.job.Class, p.job.Retries = rules.Short, true
+	p.holdOnly()
+	p.job.Retries = true
 	p.need(onGuest(p.at.VMID, "VM.Config.Disk"))
 	config, err := p.config("")
 	if err != nil {

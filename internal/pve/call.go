@@ -126,5 +126,5 @@ func ParseVMID(s string) (int, bool) {
 // ValidNode reports whether name has the form of a node's name.
 func ValidNode(name string) bool {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
-	return name != "" && name[0] != '-' && name[len(name)-1] != '-' && strings.TrimLeft(name, allowed) == ""
+	return name != "" && len(name) <= 255 && name[0] != '-' && name[len(name)-1] != '-' && strings.TrimLeft(name, allowed) == ""
 }

@@ -58,7 +58,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		return nil, RefusalError(fmt.Sprintf("the queue is full, with %d jobs", tx.state.unfinished))
 	}
 
-	j.State, j.Holder, j.Round = Queued, tx.Replica, tx.round(&j)
+	j.State, j.Holder, j.Round, j.Name = Queued, tx.Replica, tx.round(&j), clip(j.Name)
 	j.Created, j.QueuedAt = later(tx.Now, tx.state.arrival.Add(time.Nanosecond)), tx.Now
 	tx.reportJob(JobQueued, tx.save(j), "")
 	switch {
