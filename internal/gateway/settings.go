@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,9 +24,13 @@ var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000}
 // OpenStore opens the store that the settings name.
 func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Store, error) {
 	if s.RedisURL != "" {
-		return store.OpenRedis(ctx, store.RedisOptions{
+		redis, err := store.OpenRedis(ctx, store.RedisOptions{
 			URL: s.RedisURL, Prefix: s.RedisPrefix, CAFile: s.RedisCA, Replicas: s.RedisReplicas, Keep: retention, Log: log,
 		})
+		if _, unreachable := errors.AsType[net.Error](err); unreachable {
+			err = fmt.Errorf("%w: start Redis, or correct --redis-url", err)
+		}
+		return redis, err
 	}
 	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory (%w): set --data-dir to one that is writable", err)

@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -19,6 +20,31 @@ func Program(t testing.TB, names ...string) string {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is not installed, and CI skips nothing", names[0])
 	}
-	t.Skipf("skipped: %s is not installed", names[0])
+	Skip(t, names[0]+" is not installed")
 	return ""
+}
+
+// Skip skips a test and says so even without -v, when go test hides all that a
+// passing package prints.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if !testing.Verbose() {
+		announce(fmt.Sprintf("skip\t%s: %s\n", t.Name(), reason))
+	}
+	t.Skip(reason)
+}
+
+// announce writes to the go command's own stderr, or else to the terminal.
+func announce(line string) {
+	for _, path := range []string{fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), "/dev/tty"} {
+		// In a plain file, go test's next line would overwrite this one.
+		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+			continue
+		}
+		if out, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+			defer out.Close()
+			_, _ = out.WriteString(line)
+			return
+		}
+	}
 }

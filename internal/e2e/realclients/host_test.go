@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/testenv"
 )
 
 const commandLimit = 10 * time.Minute
@@ -22,7 +24,7 @@ func program(t *testing.T, variable string) string {
 	t.Helper()
 	name := os.Getenv(variable)
 	if name == "" {
-		t.Skipf("skipped: %s is not set", variable)
+		testenv.Skip(t, variable+" is not set")
 	}
 	path, err := exec.LookPath(name)
 	require.NoError(t, err, variable)
