@@ -86,6 +86,19 @@ func (g *SentinelGroup) Failover() {
 	require.NoError(g.t, old.Do("replicaof", "127.0.0.1", g.awaitSuccessor(old).port()).Err())
 }
 
+// RestartPrimary kills the primary and starts it again from its append-only file.
+// On a slow machine the sentinels may replace it meanwhile.
+func (g *SentinelGroup) RestartPrimary() {
+	g.t.Helper()
+	g.awaitReplica()
+	primary := g.Primary()
+	primary.Stop()
+	if i := slices.Index(primary.args, "--replicaof"); i >= 0 { // It was promoted since.
+		primary.args = slices.Concat(primary.args[:i], primary.args[i+3:])
+	}
+	primary.Start()
+}
+
 // KillPrimary kills the primary and waits until the sentinels have replaced it.
 // It returns the dead server, which rejoins as a replica some seconds after Start.
 func (g *SentinelGroup) KillPrimary() *RedisServer {
