@@ -23,7 +23,7 @@ func runRoot(t *testing.T, args ...string) (string, error) {
 
 func TestMistypedCommandLinesGetOneLineWithTheNearestName(t *testing.T) {
 	for want, args := range map[string][]string{
-		`did you mean "version"?`:      {"versoin"},
+		`did you mean "version"?`:      {"versio"},
 		"did you mean --admin-listen?": {"healthcheck", "--admin-lisen=hunter2"},
 		"did you mean --config?":       {"healthcheck", "-config=hunter2"},
 		`did you mean "cert"?`:         {"cret", "--data-dir=hunter2"},

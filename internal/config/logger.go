@@ -17,7 +17,7 @@ import (
 func Logger(w io.Writer, level zerolog.Level, format string) zerolog.Logger {
 	file, ok := w.(*os.File)
 	terminal := ok && isatty.IsTerminal(file.Fd())
-	out := io.Writer(zerolog.SyncWriter(w))
+	out := zerolog.SyncWriter(w)
 	if format == "text" || terminal && format != "json" {
 		out = zerolog.ConsoleWriter{
 			Out:                 out,
