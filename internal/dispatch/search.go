@@ -76,15 +76,21 @@ func (r *runner) look(ctx context.Context, like pve.UPID, sent time.Time) (findi
 	if err != nil {
 		return finding{}, err
 	}
+	var ambiguous bool
 	tasks = ledger.Read(r.ledger, func(v rules.View) []pve.Task {
+		ambiguous = v.HasLookalike(r.job)
 		return slices.DeleteFunc(tasks, func(t pve.Task) bool { return v.JobByTask(t.UPID) != nil })
 	})
+	if len(tasks) > 0 && r.job.Source == 0 && r.order.Trace.Settings == nil {
+		if ambiguous {
+			why := "Proxmox's reply was lost, and its task cannot be told from another request's"
+			return finding{fallback: &rules.Outcome{Result: rules.Unknown, Exit: why}}, nil
+		}
+		return finding{task: tasks[0].UPID}, nil
+	}
 	// A clone's task bears the source's ID, and a guest has many config tasks, so the log must tell.
 	var mute []pve.Task
 	for _, task := range tasks {
-		if r.job.Source == 0 && r.order.Trace.Settings == nil {
-			return finding{task: task.UPID}, nil
-		}
 		upid, _ := pve.ParseUPID(task.UPID)
 		lines, err := r.proxmox.TaskLog(ctx, upid, 0)
 		if err != nil {

@@ -48,6 +48,18 @@ func (tx *Tx) Begun(run Run, upid string) *Job {
 	return tx.save(j)
 }
 
+// HasLookalike reports whether a task that seems to be the job's may be that of
+// another job, whose own task is not known either.
+func (v View) HasLookalike(j *Job) bool {
+	for other := range v.Jobs() {
+		taskless := other.State == Sending || (other.Cause == ByUnknown && other.Ended.After(j.Sent))
+		if taskless && other.ID != j.ID && other.Kind == j.Kind && other.VMID == j.VMID && other.Caller == j.Caller {
+			return true
+		}
+	}
+	return false
+}
+
 // Sight is what a look at a task's log has shown.
 type Sight struct {
 	// Lines are new, and bring the number read to Read.

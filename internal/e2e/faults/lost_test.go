@@ -169,6 +169,28 @@ func TestLostReplyNeverPassesOffAnOlderVolume(t *testing.T) {
 	requireRefusal(t, c.Do(http.MethodPost, allocatePath, allocateForm), http.StatusInternalServerError, "outcome unknown")
 }
 
+func TestLostReplyNeverPassesOffAnotherJobsTask(t *testing.T) {
+	t.Parallel()
+	r := lossyRig(t, false)
+	r.Sim.AddGuest(pvesim.Guest{VMID: 301, Config: map[string]string{"scsi0": "local-lvm:1", "scsi1": "local-lvm:1"}})
+	c := r.Root(rig.Capmox)
+	move := func(disk, storage string, fate pvesim.Fault) (string, *trap) {
+		tr := trapRequest(t, r, fate, func(req pvesim.Request) bool { return req.Params["disk"] == disk })
+		upid := c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu/301/move_disk", "disk="+disk+"&storage="+storage))
+		receive(t, r, tr.caught)
+		return upid, tr
+	}
+	neverRan, first := move("scsi0", "local", pvesim.Drop596)
+	ran, second := move("scsi1", "shared", pvesim.Drop596)
+	// The second job's task is there while its reply is still on its way.
+	direct := c.At(r.Sim.URL())
+	require.Equal(t, "OK", direct.Run(direct.Do(http.MethodPost, "nodes/pve1/qemu/301/move_disk", "disk=scsi1&storage=shared")))
+	first.release()
+	require.Contains(t, c.Wait(neverRan), "outcome unknown")
+	second.release()
+	require.Contains(t, c.Wait(ran), "cannot be told from another request's")
+}
+
 func TestFailedPollsDoNotFailAJob(t *testing.T) {
 	t.Parallel()
 	r := lossyRig(t, false)
