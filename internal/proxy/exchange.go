@@ -15,6 +15,9 @@ import (
 	"github.com/pvegate/pvegate/internal/rules"
 )
 
+// strangersBody is the most that is held in memory before Proxmox has accepted the caller.
+const strangersBody = 32 << 10
+
 // exchange is one request on its way to an answer.
 type exchange struct {
 	*Proxy
@@ -85,6 +88,11 @@ func (x *exchange) readParams() error {
 	if x.r.ContentLength > pve.MaxBody {
 		const text = "for data too large"
 		return pve.Text(http.StatusNotImplemented, text, text)
+	}
+	if x.r.ContentLength > strangersBody {
+		if err := x.verify(); err != nil {
+			return err
+		}
 	}
 	var contentType string
 	var err error

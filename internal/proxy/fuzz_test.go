@@ -48,7 +48,7 @@ func FuzzGovernedCalls(f *testing.F) {
 		contentType = strings.Trim(contentType, " \t") // As in any header.
 		theirs, refusal := pvesim.ReadRequest(method, target, contentType, body)
 		governed := routeFor(theirs)
-		if refusal != nil || governed == nil || (theirs.Node != "" && !pve.ValidNode(theirs.Node)) {
+		if refusal != nil || governed == nil || len(body) > strangersBody || (theirs.Node != "" && !pve.ValidNode(theirs.Node)) {
 			return
 		}
 		x := &exchange{r: &http.Request{

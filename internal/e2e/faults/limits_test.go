@@ -1,9 +1,13 @@
 package faults
 
 import (
+	"bufio"
+	"crypto/tls"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -31,6 +35,20 @@ func TestOversizeRequestIsRefused(t *testing.T) {
 	c.Header.Set("X-Padding", strings.Repeat("x", 2*listener.MaxHeaderBytes))
 	require.Equal(t, http.StatusRequestHeaderFieldsTooLarge, c.Get("version").Status)
 	require.Equal(t, asked, r.Sim.Stats().Total())
+}
+
+func TestStrangersLargeBodyIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	conn, err := tls.Dial("tcp", r.Gates[0].Addr().String(), r.TLS())
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(listener.StallTimeout/2)))
+	_, err = fmt.Fprintf(conn, "POST /api2/json/%s HTTP/1.1\r\nHost: a\r\nAuthorization: PVEAPIToken=a@pve!b=c\r\nContent-Length: %d\r\n\r\n", clonePath, pve.MaxBody)
+	require.NoError(t, err)
+	status, err := bufio.NewReader(conn).ReadString('\n')
+	require.NoError(t, err)
+	require.Contains(t, status, " 401 ")
 }
 
 func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
