@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 		newCancelCommand(),
 		newDrainCommand(),
 		newResumeCommand(),
+		newDoctorCommand(),
 		newCertCommand(),
 		newHealthcheckCommand(),
 		newVersionCommand(),

@@ -131,6 +131,12 @@ func (tx *Tx) Clear(id string) {
 // Quoted makes Proxmox's or a guest's text fit to stand in a finding.
 func Quoted(text string) string { return `"` + clip(strings.TrimSpace(text)) + `"` }
 
+// Countable reports whether a range is small enough for its guests to fill it.
+func (s Span) Countable() bool { return s.To-s.From < 20_000 }
+
+// NearlyUsedUp reports whether a tenth or less of a range's IDs is free.
+func NearlyUsedUp(all, free int) bool { return 10*free <= all }
+
 // Offerable counts the IDs within bounds that the range allows, and those of
 // them that no guest, claim or hold has.
 func (v View) Offerable(r Range, bounds Span, guests map[int]bool) (all, free int) {

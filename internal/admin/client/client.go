@@ -109,5 +109,5 @@ func (c *Client) send(request *http.Request) (int, http.Header, []byte, error) {
 }
 
 func (c *Client) explain(err error) error {
-	return fmt.Errorf("no answer from %s (%w): %s", c.base, err, cmp.Or(certificateAdvice(err), c.advice))
+	return fmt.Errorf("no answer from %s (%w): %s", c.base, err, cmp.Or(CertificateAdvice(err), c.advice))
 }

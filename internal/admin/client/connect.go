@@ -104,7 +104,8 @@ func Roots(caFile string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-func certificateAdvice(err error) string {
+// CertificateAdvice says how to cure a failure to verify pvegate, or returns "" for any other error.
+func CertificateAdvice(err error) string {
 	if _, ok := errors.AsType[x509.HostnameError](err); ok {
 		return "use a name that the certificate has, or add this one with --tls-name"
 	}

@@ -1,0 +1,111 @@
+// Package doctor checks a set-up from the outside. It only reads: it reserves no
+// ID, and makes no file, key or record.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/admin/client"
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/config"
+)
+
+// checkWithin bounds each group of checks.
+const checkWithin = 20 * time.Second
+
+// Options says what to examine. Either Settings has upstreams or URL is set.
+type Options struct {
+	Settings config.Settings
+	// URL is where clients reach pvegate, and CAFile what they trust. Both may be unset.
+	URL    *url.URL
+	CAFile string
+	// Token is a Proxmox API token, or empty.
+	Token string
+}
+
+type verdict string
+
+const (
+	ok      verdict = "ok"
+	skipped verdict = "skip"
+	warning verdict = "warn"
+	failed  verdict = "FAIL"
+)
+
+type doctor struct {
+	Options
+	out      io.Writer
+	failures int
+	// running is the status of the pvegate that answered, if one did.
+	running *status.Status
+	nodes   []node
+	closers []func()
+	// private means that clients need pvegate's own certificate to verify it.
+	private bool
+}
+
+// Run prints a line for each check and then the settings for clients. It returns an error if a check failed.
+func Run(ctx context.Context, o Options, out io.Writer) error {
+	d := &doctor{Options: o, out: out}
+	defer func() {
+		for _, release := range d.closers {
+			release()
+		}
+	}()
+	for _, check := range []func(context.Context){d.checkRunning, d.checkUpstreams, d.checkCertificate, d.checkStore, d.checkToken} {
+		limited, cancel := context.WithTimeout(ctx, checkWithin)
+		check(limited)
+		cancel()
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	d.printSettings()
+	if d.failures > 0 {
+		return fmt.Errorf("%s failed", status.Plural(d.failures, "check"))
+	}
+	return nil
+}
+
+func (d *doctor) say(v verdict, topic, format string, args ...any) {
+	if v == failed {
+		d.failures++
+	}
+	fmt.Fprintf(d.out, "%-4s  %-11s  %s\n", v, topic, config.Printable(fmt.Sprintf(format, args...)))
+}
+
+// remote reports whether the doctor is away from pvegate's host, without its settings.
+func (d *doctor) remote() bool { return len(d.Settings.Upstreams) == 0 }
+
+func (d *doctor) checkRunning(ctx context.Context) {
+	const topic = "pvegate"
+	c, err := client.Local(d.Settings)
+	if d.remote() {
+		c, err = client.Remote(d.URL.String(), d.Token, d.CAFile)
+	}
+	var present status.Status
+	if err == nil {
+		defer c.Close()
+		present, err = c.Status(ctx, 0)
+	}
+	switch {
+	case client.Lasting(err), err != nil && d.remote() && d.Token != "":
+		d.say(failed, topic, "%v", err)
+		return
+	case err != nil: // It is worth checking the settings before the first start.
+		d.say(skipped, topic, "%v", err)
+		return
+	}
+	d.running = &present
+	d.say(ok, topic, "version %s is serving", present.Version)
+	if present.Draining {
+		d.say(warning, topic, "it is draining, so it protects nothing: run `pvegate resume`")
+	}
+	for _, f := range present.Findings {
+		d.say(warning, "finding", "%s: see `pvegate status`", f.Title)
+	}
+}

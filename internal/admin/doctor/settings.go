@@ -1,0 +1,71 @@
+package doctor
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+const clientSettings = `
+Settings for clients. Put the token's secret in place of SECRET.
+
+# Terraform or OpenTofu, bpg/proxmox
+provider "proxmox" {
+  endpoint  = "{url}/"
+  api_token = "{token}=SECRET"
+}
+
+# Terraform or OpenTofu, Telmate/proxmox
+provider "proxmox" {
+  pm_api_url          = "{url}/api2/json"
+  pm_api_token_id     = "{token}"
+  pm_api_token_secret = "SECRET"
+}
+
+# capmox, in clusterctl.yaml
+PROXMOX_URL: "{url}"
+PROXMOX_TOKEN: "{token}"
+PROXMOX_SECRET: "SECRET"
+
+# Packer, in the source block
+proxmox_url = "{url}/api2/json"
+username    = "{token}"
+token       = "SECRET"
+
+# Ansible, in each Proxmox task
+api_host: "{host}"
+api_port: {port}
+api_user: "{user}"
+api_token_id: "{name}"
+api_token_secret: "SECRET"
+validate_certs: true
+`
+
+const (
+	trustSettings = `
+# To verify pvegate. For capmox, put the file's text in root_ca of the credentials Secret.
+pvegate cert > pvegate-ca.pem
+export SSL_CERT_FILE="$PWD/pvegate-ca.pem" REQUESTS_CA_BUNDLE="$PWD/pvegate-ca.pem"
+`
+	guessedURL = `
+For clients on other machines, add this host's name with --tls-name, and check it with --url.
+`
+)
+
+func (d *doctor) printSettings() {
+	target, token := d.clientURL(), config.Printable(cmp.Or(pve.Credential{Token: d.Token}.Name(), "USER@REALM!NAME"))
+	text := clientSettings
+	if d.private {
+		text += trustSettings
+	}
+	if d.URL == nil && target.Hostname() == "localhost" {
+		text += guessedURL
+	}
+	user := pve.UserOf(token)
+	_, _ = strings.NewReplacer( // As with the checks' lines, there is nowhere to report a failed write.
+		"{url}", target.String(), "{host}", target.Hostname(), "{port}", cmp.Or(target.Port(), "443"),
+		"{token}", token, "{user}", user, "{name}", strings.TrimPrefix(token, user+"!"),
+	).WriteString(d.out, text)
+}
