@@ -32,9 +32,9 @@ func (w *Watcher) hearEnd(j *rules.Job) {
 func bypassed(j *rules.Job) rules.Finding {
 	f := aboutGuest(rules.IDBypassed, j.VMID, j.Caller)
 	f.Title = fmt.Sprintf("ID %d was taken by someone who bypassed pvegate", j.VMID)
-	f.Cause = fmt.Sprintf("While the %s of %s for guest %s waited, another guest was made with that ID straight on Proxmox. "+
-		"The job failed, and the guest that is there is not this caller's.", j.Kind, j.Caller, label(j.VMID, j.Name))
-	f.Cure = fmt.Sprintf("Point the other tool at pvegate, or keep its IDs apart with --id-range or --id-exclude. "+
+	f.Cause = fmt.Sprintf("%s had asked for guest %s, but before its job ran, another guest got that ID straight from Proxmox. "+
+		"The job failed, and the guest that is there is not this caller's.", j.Caller, label(j.VMID, j.Name))
+	f.Cure = fmt.Sprintf("Point the other tool at pvegate, or keep its IDs apart with `--id-range` or `--id-exclude`. "+
 		"Once the client no longer takes the guest for its own, run `pvegate release %d`.", j.VMID)
 	return f
 }

@@ -13,12 +13,10 @@ import (
 )
 
 const (
-	// A range is low with lowUpTo percent of it free, and well again above wellAbove.
-	lowUpTo, wellAbove = 10, 15
-	// maxCounted is more IDs than a cluster has guests. A larger range is reported only once it is empty.
-	maxCounted = 20_000
+	// wellAbove is the percentage of free IDs that clears the finding.
+	wellAbove = 15
 
-	widen = "Widen the range (--id-range, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
+	widen = "Widen the range (`--id-range`, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
 		"or free withheld IDs with `pvegate release`."
 )
 
@@ -46,7 +44,7 @@ func aboutRange(bounds rules.Span, caller string) rules.Finding {
 
 // observeOffer hears of nextid's answer, which Proxmox has checked the caller for.
 func (w *Watcher) observeOffer(o *proxy.Observation) {
-	counted := !o.Exhausted() && o.Bounds.To-o.Bounds.From < maxCounted
+	counted := !o.Exhausted() && o.Bounds.Countable()
 	w.ranges.mu.Lock()
 	if delete(w.ranges.drawn, o.Bounds); counted {
 		if w.ranges.drawn == nil {
@@ -104,7 +102,7 @@ func (w *Watcher) countRange(ctx context.Context, bounds rules.Span, d draw) {
 		return free
 	})
 	switch f := aboutRange(bounds, d.proxmox.Credential.Name()); {
-	case 100*free <= lowUpTo*all:
+	case rules.NearlyUsedUp(all, free):
 		f.Title = "The ID range " + f.Subject + " is nearly used up"
 		f.Cause = fmt.Sprintf("At most %d of its %d IDs are free; the others have a guest, or are reserved or withheld. "+
 			"With none left, nextid fails for %s.", free, all, f.Caller)

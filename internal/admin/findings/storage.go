@@ -25,7 +25,7 @@ func storageChanges(v rules.View) (raise []rules.Finding, cleared []string) {
 		f.Cause = fmt.Sprintf("One disk holds the storage's lock for about %s, and Proxmox gives up on that lock after %s. "+
 			"Calls through pvegate take turns, but any other that needs the lock may fail.", pace.Allocation.Round(10*time.Millisecond), v.Policy.LockTimeout)
 		f.Cure = fmt.Sprintf("See what loads the storage, such as a backup or a scrub. If copies slow it down, use linked clones, "+
-			"or let fewer run at once with --copies %s=1.", pace.Lane.Storage)
+			"or let fewer run at once with `--copies %s=1`.", pace.Lane.Storage)
 		raise = append(raise, f)
 	}
 	for f := range v.Findings() {

@@ -16,8 +16,8 @@ const runsToJudgeBy = 10
 type lane struct {
 	Lane
 	allocation time.Duration
-	runs       int
-	ran        time.Duration
+	// past is how long the latest jobs took, and present how long the started ones look like taking.
+	past, present average
 	// ahead counts the queued jobs met so far, and busyFor is the time they will take to start.
 	ahead   int
 	busyFor time.Duration
@@ -38,14 +38,29 @@ func (r *report) lane(l rules.Lane) *lane {
 	return made
 }
 
+type average struct {
+	n   int
+	sum time.Duration
+}
+
+func (a average) value() time.Duration { return a.sum / time.Duration(max(a.n, 1)) }
+
 // learn notes how long a long job took, or looks like taking.
-func (r *report) learn(j *rules.Job, run time.Duration) {
+func (r *report) learn(j *rules.Job) {
 	if j.Class == rules.Short || j.Sent.IsZero() {
 		return
 	}
+	run := cmp.Or(j.Ended, r.Now).Sub(j.Sent)
+	if !j.Finished() && j.Percent > 0 {
+		run = time.Duration(float64(run) * 100 / j.Percent)
+	}
 	for _, l := range j.Lanes {
-		if l := r.lane(l); l.runs < runsToJudgeBy {
-			l.runs, l.ran = l.runs+1, l.ran+run
+		runs := &r.lane(l).present
+		if j.Finished() {
+			runs = &r.lane(l).past
+		}
+		if runs.n < runsToJudgeBy {
+			runs.n, runs.sum = runs.n+1, runs.sum+run
 		}
 	}
 }
@@ -53,7 +68,7 @@ func (r *report) learn(j *rules.Job, run time.Duration) {
 // gap is the likely time from one start to the next: a turn at the lock or,
 // if that is longer, the wait for one of the copies to end.
 func (l *lane) gap(class rules.Class, longestTurn time.Duration) time.Duration {
-	run := l.ran / time.Duration(max(l.runs, 1))
+	run := max(l.past.value(), l.present.value())
 	turn := cmp.Or(l.allocation, min(run, longestTurn))
 	if class == rules.Short {
 		return turn
@@ -68,7 +83,11 @@ func (r *report) addQueued() {
 		position, wait, listed := 1, time.Duration(0), len(j.Lanes) == 0 && r.Counts.Queued < r.limit
 		for _, l := range j.Lanes {
 			l := r.lane(l)
-			l.ahead, l.busyFor = l.ahead+1, l.busyFor+l.gap(j.Class, r.view.Policy.Turn)
+			gap := l.gap(j.Class, r.view.Policy.Turn)
+			if l.ahead++; l.ahead == 1 { // What holds the first job up is, on average, half over.
+				gap /= 2
+			}
+			l.busyFor += gap
 			position, wait = max(position, l.ahead), max(wait, l.busyFor)
 			if seen {
 				l.Queued++

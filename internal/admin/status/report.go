@@ -85,7 +85,7 @@ func (r *report) addRecent() {
 	slices.SortFunc(finished, func(a, b *rules.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
 	for _, j := range finished {
 		if j.State == rules.Done {
-			r.learn(j, j.Ended.Sub(j.Sent))
+			r.learn(j)
 		}
 		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
 			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.Now))
@@ -95,9 +95,7 @@ func (r *report) addRecent() {
 
 func (r *report) addStarted() {
 	for _, j := range slices.SortedFunc(r.view.Started(), func(a, b *rules.Job) int { return a.Created.Compare(b.Created) }) {
-		if j.Percent > 0 {
-			r.learn(j, time.Duration(float64(r.Now.Sub(j.Sent))*100/j.Percent))
-		}
+		r.learn(j)
 		if !r.viewer.Sees(j.Caller) {
 			continue
 		}

@@ -136,7 +136,7 @@ type Job struct {
 	Percent float64 `json:"percent,omitempty"`
 	// Position is a queued job's place, from 1, in the longest of its queues.
 	Position int `json:"position,omitempty"`
-	// LikelyWaitSeconds is absent while there is nothing to judge by.
+	// LikelyWaitSeconds is a guess from the pace of the job's lanes. It is absent if its node is down.
 	LikelyWaitSeconds float64 `json:"likely_wait_seconds,omitempty"`
 
 	Created     time.Time `json:"created"`
