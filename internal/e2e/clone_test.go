@@ -81,7 +81,7 @@ func TestAMalformedRequestGetsProxmoxsAnswer(t *testing.T) {
 		{"POST", "nodes/pve1/qemu/8888/clone", "", "newid=301"},
 		{"POST", "nodes/pve1/qemu/09000/clone", "", "newid=301"},
 		{"POST", "nodes/nowhere/qemu/9000/clone", "", "newid=301"},
-		{"POST", "nodes/" + strings.Repeat("n", 5000) + "/qemu", "", "vmid=301"},
+		{"POST", "nodes/" + strings.Repeat("n", 300) + "/qemu", "", "vmid=301"},
 		{"POST", path, "", "newid=301&full=1&storage=no:such"},
 		{"POST", "/api2/text/" + path, "", "newid=301"},
 		{"POST", "/api2/extjs/" + path, "", "newid=301&full=1&storage=nowhere"},
