@@ -77,6 +77,8 @@ func TestOperatorSeesCancelsAndReleasesWithNoToken(t *testing.T) {
 
 			_, err := runRoot(t, "cancel", running)
 			require.ErrorContains(t, err, "has started")
+			_, err = runRoot(t, "cancel", "..")
+			require.EqualError(t, err, "there is no such job")
 			_, err = runRoot(t, "release", "501")
 			require.ErrorContains(t, err, "cancel it")
 			require.Equal(t, "Cancelled job "+queued+".\n", mustRun(t, "cancel", second))
@@ -128,7 +130,7 @@ func TestWatchPrintsEachChangeUntilInterrupted(t *testing.T) {
 	ctx, interrupt := context.WithCancel(r.Ctx)
 	lines, ended := runInBackground(ctx, "status", "--watch", "--json")
 	readUntil(t, lines, `"reserved":0`)
-	r.Root(rig.Ansible).Get("cluster/nextid")
+	_ = r.Root(rig.Ansible).Get("cluster/nextid")
 	readUntil(t, lines, `"reserved":1`)
 	interrupt()
 	require.NoError(t, <-ended)

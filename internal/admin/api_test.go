@@ -50,6 +50,7 @@ func startTenants(t *testing.T) tenants {
 		r.Sim.Grant("tenant@pve", path, role, true)
 	}
 	t.Cleanup(r.Sim.HoldAllocations(""))
+	_ = s.root.Check(500) // Once it is claimed, it no longer counts as reserved.
 	s.root.Data(s.root.Clone(500, "&name=payroll-a"))
 	s.root.Data(s.root.Clone(501, "&name=payroll-b&description=hunter2"))
 	s.tenant.Data(s.tenant.Clone(502, "&name=web"))

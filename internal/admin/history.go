@@ -41,7 +41,7 @@ func (a *API) history(c call) (status.History, error) {
 			history.Jobs, ids[j.VMID] = append(history.Jobs, status.JobOf(j, c.viewer, v.Now)), true
 		}
 		for h, until := range v.Holds() {
-			if hold, shown := status.HoldOf(h, until, c.viewer); shown && ids[h.VMID] {
+			if hold, shown := status.HoldOf(v, h, until, c.viewer); shown && ids[h.VMID] {
 				history.IDs = append(history.IDs, hold)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin"
@@ -61,11 +62,11 @@ func (c *Client) History(ctx context.Context, query string, limit int) (status.H
 
 // Change posts to the path with these segments, and returns what pvegate says it did.
 func (c *Client) Change(ctx context.Context, segments ...string) (string, error) {
-	path := url.PathEscape(segments[0])
-	for _, segment := range segments[1:] {
-		path += "/" + url.PathEscape(segment)
+	escaped := make([]string, len(segments))
+	for i, segment := range segments {
+		escaped[i] = strings.ReplaceAll(url.PathEscape(segment), ".", "%2E") // ".." is a name here.
 	}
-	answer, err := do[status.Message](ctx, c, http.MethodPost, path)
+	answer, err := do[status.Message](ctx, c, http.MethodPost, strings.Join(escaped, "/"))
 	return answer.Message, err
 }
 

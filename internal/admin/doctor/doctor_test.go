@@ -52,7 +52,7 @@ func write(t *testing.T, content []byte) string {
 func TestASoundSetUpPassesAndIsNotChanged(t *testing.T) {
 	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}, YAML: "id-range: 9000-9099"})
 	r.Sim.OnRequest(func(request pvesim.Request) pvesim.Fault {
-		if request.Method != "GET" || request.Is(pvesim.RouteNextID) {
+		if request.Method != http.MethodGet || request.Is(pvesim.RouteNextID) {
 			t.Errorf("the doctor sent %s %s", request.Method, request.Path)
 		}
 		return pvesim.Pass

@@ -65,14 +65,14 @@ func TestARangeIsFoundLowThenEmptyThenWell(t *testing.T) {
 	root.Data(root.Get("cluster/nextid"))
 	require.Contains(t, s.find(rules.RangeLow, nothing).Cause, "At most 2 of its 20 IDs are free")
 
-	s.repeat(func() { root.Get("cluster/nextid") }, func() bool { return s.seenBy(root)[0].Title == "No VMID is left for root@pam!root" })
+	s.repeat(func() { _ = root.Get("cluster/nextid") }, func() bool { return s.seenBy(root)[0].Title == "No VMID is left for root@pam!root" })
 	require.Equal(t, 1, s.timesLogged())
 
 	for vmid := 200; vmid < 217; vmid++ {
 		s.Sim.RemoveGuest(vmid)
 	}
 	s.cure(func() {
-		root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+root.Data(root.Get("cluster/nextid"))+"/release", "")
+		_ = root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+root.Data(root.Get("cluster/nextid"))+"/release", "")
 	})
 }
 
@@ -92,17 +92,17 @@ func TestAHealthyRunAndRejectedCallersRaiseNothing(t *testing.T) {
 		require.Equal(t, "OK", capmox.Run(capmox.Do(http.MethodPost, vm(vmid, "status/start"), "")))
 		for range 2 { // Twice it boots, and its agent is late.
 			s.Sim.SetAgent(vmid, pvesim.AgentNotRunning)
-			capmox.Get(vm(vmid, "agent/get-osinfo"))
-			capmox.Get(vm(vmid, "agent/get-osinfo"))
+			_ = capmox.Get(vm(vmid, "agent/get-osinfo"))
+			_ = capmox.Get(vm(vmid, "agent/get-osinfo"))
 			s.Sim.SetAgent(vmid, pvesim.AgentWorking)
 			require.True(t, exec(capmox, vmid).OK())
 		}
 		require.Equal(t, "OK", capmox.Run(capmox.Do(http.MethodPost, vm(vmid, "status/stop"), "")))
 		require.Equal(t, "OK", capmox.Run(capmox.Destroy(vmid)))
-		capmox.Check(vmid)
+		_ = capmox.Check(vmid)
 		require.False(t, capmox.Get(vm(vmid, "status/current")).OK())
 	}
-	require.Equal(t, 777, s.find(rules.GuestMissing, func() { capmox.Get(vm(777, "config")) }).VMID)
+	require.Equal(t, 777, s.find(rules.GuestMissing, func() { _ = capmox.Get(vm(777, "config")) }).VMID)
 	require.Equal(t, 1, s.timesLogged())
 	require.Len(t, ledger.Read(s.Gates[0].Ledger, func(v rules.View) []*rules.Finding { return slices.Collect(v.Findings()) }), 1, "nor is anything suspected")
 }

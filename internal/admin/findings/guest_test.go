@@ -36,7 +36,7 @@ func TestASilentAgentIsToldFromOneThatIsSwitchedOff(t *testing.T) {
 
 		s.Sim.SetOption(300, "agent", "1")
 		s.Sim.SetAgent(300, pvesim.AgentWorking)
-		s.cure(func() { capmox.Get(vm(300, "agent/get-osinfo")) })
+		s.cure(func() { _ = capmox.Get(vm(300, "agent/get-osinfo")) })
 	}
 }
 
@@ -46,14 +46,14 @@ func TestAFailingExecShowsTheErrorThatCapmoxHides(t *testing.T) {
 	capmox := s.Root(rig.Capmox)
 	f := s.find(rules.ExecFailing, func() {
 		require.True(t, capmox.Get(vm(300, "agent/get-osinfo")).OK())
-		exec(capmox, 300)
+		_ = exec(capmox, 300)
 	})
 	require.Contains(t, f.Cause, "Failed to execute child process")
 	require.Contains(t, f.Cure, "checks.skipCloudInitStatus")
 	require.Equal(t, http.StatusConflict, capmox.Do(http.MethodPost, "/pvegate/api/v1/findings/agent-exec-failing%2F300/dismiss", "").Status)
 
 	s.Sim.SetAgent(300, pvesim.AgentWorking)
-	s.cure(func() { exec(capmox, 300) })
+	s.cure(func() { _ = exec(capmox, 300) })
 }
 
 func TestReplicasShareAFindingLogItOnceAndAnyClearsIt(t *testing.T) {
@@ -61,8 +61,8 @@ func TestReplicasShareAFindingLogItOnceAndAnyClearsIt(t *testing.T) {
 	s.addVM(300, "1", pvesim.AgentNotRunning)
 	capmox := s.Root(rig.Capmox)
 	askTwo := func() {
-		capmox.At(s.URL(0)).Get(vm(300, "agent/get-osinfo"))
-		capmox.At(s.URL(1)).Get(vm(300, "agent/get-osinfo"))
+		_ = capmox.At(s.URL(0)).Get(vm(300, "agent/get-osinfo"))
+		_ = capmox.At(s.URL(1)).Get(vm(300, "agent/get-osinfo"))
 	}
 	s.find(rules.AgentSilent, askTwo)
 	s.repeat(askTwo, func() bool { return s.Sim.Count(pvesim.RouteConfig) >= 6 })
@@ -71,7 +71,7 @@ func TestReplicasShareAFindingLogItOnceAndAnyClearsIt(t *testing.T) {
 	require.Empty(t, s.seenBy(s.Caller(s.Sim.BlindToken(), "")))
 
 	s.Sim.SetAgent(300, pvesim.AgentWorking)
-	s.cure(func() { capmox.At(s.URL(2)).Get(vm(300, "agent/get-osinfo")) })
+	s.cure(func() { _ = capmox.At(s.URL(2)).Get(vm(300, "agent/get-osinfo")) })
 }
 
 func TestAMissingGuestComesWithItsFate(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAMissingGuestComesWithItsFate(t *testing.T) {
 		s := start(t, soon, rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}})
 		capmox := s.Root(rig.Capmox)
 		lose(s, capmox)
-		ask := func() { capmox.Get(vm(300, "status/current")) }
+		ask := func() { _ = capmox.Get(vm(300, "status/current")) }
 		require.Regexp(t, want, s.find(rules.GuestMissing, ask).Cause)
 
 		if _, elsewhere := s.Sim.Guest(300); elsewhere {
@@ -117,11 +117,11 @@ func TestAMissingGuestTellsAPoolTokenNothingOfOthers(t *testing.T) {
 
 func TestAMachineClonedAfterAnErrorIsFoundUnconfigured(t *testing.T) {
 	for name, stumble := range map[string]func(*scene, rig.Caller){
-		"already exists": func(_ *scene, c rig.Caller) { c.Clone(rig.Template, "&name=worker-1") },
+		"already exists": func(_ *scene, c rig.Caller) { _ = c.Clone(rig.Template, "&name=worker-1") },
 		"busy": func(s *scene, c rig.Caller) {
-			c.Get("version")
+			_ = c.Get("version")
 			s.Sim.Inject(pvesim.RouteNextID, 1, pvesim.Fault{Status: 500, Reason: "busy"})
-			c.Get("cluster/nextid")
+			_ = c.Get("cluster/nextid")
 		},
 	} {
 		s := start(t, soon, rig.Options{})
@@ -140,11 +140,11 @@ func TestAMachineClonedAfterAnErrorIsFoundUnconfigured(t *testing.T) {
 func TestAMachineConfiguredThroughAnotherReplicaIsNotSuspected(t *testing.T) {
 	s := start(t, time.Hour, rig.Options{Replicas: 3})
 	capmox, id := s.Root(rig.Capmox), rules.GuestFindingID(rules.Unconfigured, 300)
-	capmox.Clone(rig.Template, "&name=worker-1")
+	_ = capmox.Clone(rig.Template, "&name=worker-1")
 	s.Await("the error is noted", func(v rules.View) bool { return len(slices.Collect(v.Findings())) == 1 })
 	capmox.Run(capmox.At(s.URL(1)).Clone(300, "&name=worker-1"))
 	s.Await("the clone is suspected", func(v rules.View) bool { return v.Finding(id) != nil && !v.Finding(id).Due.IsZero() })
 	require.Empty(t, s.seenBy(capmox.At(s.URL(2))))
-	capmox.At(s.URL(2)).Do(http.MethodPost, vm(300, "status/start"), "")
+	_ = capmox.At(s.URL(2)).Do(http.MethodPost, vm(300, "status/start"), "")
 	s.Await("the suspicion is lifted", func(v rules.View) bool { return v.Finding(id) == nil })
 }

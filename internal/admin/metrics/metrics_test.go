@@ -33,9 +33,9 @@ func afterWork(t *testing.T) (*rig.Rig, string) {
 	client := r.Root(rig.Terraform)
 	r.Sim.TimeOutAllocations("", 1)
 	require.Equal(t, "OK", client.Run(client.Clone(500, "&name=payroll")))
-	client.Clone(500, "")
-	client.Get("cluster/nextid")
-	client.Get("version")
+	_ = client.Clone(500, "")
+	_ = client.Get("cluster/nextid")
+	_ = client.Get("version")
 	return r, scrape(t, r)
 }
 

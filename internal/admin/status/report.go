@@ -109,7 +109,7 @@ func (r *report) addStarted() {
 
 func (r *report) addHolds() {
 	for h, until := range r.view.Holds() {
-		if hold, ok := HoldOf(h, until, r.viewer); ok {
+		if hold, ok := HoldOf(r.view, h, until, r.viewer); ok {
 			r.IDs = append(r.IDs, hold)
 			if h.Reserved() {
 				r.Counts.Reserved++
@@ -140,10 +140,11 @@ func (r *report) addFindings() {
 }
 
 // HoldOf describes a hold, if it is a reservation or withholding that the viewer may see.
-func HoldOf(h *rules.Hold, until time.Time, viewer Viewer) (Hold, bool) {
+// A claim supersedes both.
+func HoldOf(v rules.View, h *rules.Hold, until time.Time, viewer Viewer) (Hold, bool) {
 	return Hold{
 		VMID: h.VMID, State: string(h.Kind), Caller: h.Caller, Since: h.Since, Until: until, Releasable: viewer.Changes(h.Caller),
-	}, (h.Reserved() || h.Withheld()) && viewer.Sees(h.Caller)
+	}, (h.Reserved() || h.Withheld()) && viewer.Sees(h.Caller) && v.Claim(h.VMID) == nil
 }
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.

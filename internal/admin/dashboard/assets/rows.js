@@ -35,7 +35,7 @@ export function jobRow(job, now) {
 function outlook(job, now) {
   if (job.ended) return `${duration(secondsBetween(job.ended, now))} ago`;
   if (job.state !== "queued") return `running ${duration(job.run_seconds)}`;
-  return job.likely_wait_seconds ? `starts in about ${duration(job.likely_wait_seconds)}` : null;
+  return job.likely_wait_seconds ? `starts in ~${duration(job.likely_wait_seconds)}` : null;
 }
 
 const holdStates = { reserved: "reserved", destroyed: "withheld: destroyed", failed: "withheld: job failed" };

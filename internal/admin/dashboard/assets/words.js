@@ -7,11 +7,11 @@ export const plural = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`
 export const secondsBetween = (from, to) => (new Date(to) - new Date(from)) / 1000;
 
 export function duration(seconds) {
-  if (seconds < 9.95) return `${Math.max(seconds, 0).toFixed(1)} s`;
-  if (seconds < 99.5) return `${Math.round(seconds)} s`;
+  if (seconds < 9.95) return `${Math.max(seconds, 0).toFixed(1)}\u00a0s`;
+  if (seconds < 99.5) return `${Math.round(seconds)}\u00a0s`;
   const minutes = Math.round(seconds / 60);
-  if (minutes < 100) return `${minutes} min`;
-  return minutes < 48 * 60 ? `${Math.round(minutes / 60)} h` : `${Math.round(minutes / 1440)} days`;
+  if (minutes < 100) return `${minutes}\u00a0min`;
+  return minutes < 48 * 60 ? `${Math.round(minutes / 60)}\u00a0h` : `${Math.round(minutes / 1440)}\u00a0days`;
 }
 
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
