@@ -26,6 +26,8 @@ type line struct {
 	cut atomic.Bool
 	// mute is how many commits are applied and then reported as failed.
 	mute atomic.Int32
+	// skew is how far the store's clock is ahead of this host's.
+	skew atomic.Int64
 }
 
 func (n *line) moveTo(s store.Store) { n.to.Store(&s) }
@@ -37,7 +39,9 @@ func (n *line) Since(ctx context.Context, v store.Version) (store.Changes, error
 	if n.cut.Load() {
 		return store.Changes{}, errCut
 	}
-	return n.store().Since(ctx, v)
+	changes, err := n.store().Since(ctx, v)
+	changes.Now = changes.Now.Add(time.Duration(n.skew.Load()))
+	return changes, err
 }
 
 func (n *line) Commit(ctx context.Context, c store.Commit) error {
