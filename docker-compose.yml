@@ -43,7 +43,8 @@ services:
     image: redis:8-alpine
     user: redis
     # A job is on disk before its client is answered, and no key is ever evicted.
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --protected-mode, "no"]
+    # Redis has no password: it is not published, and only pvegate shares its network.
     networks: [store]
     volumes: ["redis:/data"]
     healthcheck:
