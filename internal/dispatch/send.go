@@ -59,7 +59,7 @@ func (r *runner) sendBy() time.Time {
 	})
 }
 
-// confirmGuest keeps a delayed destroy from hitting the next guest with its ID.
+// confirmGuest keeps a delayed call from hitting the next guest with its ID.
 func (r *runner) confirmGuest(ctx context.Context) *rules.Outcome {
 	if r.job.Identity == "" {
 		return nil
@@ -95,11 +95,14 @@ func (r *runner) success(reply *pve.Reply) *rules.Outcome {
 
 func (r *runner) refusal(reply *pve.Reply) *rules.Outcome {
 	r.mailboxes.deliver(r.job.ID, reply)
-	switch reply.Status {
-	case http.StatusUnauthorized:
+	switch text := reply.Explain(); {
+	case reply.Status == http.StatusUnauthorized:
 		return &rules.Outcome{Result: rules.Unauthorized}
-	case http.StatusInternalServerError:
-		return r.failure(reply.Reason)
+	case r.job.Destroys && pve.SaysMissing(text):
+		return &rules.Outcome{Result: rules.GuestGone, Exit: text}
+	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text): // A forced unlink reports it as a 400.
+		return r.failure(text)
+	default:
+		return &rules.Outcome{Result: rules.Errored, Exit: text}
 	}
-	return &rules.Outcome{Result: rules.Errored, Exit: reply.Explain()}
 }

@@ -71,9 +71,12 @@ func TestAMalformedRequestGetsProxmoxsAnswer(t *testing.T) {
 		{"POST", path, "", "newid=0302"},
 		{"POST", path, "", "newid="},
 		{"POST", path, "", "newid=301&newid=302"},
-		{"POST", path, "", "newid=301&full=yes&storage=local"},
-		{"POST", path, "", "newid=301&full=1&colour=red&storage=local"},
+		{"POST", path, "", "newid=301&full=yes"},
+		{"POST", path, "", "newid=301&full=1&colour=red"},
 		{"POST", path, "", "newid=301&full=1&storage=nowhere"},
+		{"POST", path, "", "newid=301&name=under_score"},
+		{"POST", path, "", "newid=301&full=1&format=zip"},
+		{"POST", path, "", "newid=301&storage=local-lvm"},
 		{"POST", path, json, `{"newid":`},
 		{"POST", path, json, `[301]`},
 		{"POST", path, "text/plain", "newid=301"},
@@ -159,7 +162,7 @@ func TestAHeldRequestGetsTheRealTaskOrIsDroppedOnHangUp(t *testing.T) {
 		require.Equal(t, 200, task.VMID)
 		r.AwaitIdle()
 		require.Len(t, r.Sim.Created(), 2, "pvegate watches tasks that nobody polls")
-		require.Len(t, r.Events(rules.JobDone), 2)
+		require.Len(t, r.AwaitEvents(rules.JobDone, 2), 2)
 	})
 }
 

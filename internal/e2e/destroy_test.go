@@ -68,7 +68,9 @@ func TestRepeatedDestroysJoin(t *testing.T) {
 
 		next := r.Caller(admin(r, "next@pve!t"), rig.Terraform)
 		require.Equal(t, "OK", next.Run(next.Clone(300, "&name=new")))
-		require.ErrorContains(t, capmox.Destroy(300), "went to another request")
+		require.ErrorContains(t, capmox.Destroy(300), "may not stop or destroy that guest for 1") // 14 or 15 minutes
+		require.True(t, pve.IsMissing(capmox.Get("nodes/pve1/qemu/300/status/current")), "or capmox would keep trying")
+		require.True(t, next.Get("nodes/pve1/qemu/300/status/current").OK())
 		requireGuest(t, r, 300, "new")
 	})
 }

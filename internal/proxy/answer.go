@@ -55,7 +55,7 @@ func (x *exchange) answer(job *rules.Job, withID bool) *pve.Reply {
 		return pve.Failure(http.StatusBadRequest, job.Exit)
 	case job.State == rules.Done && (own == nil || !own.OK()): // Another replica took the job over.
 		return pve.Success[*string](nil)
-	case own != nil && (job.State == rules.Done || job.Cause == rules.ByProxmox || job.Cause == rules.ByCredential):
+	case own != nil && (job.State == rules.Done || job.Cause == rules.ByProxmox || job.Cause == rules.ByAbsence || job.Cause == rules.ByCredential):
 		return own
 	}
 	return pve.Failure(http.StatusInternalServerError, job.Exit)

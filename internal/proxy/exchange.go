@@ -124,5 +124,5 @@ func (x *exchange) conn() string {
 
 func (x *exchange) origin() string {
 	host, _, _ := net.SplitHostPort(x.r.RemoteAddr)
-	return x.client.Name + " " + host
+	return rules.Origin(x.client, host)
 }

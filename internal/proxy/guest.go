@@ -17,6 +17,10 @@ func (x *exchange) readGuest() (*pve.Reply, error) {
 	if making != nil && making.State == rules.Queued && making.Caller == x.caller && !making.Overwrites {
 		return x.queued(), x.verify()
 	}
+	// Shown the ID's next owner, a deleting capmox would keep trying to destroy it.
+	if x.client.Name == rules.GoProxmox && ledger.Read(x.Ledger, func(v rules.View) bool { return v.Replaced(x.at.VMID, x.caller, x.client.Name) }) {
+		return x.at.Missing(), x.verify()
+	}
 	asked := x.Ledger.Now()
 	x.review = func(status int, reason string) *pve.Reply {
 		// A token limited to a pool gets 403 for a guest that is not there.

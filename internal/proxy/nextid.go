@@ -34,7 +34,7 @@ func (x *exchange) nextID() (*pve.Reply, error) {
 	switch {
 	case checking && reply.SaysTaken():
 		// Waiting makes the note visible to the replica that gets the caller's next call.
-		_, _ = decide(x, func(tx *rules.Tx) (bool, error) { tx.SawGuest(vmid, x.caller); return true, nil })
+		_, _ = decide(x, func(tx *rules.Tx) (bool, error) { tx.SawGuest(vmid, asker); return true, nil })
 		return reply, nil
 	case !reply.OK():
 		return reply, nil

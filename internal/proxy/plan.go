@@ -80,6 +80,9 @@ func (p *plan) config(snapshot string) (pve.Params, error) {
 	if p.job.Name == "" && !p.job.Claims {
 		p.job.Name = config.GuestName()
 	}
+	if p.job.Patience == 0 && !p.job.Claims { // It may wait long enough for the ID to change hands.
+		p.job.Identity = config.Identity()
+	}
 	return config, err
 }
 

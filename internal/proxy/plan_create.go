@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/ledger"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -21,12 +22,12 @@ func planClone(p *plan) error {
 	if target := p.params["target"]; target != "localhost" {
 		p.trace.Home = target
 	}
-	if doubtful(p.params) { // At the front, its client is still there to get Proxmox's own refusal.
-		p.job.Class = rules.Short
-	}
 	source, err := p.config(p.params["snapname"])
 	if err != nil {
 		return err
+	}
+	if pve.DoubtfulClone(p.params, source) { // Sent at once, so that its client gets Proxmox's own refusal.
+		p.job.Class, p.job.Patience = rules.Short, time.Nanosecond
 	}
 	if source == nil {
 		if exists, err := p.proxmox.Exists(p.ctx(), p.at.VMID); err != nil || !exists {
@@ -62,21 +63,6 @@ func (p *plan) useSource(source pve.Params) error {
 	return nil
 }
 
-var cloneParams = []string{
-	"node", "vmid", "newid", "name", "hostname", "description", "pool", "snapname", "storage", "format", "full", "target", "bwlimit",
-}
-
-// doubtful reports a clone that Proxmox will probably refuse. A newer Proxmox
-// might not, so it stays governed.
-func doubtful(params pve.Params) bool {
-	for name := range params {
-		if !slices.Contains(cloneParams, name) {
-			return true
-		}
-	}
-	return params.Has("full") && params["full"] != "0" && params["full"] != "1"
-}
-
 // planCreate covers restores too. A failed VM restore keeps its config and some
 // disks, and an overwrite has destroyed the old guest, so neither is retried.
 func planCreate(p *plan) error {
@@ -88,6 +74,10 @@ func planCreate(p *plan) error {
 		return err
 	}
 	p.taskID = strconv.Itoa(p.job.VMID)
+	if p.job.Overwrites { // Without a guest that it can read, there is none to compare with later.
+		old, _ := p.proxmox.Config(p.ctx(), pve.Guest{Node: p.at.Node, Type: p.at.Type, VMID: p.job.VMID}, "")
+		p.job.Identity = old.Identity()
+	}
 	storage := p.params["storage"]
 	if restore {
 		p.job.Kind, p.taskType = p.at.Type+"-restore", p.taskType[:2]+"restore"

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,9 +18,9 @@ import (
 // longer match. A template's new disk takes the lock twice.
 func planConfig(p *plan) error {
 	made := p.params.NewDisks()
-	deleted := slices.DeleteFunc(append(p.params.List("delete"), p.params.List("idlist")...),
-		func(key string) bool { return !pve.IsDiskKey(key) })
-	if len(made)+len(deleted) == 0 {
+	deleted := append(p.params.List("delete"), p.params.List("idlist")...)
+	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.params)), func(key string) bool { return !pve.IsDiskKey(key) })
+	if len(touched) == 0 {
 		return errPass
 	}
 	p.holdOnly()
@@ -29,24 +30,26 @@ func planConfig(p *plan) error {
 		return err
 	}
 	var freed []pve.Disk
-	for _, key := range deleted { // Any other disk is only detached.
-		if disk, ok := config.Disk(key); ok && (disk.Unused || disk.CloudInit || p.params.Bool("force")) {
-			freed = append(freed, disk)
+	for _, key := range touched { // Any other disk is only detached.
+		old, had := config.Disk(key)
+		next, _ := p.params.Disk(key)
+		gone := slices.Contains(deleted, key)
+		if had && ((old.CloudInit && (gone || next != old)) || (gone && (old.Unused || p.params.Bool("force")))) {
+			freed = append(freed, old)
 		}
 	}
-	if err := p.allocate(made...); err != nil {
-		return err
-	}
 	changed := slices.Concat(made, freed)
-	p.job.Retries = p.at.Type == pve.QEMU && len(changed) == 1 && !p.params.Has("digest") && !config.Bool("template")
+	// Proxmox only warns if it cannot free a cloud-init drive.
+	p.job.Retries = p.at.Type == pve.QEMU && len(changed) == 1 && !p.params.Has("digest") && !config.Bool("template") &&
+		(len(freed) == 0 || !freed[0].CloudInit)
 	if config != nil {
 		p.trace.Settings = map[string]string{}
 		for _, disk := range changed {
 			p.trace.Settings[disk.Key] = config[disk.Key]
 		}
 	}
-	if len(deleted) == 0 {
-		return nil
+	if err := p.allocate(made...); err != nil || (config == nil && !slices.ContainsFunc(deleted, pve.IsDiskKey)) {
+		return err
 	}
 	return p.useDisks(config, freed)
 }

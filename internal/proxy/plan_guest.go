@@ -16,7 +16,7 @@ func planDestroy(p *plan) error {
 		return err
 	}
 	making := recall(p.exchange, func(v rules.View) *rules.Job { return v.Claim(p.at.VMID) })
-	if making != nil && making.Caller == p.caller && !making.Overwrites {
+	if making != nil && making.Caller == p.caller && making.GuestType == p.at.Type && !making.Overwrites {
 		// The guest has no ACL or disks to read yet. It is the caller's own to call off.
 		p.job.Name = making.Name
 		p.job.Lanes = slices.DeleteFunc(slices.Clone(making.Lanes), func(l rules.Lane) bool { return l.Guest != 0 })
@@ -27,7 +27,6 @@ func planDestroy(p *plan) error {
 	if err != nil {
 		return err
 	}
-	p.job.Identity = config.Identity()
 	return p.useDisks(config, config.Disks())
 }
 
@@ -39,10 +38,11 @@ func planMove(p *plan) error {
 	if err != nil {
 		return err
 	}
-	if storage := p.params["storage"]; storage != "" {
-		return p.use(p.at.Node, storage)
+	if storage := p.params["storage"]; storage == "" {
+		p.job.Class = rules.Short // Giving a disk to another guest only renames it.
+	} else if err := p.use(p.at.Node, storage); err != nil || !p.params.Bool("delete") {
+		return err
 	}
-	p.job.Class = rules.Short // Giving a disk to another guest only renames it.
 	return p.useDisks(config, diskNamed(config, cmp.Or(p.params["disk"], p.params["volume"])))
 }
 

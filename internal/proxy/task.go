@@ -96,6 +96,9 @@ func (x *exchange) taskLog() (*pve.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	if job.LogIsCut() {
+		return nil, errPass
+	}
 	lines := job.Log
 	if job.Finished() {
 		lines = append(slices.Clip(lines), pve.LastLine(job.Exit))

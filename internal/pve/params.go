@@ -39,6 +39,9 @@ func ParseParams(query, contentType string, body []byte) (Params, error) {
 	}
 	params.readForm(query)
 	delete(params, "_dc")
+	if drive, ok := params["cdrom"]; ok { // Proxmox's alias.
+		params["ide2"] = drive + ",media=cdrom"
+	}
 	return params, nil
 }
 

@@ -86,6 +86,8 @@ func (p *Progress) Read(line string) {
 	} else if m := madeVolume.FindStringSubmatch(line); m != nil {
 		p.made = append(p.made, m[1])
 		p.Copying = p.Copying || (p.Disks > 0 && !p.tiny)
+	} else if strings.HasPrefix(line, "removing source volume ") { // A move ends by taking the lock again.
+		p.Copying = false
 	} else if m := keptVolume.FindStringSubmatch(line); m != nil {
 		p.Orphans = append(p.Orphans, m[1]+m[2])
 	} else if m := storageTimeout.FindStringSubmatch(line); m != nil {

@@ -107,12 +107,12 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
 func (tx *Tx) claim(j *Job, exists bool) {
 	tx.markUsed(j.VMID)
-	tx.remove(guardKey(j.VMID, j.Caller))
-	if h := tx.Hold(j.VMID); h.Withheld() && h.Caller != j.Caller {
-		tx.guard(j.VMID, h.Caller, "", tx.Policy.GuardFor)
+	tx.guardHeir(j)
+	if tx.Hold(j.VMID).Reserved() { // It is used now, and no longer counts against the caller's limit.
+		tx.remove(holdKey(j.VMID))
 	}
 	for _, old := range slices.Clone(tx.state.byGuest[j.VMID]) {
-		if !exists && old.Destroys && old.State == Queued {
+		if !exists && old.ID != j.ID && old.GuestType != "" && old.State == Queued {
 			tx.fail(*old, ByGuest, "the guest is gone, and its ID has a new owner")
 		}
 	}
@@ -132,8 +132,8 @@ func (tx *Tx) pendingDestroy(j *Job) *Job {
 // pvegate sees its destroy end. It also calls off the making of that guest.
 func (tx *Tx) condemn(j *Job) {
 	tx.markUsed(j.VMID)
-	tx.hold(Hold{VMID: j.VMID, Kind: Destroyed, Caller: j.Caller, Job: j.ID}, 0)
-	if making := tx.Claim(j.VMID); making != nil && making.Caller == j.Caller {
+	tx.hold(Hold{VMID: j.VMID, Kind: Destroyed, Caller: j.Caller, Client: j.Client, Job: j.ID}, 0)
+	if making := tx.Claim(j.VMID); making != nil && making.Caller == j.Caller && making.GuestType == j.GuestType {
 		tx.Cancel(making.ID, "cancelled, because its owner destroyed the guest")
 	}
 }

@@ -32,6 +32,7 @@ const (
 // Check decides nextid?vmid=N for an ID that Proxmox calls free. One caller is
 // often many processes, so its own reservation proves little.
 func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
+	tx.noteCheck(vmid, a)
 	h := tx.Hold(vmid)
 	switch {
 	case tx.Claim(vmid) != nil || tx.createdSince(vmid, a.Asked) != nil:
@@ -41,7 +42,6 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	case a.Client.Person:
 		return Free
 	case h.Withheld():
-		tx.noteAsked(vmid, a.Caller)
 		return tx.taken(vmid, a, "withheld")
 	case a.Client.UsesReply && !a.IDs.allows(vmid):
 		return Substitute
@@ -68,15 +68,22 @@ func (tx *Tx) renew(h *Hold) Verdict {
 }
 
 // SawGuest notes a check of an ID that Proxmox says is in use.
-func (tx *Tx) SawGuest(vmid int, caller string) {
+func (tx *Tx) SawGuest(vmid int, a Asker) {
 	tx.markUsed(vmid)
-	tx.noteAsked(vmid, caller)
+	tx.noteCheck(vmid, a)
 }
 
-func (tx *Tx) noteAsked(vmid int, caller string) {
-	if h := tx.Hold(vmid); h.Withheld() && h.Caller == caller {
+// noteCheck looks out for the first half of an owner's letting go. A scan of a
+// range begins the same way, but then checks another ID.
+func (tx *Tx) noteCheck(vmid int, a Asker) {
+	if last := tx.state.checked[a.Conn]; last != nil && last.Hold.VMID != vmid {
+		passed := *last.Hold
+		passed.Asked, passed.Conn = time.Time{}, ""
+		tx.amend(passed)
+	}
+	if h := tx.Hold(vmid); h.Withheld() && h.Caller == a.Caller && !a.Client.Person {
 		asked := *h
-		asked.Asked = tx.Now
+		asked.Asked, asked.Conn = tx.Now, a.Conn
 		tx.amend(asked)
 	}
 }

@@ -30,14 +30,16 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 }
 
 func (tx *Tx) endClaim(j *Job) {
-	hold := Hold{VMID: j.VMID, Caller: j.Caller, Job: j.ID}
+	hold := Hold{VMID: j.VMID, Caller: j.Caller, Client: j.Client, Job: j.ID}
 	destroys := slices.DeleteFunc(slices.Clone(tx.state.byGuest[j.VMID]), func(d *Job) bool {
 		return !d.Destroys || d.State != Queued || d.Caller != j.Caller
 	})
 	switch {
 	case len(destroys) > 0:
 		// If no guest was made, the destroy has nothing to do and must not hit another's.
-		if j.State == Failed && j.Cause != ByUnknown && !j.Overwrites {
+		// But a task that failed may have left one.
+		maybeMade := j.State == Done || j.Overwrites || j.Cause == ByUnknown || (j.Cause == ByProxmox && len(j.Tasks) > 0)
+		if !maybeMade {
 			for _, d := range destroys {
 				spared := *tx.Promise(d.ID)
 				spared.note("the guest was never created, so there is nothing to destroy")
@@ -58,7 +60,7 @@ func (tx *Tx) endDestroy(j *Job) {
 	h := tx.Hold(j.VMID)
 	switch {
 	case h == nil || h.Job != j.ID: // Already let go, or taken over.
-	case j.State == Done || j.Cause == ByUnknown:
+	case j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence:
 		tx.withhold(*h, tx.Policy.DestroyedFor)
 	default:
 		tx.remove(holdKey(j.VMID))

@@ -27,7 +27,9 @@ type Hold struct {
 	Kind   HoldKind  `json:"kind"`
 	Caller string    `json:"caller"`
 	Since  time.Time `json:"since"`
-	// Conn is the connection that plain nextid answered, until it has confirmed the ID.
+	Client string    `json:"client,omitempty"`
+	// Conn is the connection that plain nextid answered, until it has confirmed the
+	// ID, or the one on which a withheld ID was checked.
 	Conn string `json:"conn,omitempty"`
 	// Job is the job that left the hold.
 	Job string `json:"job,omitempty"`

@@ -36,6 +36,16 @@ func TestAnOldReservationRefusesNoClaim(t *testing.T) {
 	require.ErrorContains(t, err, "another request is creating it")
 }
 
+func TestOnlyUnusedReservationsCountAgainstTheLimit(t *testing.T) {
+	w := newWorld()
+	w.policy.Reservations = 1
+	require.Equal(t, Free, w.check(500, "alice"))
+	require.Equal(t, OverLimit, w.check(501, "alice"))
+	_, err := w.create("alice", 500)
+	require.NoError(t, err)
+	require.Equal(t, Free, w.check(501, "alice"))
+}
+
 func TestWithheldIDs(t *testing.T) {
 	destroy := func(t *testing.T, w *world) {
 		j := w.job("alice", 500)
@@ -70,6 +80,9 @@ func TestWithheldIDs(t *testing.T) {
 			w.pass(10 * time.Second)
 			require.False(t, letGo("alice"), "too long after the check")
 			w.check(500, "alice")
+			w.check(501, "alice")
+			require.False(t, letGo("alice"), "a scan of the range")
+			w.check(500, "alice")
 			require.True(t, letGo("alice"))
 			require.Equal(t, Free, w.check(500, "bob"))
 		})
@@ -87,7 +100,7 @@ func TestAnAnswerFromBeforeAGuestWasMadeIsNotTrusted(t *testing.T) {
 
 func TestAUsedIDComesUpAgainOnlyWhenTheRangeWraps(t *testing.T) {
 	w := newWorld()
-	w.do(func(tx *Tx) { tx.SawGuest(111, "alice") })
+	w.do(func(tx *Tx) { tx.SawGuest(111, w.asker("alice", "")) })
 	var ids []int
 	for range 14 {
 		id, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 113}, Next: 100})

@@ -49,6 +49,7 @@ const (
 	ByNode       Cause = "node-down"
 	ByCredential Cause = "credential"
 	ByGuest      Cause = "guest-changed"
+	ByAbsence    Cause = "guest-gone"
 	ByUnknown    Cause = "outcome-unknown"
 )
 
@@ -59,7 +60,6 @@ type Job struct {
 	Kind   string `json:"kind"`
 	Caller string `json:"caller"`
 	Client string `json:"client"`
-	// Origin tells apart, roughly, the programs that share a caller.
 	Origin string `json:"origin,omitempty"`
 	Node   string `json:"node"`
 	// GuestType is "qemu" or "lxc", or empty for a call about a volume.
@@ -80,7 +80,7 @@ type Job struct {
 	// Patience marks a call that cannot take an issued task ID. It waits this
 	// long for a turn, and then goes without one.
 	Patience time.Duration `json:"patience,omitempty"`
-	// Identity is that of the guest which a destroy was meant for.
+	// Identity is that of the guest which the call was meant for.
 	Identity string `json:"identity,omitempty"`
 
 	// Request is the call and its credential, sealed. It is erased at the end.

@@ -27,6 +27,11 @@ func (j *Job) addLines(lines []string) {
 	j.Log = log
 }
 
+// LogIsCut reports whether Proxmox has more of the log, under the client's own task ID.
+func (j *Job) LogIsCut() bool {
+	return len(j.Log) >= maxProgressLines && len(j.Tasks) == 1 && j.Tasks[0] == j.UPID
+}
+
 // note adds a line of pvegate's own.
 func (j *Job) note(line string) { j.Log = append(slices.Clip(j.Log), "pvegate: "+clip(line)) }
 

@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// AnyStorage stands for the storages of a guest whose config the caller may not read.
+// AnyStorage stands for all that a node can reach, when a job's storages are not known.
 const AnyStorage = "*"
 
 // Lane is one of Proxmox's locks: a node's local storage, a shared storage (no
@@ -24,6 +24,14 @@ func (l Lane) String() string {
 		return l.Storage
 	}
 	return l.Node + "/" + l.Storage
+}
+
+// overlaps reports whether two lanes may be the same lock.
+func (l Lane) overlaps(other Lane) bool {
+	covers := func(a, b Lane) bool {
+		return a.Storage == AnyStorage && b.Guest == 0 && (b.Node == a.Node || b.Node == "")
+	}
+	return l == other || covers(l, other) || covers(other, l)
 }
 
 // Load is what a lane carries.
@@ -65,7 +73,13 @@ func (v View) addLoad(loads map[Lane]Load, j *Job) {
 	}
 }
 
-func (v View) hasRoom(lane Lane, load Load, j *Job) bool {
+func (v View) hasRoom(lane Lane, loads map[Lane]Load, j *Job) bool {
+	load := loads[lane]
+	for other, there := range loads {
+		if other != lane && there.Turns > 0 && lane.overlaps(other) {
+			return false
+		}
+	}
 	if lane.Guest != 0 {
 		return load.Jobs == 0
 	}

@@ -19,6 +19,7 @@ const (
 	GuestTimeout
 	IDTaken
 	GuestChanged
+	GuestGone
 	Unauthorized
 	// NotSent means that the lease ran short before the request could leave.
 	NotSent
@@ -66,6 +67,8 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 		tx.bypassed(j)
 	case GuestChanged:
 		tx.fail(j, ByGuest, fmt.Sprintf("ID %d now names another guest, which was left alone", j.VMID))
+	case GuestGone:
+		tx.end(j, ByAbsence, o.Exit)
 	case Unauthorized:
 		tx.revoked(j)
 	case NotSent:
@@ -144,11 +147,11 @@ func (tx *Tx) noTrace(j Job) {
 // bypassed fails a job whose ID is another's. A client with a task ID may
 // believe the guest its own for as long as it stays wedged, and delete it then.
 func (tx *Tx) bypassed(j Job) {
-	guardFor := tx.Policy.GuardFor
-	if j.UPID != "" {
-		guardFor = tx.Policy.FailedFor
+	if j.UPID != "" && j.Client != WebUI {
+		tx.guard(j.VMID, j.Caller, j.Client, Guard{Replaced: true}, tx.Now.Add(tx.Policy.FailedFor))
+	} else {
+		tx.guard(j.VMID, j.Caller, j.Origin, Guard{}, tx.Now)
 	}
-	tx.guard(j.VMID, j.Caller, j.Origin, guardFor)
 	tx.end(j, ByBypass, string(tx.Conflict(j.VMID, j.Caller, "someone took the ID without going through pvegate")))
 }
 

@@ -194,7 +194,7 @@ func (m *model) finish(t *rapid.T) {
 	m.step(t, "a", (*Tx).HandOver)
 	m.wait(t, 48*time.Hour, "a")
 	s := m.state
-	require.Zero(t, len(s.jobs)+len(s.byTask)+len(s.byGuest)+len(s.queues)+len(s.started)+len(s.engaged)+len(s.holds)+len(s.reserved)+len(s.unanswered)+s.bytes,
+	require.Zero(t, len(s.jobs)+len(s.byTask)+len(s.byGuest)+len(s.bySource)+len(s.checked)+len(s.queues)+len(s.started)+len(s.engaged)+len(s.holds)+len(s.reserved)+len(s.unanswered)+s.bytes,
 		"something outlives its record")
 }
 

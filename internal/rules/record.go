@@ -2,6 +2,7 @@ package rules
 
 import (
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -54,12 +55,15 @@ const (
 func JobKey(id string) string { return "job/" + id }
 
 func holdKey(vmid int) string                 { return "hold/" + strconv.Itoa(vmid) }
-func guardKey(vmid int, caller string) string { return guardPrefix + strconv.Itoa(vmid) + "/" + caller }
 func erredKey(vmid int, caller string) string { return "erred/" + strconv.Itoa(vmid) + "/" + caller }
 func usedKey(page int) string                 { return "used/" + strconv.Itoa(page) }
 func cursorKey(s Span) string                 { return "cursor/" + s.String() }
 func paceKey(l Lane) string                   { return pacePrefix + l.String() }
 func leaseKey(replica string) string          { return "lease/" + replica }
 func downKey(node string) string              { return downPrefix + node }
+
+func guardKey(vmid int, caller, scope string) string {
+	return strings.TrimSuffix(guardPrefix+strconv.Itoa(vmid)+"/"+caller+"/"+scope, "/")
+}
 
 func (r *Record) expired(now time.Time) bool { return !r.Expires.IsZero() && !now.Before(r.Expires) }

@@ -45,6 +45,9 @@ func (tx *Tx) Begun(run Run, upid string) *Job {
 	}
 	j.State, j.UPID, j.Tasks = Running, cmp.Or(j.UPID, upid), append(slices.Clip(j.Tasks), upid)
 	j.Read, j.Disks = 0, 0
+	if j.Claims { // Proxmox has accepted it after all, so a retry waits like any other.
+		j.Patience = 0
+	}
 	return tx.save(j)
 }
 

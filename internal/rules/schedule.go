@@ -27,9 +27,9 @@ func (tx *Tx) next(loads map[Lane]Load, leaving bool) *Job {
 		}
 	}
 	slices.SortFunc(firsts, startOrder)
-	kept := map[Lane]bool{}
+	var kept []Lane
 	for _, j := range firsts {
-		blocked := slices.ContainsFunc(j.Lanes, func(l Lane) bool { return kept[l] || !tx.hasRoom(l, loads[l], j) })
+		blocked := slices.ContainsFunc(j.Lanes, func(l Lane) bool { return slices.ContainsFunc(kept, l.overlaps) || !tx.hasRoom(l, loads, j) })
 		if j.Patience > 0 && (leaving || tx.Now.Sub(j.QueuedAt) >= j.Patience) {
 			blocked = false
 		}
@@ -39,7 +39,9 @@ func (tx *Tx) next(loads map[Lane]Load, leaving bool) *Job {
 			return j
 		}
 		for _, lane := range j.Lanes {
-			kept[lane] = true
+			if !slices.Contains(kept, lane) {
+				kept = append(kept, lane)
+			}
 		}
 	}
 	return nil
@@ -53,12 +55,24 @@ func (v View) firstReady(queue []*Job, loads map[Lane]Load) *Job {
 		return nil
 	}
 	for _, j := range queue {
-		beingMade := j.Destroys && v.Claim(j.VMID) != nil
-		if !beingMade && !v.Now.Before(j.NotBefore) && !v.overdue(j) {
+		if !v.Now.Before(j.NotBefore) && !v.overdue(j) && !v.behind(j) {
 			return j
 		}
 	}
 	return nil
+}
+
+// behind keeps the calls on one guest in the order in which Proxmox would have
+// got them, whatever their class. A destroy also lets earlier work make or clone it.
+func (v View) behind(j *Job) bool {
+	if j.Patience > 0 || j.GuestType == "" {
+		return false
+	}
+	earlier := func(other *Job) bool { return other.Created.Before(j.Created) }
+	inTheWay := func(other *Job) bool {
+		return earlier(other) && (other.State != Running || (j.Destroys && other.Claims))
+	}
+	return slices.ContainsFunc(v.state.byGuest[j.VMID], inTheWay) || (j.Destroys && slices.ContainsFunc(v.state.bySource[j.VMID], earlier))
 }
 
 func (v View) overdue(j *Job) bool { return v.Now.Sub(j.QueuedAt) > v.Policy.QueueWait }

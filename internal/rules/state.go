@@ -14,6 +14,7 @@ type State struct {
 	records map[string]*Record
 
 	holds    map[int]*Record
+	checked  map[string]*Record // withheld IDs, by the connection that checked them
 	used     map[int]*Used
 	reserved map[string]int
 	down     map[string]bool
@@ -22,6 +23,7 @@ type State struct {
 	byTask     map[string]*Job
 	unanswered map[string]*Job // by digest
 	byGuest    map[int][]*Job  // unfinished
+	bySource   map[int][]*Job  // unfinished
 	queues     map[string][]*Job
 	started    map[string]*Job
 	engaged    map[string]int // jobs that each replica runs or holds a client for
@@ -36,6 +38,7 @@ func NewState() *State {
 		records: map[string]*Record{}, holds: map[int]*Record{}, used: map[int]*Used{}, reserved: map[string]int{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, byGuest: map[int][]*Job{}, queues: map[string][]*Job{},
 		started: map[string]*Job{}, engaged: map[string]int{}, unanswered: map[string]*Job{}, down: map[string]bool{},
+		checked: map[string]*Record{}, bySource: map[int][]*Job{},
 	}
 }
 
@@ -73,6 +76,8 @@ func (s *State) index(r *Record, sign int) {
 		link(s.holds, r.Hold.VMID, r, sign)
 		if r.Hold.Reserved() {
 			count(s.reserved, r.Hold.Caller, sign)
+		} else if conn := r.Hold.Conn; conn != "" && (sign > 0 || s.checked[conn] == r) {
+			link(s.checked, conn, r, sign)
 		}
 	}
 }
@@ -95,6 +100,9 @@ func (s *State) indexJob(j *Job, sign int) {
 	s.unfinished += sign
 	s.bytes += sign * len(j.Request)
 	enlist(s.byGuest, j.VMID, j, sign)
+	if j.Source != 0 {
+		enlist(s.bySource, j.Source, j, sign)
+	}
 	if j.State == Queued {
 		enlist(s.queues, j.queue(), j, sign)
 	} else {

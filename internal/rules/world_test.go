@@ -58,7 +58,7 @@ func (w *world) offer(s Search) (id int, err error) {
 func (w *world) job(caller string, vmid int, lanes ...Lane) Job {
 	w.jobs++
 	id := fmt.Sprint("job", w.jobs)
-	return Job{ID: id, Spare: "issued-" + id, Digest: id, Caller: caller, Node: "pve1", VMID: vmid, Lanes: lanes, Class: Bulk, Request: []byte("sealed")}
+	return Job{ID: id, Spare: "issued-" + id, Digest: id, Caller: caller, Node: "pve1", GuestType: "qemu", VMID: vmid, Lanes: lanes, Class: Bulk, Request: []byte("sealed")}
 }
 
 func (w *world) apply(j Job) (job *Job, err error) {

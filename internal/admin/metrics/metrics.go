@@ -39,7 +39,7 @@ var (
 	watchedDecisions = []rules.Decision{rules.IDConflict, rules.IDExhausted, rules.JobRefused, rules.JobRetried, rules.DiskOrphaned}
 	outcomes         = []rules.Cause{
 		done, rules.ByProxmox, rules.ByBypass, rules.ByCancel, rules.ByHangUp, rules.ByWait, rules.ByNode, rules.ByCredential,
-		rules.ByGuest, rules.ByUnknown,
+		rules.ByGuest, rules.ByAbsence, rules.ByUnknown,
 	}
 )
 
