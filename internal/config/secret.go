@@ -71,6 +71,17 @@ func (s Settings) Secret() (string, error) {
 	return key, nil
 }
 
+// ExistingSecret is Secret for the commands that must not make a key.
+func (s Settings) ExistingSecret() (string, error) {
+	if s.secretKey == "" {
+		if _, err := os.ReadFile(filepath.Join(s.DataDir, secretKeyFile)); err != nil {
+			return "", fmt.Errorf("cannot read the secret key (%w): run this as root or as the user of `pvegate serve`, "+
+				"with its --data-dir, or set PVEGATE_URL and PVEGATE_TOKEN", err)
+		}
+	}
+	return s.Secret()
+}
+
 // createKey links a finished file into place, so that a crash leaves no half key
 // and, of two processes that start together, the first wins.
 func createKey(path string) error {

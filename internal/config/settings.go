@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certs"
+	"github.com/pvegate/pvegate/internal/rules"
 )
 
 // Settings are the checked values of everything in the table. They hold
@@ -57,6 +58,15 @@ type Span struct{ From, To int }
 type IDRange struct {
 	Range   Span
 	Exclude []Span
+}
+
+// ForRules returns the range as the rules take it.
+func (ids IDRange) ForRules() rules.Range {
+	r := rules.Range{Span: rules.Span(ids.Range)}
+	for _, span := range ids.Exclude {
+		r.Exclude = append(r.Exclude, rules.Span(span))
+	}
+	return r
 }
 
 // Caller overrides settings for one user or token.

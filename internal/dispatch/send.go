@@ -98,6 +98,9 @@ func (r *runner) refusal(reply *pve.Reply) *rules.Outcome {
 	switch text := reply.Explain(); {
 	case reply.Status == http.StatusUnauthorized:
 		return &rules.Outcome{Result: rules.Unauthorized}
+	case pve.WorkerNotStarted(text) && (!r.job.Claims || (r.job.Source != 0 && r.job.GuestType == pve.QEMU)):
+		// Other ways of making a guest have written its config by then.
+		return &rules.Outcome{Result: rules.NotStarted, Exit: text}
 	case r.job.Destroys && pve.SaysMissing(text):
 		return &rules.Outcome{Result: rules.GuestGone, Exit: text}
 	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text): // A forced unlink reports it as a 400.

@@ -18,7 +18,8 @@ import (
 // busy fills local-lvm's lane with a clone that cannot finish until release.
 func busy(r *rig.Rig) (release func()) {
 	release = r.Sim.HoldAllocations("local-lvm")
-	r.Root(rig.Terraform).Clone(199, "")
+	bpg := r.Root(rig.Terraform)
+	bpg.Data(bpg.Clone(199, ""))
 	return release
 }
 

@@ -165,7 +165,7 @@ func TestKarpenterCannotDeleteTheGuestThatItLostTo(t *testing.T) {
 	t.Run("the winner still can", func(t *testing.T) {
 		r := rig.Start(t, rig.Options{})
 		winner := r.Root(rig.Terraform)
-		lose(t, r, winner, r.URL(0))
+		_, _ = lose(t, r, winner, r.URL(0))
 		require.Equal(t, "OK", winner.Run(winner.Destroy(20000)))
 	})
 	t.Run("the guard lapses", func(t *testing.T) {
@@ -175,7 +175,7 @@ func TestKarpenterCannotDeleteTheGuestThatItLostTo(t *testing.T) {
 	})
 	t.Run("it does without the proxy", func(t *testing.T) {
 		r := rig.Start(t, rig.Options{})
-		lose(t, r, r.Root(rig.Terraform).At(r.Sim.URL()), r.Sim.URL())
+		_, _ = lose(t, r, r.Root(rig.Terraform).At(r.Sim.URL()), r.Sim.URL())
 		require.Empty(t, r.Sim.Created())
 	})
 }

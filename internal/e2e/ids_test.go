@@ -162,7 +162,7 @@ func TestARejectedCallerChangesAndLearnsNothing(t *testing.T) {
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		root := r.Root(rig.Capmox)
 		defer r.Sim.HoldAllocations("")()
-		root.Clone(200, "")
+		require.True(t, root.Clone(200, "").OK())
 		upid := root.Data(root.Clone(201, ""))
 		decisions := func() int {
 			return len(r.Events(rules.IDReserved)) + len(r.Events(rules.JobQueued)) + len(r.Events(rules.JobFailed))

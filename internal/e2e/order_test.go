@@ -53,7 +53,7 @@ func TestADestroyRemovesWhatAFailedRestoreLeft(t *testing.T) {
 	release := r.Sim.HoldTasks("qmrestore")
 	r.Sim.TimeOutAllocations("", 1)
 	c := r.Root(rig.Capmox)
-	r.Root(rig.Terraform).Do(http.MethodPost, "nodes/pve1/qemu", "vmid=700&archive="+backup)
+	require.True(t, r.Root(rig.Terraform).Do(http.MethodPost, "nodes/pve1/qemu", "vmid=700&archive="+backup).OK())
 	destroying := c.Data(c.Destroy(700))
 	release()
 	require.Equal(t, "OK", c.Wait(destroying))

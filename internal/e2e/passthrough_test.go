@@ -63,9 +63,9 @@ func TestProxmoxLearnsTheClientsAddress(t *testing.T) {
 	})
 	liar := r.Root(rig.Terraform)
 	liar.Header.Set("X-Forwarded-For", "192.0.2.1")
-	liar.Get("nodes")
+	require.True(t, liar.Get("nodes").OK())
 	require.Equal(t, "127.0.0.1", <-seen)
-	liar.Clone(200, "")
+	require.True(t, liar.Clone(200, "").OK())
 	require.Equal(t, "127.0.0.1", <-seen)
 }
 

@@ -40,7 +40,7 @@ func nextID(ctx context.Context, client *proxmox.Client) (int, error) {
 }
 
 func startClone(ctx context.Context, client *proxmox.Client, node string, source int, options proxmox.VirtualMachineCloneOptions) (*proxmox.Task, error) {
-	template, err := (&proxmox.Node{}).New(client, node).VirtualMachine(ctx, source)
+	template, err := client.NodeRef(node).VirtualMachine(ctx, source)
 	if err != nil {
 		return nil, err
 	}

@@ -46,6 +46,18 @@ func TestAClientSeesOneTaskThatEndsOKAfterRetries(t *testing.T) {
 	})
 }
 
+func TestACallWhoseTaskProxmoxFailedToStartIsSentAgain(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	for _, route := range []string{pvesim.RouteClone, pvesim.RouteDestroy, pvesim.RouteCreate} {
+		r.Sim.Inject(route, 1, pvesim.Fault{Status: 500, Reason: "got no worker upid - start worker failed"})
+	}
+	root := r.Root(rig.Terraform)
+	require.Equal(t, "OK", root.Run(root.Clone(200, "")))
+	require.Equal(t, "OK", root.Run(root.Destroy(200)))
+	require.ErrorContains(t, root.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=201"), "got no worker upid", "a create has taken its ID by then")
+}
+
 func TestRetriesAreBounded(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Tune: func(p *rules.Policy) { p.Attempts = 3 }})

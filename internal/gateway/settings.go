@@ -76,18 +76,10 @@ func policyOf(o Options) rules.Policy {
 	return policy
 }
 
-func rangeOf(ids config.IDRange) rules.Range {
-	r := rules.Range{Span: rules.Span(ids.Range)}
-	for _, span := range ids.Exclude {
-		r.Exclude = append(r.Exclude, rules.Span(span))
-	}
-	return r
-}
-
 func overridesOf(callers map[string]config.Caller) map[string]rules.Override {
 	overrides := make(map[string]rules.Override, len(callers))
 	for name, c := range callers {
-		overrides[name] = rules.Override{IDs: rangeOf(c.IDs), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+		overrides[name] = rules.Override{IDs: c.IDs.ForRules(), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
 	}
 	return overrides
 }

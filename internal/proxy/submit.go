@@ -45,7 +45,7 @@ func (x *exchange) submit() (*pve.Reply, error) {
 	x.Dispatcher.Expect(id)
 	told := false
 	x.answered = append(x.answered, func(status int) {
-		x.Dispatcher.Collect(id)
+		_ = x.Dispatcher.Collect(id)
 		delivered := told && status != 0
 		x.Ledger.Later(func(tx *rules.Tx) { tx.Part(id, delivered) })
 	})

@@ -28,6 +28,9 @@ func StorageTimeout(text string) bool { return storageTimeout.MatchString(text) 
 // ConfigTimeout reports whether a task gave up on a VM's lock before it began.
 func ConfigTimeout(text string) bool { return configTimeout.MatchString(text) }
 
+// WorkerNotStarted reports that Proxmox failed to start a task, which a busy node now and then does.
+func WorkerNotStarted(text string) bool { return strings.HasPrefix(text, "got no worker upid") }
+
 // IDInUse reports whether a clone or create failed because its ID was taken.
 func IDInUse(text string) bool { return idInUse.MatchString(text) }
 

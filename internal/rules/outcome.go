@@ -23,6 +23,8 @@ const (
 	Unauthorized
 	// NotSent means that the lease ran short before the request could leave.
 	NotSent
+	// NotStarted means that Proxmox failed to start the task, and changed nothing.
+	NotStarted
 	// Unreachable means that the request surely did not reach the node.
 	Unreachable
 	// NoTrace means that the reply was lost, and the node shows no sign of the request.
@@ -74,6 +76,12 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 	case NotSent:
 		j.Attempts--
 		tx.requeue(j, 0, "it was not sent in time")
+	case NotStarted:
+		if tx.spent(&j) {
+			tx.end(j, ByProxmox, o.Exit)
+		} else {
+			tx.requeue(j, tx.Policy.Backoff, "Proxmox could not start its task")
+		}
 	case Unreachable:
 		tx.unreachable(j)
 	case NoTrace:

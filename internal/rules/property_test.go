@@ -16,7 +16,7 @@ var (
 	someCallers  = []string{"alice", "bob", "carol"}
 	someReplicas = []string{"a", "b"}
 	someResults  = []Result{
-		Succeeded, Succeeded, Succeeded, Errored, StorageTimeout, GuestTimeout, IDTaken, GuestChanged, Unauthorized, NotSent, Unreachable, NoTrace, Unknown,
+		Succeeded, Succeeded, Succeeded, Errored, StorageTimeout, GuestTimeout, IDTaken, GuestChanged, Unauthorized, GuestGone, NotSent, NotStarted, Unreachable, NoTrace, Unknown,
 	}
 )
 

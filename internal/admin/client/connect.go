@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -18,7 +17,7 @@ import (
 
 // Local returns a client of this machine's admin listener.
 func Local(s config.Settings) (*Client, error) {
-	secret, err := ExistingSecret(s)
+	secret, err := s.ExistingSecret()
 	if err != nil {
 		return nil, err
 	}
@@ -36,21 +35,6 @@ func Dialable(listen string) string {
 		host = "127.0.0.1"
 	}
 	return net.JoinHostPort(host, port)
-}
-
-// ExistingSecret returns the secret key and, unlike Settings.Secret, never makes one.
-func ExistingSecret(s config.Settings) (string, error) {
-	file, err := os.Open(filepath.Join(s.DataDir, "secret-key"))
-	if err == nil {
-		file.Close()
-		return s.Secret()
-	}
-	s.DataDir = os.DevNull // No key can be made there, so only one that is set comes back.
-	if secret, unset := s.Secret(); unset == nil {
-		return secret, nil
-	}
-	return "", fmt.Errorf("cannot read the secret key (%w): run this as root or as the user of `pvegate serve`, with its --data-dir, "+
-		"or set PVEGATE_URL and PVEGATE_TOKEN", err)
 }
 
 // Remote returns a client of a main listener. With no caFile, the system's authorities verify it.

@@ -94,11 +94,11 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 	for _, id := range ids {
 		guests[id] = true
 	}
-	overall := rangeOf(d.Settings.IDs)
+	overall := d.Settings.IDs.ForRules()
 	d.judgeRange("the range", overall, datacenter, guests)
 	for _, name := range slices.Sorted(maps.Keys(d.Settings.Callers)) {
 		if own := d.Settings.Callers[name].IDs; own.Range != (config.Span{}) || own.Exclude != nil {
-			d.judgeRange("the range of "+name, rangeOf(own).Within(overall), datacenter, guests)
+			d.judgeRange("the range of "+name, own.ForRules().Within(overall), datacenter, guests)
 		}
 	}
 }
@@ -125,12 +125,4 @@ func (d *doctor) judgeRange(name string, r rules.Range, datacenter rules.Span, g
 		v = warning
 	}
 	d.say(v, topic, "%s, %s, has at most %d of %s free", name, bounds, free, status.Plural(all, "ID"))
-}
-
-func rangeOf(ids config.IDRange) rules.Range {
-	r := rules.Range{Span: rules.Span(ids.Range)}
-	for _, span := range ids.Exclude {
-		r.Exclude = append(r.Exclude, rules.Span(span))
-	}
-	return r
 }

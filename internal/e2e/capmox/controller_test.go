@@ -48,7 +48,7 @@ func (c *controller) add() *machine {
 }
 
 func (c *controller) vm(ctx context.Context, vmid int) (*proxmox.VirtualMachine, error) {
-	n := (&proxmox.Node{}).New(c.client, node)
+	n := c.client.NodeRef(node)
 	if err := n.Status(ctx); err != nil {
 		return nil, err
 	}
