@@ -51,11 +51,14 @@ func (tx *Tx) Begun(run Run, upid string) *Job {
 	return tx.save(j)
 }
 
+// lateFor is how long a request that pvegate has given up on may still start a task.
+const lateFor = time.Minute
+
 // HasLookalike reports whether a task that seems to be the job's may be that of
 // another job, whose own task is not known either.
 func (v View) HasLookalike(j *Job) bool {
 	for other := range v.Jobs() {
-		taskless := other.State == Sending || (other.Cause == ByUnknown && other.Ended.After(j.Sent))
+		taskless := other.State == Sending || (other.Cause == ByUnknown && j.Sent.Sub(other.Ended) < lateFor)
 		if taskless && other.ID != j.ID && other.Kind == j.Kind && other.VMID == j.VMID && other.Caller == j.Caller {
 			return true
 		}

@@ -88,7 +88,7 @@ func (c *chaos) loseReplies() {
 	})
 }
 
-// run does the operations, and calls strike before each new batch has to begin.
+// run does the operations, and calls strike after each batch is handed out.
 func (c *chaos) run(ops int, strike func()) map[string][]string {
 	var workers sync.WaitGroup
 	todo := make(chan int, opsPerFault/2)
@@ -178,6 +178,7 @@ func (c *chaos) faults() (strike func()) {
 }
 
 func TestPromisesHoldUnderRandomFaults(t *testing.T) {
+	t.Parallel()
 	group := testenv.Sentinel(t)
 	c := newChaos(t, rig.Options{RedisURL: group.URL, YAML: "redis-replicas: 1"}, *chaosOps, func(int) []string { return nil })
 	c.redis = group

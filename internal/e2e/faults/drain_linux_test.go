@@ -20,7 +20,8 @@ func TestDrainFinishesJobsAndSaysWhenItIsSafe(t *testing.T) {
 	}
 	capmox := f.Root(rig.Capmox).At(second.URL)
 	finish := f.Sim.HoldCopies("local-lvm")
-	capmox.Data(capmox.Clone(200, ""))
+	terraform := f.Root(rig.Terraform).At(second.URL)
+	terraform.Data(terraform.Clone(200, ""))
 	queued := issued(t, capmox, capmox.Clone(201, ""))
 	calledOff := issued(t, capmox, capmox.Clone(202, ""))
 

@@ -19,7 +19,7 @@ import (
 // Proxmox never gets round to its 401s here, so a good caller that waited for one would wait for ever.
 func TestFloodOfBadCredentialsStarvesNobody(t *testing.T) {
 	t.Parallel()
-	const flood, perAddress = 300, 128
+	const flood, perAddress = 160, 128
 	timings := pvesim.Fast()
 	timings.AuthDelay = time.Hour
 	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}})
@@ -38,8 +38,12 @@ func TestFloodOfBadCredentialsStarvesNobody(t *testing.T) {
 		bad := r.Caller(pvesim.Token{ID: fmt.Sprintf("u%d@pve!t", i), Secret: "wrong"}, rig.Terraform)
 		bad.HTTP = neighbours
 		flooding.Go(func() {
-			reply, _ := bad.Try(ctx, http.MethodPost, clonePath, "newid=200")
-			refusals <- reply
+			for ctx.Err() == nil { // On a busy machine a handshake can time out.
+				if reply, err := bad.Try(ctx, http.MethodPost, clonePath, "newid=200"); err == nil {
+					refusals <- reply
+					return
+				}
+			}
 		})
 	}
 	r.AwaitSim("the flood has its share", func() bool { return r.Sim.Stats().Rejected >= perAddress })

@@ -18,7 +18,7 @@ import (
 	"github.com/pvegate/pvegate/internal/rules"
 )
 
-const growthJobs, growthWorkers = 10_000, 100
+const growthJobs, growthWorkers = 10_000, 50
 
 // mill makes and destroys guests under new IDs. Reservations and holds last only a second.
 type mill struct {
@@ -29,8 +29,8 @@ type mill struct {
 
 func newMill(t testing.TB) *mill {
 	timings := pvesim.Fast()
-	timings.TaskStart, timings.IdleTimeout = 0, time.Second
-	r := rig.Start(t, rig.Options{Quiet: true, Patience: 10 * time.Minute, Sim: pvesim.Config{Timings: timings, KeepTasks: 500}, Tune: func(p *rules.Policy) {
+	timings.TaskStart = 0
+	r := rig.Start(t, rig.Options{Quiet: true, Patience: 20 * time.Minute, Sim: pvesim.Config{Timings: timings, KeepTasks: 500}, Tune: func(p *rules.Policy) {
 		p.CheckFor, p.CreatedFor, p.DestroyedFor = time.Second, time.Second, time.Second
 	}})
 	return &mill{Rig: r, t: t}

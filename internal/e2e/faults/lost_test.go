@@ -173,22 +173,19 @@ func TestLostReplyNeverPassesOffAnotherJobsTask(t *testing.T) {
 	t.Parallel()
 	r := lossyRig(t, false)
 	r.Sim.AddGuest(pvesim.Guest{VMID: 301, Config: map[string]string{"scsi0": "local-lvm:1", "scsi1": "local-lvm:1"}})
-	c := r.Root(rig.Capmox)
-	move := func(disk, storage string, fate pvesim.Fault) (string, *trap) {
-		tr := trapRequest(t, r, fate, func(req pvesim.Request) bool { return req.Params["disk"] == disk })
-		upid := c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu/301/move_disk", "disk="+disk+"&storage="+storage))
-		receive(t, r, tr.caught)
-		return upid, tr
-	}
-	neverRan, first := move("scsi0", "local", pvesim.Drop596)
-	ran, second := move("scsi1", "shared", pvesim.Drop596)
-	// The second job's task is there while its reply is still on its way.
+	const path, first, second = "nodes/pve1/qemu/301/move_disk", "disk=scsi0&storage=local", "disk=scsi1&storage=local"
+	c := r.Root(rig.Terraform)
+	r.Sim.Inject("POST /nodes/{node}/qemu/{vmid}/move_disk", 1, pvesim.Drop596)
+	requireRefusal(t, c.Do(http.MethodPost, path, first), http.StatusInternalServerError, "outcome unknown")
+
+	neverRuns := trapRequest(t, r, pvesim.Drop596, func(req pvesim.Request) bool { return req.Params["disk"] == "scsi1" })
+	answer := make(chan *pve.Reply, 1)
+	go func() { answer <- c.Do(http.MethodPost, path, second) }()
+	receive(t, r, neverRuns.caught)
 	direct := c.At(r.Sim.URL())
-	require.Equal(t, "OK", direct.Run(direct.Do(http.MethodPost, "nodes/pve1/qemu/301/move_disk", "disk=scsi1&storage=shared")))
-	first.release()
-	require.Contains(t, c.Wait(neverRan), "outcome unknown")
-	second.release()
-	require.Contains(t, c.Wait(ran), "cannot be told from another request's")
+	require.Equal(t, "OK", direct.Run(direct.Do(http.MethodPost, path, first)), "the first request, at last")
+	neverRuns.release()
+	requireRefusal(t, receive(t, r, answer), http.StatusInternalServerError, "cannot be told from another request's")
 }
 
 func TestFailedPollsDoNotFailAJob(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -144,6 +145,34 @@ func TestWorkOutlivesTheRedisPrimary(t *testing.T) {
 	w := startWork(t, r)
 	group.KillPrimary()
 	w.requireIntact()
+}
+
+func TestNothingIsPromisedUntilRedisReplicasHaveIt(t *testing.T) {
+	t.Parallel()
+	group := testenv.Sentinel(t)
+	r := rig.Start(t, rig.Options{Replicas: 2, RedisURL: group.URL, YAML: "redis-replicas: 1", Tune: oneAtATime})
+	w := startWork(t, r)
+	dead := group.KillPrimary() // The new primary has no replica.
+	ansible := r.Root(rig.Ansible)
+	requireRefusal(t, ansible.Clone(300, ""), http.StatusInternalServerError, "pvegate: the store is unavailable")
+
+	dead.Start()
+	require.NoError(t, dead.Do("replicaof", "127.0.0.1", strings.TrimPrefix(group.Primary().Addr, "127.0.0.1:")).Err())
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, nil))
+	w.requireIntact()
+}
+
+func TestReplicasShareTheirWorkOnEveryKindOfRedis(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(*testing.T) string{
+		"cluster": func(t *testing.T) string { return testenv.Cluster(t).URL },
+		"valkey":  func(t *testing.T) string { return testenv.Valkey(t).URL },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			startWork(t, rig.Start(t, rig.Options{Replicas: 2, RedisURL: start(t), Tune: oneAtATime})).requireIntact()
+		})
+	}
 }
 
 func TestReplicaWithAnotherSecretKeyDoesNotStart(t *testing.T) {

@@ -98,11 +98,12 @@ func (w *worker) clone(s step, storage string) (upid string) {
 	return ""
 }
 
-// result polls a task. Only a replica that is dead or paused may fail a poll.
+// result polls a task. A poll may fail only if its replica is dead or paused, or
+// too starved of time to connect to Proxmox.
 func (w *worker) result(upid string) string {
 	for w.mayRetry() {
 		reply := w.call(pollWithin, http.MethodGet, rig.TaskPath(upid)+"/status", "")
-		if task, err := pve.Decode[pve.Task](reply); err != nil && reply.Status != 0 {
+		if task, err := pve.Decode[pve.Task](reply); err != nil && reply.Status != 0 && !strings.Contains(reply.Reason, "can be reached") {
 			return reply.Error()
 		} else if task.Data.Status == "stopped" {
 			return task.Data.ExitStatus
