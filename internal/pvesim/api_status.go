@@ -127,6 +127,9 @@ func (k *kind) power(action string) handler {
 		return r.fork(taskType, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
 			return p.lockGuest(k, r.VMID, func() error {
 				g, err := p.load(k, r.VMID)
+				if k == qemu && action == "stop" {
+					g, err = p.loadVM(r.VMID)
+				}
 				if err != nil {
 					return err
 				}

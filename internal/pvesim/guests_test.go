@@ -217,6 +217,7 @@ func TestTextsThatTerraformMeets(t *testing.T) {
 	require.Equal(t, "500 unable to detect SID from VMID - VM/CT 101 does not exist", c.call("GET", "/cluster/ha/resources/101", "").status)
 	require.Equal(t, "500 disk image '/var/lib/vz/images/100/vm-100-cloudinit.qcow2' already exists",
 		c.call("PUT", vms+"100/config", "ide2=local:cloudinit").status)
+	require.Equal(t, "unable to find configuration file for VM 101 on node 'pve1'", c.run("POST", vms+"101/status/stop", "").ExitStatus)
 	require.Contains(t, c.ok("POST", vms+"100/move_disk", "disk=scsi0&storage=local-lvm&delete=1").Log,
 		"removing source volume 'local:100/vm-100-disk-0.qcow2' after successful copy")
 }
