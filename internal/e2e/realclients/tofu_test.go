@@ -42,19 +42,20 @@ func tofuHosts(t *testing.T, provider, variable string, env ...string) hosts {
 	return all
 }
 
-// recorded returns the VMID that the workspaces' states hold for each name. It counts
-// those resources as finished that are not tainted by a failure after the clone.
+// recorded returns the VMID that the workspaces' states hold for each resource, under the name
+// that it asks for. A resource is finished unless a failure after its clone has tainted it.
 func recorded(t *testing.T, all hosts) (ids map[string]int, finished int) {
 	t.Helper()
 	ids = map[string]int{}
-	for _, h := range all {
+	for i, h := range all {
 		content, err := os.ReadFile(filepath.Join(h.dir, "terraform.tfstate"))
 		require.NoError(t, err)
 		var state struct {
 			Resources []struct {
 				Instances []struct {
+					Index      int `json:"index_key"`
 					Status     string
-					Attributes struct{ ID, Name string }
+					Attributes struct{ ID string }
 				}
 			}
 		}
@@ -65,7 +66,7 @@ func recorded(t *testing.T, all hosts) (ids map[string]int, finished int) {
 					finished++
 				}
 				// bpg's is "100", and Telmate's "pve1/qemu/100".
-				ids[vm.Attributes.Name], err = strconv.Atoi(filepath.Base(vm.Attributes.ID))
+				ids[fmt.Sprintf("host%d-%d", i, vm.Index)], err = strconv.Atoi(filepath.Base(vm.Attributes.ID))
 				require.NoError(t, err)
 			}
 		}
