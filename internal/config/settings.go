@@ -6,22 +6,25 @@ import (
 	"errors"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/upstream"
 )
 
 // Settings are the checked values of everything in the table. They hold
 // secrets, so never log them whole.
 type Settings struct {
 	// Upstreams all have the form https://host:port.
-	Upstreams            []*url.URL
-	UpstreamCA           string
-	UpstreamFingerprints [][32]byte
-	UpstreamInsecure     bool
+	Upstreams              []*url.URL
+	UpstreamCA             string
+	UpstreamFingerprints   [][32]byte
+	UpstreamInsecure       bool
+	UpstreamTrustFirstSeen bool
 
 	Listen         string
 	AdminListen    string
@@ -84,6 +87,15 @@ func (s Settings) RequireUpstream() error {
 		return errors.New("no Proxmox address: set --upstream or PVEGATE_UPSTREAM, for example https://pve1:8006")
 	}
 	return nil
+}
+
+// ForPool returns how to reach and verify Proxmox.
+func (s Settings) ForPool(log zerolog.Logger) upstream.Options {
+	o := upstream.Options{URLs: s.Upstreams, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure, Log: log}
+	if s.UpstreamTrustFirstSeen {
+		o.FirstSeen = &upstream.FirstSeen{Dir: filepath.Join(s.DataDir, "upstreams")}
+	}
+	return o
 }
 
 // validate reports settings that are each valid but contradict each other.

@@ -109,9 +109,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 }
 
 func (g *Gateway) openUpstream(ctx context.Context, s config.Settings) (err error) {
-	g.pool, err = upstream.New(upstream.Options{
-		URLs: s.Upstreams, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure, Log: g.log,
-	})
+	g.pool, err = upstream.New(s.ForPool(g.log))
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,6 @@ func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {
 	sim, node := startProxmox(t, "")
 	services := compose(t, strings.NewReplacer(
 		"PVEGATE_UPSTREAM=", "PVEGATE_UPSTREAM="+node.URL()+"/api2/json",
-		"PVEGATE_UPSTREAM_FINGERPRINT=", "PVEGATE_UPSTREAM_FINGERPRINT="+node.Fingerprint(),
 		"PVEGATE_TLS_NAME=", "PVEGATE_TLS_NAME=gate.example.com",
 		"\n", "\r\n",
 	).Replace(readFile(t, checkout+"/.env.example")))
@@ -74,7 +73,11 @@ func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {
 		server := start(t, c.command(slices.Concat(img.Entrypoint, pvegate.Command)...))
 		c.await(pvegate.Healthcheck.Test[1:]...)
 		return func() {
-			require.NotContains(t, readFile(t, server.log), `"level":"warn"`)
+			for line := range strings.Lines(readFile(t, server.log)) {
+				if strings.Contains(line, `"level":"warn"`) {
+					require.Contains(t, line, node.Fingerprint(), "only the first sight of the certificate is worth a warning")
+				}
+			}
 			require.NoError(t, server.stop())
 			require.NoError(t, store.stop())
 		}

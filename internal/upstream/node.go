@@ -48,7 +48,7 @@ func newNode(u *url.URL, trust *trust, limits *limits) *node {
 				return nil
 			}
 			n.update(func(s *Node) { s.Fingerprint = fingerprint(state.PeerCertificates[0]) })
-			return trust.verify(u.Hostname(), state.PeerCertificates)
+			return trust.verify(u, state.PeerCertificates)
 		},
 	}
 	return n

@@ -30,7 +30,9 @@ type Options struct {
 	Fingerprints [][32]byte
 	// Insecure trusts any certificate.
 	Insecure bool
-	Log      zerolog.Logger
+	// FirstSeen, if set, serves where neither CAFile nor Fingerprints is given.
+	FirstSeen *FirstSeen
+	Log       zerolog.Logger
 }
 
 // limits are the pool's times. Only tests change them.

@@ -4,10 +4,13 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rs/zerolog"
 )
 
 // trustError is a fault that waiting does not cure. Its text names the fix.
@@ -22,11 +25,16 @@ type trust struct {
 	insecure bool
 	pins     [][32]byte
 	// roots is nil for the system's.
-	roots *x509.CertPool
+	roots     *x509.CertPool
+	firstSeen *FirstSeen
+	log       zerolog.Logger
 }
 
 func newTrust(o Options) (*trust, error) {
-	t := &trust{insecure: o.Insecure, pins: o.Fingerprints}
+	t := &trust{insecure: o.Insecure, pins: o.Fingerprints, log: o.Log}
+	if !o.Insecure && o.CAFile == "" && len(o.Fingerprints) == 0 {
+		t.firstSeen = o.FirstSeen
+	}
 	if o.CAFile != "" {
 		pem, err := os.ReadFile(o.CAFile)
 		if err != nil {
@@ -40,7 +48,15 @@ func newTrust(o Options) (*trust, error) {
 	return t, nil
 }
 
-func (t *trust) verify(host string, chain []*x509.Certificate) error {
+func (t *trust) verify(u *url.URL, chain []*x509.Certificate) error {
+	err := t.verifyChain(u.Hostname(), chain)
+	if t.firstSeen != nil {
+		return t.firstSeen.check(u, fingerprint(chain[0]), err == nil, t.log)
+	}
+	return err
+}
+
+func (t *trust) verifyChain(host string, chain []*x509.Certificate) error {
 	leaf := chain[0]
 	if t.insecure || slices.Contains(t.pins, sha256.Sum256(leaf.Raw)) {
 		return nil

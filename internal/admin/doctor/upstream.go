@@ -47,10 +47,11 @@ func (d *doctor) checkUpstreams(ctx context.Context) {
 // checkUpstream gives each node a pool of its own, so that none can answer for another.
 func (d *doctor) checkUpstream(ctx context.Context, u *url.URL) {
 	const topic = "upstream"
-	s := d.Settings
-	pool, err := upstream.New(upstream.Options{
-		URLs: []*url.URL{u}, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure, Log: zerolog.Nop(),
-	})
+	options := d.Settings.ForPool(zerolog.Nop())
+	if options.URLs = []*url.URL{u}; options.FirstSeen != nil {
+		options.FirstSeen.ReadOnly = true
+	}
+	pool, err := upstream.New(options)
 	if err == nil {
 		d.closers = append(d.closers, pool.Close)
 		err = pool.Start(ctx)
