@@ -54,7 +54,8 @@ func FuzzParseParams(f *testing.F) {
 		for name, value := range theirs.Params {
 			require.True(t, ours.Has(name), name)
 			// Bad UTF-8 and numbers too long to be exact name no guest, storage or pool.
-			if utf8.ValidString(ours[name]) && !(len(value) > 15 && strings.Trim(value, "-0123456789") == "") {
+			inexact := len(value) > 15 && strings.Trim(value, "-0123456789") == ""
+			if utf8.ValidString(ours[name]) && !inexact {
 				require.Equal(t, value, ours[name], name)
 			}
 		}

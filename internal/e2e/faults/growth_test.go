@@ -97,7 +97,7 @@ func TestTenThousandJobsLeaveNothingBehind(t *testing.T) {
 }
 
 // BenchmarkHeapOverJobs reports the live heap at rest, the simulator's included:
-// after 10,000 jobs, which fill every bounded list, and after b.N times as many more.
+// after 20,000 jobs, which fill every bounded list, and after b.N times 10,000 more.
 func BenchmarkHeapOverJobs(b *testing.B) {
 	m := newMill(b)
 	heapAfter := func(jobs int) float64 {
@@ -108,12 +108,15 @@ func BenchmarkHeapOverJobs(b *testing.B) {
 		runtime.GC()
 		runtime.GC() // The second empties the pools.
 		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / (1 << 20)
+		heap := float64(stats.HeapAlloc) / (1 << 20)
+		b.Logf("%.1f MiB after %d jobs", heap, 2*m.made)
+		return heap
 	}
-	heap := heapAfter(growthJobs)
-	b.ReportMetric(heap, "MiB-before")
+	before := heapAfter(2 * growthJobs)
+	var after float64
 	for b.Loop() {
-		heap = heapAfter(growthJobs)
+		after = heapAfter(growthJobs)
 	}
-	b.ReportMetric(heap, "MiB-after")
+	b.ReportMetric(before, "MiB-before")
+	b.ReportMetric(after, "MiB-after")
 }

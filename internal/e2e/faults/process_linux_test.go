@@ -114,14 +114,19 @@ func (p *process) log() string {
 // await waits until the process has printed some text n times.
 func (p *process) await(text string, n int) {
 	p.fleet.t.Helper()
+	p.awaitLog(text, func(log string) bool { return strings.Count(log, text) >= n })
+}
+
+func (p *process) awaitLog(what string, done func(log string) bool) {
+	p.fleet.t.Helper()
 	for ended := false; ; {
 		p.mu.Lock()
-		seen, changed := bytes.Count(p.output.Bytes(), []byte(text)), p.changed
+		log, changed := p.output.String(), p.changed
 		p.mu.Unlock()
-		if seen >= n {
+		if done(log) {
 			return
 		}
-		require.False(p.fleet.t, ended, "saw %s %d times, not %d", text, seen, n)
+		require.False(p.fleet.t, ended, "never saw enough of: %s", what)
 		select {
 		case <-changed:
 		case <-p.exited:

@@ -117,13 +117,12 @@ func TestRollingRestartBehindHAProxyFailsNoClient(t *testing.T) {
 	for round := range 4 {
 		progress()
 		i := round % 2
-		old, up := replicas[i], fmt.Sprintf("replicas/r%d is UP", i)
+		old, up, down := replicas[i], fmt.Sprintf("replicas/r%d is UP", i), fmt.Sprintf("replicas/r%d is DOWN", i)
 		old.signal(syscall.SIGTERM)
 		require.Zero(t, old.wait())
-		balancer.await(fmt.Sprintf("replicas/r%d is DOWN", i), round/2+1)
-		seen := strings.Count(balancer.log(), up)
+		balancer.awaitLog(down, func(log string) bool { return strings.LastIndex(log, down) > strings.LastIndex(log, up) })
 		replicas[i] = f.serve("PVEGATE_LISTEN="+strings.TrimPrefix(old.URL, "https://"), "PVEGATE_ADMIN_LISTEN="+strings.TrimPrefix(old.Admin, "http://"))
-		balancer.await(up, seen+1)
+		balancer.awaitLog(up, func(log string) bool { return strings.LastIndex(log, up) > strings.LastIndex(log, down) })
 	}
 	enough.Store(true)
 	workers.Wait()
@@ -134,7 +133,7 @@ func TestRollingRestartBehindHAProxyFailsNoClient(t *testing.T) {
 
 // provision clones as a tool would, with no retry of its own.
 func (f *fleet) provision(client *proxmox.Client) error {
-	template, err := (&proxmox.Node{}).New(client, "pve1").VirtualMachine(f.Ctx, rig.Template)
+	template, err := client.NodeRef("pve1").VirtualMachine(f.Ctx, rig.Template)
 	if err != nil {
 		return err
 	}
