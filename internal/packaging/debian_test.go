@@ -36,7 +36,10 @@ func newDebian(t *testing.T) debian {
 	testenv.Program(t, "dpkg")
 	testenv.Program(t, "systemd-analyze")
 	m := newMachine(t, "/")
-	require.NoError(t, os.RemoveAll(m.path("/usr/sbin/policy-rc.d")))
+	// The copy must not inherit the machine's ban on starting services, or its own pvegate.
+	for _, path := range []string{"/usr/sbin/policy-rc.d", "/var/lib/pvegate", "/etc/pvegate"} {
+		require.NoError(t, os.RemoveAll(m.path(path)))
+	}
 	require.NoError(t, os.MkdirAll(m.path("/run/systemd/system"), 0o755))
 	writeFile(t, m.path("/usr/local/bin/systemctl"), systemctl)
 	return debian{m}
