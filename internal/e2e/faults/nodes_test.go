@@ -32,8 +32,6 @@ func queueForPVE2(t *testing.T, r *rig.Rig) (upid string, release func()) {
 	return issued(t, capmox, capmox.Do(http.MethodPost, onPVE2, "full=1&newid=201")), release
 }
 
-func briefOutage(p *rules.Policy) { p.NodeDown = 2 * time.Second }
-
 func TestCallsGoStraightToTheirNodeAndFailOver(t *testing.T) {
 	t.Parallel()
 	r := twoNodes(t, nil)
@@ -130,7 +128,7 @@ func TestJobOnANodeThatStaysDownFails(t *testing.T) {
 func TestTaskOnANodeThatStaysDownFreesItsLaneAndEndsAsUnknown(t *testing.T) {
 	t.Parallel()
 	r := twoNodes(t, func(p *rules.Policy) {
-		briefOutage(p)
+		p.NodeDown = 10 * time.Second // Several of the slowest polls, so that one falls between the two limits.
 		p.Turn, p.Copies = 200*time.Millisecond, map[string]int{"shared": 1}
 	})
 	c := r.Root(rig.Terraform)
@@ -141,5 +139,5 @@ func TestTaskOnANodeThatStaysDownFreesItsLaneAndEndsAsUnknown(t *testing.T) {
 	require.Empty(t, r.Events(rules.JobFailed), "the lane was freed before the job ended")
 	finish()
 	require.Equal(t, "OK", c.Wait(next))
-	require.Equal(t, "pvegate: outcome unknown: node pve2 has not answered about the task for 2s", c.Wait(upid))
+	require.Equal(t, "pvegate: outcome unknown: node pve2 has not answered about the task for 10s", c.Wait(upid))
 }
