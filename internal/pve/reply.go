@@ -10,13 +10,9 @@ import (
 	"strings"
 )
 
-// Statuses of Proxmox's own, for a call that it relays to a daemon or a node.
-const (
-	// StatusUnreachable means that no connection was made, so nothing ran.
-	StatusUnreachable = 595
-	// StatusNoAnswer means that the call may or may not have run.
-	StatusNoAnswer = 596
-)
+// StatusUnreachable is Proxmox's own status for a call that it could not relay to
+// a daemon or a node, so nothing ran. After 596 to 599 the call may have run.
+const StatusUnreachable = 595
 
 // RelayFailed reports whether status is about the relay rather than the call.
 func RelayFailed(status int) bool { return status >= StatusUnreachable && status <= 599 }

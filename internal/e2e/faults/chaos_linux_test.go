@@ -91,20 +91,20 @@ func (c *chaos) loseReplies() {
 // run does the operations, and calls strike after each batch is handed out.
 func (c *chaos) run(ops int, strike func()) map[string][]string {
 	var workers sync.WaitGroup
-	todo := make(chan int, opsPerFault/2)
-	finish := sync.OnceFunc(func() { close(todo); workers.Wait() })
+	operations := make(chan int, opsPerFault/2)
+	finish := sync.OnceFunc(func() { close(operations); workers.Wait() })
 	defer finish()
 	for i := range workerCount {
 		token := c.Sim.AddToken(fmt.Sprint("root@pam!w", i), false)
 		w := &worker{chaos: c, caller: c.Caller(token, []string{rig.Terraform, rig.Capmox, rig.Ansible}[i%3])}
 		workers.Go(func() {
-			for n := range todo {
+			for n := range operations {
 				w.operate(n)
 			}
 		})
 	}
 	for n := 1; n <= ops; n++ {
-		if todo <- n; n%opsPerFault == 0 {
+		if operations <- n; n%opsPerFault == 0 {
 			strike() // With half a batch still waiting.
 		}
 	}
