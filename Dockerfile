@@ -7,6 +7,7 @@ FROM --platform=$BUILDPLATFORM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 COPY cmd cmd
+COPY proxy proxy
 COPY internal internal
 ARG TARGETOS
 ARG TARGETARCH

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/e2e/rig"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 func TestDoctorTakesServesSettingsAndFailsWithItsChecks(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/pvesim"
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestABadSettingStopsServeWithOneLine(t *testing.T) {

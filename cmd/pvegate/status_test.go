@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/e2e/rig"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 // onHostOf sets the variables that an operator on a replica's host has.
@@ -150,7 +150,7 @@ func TestCommandsWorkFromAnywhereWithAToken(t *testing.T) {
 	_, err = runRoot(t, "status")
 	require.ErrorContains(t, err, "pvegate cert", "the certificate is verified")
 	require.Contains(t, mustRun(t, "drain", "--ca", ca), "safe to remove")
-	require.Equal(t, token.ID, r.AwaitEvents(rules.DrainChanged, 1)[0].Caller)
+	require.Equal(t, token.ID, r.AwaitEvents(core.DrainChanged, 1)[0].Caller)
 
 	t.Setenv("PVEGATE_TOKEN_FILE", "")
 	t.Setenv("PVEGATE_CA", ca)
@@ -180,7 +180,7 @@ func TestOperatorNeedsTheKeyAndNoKeyIsMade(t *testing.T) {
 	_, err = runRoot(t, "drain")
 	require.ErrorContains(t, err, "cannot read the secret key")
 	require.NoDirExists(t, dir)
-	require.Empty(t, r.Events(rules.DrainChanged))
+	require.Empty(t, r.Events(core.DrainChanged))
 
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "secret-key"), []byte(rig.Secret+"\n"), 0o600))

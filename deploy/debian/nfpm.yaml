@@ -1,4 +1,4 @@
-# scripts/release runs this in a directory that holds one release archive's files.
+# deploy/release runs this in a directory that holds one release archive's files.
 name: pvegate
 arch: ${DEB_ARCH}
 version: ${DEB_VERSION}

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 // Root is where the API is, on both listeners.
@@ -73,8 +73,8 @@ func serve[T any](login Login, handle func(call) (T, error)) http.Handler {
 		refused, ok := errors.AsType[refusal](err)
 		if !ok { // Its text may name hosts.
 			refused = refusal{http.StatusServiceUnavailable, "Proxmox cannot be reached to check the login"}
-			if errors.Is(err, ledger.ErrUnavailable) {
-				refused.text = ledger.ErrUnavailable.Error()
+			if errors.Is(err, store.ErrUnavailable) {
+				refused.text = store.ErrUnavailable.Error()
 			}
 		}
 		write(w, refused.status, status.Message{Message: refused.text})

@@ -13,11 +13,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/e2e/rig"
-	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 var changes = []string{"jobs/1/cancel", "ids/100/release", "findings/x/dismiss", "drain", "resume"}
@@ -42,7 +42,7 @@ type tenants struct {
 
 func startTenants(t *testing.T) tenants {
 	r := rig.Start(t, rig.Options{
-		Tune: func(p *rules.Policy) { p.Turn = time.Hour }, YAML: "callers: {root@pam: {answer-after: 1ms}, tenant@pve: {answer-after: 1ms}}",
+		Tune: func(p *core.Policy) { p.Turn = time.Hour }, YAML: "callers: {root@pam: {answer-after: 1ms}, tenant@pve: {answer-after: 1ms}}",
 	})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.AuthDelay = 0 })
 	s := tenants{Rig: r, root: r.Root(rig.Capmox), tenant: r.Caller(r.Sim.AddToken("tenant@pve!ci", false), rig.Capmox)}
@@ -59,8 +59,8 @@ func startTenants(t *testing.T) tenants {
 	return s
 }
 
-func (s tenants) claim(vmid int) *rules.Job {
-	return ledger.Read(s.Gates[0].Ledger, func(v rules.View) *rules.Job { return v.Claim(vmid) })
+func (s tenants) claim(vmid int) *core.Job {
+	return store.Read(s.Gates[0].Ledger, func(v core.View) *core.Job { return v.Claim(vmid) })
 }
 
 func (s tenants) granted(user, privilege string) rig.Caller {
@@ -82,7 +82,7 @@ func TestStrangersGet401OnBothListeners(t *testing.T) {
 			require.Equal(t, http.StatusUnauthorized, post(c, path).Status, path)
 		}
 	}
-	require.Empty(t, s.Events(rules.DrainChanged))
+	require.Empty(t, s.Events(core.DrainChanged))
 }
 
 func TestAnAuditorSeesEverythingButSecrets(t *testing.T) {
@@ -122,7 +122,7 @@ func TestATenantSeesAndChangesOnlyItsOwn(t *testing.T) {
 	for _, vmid := range []string{s.rootsID, "501", "777"} {
 		require.JSONEq(t, fmt.Sprintf(`{"message":"ID %s is not reserved or withheld"}`, vmid), string(post(s.tenant, "ids/"+vmid+"/release").Body))
 	}
-	require.Empty(t, s.Events(rules.IDReleased))
+	require.Empty(t, s.Events(core.IDReleased))
 	require.NotNil(t, s.claim(501))
 
 	require.True(t, post(s.tenant, "jobs/"+s.tenantsJob+"/cancel").OK())
@@ -166,12 +166,12 @@ func TestBadInputGetsAClear400(t *testing.T) {
 }
 
 func TestHistoryReachesJobsThatHaveLeftMemory(t *testing.T) {
-	rig.OnBothStores(t, rig.Options{Tune: func(p *rules.Policy) { p.RecentFor = time.Second }}, func(t *testing.T, r *rig.Rig) {
+	rig.OnBothStores(t, rig.Options{Tune: func(p *core.Policy) { p.RecentFor = time.Second }}, func(t *testing.T, r *rig.Rig) {
 		root := r.Root(rig.Terraform)
 		root.Run(root.Clone(500, "&name=Web-1"))
 		root.Run(root.Destroy(500))
 		root.Run(root.Clone(501, "&name=db"))
-		r.Await("the jobs are forgotten", func(v rules.View) bool { return len(slices.Collect(v.Jobs())) == 0 })
+		r.Await("the jobs are forgotten", func(v core.View) bool { return len(slices.Collect(v.Jobs())) == 0 })
 
 		for _, query := range []string{"500", "web"} {
 			history := read[status.History](t, root.At(r.URL(1)), "history?q="+query)

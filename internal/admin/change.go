@@ -9,23 +9,23 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 // changeWithin is how long a change waits for the store.
 const changeWithin = 10 * time.Second
 
 // change checks and acts in one transaction, so that what was checked is what is changed.
-func (a *API) change(c call, decide func(*rules.Tx) (string, error)) (status.Message, error) {
+func (a *API) change(c call, decide func(*core.Tx) (string, error)) (status.Message, error) {
 	ctx, cancel := context.WithTimeout(c.Context(), changeWithin)
 	defer cancel()
 	type outcome struct {
 		text string
 		err  error
 	}
-	o, err := ledger.Update(ctx, a.Ledger, func(tx *rules.Tx) outcome {
+	o, err := store.Update(ctx, a.Ledger, func(tx *core.Tx) outcome {
 		text, err := decide(tx)
 		return outcome{text, err}
 	})
@@ -49,10 +49,10 @@ var (
 	errNoFinding   = refuse(http.StatusNotFound, "there is no such finding")
 )
 
-func findJob(v rules.View, name string) *rules.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
+func findJob(v core.View, name string) *core.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
 
 func (a *API) cancel(c call) (status.Message, error) {
-	return a.change(c, func(tx *rules.Tx) (string, error) {
+	return a.change(c, func(tx *core.Tx) (string, error) {
 		j := findJob(tx.View, c.PathValue("job"))
 		if j == nil {
 			return "", errNoJob
@@ -63,7 +63,7 @@ func (a *API) cancel(c call) (status.Message, error) {
 		switch {
 		case j.Finished():
 			return "", refuse(http.StatusConflict, "job %s has already ended", j.ID)
-		case j.State != rules.Queued:
+		case j.State != core.Queued:
 			return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
 		}
 		tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
@@ -78,7 +78,7 @@ func (a *API) release(c call) (status.Message, error) {
 		return status.Message{}, refuse(http.StatusBadRequest, "a VMID is a number from 100 to 999999999")
 	}
 	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
-	return a.change(c, func(tx *rules.Tx) (string, error) {
+	return a.change(c, func(tx *core.Tx) (string, error) {
 		owner := ""
 		if h := tx.Hold(vmid); h.Reserved() || h.Withheld() {
 			owner = h.Caller
@@ -92,7 +92,7 @@ func (a *API) release(c call) (status.Message, error) {
 		if err := c.permit(owner, notHeld); err != nil {
 			return "", err
 		}
-		findings := slices.DeleteFunc(slices.Collect(tx.Findings()), func(f *rules.Finding) bool {
+		findings := slices.DeleteFunc(slices.Collect(tx.Findings()), func(f *core.Finding) bool {
 			return f.VMID != vmid || !f.Dismissible() || !c.viewer.Changes(f.Caller)
 		})
 		for _, f := range findings {
@@ -109,7 +109,7 @@ func (a *API) release(c call) (status.Message, error) {
 }
 
 func (a *API) dismiss(c call) (status.Message, error) {
-	return a.change(c, func(tx *rules.Tx) (string, error) {
+	return a.change(c, func(tx *core.Tx) (string, error) {
 		f := tx.Finding(c.PathValue("id"))
 		if f == nil || f.Suspected {
 			return "", errNoFinding
@@ -137,7 +137,7 @@ func (a *API) setDrain(c call, on bool, done string) (status.Message, error) {
 	if !c.viewer.Modify {
 		return status.Message{}, errNeedsModify
 	}
-	return a.change(c, func(tx *rules.Tx) (string, error) {
+	return a.change(c, func(tx *core.Tx) (string, error) {
 		tx.Drain(on, c.viewer.Name)
 		return done, nil
 	})

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 const (
@@ -31,10 +31,10 @@ func (a *API) history(c call) (status.History, error) {
 		return status.History{}, refuse(http.StatusBadRequest, "q must be a VMID or a part of a guest's name")
 	}
 	vmid, isID := pve.ParseVMID(query)
-	jobs, complete := a.search(c, min(limit, maxFound), func(j *rules.Job) bool {
+	jobs, complete := a.search(c, min(limit, maxFound), func(j *core.Job) bool {
 		return (isID && j.VMID == vmid) || strings.Contains(strings.ToLower(j.Name), query)
 	})
-	return ledger.Read(a.Ledger, func(v rules.View) status.History {
+	return store.Read(a.Ledger, func(v core.View) status.History {
 		history := status.History{Now: v.Now, Jobs: []status.Job{}, IDs: []status.Hold{}, Complete: complete}
 		ids := map[int]bool{vmid: true}
 		for _, j := range jobs {
@@ -55,15 +55,15 @@ func (a *API) job(c call) (status.Job, error) {
 	name := c.PathValue("job")
 	j, err := a.Ledger.JobByUPID(c.Context(), name)
 	if j == nil {
-		j = ledger.Read(a.Ledger, func(v rules.View) *rules.Job { return findJob(v, name) })
+		j = store.Read(a.Ledger, func(v core.View) *core.Job { return findJob(v, name) })
 	}
 	if _, isTask := pve.ParseUPID(name); j == nil && !isTask {
-		if found, _ := a.search(c, 0, func(j *rules.Job) bool { return j.ID == name }); len(found) > 0 {
+		if found, _ := a.search(c, 0, func(j *core.Job) bool { return j.ID == name }); len(found) > 0 {
 			j = found[0]
 		}
 	}
 	if j == nil && err != nil {
-		return status.Job{}, ledger.ErrUnavailable
+		return status.Job{}, store.ErrUnavailable
 	}
 	if j == nil || !c.viewer.Sees(j.Caller) {
 		return status.Job{}, errNoJob
@@ -75,28 +75,28 @@ func (a *API) job(c call) (status.Job, error) {
 
 // search returns the viewer's newest jobs that match, at least one if there is
 // any, and reports whether they are all.
-func (a *API) search(c call, limit int, matches func(*rules.Job) bool) (found []*rules.Job, complete bool) {
+func (a *API) search(c call, limit int, matches func(*core.Job) bool) (found []*core.Job, complete bool) {
 	ctx, cancel := context.WithTimeout(c.Context(), searchWithin)
 	defer cancel()
 	met := map[string]bool{}
-	collect := func(j *rules.Job) {
+	collect := func(j *core.Job) {
 		if !met[j.ID] && c.viewer.Sees(j.Caller) && matches(j) {
 			met[j.ID], found = true, append(found, j)
 		}
 	}
 	stale := a.Ledger.Fresh(ctx)
-	for _, j := range ledger.Read(a.Ledger, func(v rules.View) []*rules.Job { return slices.Collect(v.Jobs()) }) {
+	for _, j := range store.Read(a.Ledger, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
 		collect(j)
 	}
 	if stale == nil && len(found) <= limit {
 		select {
 		case a.searching <- struct{}{}:
-			complete = a.Ledger.History(ctx, func(j *rules.Job) bool { collect(j); return len(found) <= limit }) == nil
+			complete = a.Ledger.History(ctx, func(j *core.Job) bool { collect(j); return len(found) <= limit }) == nil
 			<-a.searching
 		case <-ctx.Done():
 		}
 	}
-	slices.SortFunc(found, func(a, b *rules.Job) int { return b.Created.Compare(a.Created) })
+	slices.SortFunc(found, func(a, b *core.Job) int { return b.Created.Compare(a.Created) })
 	kept := min(len(found), max(limit, 1))
 	return found[:kept], complete && len(found) <= limit
 }

@@ -3,10 +3,10 @@ package admin
 import (
 	"net/http"
 
-	"github.com/pvegate/pvegate/internal/access"
 	"github.com/pvegate/pvegate/internal/admin/proof"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/pve/access"
 )
 
 // ProxmoxLogin lets in whoever Proxmox accepts. As in Proxmox, a change made

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // pebble is Let's Encrypt's test authority, with a DNS server of its own.

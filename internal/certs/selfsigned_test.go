@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func writeFile(t *testing.T, path string, data []byte) string {

@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certs"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/upstream"
 )
 
@@ -64,10 +64,10 @@ type IDRange struct {
 }
 
 // ForRules returns the range as the rules take it.
-func (ids IDRange) ForRules() rules.Range {
-	r := rules.Range{Span: rules.Span(ids.Range)}
+func (ids IDRange) ForRules() core.Range {
+	r := core.Range{Span: core.Span(ids.Range)}
 	for _, span := range ids.Exclude {
-		r.Exclude = append(r.Exclude, rules.Span(span))
+		r.Exclude = append(r.Exclude, core.Span(span))
 	}
 	return r
 }

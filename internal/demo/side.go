@@ -17,9 +17,9 @@ import (
 
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pvesim"
-	"github.com/pvegate/pvegate/internal/rules"
 )
 
 // side is a simulated cluster, and the address at which tools reach it.
@@ -82,7 +82,7 @@ func (s *side) addProxy(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	gate, err := gateway.Start(ctx, gateway.Options{Settings: settings, Log: zerolog.Nop(), Tune: func(p *rules.Policy) {
+	gate, err := gateway.Start(ctx, gateway.Options{Settings: settings, Log: zerolog.Nop(), Tune: func(p *core.Policy) {
 		p.LockTimeout = s.sim.Timings().StorageLockTimeout
 	}})
 	if err != nil {

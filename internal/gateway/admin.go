@@ -8,15 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/access"
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/dashboard"
-	"github.com/pvegate/pvegate/internal/admin/findings"
-	"github.com/pvegate/pvegate/internal/admin/metrics"
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/proxy"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/findings"
+	"github.com/pvegate/pvegate/internal/observe/metrics"
+	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/upstream"
+	"github.com/pvegate/pvegate/proxy"
 )
 
 func (g *Gateway) listenAdmin(addr string) (err error) {
@@ -44,8 +44,8 @@ func (g *Gateway) observe(o proxy.Observation) {
 	g.findings.Observe(o)
 }
 
-func (g *Gateway) hear(e rules.Event) {
-	if e.Decision != rules.FindingRaised { // The watcher logs that, with its cause and cure.
+func (g *Gateway) hear(e core.Event) {
+	if e.Decision != core.FindingRaised { // The watcher logs that, with its cause and cure.
 		logEvent(g.log, e)
 	}
 	g.metrics.Hear(e)

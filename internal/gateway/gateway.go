@@ -12,18 +12,18 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/pvegate/pvegate/internal/access"
 	"github.com/pvegate/pvegate/internal/admin"
-	"github.com/pvegate/pvegate/internal/admin/findings"
-	"github.com/pvegate/pvegate/internal/admin/metrics"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/dispatch"
-	"github.com/pvegate/pvegate/internal/ledger"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
-	"github.com/pvegate/pvegate/internal/proxy"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/observe/findings"
+	"github.com/pvegate/pvegate/internal/observe/metrics"
+	"github.com/pvegate/pvegate/internal/pve/access"
+	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
+	"github.com/pvegate/pvegate/proxy"
 )
 
 // storeOpensWithin bounds start-up against a store that does not answer.
@@ -34,20 +34,20 @@ type Options struct {
 	Settings config.Settings
 	Log      zerolog.Logger
 	// Tune adjusts the policy beyond what the settings can, for simulations.
-	Tune func(*rules.Policy)
+	Tune func(*core.Policy)
 	// FindingsAfter shortens the time that a trouble must last to be a finding, for simulations.
 	FindingsAfter time.Duration
 	// OnEvent also hears of each decision. It must not block.
-	OnEvent func(rules.Event)
+	OnEvent func(core.Event)
 }
 
 // Gateway is a running replica.
 type Gateway struct {
-	Ledger *ledger.Ledger
+	Ledger *store.Ledger
 
 	log        zerolog.Logger
 	pool       *upstream.Pool
-	dispatcher *dispatch.Dispatcher
+	dispatcher *engine.Dispatcher
 	server     *listener.Server
 	admin      net.Listener
 	operator   admin.Login
@@ -97,7 +97,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
 	proxmox := access.New(transport, access.TrustFor)
 	g.startObserving(o, proxmox)
-	g.dispatcher = dispatch.Start(g.Ledger, transport, o.Log)
+	g.dispatcher = engine.Start(g.Ledger, transport, o.Log)
 	g.closers = append(g.closers, g.dispatcher.Halt)
 	handler = proxy.New(proxy.Options{
 		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: proxmox, LocalNode: g.pool.LocalName,

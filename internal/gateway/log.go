@@ -5,14 +5,14 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
 )
 
 // logEvent writes one line for a decision.
-func logEvent(log zerolog.Logger, e rules.Event) {
+func logEvent(log zerolog.Logger, e core.Event) {
 	level := zerolog.InfoLevel
 	switch e.Decision {
-	case rules.JobFailed, rules.JobRefused, rules.JobUnwatched, rules.DiskOrphaned, rules.IDExhausted:
+	case core.JobFailed, core.JobRefused, core.JobUnwatched, core.DiskOrphaned, core.IDExhausted:
 		level = zerolog.WarnLevel
 	}
 	line := log.WithLevel(level).Str("caller", e.Caller)

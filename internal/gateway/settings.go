@@ -13,8 +13,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/ledger"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -51,9 +50,9 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 		return err
 	}
 	g.closers = append(g.closers, func() { _ = records.Close() })
-	g.Ledger, err = ledger.Open(ctx, ledger.Options{
+	g.Ledger, err = store.Open(ctx, store.Options{
 		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o), Log: o.Log,
-		OnEvent: func(e rules.Event) {
+		OnEvent: func(e core.Event) {
 			g.hear(e)
 			if o.OnEvent != nil {
 				o.OnEvent(e)
@@ -66,8 +65,8 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	return err
 }
 
-func policyOf(o Options) rules.Policy {
-	s, policy := o.Settings, rules.DefaultPolicy()
+func policyOf(o Options) core.Policy {
+	s, policy := o.Settings, core.DefaultPolicy()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
 	policy.Reservations, policy.Copies = s.MaxReservations, s.Copies
 	if o.Tune != nil {
@@ -76,10 +75,10 @@ func policyOf(o Options) rules.Policy {
 	return policy
 }
 
-func overridesOf(callers map[string]config.Caller) map[string]rules.Override {
-	overrides := make(map[string]rules.Override, len(callers))
+func overridesOf(callers map[string]config.Caller) map[string]core.Override {
+	overrides := make(map[string]core.Override, len(callers))
 	for name, c := range callers {
-		overrides[name] = rules.Override{IDs: c.IDs.ForRules(), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+		overrides[name] = core.Override{IDs: c.IDs.ForRules(), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
 	}
 	return overrides
 }

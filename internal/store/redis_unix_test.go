@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/e2e/rig"
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const password = "correct horse"

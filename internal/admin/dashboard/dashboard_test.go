@@ -10,13 +10,13 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/e2e/rig"
-	"github.com/pvegate/pvegate/internal/ledger"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 // patient keeps a held allocation's turn from running out on a slow machine.
-func patient(p *rules.Policy) { p.Turn = time.Hour }
+func patient(p *core.Policy) { p.Turn = time.Hour }
 
 func TestFilesAreServedWithAStrictPolicyAndNothingElseIs(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
@@ -80,8 +80,8 @@ func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
 	defer r.Sim.HoldAllocations("")()
 	capmox.Data(capmox.Clone(601, ""))
 	enqueue(t, r, 602, 1, name)
-	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *rules.Tx) {
-		tx.Raise(rules.Finding{Kind: rules.IDBypassed, Subject: name, Title: name, Cause: failure, Cure: "`" + name + "`"}, time.Hour)
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
+		tx.Raise(core.Finding{Kind: core.IDBypassed, Subject: name, Title: name, Cause: failure, Cure: "`" + name + "`"}, time.Hour)
 	}))
 
 	b.awaitText(".lane .job", name)
@@ -99,12 +99,12 @@ func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
 
 // enqueue puts n jobs behind a clone that the test holds up, faster than clients could.
 func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
-	refused, err := ledger.Update(r.Ctx, r.Gates[0].Ledger, func(tx *rules.Tx) error {
+	refused, err := store.Update(r.Ctx, r.Gates[0].Ledger, func(tx *core.Tx) error {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
-			if _, err := tx.Admit(rules.Application{Job: rules.Job{
+			if _, err := tx.Admit(core.Application{Job: core.Job{
 				ID: id, Spare: id, Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id,
-				Class: rules.Bulk, Lanes: []rules.Lane{{Node: "pve1", Storage: "local-lvm"}},
+				Class: core.Bulk, Lanes: []core.Lane{{Node: "pve1", Storage: "local-lvm"}},
 			}}); err != nil {
 				return err
 			}

@@ -15,8 +15,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/e2e/rig"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/e2e/rig"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 var screenshots = flag.String("screenshots", "", "directory in which to save pictures of the dashboard")
@@ -43,25 +43,25 @@ func busyCluster(t *testing.T) *rig.Rig {
 	_ = ansible.Clone(201, "")
 	_ = ansible.Get("cluster/nextid")
 	_ = capmox.Get("cluster/nextid")
-	r.AwaitEvents(rules.FindingRaised, 1)
-	r.AwaitEvents(rules.JobDone, 3)
+	r.AwaitEvents(core.FindingRaised, 1)
+	r.AwaitEvents(core.JobDone, 3)
 	t.Cleanup(r.Sim.HoldCopies(""))
 	return r
 }
 
 // showProgress moves the held copies along. The simulator logs only 0 and 100 percent.
 func showProgress(t *testing.T, r *rig.Rig) {
-	copying := func(v rules.View) []*rules.Job {
-		return slices.DeleteFunc(slices.Collect(v.Started()), func(j *rules.Job) bool {
+	copying := func(v core.View) []*core.Job {
+		return slices.DeleteFunc(slices.Collect(v.Started()), func(j *core.Job) bool {
 			return len(j.Log) == 0 || !strings.Contains(j.Log[len(j.Log)-1], "(0.00%)")
 		})
 	}
-	r.Await("all started jobs copy", func(v rules.View) bool {
+	r.Await("all started jobs copy", func(v core.View) bool {
 		return len(copying(v)) > 0 && len(copying(v)) == len(slices.Collect(v.Started()))
 	})
-	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *rules.Tx) {
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for _, j := range copying(tx.View) {
-			tx.Saw(j.Run(), rules.Sight{Copying: true, Disks: j.Disks, Percent: float64(90 - j.VMID*37%70)})
+			tx.Saw(j.Run(), core.Sight{Copying: true, Disks: j.Disks, Percent: float64(90 - j.VMID*37%70)})
 		}
 	}))
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/doctor"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/e2e/rig"
 	"github.com/pvegate/pvegate/internal/pvesim"
-	"github.com/pvegate/pvegate/internal/testenv"
+	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func onHost(r *rig.Rig, token pvesim.Token) doctor.Options {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/rules"
 )
 
 // needs lists what a token for provisioning must have somewhere, and what goes wrong without it.
@@ -77,7 +77,7 @@ func (d *doctor) judgePrivileges(name string, paths map[string]pve.Params) {
 
 func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bool) {
 	const topic = "IDs"
-	var datacenter rules.Span
+	var datacenter core.Span
 	var ids []int
 	var err error
 	if datacenter.From, datacenter.To, err = proxmox.IDRange(ctx); err == nil {
@@ -103,25 +103,25 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 	}
 }
 
-func (d *doctor) judgeRange(name string, r rules.Range, datacenter rules.Span, guests map[int]bool) {
+func (d *doctor) judgeRange(name string, r core.Range, datacenter core.Span, guests map[int]bool) {
 	const topic = "IDs"
 	bounds := r.Bounds(datacenter)
 	if bounds.From > bounds.To {
 		d.say(failed, topic, "%s, %s, lies outside the datacenter's, %s: change one of them", name, r.Span, datacenter)
 		return
 	}
-	if r.Span != (rules.Span{}) && bounds != r.Span {
+	if r.Span != (core.Span{}) && bounds != r.Span {
 		d.say(warning, topic, "%s, %s, is cut short by the datacenter's, %s", name, r.Span, datacenter)
 	}
 	if !bounds.Countable() {
 		d.say(ok, topic, "%s is %s", name, bounds)
 		return
 	}
-	all, free := rules.NewState().At(time.Time{}, nil).Offerable(r, bounds, guests)
+	all, free := core.NewState().At(time.Time{}, nil).Offerable(r, bounds, guests)
 	v := ok
 	if free == 0 {
 		v = failed
-	} else if rules.NearlyUsedUp(all, free) {
+	} else if core.NearlyUsedUp(all, free) {
 		v = warning
 	}
 	d.say(v, topic, "%s, %s, has at most %d of %s free", name, bounds, free, status.Plural(all, "ID"))

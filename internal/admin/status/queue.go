@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
 )
 
 // runsToJudgeBy is how many of a lane's latest runs predict its next.
@@ -23,7 +23,7 @@ type lane struct {
 	busyFor time.Duration
 }
 
-func (r *report) lane(l rules.Lane) *lane {
+func (r *report) lane(l core.Lane) *lane {
 	if known := r.lanes[l]; known != nil {
 		return known
 	}
@@ -46,8 +46,8 @@ type average struct {
 func (a average) value() time.Duration { return a.sum / time.Duration(max(a.n, 1)) }
 
 // learn notes how long a long job took, or looks like taking.
-func (r *report) learn(j *rules.Job) {
-	if j.Class == rules.Short || j.Sent.IsZero() {
+func (r *report) learn(j *core.Job) {
+	if j.Class == core.Short || j.Sent.IsZero() {
 		return
 	}
 	run := cmp.Or(j.Ended, r.Now).Sub(j.Sent)
@@ -67,10 +67,10 @@ func (r *report) learn(j *rules.Job) {
 
 // gap is the likely time from one start to the next: a turn at the lock or,
 // if that is longer, the wait for one of the copies to end.
-func (l *lane) gap(class rules.Class, longestTurn time.Duration) time.Duration {
+func (l *lane) gap(class core.Class, longestTurn time.Duration) time.Duration {
 	run := max(l.past.value(), l.present.value())
 	turn := cmp.Or(l.allocation, min(run, longestTurn))
-	if class == rules.Short {
+	if class == core.Short {
 		return turn
 	}
 	return max(turn, run/time.Duration(l.CopyCap))
@@ -115,7 +115,7 @@ func (r *report) addQueued() {
 }
 
 // obstacle names what keeps a job queued, if it is more than the jobs ahead of it.
-func (r *report) obstacle(j *rules.Job, loads map[rules.Lane]rules.Load) string {
+func (r *report) obstacle(j *core.Job, loads map[core.Lane]core.Load) string {
 	if j.NotBefore.After(r.Now) {
 		return "pausing before another attempt"
 	}
@@ -126,7 +126,7 @@ func (r *report) obstacle(j *rules.Job, loads map[rules.Lane]rules.Load) string 
 		if l.Guest != 0 && loads[l].Jobs > 0 {
 			return "waiting for its source"
 		}
-		if j.Class != rules.Short && loads[l].Copies >= r.lane(l).CopyCap {
+		if j.Class != core.Short && loads[l].Copies >= r.lane(l).CopyCap {
 			return "waiting for a copy to end"
 		}
 	}

@@ -6,22 +6,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/ledger"
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
 	"github.com/pvegate/pvegate/internal/version"
 )
 
 // Source is what a replica knows.
 type Source struct {
-	Ledger *ledger.Ledger
+	Ledger *store.Ledger
 	Nodes  func() []upstream.Node
 }
 
 // Status describes the present. It lists up to limit queued jobs for each lane,
 // and as many recent jobs and IDs.
 func (s Source) Status(viewer Viewer, limit int) Status {
-	status := ledger.Read(s.Ledger, func(v rules.View) Status { return Of(v, viewer, limit) })
+	status := store.Read(s.Ledger, func(v core.View) Status { return Of(v, viewer, limit) })
 	status.Version = version.String()
 
 	_, err := s.Ledger.Health()
@@ -46,8 +46,8 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 }
 
 // Of describes the records alone.
-func Of(v rules.View, viewer Viewer, limit int) Status {
-	r := report{view: v, viewer: viewer, limit: limit, lanes: map[rules.Lane]*lane{}}
+func Of(v core.View, viewer Viewer, limit int) Status {
+	r := report{view: v, viewer: viewer, limit: limit, lanes: map[core.Lane]*lane{}}
 	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, IDs: []Hold{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		jobs, results := v.Outstanding()
@@ -69,22 +69,22 @@ func Of(v rules.View, viewer Viewer, limit int) Status {
 // report is a Status in the making.
 type report struct {
 	Status
-	view   rules.View
+	view   core.View
 	viewer Viewer
 	limit  int
-	lanes  map[rules.Lane]*lane
+	lanes  map[core.Lane]*lane
 }
 
 func (r *report) addRecent() {
-	var finished []*rules.Job
+	var finished []*core.Job
 	for j := range r.view.Jobs() {
 		if j.Finished() {
 			finished = append(finished, j)
 		}
 	}
-	slices.SortFunc(finished, func(a, b *rules.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(finished, func(a, b *core.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
 	for _, j := range finished {
-		if j.State == rules.Done {
+		if j.State == core.Done {
 			r.learn(j)
 		}
 		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
@@ -94,7 +94,7 @@ func (r *report) addRecent() {
 }
 
 func (r *report) addStarted() {
-	for _, j := range slices.SortedFunc(r.view.Started(), func(a, b *rules.Job) int { return a.Created.Compare(b.Created) }) {
+	for _, j := range slices.SortedFunc(r.view.Started(), func(a, b *core.Job) int { return a.Created.Compare(b.Created) }) {
 		r.learn(j)
 		if !r.viewer.Sees(j.Caller) {
 			continue
@@ -141,45 +141,45 @@ func (r *report) addFindings() {
 
 // HoldOf describes a hold, if it is a reservation or withholding that the viewer may see.
 // A claim supersedes both.
-func HoldOf(v rules.View, h *rules.Hold, until time.Time, viewer Viewer) (Hold, bool) {
+func HoldOf(v core.View, h *core.Hold, until time.Time, viewer Viewer) (Hold, bool) {
 	return Hold{
 		VMID: h.VMID, State: string(h.Kind), Caller: h.Caller, Since: h.Since, Until: until, Releasable: viewer.Changes(h.Caller),
 	}, (h.Reserved() || h.Withheld()) && viewer.Sees(h.Caller) && v.Claim(h.VMID) == nil
 }
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.
-func JobOf(j *rules.Job, viewer Viewer, now time.Time) Job {
+func JobOf(j *core.Job, viewer Viewer, now time.Time) Job {
 	job := Job{
 		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
 		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: activity(j), TaskID: j.UPID, Attempts: j.Attempts,
 		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(j.Wait(now)), RunSeconds: seconds(Ran(j, now)),
-		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.State == rules.Queued && viewer.Changes(j.Caller),
+		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.State == core.Queued && viewer.Changes(j.Caller),
 	}
 	for i, l := range j.Lanes {
 		job.Lanes[i] = l.String()
 	}
-	if j.State == rules.Running {
+	if j.State == core.Running {
 		job.Percent = j.Percent
 	}
 	return job
 }
 
 // Ran returns the time that a job has spent started, in all its attempts.
-func Ran(j *rules.Job, now time.Time) time.Duration {
+func Ran(j *core.Job, now time.Time) time.Duration {
 	return max(cmp.Or(j.Ended, now).Sub(j.Created)-j.Wait(now), 0)
 }
 
-func activity(j *rules.Job) string {
+func activity(j *core.Job) string {
 	switch {
 	case j.Finished():
 		return ""
-	case j.State == rules.Queued:
+	case j.State == core.Queued:
 		return "waiting for its turn"
 	case j.NeedsWatcher:
 		return "out of sight: its credential has expired"
 	case !j.Blind.IsZero():
 		return "out of sight: its node does not answer"
-	case j.State == rules.Sending:
+	case j.State == core.Sending:
 		return "starting"
 	case j.Turn.IsZero():
 		return "copying"

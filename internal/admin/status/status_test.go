@@ -8,27 +8,27 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/rules"
+	"github.com/pvegate/pvegate/internal/core"
 )
 
 var (
 	now = time.Unix(1e9, 0)
-	lvm = rules.Lane{Node: "pve1", Storage: "lvm"}
+	lvm = core.Lane{Node: "pve1", Storage: "lvm"}
 )
 
 // queued has n clones behind one that is half done after 30 s, on a lane that takes one at a time.
-func queued(n int, name string) rules.View {
-	state, policy := rules.NewState(), rules.DefaultPolicy()
+func queued(n int, name string) core.View {
+	state, policy := core.NewState(), core.DefaultPolicy()
 	policy.Copies = map[string]int{"lvm": 1}
 	for i := range n + 1 {
-		j := rules.Job{
-			ID: strconv.Itoa(i), Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Lanes: []rules.Lane{lvm},
-			Class: rules.Bulk, State: rules.Queued, Round: i, Created: now.Add(-time.Minute), QueuedAt: now.Add(-time.Minute),
+		j := core.Job{
+			ID: strconv.Itoa(i), Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Lanes: []core.Lane{lvm},
+			Class: core.Bulk, State: core.Queued, Round: i, Created: now.Add(-time.Minute), QueuedAt: now.Add(-time.Minute),
 		}
 		if i == 0 {
-			j.State, j.Sent, j.Percent, j.Waited = rules.Running, now.Add(-30*time.Second), 50, 30*time.Second
+			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), 50, 30*time.Second
 		}
-		state.Set(rules.JobKey(j.ID), &rules.Record{Job: &j})
+		state.Set(core.JobKey(j.ID), &core.Record{Job: &j})
 	}
 	return state.At(now, &policy)
 }

@@ -1,0 +1,152 @@
+package core
+
+import (
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// FindingKind names a trouble. The set is fixed, so it can label a metric.
+type FindingKind string
+
+// The kinds of finding.
+const (
+	AgentSilent  FindingKind = "agent-silent"
+	ExecFailing  FindingKind = "agent-exec-failing"
+	GuestMissing FindingKind = "guest-missing"
+	Unconfigured FindingKind = "never-configured"
+	IDBypassed   FindingKind = "id-taken"
+	OrphanedDisk FindingKind = "orphaned-disk"
+	SlowStorage  FindingKind = "slow-storage"
+	RangeLow     FindingKind = "range-low"
+)
+
+// FindingKinds lists them all.
+var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow}
+
+// The decisions about findings. Their Detail is the finding's ID.
+const (
+	FindingRaised  Decision = "finding"
+	FindingCleared Decision = "finding-cleared"
+)
+
+const (
+	findingPrefix = "finding/"
+	// Findings and suspicions each have these bounds. The second keeps one caller
+	// from crowding out the others.
+	maxFindings       = 300
+	maxCallerFindings = 50
+)
+
+// Finding is a trouble that a person should hear of, in words.
+type Finding struct {
+	Kind FindingKind `json:"kind"`
+	// Subject tells it from others of its kind: a VMID, a lane or a range.
+	Subject string `json:"subject"`
+	// Caller may see it without being an auditor.
+	Caller string `json:"caller,omitempty"`
+	VMID   int    `json:"vmid,omitempty"`
+	Title  string `json:"title,omitempty"`
+	Cause  string `json:"cause,omitempty"`
+	Cure   string `json:"cure,omitempty"`
+	// Background is about other callers' work, so it is for auditors only.
+	Background string    `json:"background,omitempty"`
+	Since      time.Time `json:"since"`
+	// Suspected keeps it from view. If it has a Due, it is raised then unless cleared.
+	Suspected bool      `json:"suspected,omitempty"`
+	Due       time.Time `json:"due,omitzero"`
+}
+
+// FindingID names the finding of a kind about a subject.
+func FindingID(kind FindingKind, subject string) string { return string(kind) + "/" + subject }
+
+// GuestFindingID names the finding of a kind about a guest.
+func GuestFindingID(kind FindingKind, vmid int) string { return FindingID(kind, strconv.Itoa(vmid)) }
+
+// ID names the finding.
+func (f *Finding) ID() string { return FindingID(f.Kind, f.Subject) }
+
+// Dismissible reports whether it is about a past event, which may be put right
+// out of pvegate's sight. Any other would only be found again.
+func (f *Finding) Dismissible() bool {
+	return !f.Suspected && (f.Kind == Unconfigured || f.Kind == IDBypassed || f.Kind == OrphanedDisk)
+}
+
+// Finding returns a finding or a suspicion, or nil.
+func (v View) Finding(id string) *Finding { return v.get(findingPrefix + id).Finding }
+
+// Findings yields all findings and suspicions, in no order.
+func (v View) Findings() iter.Seq[*Finding] {
+	return func(yield func(*Finding) bool) {
+		for _, r := range v.state.records {
+			if r.Finding != nil && !r.expired(v.Now) && !yield(r.Finding) {
+				return
+			}
+		}
+	}
+}
+
+// Raise records a finding for d, or brings one up to date. Only a new one is
+// reported, so it is logged once however many replicas find it.
+func (tx *Tx) Raise(f Finding, d time.Duration) {
+	old := tx.Finding(f.ID())
+	isNew := old == nil || old.Suspected != f.Suspected
+	if isNew && !tx.hasRoomFor(&f) {
+		return
+	}
+	if f.Since = tx.Now; !isNew {
+		f.Since = old.Since
+	}
+	tx.put(findingPrefix+f.ID(), Record{Finding: &f, Expires: tx.Now.Add(d)})
+	if isNew && !f.Suspected {
+		tx.report(FindingRaised, f.Caller, f.VMID, f.ID())
+	}
+}
+
+func (v View) hasRoomFor(f *Finding) bool {
+	all, own := 0, 0
+	for other := range v.Findings() {
+		if other.Suspected == f.Suspected {
+			if all++; other.Caller == f.Caller {
+				own++
+			}
+		}
+	}
+	return all < maxFindings && own < maxCallerFindings
+}
+
+// Clear ends a finding or a suspicion.
+func (tx *Tx) Clear(id string) {
+	f := tx.Finding(id)
+	if f == nil {
+		return
+	}
+	tx.remove(findingPrefix + id)
+	if !f.Suspected {
+		tx.report(FindingCleared, f.Caller, f.VMID, id)
+	}
+}
+
+// Quoted makes Proxmox's or a guest's text fit to stand in a finding.
+func Quoted(text string) string { return `"` + clip(strings.TrimSpace(text)) + `"` }
+
+// Countable reports whether a range is small enough for its guests to fill it.
+func (s Span) Countable() bool { return s.To-s.From < 20_000 }
+
+// NearlyUsedUp reports whether a tenth or less of a range's IDs is free.
+func NearlyUsedUp(all, free int) bool { return 10*free <= all }
+
+// Offerable counts the IDs within bounds that the range allows, and those of
+// them that no guest, claim or hold has.
+func (v View) Offerable(r Range, bounds Span, guests map[int]bool) (all, free int) {
+	for id := bounds.From; id <= bounds.To; id++ {
+		if r.excludes(id) {
+			continue
+		}
+		if all++; !guests[id] && v.Hold(id) == nil && v.Claim(id) == nil {
+			free++
+		}
+	}
+	return all, free
+}

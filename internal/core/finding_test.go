@@ -1,0 +1,34 @@
+package core_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
+	state, policy, now := core.NewState(), core.DefaultPolicy(), time.Unix(1e9, 0)
+	tx := state.At(now, &policy).Begin("a")
+	raise := func(caller string, n int) int {
+		for i := range n {
+			tx.Raise(core.Finding{Kind: core.GuestMissing, Subject: fmt.Sprint(caller, "-", i), Caller: caller}, time.Minute)
+		}
+		return len(slices.Collect(tx.Findings()))
+	}
+	require.Equal(t, 50, raise("noisy", 1000))
+	require.Equal(t, 51, raise("quiet", 1), "one caller cannot crowd out another")
+	require.Equal(t, 51, raise("quiet", 1))
+	for i := range 10 {
+		raise(fmt.Sprint("other", i), 50)
+	}
+	require.Equal(t, 300, raise("late", 1))
+	require.Empty(t, slices.Collect(state.At(now.Add(time.Minute), &policy).Findings()))
+
+	_, events := tx.Undo()
+	require.Len(t, events, 300)
+}

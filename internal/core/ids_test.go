@@ -1,0 +1,139 @@
+package core
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestReservationsLapse(t *testing.T) {
+	w := newWorld()
+	offered, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 999}, Next: 100})
+	require.NoError(t, err)
+	require.Equal(t, Free, w.check(500, "alice"))
+
+	w.pass(59 * time.Second)
+	require.Equal(t, Taken, w.check(500, "bob"))
+	_, err = w.create("bob", offered)
+	require.ErrorContains(t, err, "reserved for another caller")
+
+	w.pass(time.Second)
+	require.Equal(t, Free, w.check(500, "bob"))
+	w.pass(14*time.Minute - time.Second)
+	require.Equal(t, Taken, w.check(offered, "bob"))
+	w.pass(time.Second)
+	require.Equal(t, Free, w.check(offered, "bob"))
+}
+
+func TestAnOldReservationRefusesNoClaim(t *testing.T) {
+	w := newWorld()
+	offered, _ := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 999}, Next: 100})
+	w.pass(time.Minute)
+	_, err := w.create("bob", offered)
+	require.NoError(t, err)
+	_, err = w.create("alice", offered)
+	require.ErrorContains(t, err, "another request is creating it")
+}
+
+func TestOnlyUnusedReservationsCountAgainstTheLimit(t *testing.T) {
+	w := newWorld()
+	w.policy.Reservations = 1
+	require.Equal(t, Free, w.check(500, "alice"))
+	require.Equal(t, OverLimit, w.check(501, "alice"))
+	_, err := w.create("alice", 500)
+	require.NoError(t, err)
+	require.Equal(t, Free, w.check(501, "alice"))
+}
+
+func TestWithheldIDs(t *testing.T) {
+	destroy := func(t *testing.T, w *world) {
+		j := w.job("alice", 500)
+		j.Destroys = true
+		job, err := w.apply(j)
+		w.runToEnd(t, job, err, Succeeded)
+	}
+	fail := func(t *testing.T, w *world) {
+		job, err := w.create("alice", 500)
+		w.runToEnd(t, job, err, Errored)
+	}
+	for lasts, withhold := range map[time.Duration]func(*testing.T, *world){15 * time.Minute: destroy, 24 * time.Hour: fail} {
+		t.Run("read taken for "+lasts.String(), func(t *testing.T) {
+			w := newWorld()
+			withhold(t, w)
+			w.pass(lasts - time.Second)
+			require.Equal(t, Taken, w.check(500, "alice"))
+			w.pass(time.Second)
+			require.Equal(t, Free, w.check(500, "bob"))
+		})
+		t.Run("end when the owner checks and at once reads, not after "+lasts.String(), func(t *testing.T) {
+			w := newWorld()
+			withhold(t, w)
+			letGo := func(caller string) (done bool) {
+				w.do(func(tx *Tx) { done = tx.LetGo(500, caller) })
+				return done
+			}
+			require.False(t, letGo("alice"), "a read alone")
+			w.check(500, "bob")
+			require.False(t, letGo("bob"), "another caller")
+			w.check(500, "alice")
+			w.pass(10 * time.Second)
+			require.False(t, letGo("alice"), "too long after the check")
+			w.check(500, "alice")
+			w.check(501, "alice")
+			require.False(t, letGo("alice"), "a scan of the range")
+			w.check(500, "alice")
+			require.True(t, letGo("alice"))
+			require.Equal(t, Free, w.check(500, "bob"))
+		})
+	}
+}
+
+func TestAnAnswerFromBeforeAGuestWasMadeIsNotTrusted(t *testing.T) {
+	w := newWorld()
+	slow := w.asker("bob", "curl")
+	job, err := w.create("alice", 500)
+	w.pass(5 * time.Second)
+	w.runToEnd(t, job, err, Succeeded)
+	w.do(func(tx *Tx) { require.Equal(t, Taken, tx.Check(500, slow, false)) })
+}
+
+func TestAUsedIDComesUpAgainOnlyWhenTheRangeWraps(t *testing.T) {
+	w := newWorld()
+	w.do(func(tx *Tx) { tx.SawGuest(111, w.asker("alice", "")) })
+	var ids []int
+	for range 14 {
+		id, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 113}, Next: 100})
+		require.NoError(t, err)
+		ids = append(ids, id)
+	}
+	require.Equal(t, []int{110, 112, 113, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 111}, ids)
+	_, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 113}, Next: 100})
+	require.EqualError(t, err, "unable to get any free VMID in range [100, 113]")
+}
+
+func TestStridesMissNoFreeIDInATightRange(t *testing.T) {
+	for free := 101; free <= 160; free++ {
+		w := newWorld()
+		search := Search{Asker: w.asker("alice", ""), Bounds: Span{101, 160}, Next: 100}
+		for id := 0; id != free; search.Misses = append(search.Misses, id) {
+			var err error
+			id, err = w.offer(search)
+			require.NoError(t, err)
+			require.NotContains(t, search.Misses, id)
+		}
+	}
+}
+
+func TestTheGuardLastsAMinute(t *testing.T) {
+	w := newWorld()
+	_, err := w.create("alice", 500)
+	require.NoError(t, err)
+	_, err = w.create("bob", 500)
+	require.Error(t, err)
+	w.pass(59 * time.Second)
+	require.Error(t, w.view().CheckGuard(500, "bob", "anywhere"))
+	require.NoError(t, w.view().CheckGuard(500, "alice", ""))
+	w.pass(time.Second)
+	require.NoError(t, w.view().CheckGuard(500, "bob", ""))
+}

@@ -1,0 +1,57 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// LeaseEnd returns when a replica loses its jobs unless it renews, or zero if it has no lease.
+func (v View) LeaseEnd(replica string) time.Time { return v.get(leaseKey(replica)).Expires }
+
+// renewLease writes only while the replica has work, so an idle store is left alone.
+func (tx *Tx) renewLease() {
+	if tx.state.engaged[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {
+		tx.flag(leaseKey(tx.Replica), tx.Policy.Lease)
+	}
+}
+
+// Reap frees the jobs of replicas whose lease has lapsed, or of all others if
+// this one is known to be alone.
+func (tx *Tx) Reap(alone bool) {
+	for _, replica := range slices.Collect(maps.Keys(tx.state.engaged)) {
+		if replica != tx.Replica && (alone || tx.LeaseEnd(replica).IsZero()) {
+			tx.dismiss(replica)
+		}
+	}
+}
+
+// HandOver gives up this replica's jobs, so that others need not wait for its lease.
+func (tx *Tx) HandOver() { tx.dismiss(tx.Replica) }
+
+func (tx *Tx) dismiss(replica string) {
+	for _, listed := range slices.Collect(tx.Jobs()) {
+		j := *tx.Job(listed.ID)
+		if j.Owner == replica {
+			j.Owner = ""
+			tx.save(j)
+		}
+		if j.Holder != replica {
+			continue
+		}
+		if j.State == Queued && j.UPID == "" { // If it was only paused, its client is still there to read why.
+			j.Holder, j.Unanswered = "", true
+			tx.fail(j, ByHangUp, "dropped, because the replica that held its client went silent")
+		} else {
+			tx.part(j, false)
+		}
+	}
+	tx.remove(leaseKey(replica))
+}
+
+// Restoring reports whether replicas are putting back what the store has lost.
+// Nothing else may be decided meanwhile, or it would rest on half the facts.
+func (v View) Restoring() bool { return v.get(restoringKey) != none }
+
+// BeginRestoring gives every live replica time to notice the loss.
+func (tx *Tx) BeginRestoring() { tx.flag(restoringKey, tx.Policy.Lease*3/8) }

@@ -1,0 +1,188 @@
+package core
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	localLane  = Lane{Node: "pve1", Storage: "tank"}
+	sharedLane = Lane{Storage: "ceph"}
+)
+
+// pacedLane is a world with one storage, whose tasks a test steps through.
+type pacedLane struct {
+	*world
+	t    *testing.T
+	lane Lane
+}
+
+func newPacedLane(t *testing.T, lane Lane, queued int) pacedLane {
+	l := pacedLane{newWorld(), t, lane}
+	l.enqueue("bulk", queued)
+	return l
+}
+
+func (l pacedLane) enqueue(caller string, n int) {
+	for range n {
+		j := l.job(caller, 1000+l.jobs, l.lane)
+		j.Retries = true
+		_, err := l.apply(j)
+		require.NoError(l.t, err)
+	}
+}
+
+func (l pacedLane) load() Load { return l.view().Loads()[l.lane] }
+
+func (l pacedLane) cap() int { return l.view().Cap(l.lane) }
+
+// oldest returns the job that has been allocating, or copying, for longest.
+func (l pacedLane) oldest(copying bool) *Job {
+	jobs := slices.DeleteFunc(slices.Collect(l.view().Started()), func(j *Job) bool { return j.Turn.IsZero() != copying })
+	require.NotEmpty(l.t, jobs)
+	return slices.MinFunc(jobs, startOrder)
+}
+
+// allocate lets the lock's holder take so long, and begin to copy.
+func (l pacedLane) allocate(took time.Duration) (j *Job, capChanged bool) {
+	j, l.now = l.oldest(false), l.now.Add(took)
+	events := l.on("a", func(tx *Tx) {
+		tx.Begun(j.Run(), "task-"+j.ID)
+		tx.Saw(j.Run(), Sight{Copying: true, Disks: j.Disks + 1})
+	})
+	return j, slices.ContainsFunc(events, func(e Event) bool { return e.Decision == CapChanged })
+}
+
+func (l pacedLane) allocateEach(times ...time.Duration) {
+	for _, took := range times {
+		l.allocate(took)
+	}
+}
+
+func (l pacedLane) conclude(j *Job, result Result) {
+	l.do(func(tx *Tx) {
+		tx.Conclude(j.Run(), Outcome{Result: result, Sight: Sight{Copying: j.Turn.IsZero(), Disks: j.Disks}})
+	})
+}
+
+func TestASecondTurnIsGivenOnlyWhereItIsSafe(t *testing.T) {
+	for name, c := range map[string]struct {
+		lane       Lane
+		allocation time.Duration
+		turns      int
+	}{
+		"quick local storage":        {localLane, 3 * time.Second, 2},
+		"too near the timeout":       {localLane, 5 * time.Second, 1},
+		"shared storage":             {sharedLane, time.Second, 1},
+		"storages that are not told": {Lane{Node: "pve1", Storage: AnyStorage}, time.Second, 1},
+	} {
+		l := newPacedLane(t, c.lane, 5)
+		require.Equal(t, 1, l.load().Turns, "%s: nothing is known yet", name)
+		l.allocate(c.allocation)
+		require.Equal(t, Load{Turns: c.turns, Copies: c.turns + 1, Jobs: c.turns + 1}, l.load(), name)
+	}
+}
+
+func TestWaitingForTheLockIsNotCountedAsAllocation(t *testing.T) {
+	l := newPacedLane(t, localLane, 10)
+	l.allocateEach(3*time.Second, 3*time.Second, 3*time.Second, 3*time.Second)
+	require.Equal(t, 3*time.Second, l.view().Pace(localLane).Allocation)
+	require.Equal(t, 2, l.load().Turns)
+}
+
+func TestTheCapFallsAsCopiesSlowAllocationAndRisesAgain(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 30)
+	l.allocateEach(time.Second, 2*time.Second, 3*time.Second, 4*time.Second, 5*time.Second)
+	require.GreaterOrEqual(t, l.cap(), firstCap)
+	_, reported := l.allocate(6 * time.Second)
+	require.True(t, reported)
+	require.Equal(t, 4, l.cap())
+	for range 2 {
+		l.conclude(l.oldest(true), Succeeded)
+		require.Zero(t, l.load().Turns, "nothing starts at or above the cap")
+	}
+	l.conclude(l.oldest(true), Succeeded)
+	require.Equal(t, 1, l.load().Turns)
+
+	l.allocateEach(time.Second, time.Second, time.Second)
+	require.Equal(t, 7, l.cap())
+}
+
+func TestAStorageThatIsAlwaysSlowKeepsItsCap(t *testing.T) {
+	for _, took := range []time.Duration{8 * time.Second, 20 * time.Second} {
+		l := newPacedLane(t, localLane, 1)
+		l.allocate(took)
+		l.enqueue("bulk", 1)
+		l.allocate(took)
+		require.GreaterOrEqual(t, l.cap(), firstCap, took)
+		require.Equal(t, took, l.view().Pace(localLane).Idle)
+	}
+}
+
+func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
+	l := newPacedLane(t, localLane, 30)
+	l.conclude(l.oldest(false), StorageTimeout)
+	require.Equal(t, firstCap, l.cap())
+
+	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, 9)...)
+	require.Equal(t, 2, l.view().Width(localLane))
+	l.conclude(l.oldest(false), StorageTimeout)
+	require.Equal(t, 5, l.cap())
+	require.Equal(t, 1, l.view().Width(localLane))
+
+	l.now = l.now.Add(paceFor)
+	require.Equal(t, firstCap, l.cap(), "a bad day is forgotten")
+}
+
+func TestTheCapStaysWithinItsBounds(t *testing.T) {
+	l := newPacedLane(t, sharedLane, maxCap+5)
+	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, maxCap)...)
+	require.Equal(t, Load{Copies: maxCap, Jobs: maxCap}, l.load())
+
+	l = newPacedLane(t, sharedLane, 5)
+	l.allocateEach(time.Second, 9*time.Second)
+	require.Equal(t, minCap, l.cap())
+}
+
+func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 0)
+	l.policy.Copies = map[string]int{"ceph": 3}
+	l.enqueue("bulk", 5)
+	l.allocate(time.Second)
+	_, reported := l.allocate(9 * time.Second)
+	require.False(t, reported)
+	l.allocate(time.Second)
+	require.Equal(t, Load{Copies: 3, Jobs: 3}, l.load())
+
+	short := l.job("other", 500, sharedLane)
+	short.Class = Short
+	started, err := l.apply(short)
+	require.NoError(t, err)
+	require.Equal(t, Sending, started.State)
+}
+
+func TestATurnResumesForTheNextDiskAndEndsAtTheLimit(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 1)
+	first, _ := l.allocate(time.Second)
+	l.do(func(tx *Tx) { tx.Saw(first.Run(), Sight{Disks: 2}) })
+	l.enqueue("bulk", 1)
+	l.pass(l.policy.Turn - time.Millisecond)
+	require.Equal(t, 1, l.load().Jobs)
+	l.pass(time.Millisecond)
+	require.Equal(t, Load{Turns: 1, Copies: 2, Jobs: 2}, l.load())
+}
+
+func TestCallersAlternateInALane(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 200)
+	l.allocateEach(time.Second, time.Second)
+	l.enqueue("late", 3)
+	var order []string
+	for range 9 {
+		j, _ := l.allocate(time.Second)
+		order = append(order, j.Caller)
+	}
+	require.Equal(t, []string{"bulk", "bulk", "late", "bulk", "late", "bulk", "late", "bulk", "bulk"}, order)
+}

@@ -1,0 +1,89 @@
+// Package core makes pvegate's decisions: who gets an ID, whose turn it is on a
+// storage, and what a job does next. It does no I/O and reads no clock. A View
+// answers questions about the records, and a Tx changes them.
+package core
+
+import "time"
+
+// Policy holds every limit and duration that the rules go by.
+type Policy struct {
+	// OfferFor is how long plain nextid reserves. Some clients create minutes later.
+	OfferFor time.Duration
+	// CheckFor is how long a check of one ID reserves it, and how long any
+	// reservation refuses another caller's claim: many are never used.
+	CheckFor time.Duration
+	// RivalWait is how long a check of the caller's own reservation waits to see
+	// whether another of its processes claims the ID.
+	RivalWait time.Duration
+	// DestroyedFor withholds a destroyed guest's ID from repeated deletes.
+	DestroyedFor time.Duration
+	// FailedFor withholds a failed job's ID, which a wedged machine still remembers.
+	FailedFor time.Duration
+	// CreatedFor must outlast the gap between asking Proxmox about an ID and
+	// acting on the answer.
+	CreatedFor time.Duration
+	// LetGoWithin is how soon a read must follow a check to count as capmox's delete.
+	LetGoWithin time.Duration
+	// GuardFor keeps a refused caller's stop or destroy from the winner's guest.
+	GuardFor time.Duration
+	// Reservations is the most IDs that one caller may have reserved.
+	Reservations int
+
+	// Turn ends a turn whose log never shows that copying has begun.
+	Turn time.Duration
+	// LockTimeout is Proxmox's wait for a storage lock. Pacing keeps clear of it.
+	LockTimeout time.Duration
+	// Copies pins the copy cap of storages by name.
+	Copies map[string]int
+
+	// QueueWait is the longest that a job may stay queued.
+	QueueWait time.Duration
+	// QueueLength is the most unfinished jobs, and QueueBytes their requests' size.
+	QueueLength, QueueBytes int
+	// Attempts bounds the sends of one job, and HeldAttempts those of a config
+	// write, whose client waits through all of them.
+	Attempts, HeldAttempts int
+	// Backoff is the pause before the second attempt. It doubles, up to 30 times this.
+	Backoff time.Duration
+	// NodeDown is how long a job waits for a node that does not answer.
+	NodeDown time.Duration
+	// LostAfter is how long a responsive node may show no trace of a request
+	// before it counts as never received.
+	LostAfter time.Duration
+	// Lease is how long a silent replica keeps its jobs. Shorter recovers sooner,
+	// but takes jobs from replicas that are merely slow.
+	Lease time.Duration
+	// Recent is how many finished jobs stay in memory, and RecentFor how long.
+	Recent    int
+	RecentFor time.Duration
+}
+
+// DefaultPolicy returns the values that the manual states.
+func DefaultPolicy() Policy {
+	return Policy{
+		OfferFor:     15 * time.Minute,
+		CheckFor:     time.Minute,
+		RivalWait:    2 * time.Second,
+		DestroyedFor: 15 * time.Minute,
+		FailedFor:    24 * time.Hour,
+		CreatedFor:   2 * time.Minute,
+		LetGoWithin:  3 * time.Second,
+		GuardFor:     time.Minute,
+		Reservations: 2000,
+
+		Turn:        15 * time.Second,
+		LockTimeout: 10 * time.Second,
+
+		QueueWait:    2 * time.Hour,
+		QueueLength:  20_000,
+		QueueBytes:   64 << 20,
+		Attempts:     10,
+		HeldAttempts: 3,
+		Backoff:      time.Second,
+		NodeDown:     5 * time.Minute,
+		LostAfter:    5 * time.Second,
+		Lease:        8 * time.Second,
+		Recent:       500,
+		RecentFor:    time.Hour,
+	}
+}

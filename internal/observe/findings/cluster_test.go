@@ -1,0 +1,108 @@
+package findings_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pvesim"
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/rig"
+)
+
+func TestAnIDTakenByABypassIsFoundUntilItIsReleased(t *testing.T) {
+	s := start(t, soon, rig.Options{})
+	capmox, begin := s.Root(rig.Capmox), s.Sim.HoldTasks("")
+	task := capmox.Data(capmox.Clone(300, "&name=worker-1"))
+	s.Sim.AddGuest(pvesim.Guest{VMID: 300})
+	begin()
+	require.NotEqual(t, "OK", capmox.Wait(task))
+	require.Contains(t, s.find(core.IDBypassed, nothing).Cure, "pvegate release 300")
+
+	require.True(t, capmox.Do(http.MethodPost, "/pvegate/api/v1/ids/300/release", "").OK())
+	require.Empty(t, s.seenBy(capmox))
+}
+
+func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
+	s := start(t, soon, rig.Options{})
+	root := s.Root(rig.Terraform)
+	require.Equal(t, "OK", root.Run(root.Clone(300, "")))
+	s.Sim.InjectLockTimeouts(pvesim.LockFault{Count: 1, Frees: true})
+	root.Run(root.Destroy(300))
+	disk := s.Sim.Orphans()[0].ID
+	f := s.find(core.OrphanedDisk, nothing)
+	require.Contains(t, f.Cure, "pvesm free "+disk)
+
+	stranger := s.Caller(s.Sim.BlindToken(), "")
+	require.Equal(t, http.StatusNotFound, stranger.Do(http.MethodPost, "/pvegate/api/v1/findings/"+url.PathEscape(f.ID)+"/dismiss", "").Status)
+	require.Equal(t, "OK", root.Run(root.Do(http.MethodDelete, "nodes/pve1/storage/local-lvm/content/"+disk, "")))
+	s.cure(nothing)
+}
+
+func TestASlowStorageIsFoundUntilItRecovers(t *testing.T) {
+	s := start(t, soon, rig.Options{Tune: func(p *core.Policy) { p.LockTimeout = 2 * time.Second }})
+	root, vmid := s.Root(rig.Terraform), 300
+	clone := func() { vmid++; require.Equal(t, "OK", root.Run(root.Clone(vmid, ""))) }
+	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = 1500 * time.Millisecond })
+	clone()
+	require.Contains(t, s.find(core.SlowStorage, nothing).Title, "pve1/local-lvm")
+
+	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = time.Millisecond })
+	s.cure(clone)
+}
+
+func TestARangeIsFoundLowThenEmptyThenWell(t *testing.T) {
+	s := start(t, soon, rig.Options{YAML: "id-range: 200-219"})
+	s.Sim.SeedGuests("pve1", 200, 17)
+	root := s.Root(rig.Ansible)
+	root.Data(root.Get("cluster/nextid"))
+	require.Contains(t, s.find(core.RangeLow, nothing).Cause, "At most 2 of its 20 IDs are free")
+
+	s.repeat(func() { _ = root.Get("cluster/nextid") }, func() bool { return s.seenBy(root)[0].Title == "No VMID is left for root@pam!root" })
+	require.Equal(t, 1, s.timesLogged())
+
+	for vmid := 200; vmid < 217; vmid++ {
+		s.Sim.RemoveGuest(vmid)
+	}
+	s.cure(func() {
+		_ = root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+root.Data(root.Get("cluster/nextid"))+"/release", "")
+	})
+}
+
+// The last trouble is real. Once it is found, all before it have been looked at.
+func TestAHealthyRunAndRejectedCallersRaiseNothing(t *testing.T) {
+	s := start(t, soon, rig.Options{YAML: "id-range: 200-299"})
+	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.AuthDelay = 0 })
+	capmox := s.Root(rig.Capmox)
+	forged := s.Caller(pvesim.Token{ID: s.Sim.RootToken().ID, Secret: "forged"}, rig.Capmox)
+	for i := range 5 {
+		require.Equal(t, http.StatusUnauthorized, forged.Get(vm(999, "status/current")).Status)
+		require.Equal(t, http.StatusUnauthorized, forged.Clone(999, "").Status)
+		require.False(t, capmox.Check(rig.Template).OK())
+		vmid, err := strconv.Atoi(capmox.Data(capmox.Get("cluster/nextid")))
+		require.NoError(t, err)
+		require.Equal(t, "OK", capmox.Run(capmox.Clone(vmid, fmt.Sprint("&name=worker-", i))))
+		require.Equal(t, "OK", capmox.Run(capmox.Do(http.MethodPost, vm(vmid, "status/start"), "")))
+		for range 2 { // Twice it boots, and its agent is late.
+			s.Sim.SetAgent(vmid, pvesim.AgentNotRunning)
+			_ = capmox.Get(vm(vmid, "agent/get-osinfo"))
+			_ = capmox.Get(vm(vmid, "agent/get-osinfo"))
+			s.Sim.SetAgent(vmid, pvesim.AgentWorking)
+			require.True(t, exec(capmox, vmid).OK())
+		}
+		require.Equal(t, "OK", capmox.Run(capmox.Do(http.MethodPost, vm(vmid, "status/stop"), "")))
+		require.Equal(t, "OK", capmox.Run(capmox.Destroy(vmid)))
+		_ = capmox.Check(vmid)
+		require.False(t, capmox.Get(vm(vmid, "status/current")).OK())
+	}
+	require.Equal(t, 777, s.find(core.GuestMissing, func() { _ = capmox.Get(vm(777, "config")) }).VMID)
+	require.Equal(t, 1, s.timesLogged())
+	require.Len(t, store.Read(s.Gates[0].Ledger, func(v core.View) []*core.Finding { return slices.Collect(v.Findings()) }), 1, "nor is anything suspected")
+}

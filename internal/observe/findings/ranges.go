@@ -1,0 +1,113 @@
+package findings
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/proxy"
+)
+
+const (
+	// wellAbove is the percentage of free IDs that clears the finding.
+	wellAbove = 15
+
+	widen = "Widen the range (`--id-range`, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
+		"or free withheld IDs with `pvegate release`."
+)
+
+// ranges remembers which ranges have been drawn from since they were last counted.
+type ranges struct {
+	mu    sync.Mutex
+	drawn map[core.Span]draw
+	// guests is used by the watcher's goroutine alone.
+	guests map[core.Span]guestList
+}
+
+type draw struct {
+	ids     core.Range
+	proxmox pve.Client
+}
+
+type guestList struct {
+	ids  map[int]bool
+	read time.Time
+}
+
+func aboutRange(bounds core.Span, caller string) core.Finding {
+	return core.Finding{Kind: core.RangeLow, Subject: bounds.String(), Caller: caller, Cure: widen}
+}
+
+// observeOffer hears of nextid's answer, which Proxmox has checked the caller for.
+func (w *Watcher) observeOffer(o *proxy.Observation) {
+	counted := !o.Exhausted() && o.Bounds.Countable()
+	w.ranges.mu.Lock()
+	if delete(w.ranges.drawn, o.Bounds); counted {
+		if w.ranges.drawn == nil {
+			w.ranges.drawn = map[core.Span]draw{}
+		}
+		w.ranges.drawn[o.Bounds] = draw{o.IDs, w.Access.Client(o.Request)}
+	}
+	w.ranges.mu.Unlock()
+
+	f := aboutRange(o.Bounds, callerOf(o))
+	if o.Exhausted() {
+		f.Title = "No VMID is left for " + f.Caller
+		f.Cause = "Every ID in its range has a guest, or is reserved or withheld, so nextid answers " + core.Quoted(o.Reason) + "."
+		w.raise(f, ongoingFor)
+	} else if !counted {
+		w.clear(f.ID())
+	}
+}
+
+// countRanges counts once for a whole burst of calls.
+func (w *Watcher) countRanges() {
+	w.ranges.mu.Lock()
+	drawn := w.ranges.drawn
+	w.ranges.drawn = nil
+	w.ranges.mu.Unlock()
+	for bounds, list := range w.ranges.guests {
+		if time.Since(list.read) > w.After/3 { // Until then, a new guest still has its hold.
+			delete(w.ranges.guests, bounds)
+		}
+	}
+	for bounds, d := range drawn {
+		w.examine(func(ctx context.Context) { w.countRange(ctx, bounds, d) })
+	}
+}
+
+func (w *Watcher) countRange(ctx context.Context, bounds core.Span, d draw) {
+	list, known := w.ranges.guests[bounds]
+	if !known {
+		ids, err := d.proxmox.VisibleIDs(ctx)
+		if err != nil {
+			return
+		}
+		list = guestList{map[int]bool{}, time.Now()}
+		for _, id := range ids {
+			list.ids[id] = true
+		}
+		if w.ranges.guests == nil {
+			w.ranges.guests = map[core.Span]guestList{}
+		}
+		w.ranges.guests[bounds] = list
+	}
+	var all int
+	free := store.Read(w.Ledger, func(v core.View) (free int) {
+		all, free = v.Offerable(d.ids, bounds, list.ids)
+		return free
+	})
+	switch f := aboutRange(bounds, d.proxmox.Credential.Name()); {
+	case core.NearlyUsedUp(all, free):
+		f.Title = "The ID range " + f.Subject + " is nearly used up"
+		f.Cause = fmt.Sprintf("At most %d of its %d IDs are free; the others have a guest, or are reserved or withheld. "+
+			"With none left, nextid fails for %s.", free, all, f.Caller)
+		w.raise(f, ongoingFor)
+	case 100*free > wellAbove*all:
+		w.clear(f.ID())
+	}
+}

@@ -1,0 +1,106 @@
+package findings_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/gateway"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/test/rig"
+)
+
+// soon stands in for the minutes that a trouble must last.
+const soon = 60 * time.Millisecond
+
+// scene is a rig whose replicas raise findings sooner than real ones.
+type scene struct {
+	*rig.Rig
+	t *testing.T
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func start(t *testing.T, after time.Duration, o rig.Options) *scene {
+	s := &scene{Rig: rig.Start(t, o), t: t}
+	for i, old := range s.Gates {
+		old.Close()
+		g, err := gateway.Start(t.Context(), gateway.Options{Settings: s.Settings(), Log: zerolog.New(s), FindingsAfter: after, Tune: o.Tune})
+		require.NoError(t, err)
+		t.Cleanup(g.Close)
+		s.Gates[i] = g
+	}
+	return s
+}
+
+func (s *scene) Write(line []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.log.Write(line)
+}
+
+func (s *scene) logged(text string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.Count(s.log.String(), text)
+}
+
+func (s *scene) timesLogged() int { return s.logged(`"message":"finding"`) }
+
+func (s *scene) seenBy(c rig.Caller) []status.Finding {
+	var present status.Status
+	reply := c.Get("/pvegate/api/v1/status")
+	require.True(s.t, reply.OK(), reply.Reason)
+	require.NoError(s.t, json.Unmarshal(reply.Body, &present))
+	return present.Findings
+}
+
+// repeat does what a client in trouble does, until done.
+func (s *scene) repeat(act func(), done func() bool) {
+	s.t.Helper()
+	ticker := time.NewTicker(rig.PollEvery)
+	defer ticker.Stop()
+	for act(); !done(); act() {
+		select {
+		case <-ticker.C:
+		case <-s.Ctx.Done():
+			require.FailNow(s.t, "the findings never came to be as wanted")
+		}
+	}
+}
+
+func nothing() {}
+
+// find repeats act until there is one finding, of this kind, and it has been logged.
+func (s *scene) find(kind core.FindingKind, act func()) status.Finding {
+	s.t.Helper()
+	root := s.Root("")
+	s.repeat(act, func() bool { return len(s.seenBy(root)) > 0 && s.logged(`"kind":"`+string(kind)) > 0 })
+	found := s.seenBy(root)
+	require.Len(s.t, found, 1)
+	require.EqualValues(s.t, kind, found[0].Kind)
+	return found[0]
+}
+
+// cure repeats act until no finding is left.
+func (s *scene) cure(act func()) {
+	s.t.Helper()
+	root := s.Root("")
+	s.repeat(act, func() bool { return len(s.seenBy(root)) == 0 })
+}
+
+func vm(vmid int, rest string) string { return fmt.Sprintf("nodes/pve1/qemu/%d/%s", vmid, rest) }
+
+func exec(c rig.Caller, vmid int) *pve.Reply {
+	return c.Do(http.MethodPost, vm(vmid, "agent/exec"), "command=cloud-init&command=status")
+}

@@ -1,0 +1,56 @@
+package findings
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// A storage is slow from slowFrom percent of the lock timeout, and well again
+// below wellBelow. One timeout alone sets the pace to 50, so it raises nothing.
+const slowFrom, wellBelow = 60, 50
+
+// storageChanges returns the findings to raise and to clear.
+func storageChanges(v core.View) (raise []core.Finding, cleared []string) {
+	stillSlow := map[string]bool{}
+	for pace := range v.Paces() {
+		f, percent := core.Finding{Kind: core.SlowStorage, Subject: pace.Lane.String()}, 100*pace.Allocation/v.Policy.LockTimeout
+		stillSlow[f.ID()] = percent >= wellBelow
+		if percent < slowFrom || v.Finding(f.ID()) != nil {
+			continue
+		}
+		f.Title = "Allocations on " + f.Subject + " are close to the lock timeout"
+		f.Cause = fmt.Sprintf("One disk holds the storage's lock for about %s, and Proxmox gives up on that lock after %s. "+
+			"Calls through pvegate take turns, but any other that needs the lock may fail.", pace.Allocation.Round(10*time.Millisecond), v.Policy.LockTimeout)
+		f.Cure = fmt.Sprintf("See what loads the storage, such as a backup or a scrub. If copies slow it down, use linked clones, "+
+			"or let fewer run at once with `--copies %s=1`.", pace.Lane.Storage)
+		raise = append(raise, f)
+	}
+	for f := range v.Findings() {
+		if f.Kind == core.SlowStorage && !stillSlow[f.ID()] {
+			cleared = append(cleared, f.ID())
+		}
+	}
+	return raise, cleared
+}
+
+func (w *Watcher) judgeStorages() {
+	changed := store.Read(w.Ledger, func(v core.View) bool {
+		raise, cleared := storageChanges(v)
+		return len(raise)+len(cleared) > 0
+	})
+	if _, down := w.Ledger.Health(); !changed || down != nil {
+		return
+	}
+	w.Ledger.Later(func(tx *core.Tx) {
+		raise, cleared := storageChanges(tx.View)
+		for _, id := range cleared {
+			tx.Clear(id)
+		}
+		for _, f := range raise {
+			tx.Raise(f, eventFor)
+		}
+	})
+}

@@ -1,0 +1,167 @@
+package findings
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/proxy"
+)
+
+const (
+	minFailures = 3
+	// streakLapse outlasts the longest pause of a Kubernetes controller, 1,000 s.
+	streakLapse      = 20 * time.Minute
+	maxStreaks       = 10_000
+	maxCallerStreaks = 1000
+)
+
+// streak is one caller's unbroken run of failures about one guest, on this replica.
+type streak struct {
+	kind                  core.FindingKind
+	caller                string
+	first, last, examined time.Time
+	failures              int
+	ended                 atomic.Bool
+}
+
+type streaks struct {
+	mu       sync.RWMutex
+	byGuest  map[int][]*streak
+	byCaller map[string]int
+	total    int
+}
+
+// fail extends a streak, and returns it whenever it is due to be examined.
+func (s *streaks) fail(kind core.FindingKind, vmid int, caller string, after time.Duration) *streak {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	at := slices.IndexFunc(s.byGuest[vmid], func(k *streak) bool { return k.kind == kind && k.caller == caller })
+	if at < 0 {
+		if s.total >= maxStreaks || s.byCaller[caller] >= maxCallerStreaks {
+			return nil
+		}
+		if s.byGuest == nil {
+			s.byGuest, s.byCaller = map[int][]*streak{}, map[string]int{}
+		}
+		at = len(s.byGuest[vmid])
+		s.byGuest[vmid] = append(s.byGuest[vmid], &streak{kind: kind, caller: caller, first: now, examined: now})
+		s.byCaller[caller]++
+		s.total++
+	}
+	k := s.byGuest[vmid][at]
+	k.last = now
+	if k.failures++; k.failures < minFailures || now.Sub(k.examined) < after {
+		return nil
+	}
+	k.examined = now
+	return k
+}
+
+func (s *streaks) any(vmid int) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.byGuest[vmid] != nil
+}
+
+// end ends the streaks of a kind. An empty caller means all.
+func (s *streaks) end(kind core.FindingKind, vmid int, caller string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(vmid, func(k *streak) bool { return k.kind == kind && (caller == "" || k.caller == caller) })
+}
+
+func (s *streaks) forgetOld() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lapsed := time.Now().Add(-streakLapse)
+	for vmid := range s.byGuest {
+		s.drop(vmid, func(k *streak) bool { return k.last.Before(lapsed) })
+	}
+}
+
+func (s *streaks) drop(vmid int, over func(*streak) bool) {
+	left := slices.DeleteFunc(s.byGuest[vmid], func(k *streak) bool {
+		if !over(k) {
+			return false
+		}
+		k.ended.Store(true)
+		s.total--
+		if s.byCaller[k.caller]--; s.byCaller[k.caller] == 0 {
+			delete(s.byCaller, k.caller)
+		}
+		return true
+	})
+	if len(left) == 0 {
+		delete(s.byGuest, vmid)
+	} else {
+		s.byGuest[vmid] = left
+	}
+}
+
+// trouble is a streak that has lasted, with the last answer in it.
+type trouble struct {
+	// Finding has all but its words.
+	core.Finding
+	guest   pve.Guest
+	proxmox pve.Client
+	status  int
+	reason  string
+	since   time.Time
+}
+
+// failed counts a failure. Once they have lasted, describe looks into them with
+// the caller's own credential, and reports whether they are a finding.
+func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *proxy.Observation, describe func(context.Context, *trouble) bool) {
+	caller := callerOf(o)
+	if caller == "" {
+		return
+	}
+	k := w.streaks.fail(kind, g.VMID, caller, w.After)
+	if k == nil {
+		return
+	}
+	t := &trouble{aboutGuest(kind, g.VMID, caller), g, w.Access.Client(o.Request), o.Status, o.Reason, k.first}
+	w.examine(func(ctx context.Context) {
+		if w.Access.Verify(ctx, t.proxmox, false) != nil || !describe(ctx, t) {
+			return
+		}
+		f := t.Finding
+		w.Ledger.Later(func(tx *core.Tx) {
+			// It stays with the caller who met it first.
+			if old := tx.Finding(f.ID()); !k.ended.Load() && (old == nil || old.Caller == caller) {
+				tx.Raise(f, ongoingFor)
+			}
+		})
+	})
+}
+
+// cured ends a trouble for the caller who has just succeeded. Most reads of a
+// guest come here, so with nothing to end it must do next to nothing.
+func (w *Watcher) cured(kind core.FindingKind, vmid int, o *proxy.Observation) {
+	f := w.finding(core.GuestFindingID(kind, vmid))
+	if f == nil && !w.streaks.any(vmid) {
+		return
+	}
+	if caller := callerOf(o); caller != "" {
+		w.streaks.end(kind, vmid, caller)
+		if f != nil && f.Caller == caller {
+			w.clear(f.ID())
+		}
+	}
+}
+
+// over ends troubles for every caller.
+func (w *Watcher) over(vmid int, kinds ...core.FindingKind) {
+	for _, kind := range kinds {
+		if w.streaks.any(vmid) {
+			w.streaks.end(kind, vmid, "")
+		}
+		w.clear(core.GuestFindingID(kind, vmid))
+	}
+}

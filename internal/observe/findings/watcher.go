@@ -1,0 +1,197 @@
+// Package findings notices the troubles that leave a machine hanging with no
+// visible reason, and puts their cause and cure in words. It only listens: no
+// answer to a client depends on it.
+package findings
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/pve/access"
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/proxy"
+)
+
+const (
+	// defaultAfter outlasts a slow first boot.
+	defaultAfter = 3 * time.Minute
+	// ongoingFor keeps a finding past its last sighting, and eventFor one about a past event.
+	ongoingFor = 30 * time.Minute
+	eventFor   = 24 * time.Hour
+
+	sweepEvery    = time.Second
+	examineWithin = 15 * time.Second
+	maxWaiting    = 256
+)
+
+// Options are the parts that a watcher works with.
+type Options struct {
+	Ledger *store.Ledger
+	Access *access.Access
+	Log    zerolog.Logger
+	// After is how long a trouble must last to be a finding. Zero is three minutes.
+	After time.Duration
+}
+
+// Watcher turns one replica's answers and decisions into findings, which all replicas share.
+type Watcher struct {
+	Options
+	streaks streaks
+	ranges  ranges
+	// waiting holds the examinations, which ask Proxmox and so stay off the client's path.
+	waiting chan func(context.Context)
+	stop    context.CancelFunc
+	wg      sync.WaitGroup
+}
+
+// Start begins to watch.
+func Start(o Options) *Watcher {
+	o.After = cmp.Or(o.After, defaultAfter)
+	w := &Watcher{Options: o, waiting: make(chan func(context.Context), maxWaiting)}
+	var life context.Context
+	life, w.stop = context.WithCancel(context.Background())
+	w.wg.Go(func() { w.run(life) })
+	return w
+}
+
+// Close stops the watcher.
+func (w *Watcher) Close() {
+	w.stop()
+	w.wg.Wait()
+}
+
+func (w *Watcher) run(life context.Context) {
+	ticker := time.NewTicker(min(sweepEvery, w.After/2))
+	defer ticker.Stop()
+	for {
+		select {
+		case examine := <-w.waiting:
+			ctx, cancel := context.WithTimeout(life, examineWithin)
+			examine(ctx)
+			cancel()
+		case <-ticker.C:
+			w.streaks.forgetOld()
+			w.countRanges()
+			w.judgeStorages()
+			w.raiseDue()
+		case <-life.Done():
+			return
+		}
+	}
+}
+
+// examine drops the work if too much is waiting. A trouble that lasts is seen again.
+func (w *Watcher) examine(work func(context.Context)) {
+	select {
+	case w.waiting <- work:
+	default:
+	}
+}
+
+// Observe hears of an answer to a client. The web UI's formats say 200 for an
+// error, and a person sees that error anyway, so only JSON counts.
+func (w *Watcher) Observe(o proxy.Observation) {
+	if o.Call.Format != pve.JSON || o.Status == http.StatusUnauthorized {
+		return
+	}
+	if o.Bounds != (core.Span{}) {
+		w.observeOffer(&o)
+	}
+	if o.Client == core.GoProxmox && o.Status != http.StatusOK {
+		w.observeStumble(&o)
+	}
+	if path := o.Call.Path; len(path) >= 4 && path[0] == "nodes" && (path[2] == pve.QEMU || path[2] == pve.LXC) {
+		if vmid, err := strconv.Atoi(path[3]); err == nil && vmid >= pve.FirstID {
+			w.observeGuest(&o, pve.Guest{Node: path[1], Type: path[2], VMID: vmid}, path[4:])
+		}
+	}
+}
+
+func (w *Watcher) observeGuest(o *proxy.Observation, g pve.Guest, rest []string) {
+	agent := len(rest) == 2 && rest[0] == "agent"
+	switch {
+	case o.Status == http.StatusOK:
+		w.cured(core.GuestMissing, g.VMID, o)
+		if o.Client == core.GoProxmox && o.Request.Method != http.MethodGet {
+			w.cured(core.Unconfigured, g.VMID, o)
+		}
+	case pve.SaysMissing(o.Reason), o.Status == http.StatusForbidden && o.Request.Method == http.MethodGet && !agent:
+		w.failed(core.GuestMissing, g, o, w.examineMissing)
+	}
+	if agent {
+		w.observeAgent(o, g, rest[1])
+	}
+}
+
+// Hear is told of each of this replica's decisions.
+func (w *Watcher) Hear(e core.Event) {
+	switch e.Decision {
+	case core.FindingRaised:
+		w.logFinding(e)
+	case core.JobQueued:
+		w.suspectUnconfigured(e.Job)
+	case core.JobDone, core.JobFailed:
+		w.hearEnd(e.Job)
+	case core.DiskOrphaned:
+		w.raise(orphaned(e.Job, e.Detail), eventFor)
+	case core.IDReleased:
+		w.clear(core.GuestFindingID(core.IDBypassed, e.VMID))
+	}
+}
+
+func (w *Watcher) logFinding(e core.Event) {
+	f := w.finding(e.Detail)
+	if f == nil { // Cured in the same commit.
+		return
+	}
+	line := w.Log.Warn().Str("kind", string(f.Kind))
+	if f.Caller != "" {
+		line = line.Str("caller", f.Caller)
+	}
+	if f.VMID != 0 {
+		line = line.Int("vmid", f.VMID)
+	}
+	if f.Background != "" {
+		line = line.Str("background", f.Background)
+	}
+	line.Str("title", f.Title).Str("cause", f.Cause).Str("cure", f.Cure).Msg(string(core.FindingRaised))
+}
+
+func (w *Watcher) finding(id string) *core.Finding {
+	return store.Read(w.Ledger, func(v core.View) *core.Finding { return v.Finding(id) })
+}
+
+func (w *Watcher) raise(f core.Finding, lasts time.Duration) {
+	w.Ledger.Later(func(tx *core.Tx) { tx.Raise(f, lasts) })
+}
+
+// clear leaves the store alone if there is nothing to clear, which is nearly always.
+func (w *Watcher) clear(id string) {
+	if f := w.finding(id); f != nil {
+		w.Ledger.Later(func(tx *core.Tx) { tx.Clear(f.ID()) })
+	}
+}
+
+func callerOf(o *proxy.Observation) string { return pve.CredentialOf(o.Request.Header).Name() }
+
+func aboutGuest(kind core.FindingKind, vmid int, caller string) core.Finding {
+	return core.Finding{Kind: kind, Subject: strconv.Itoa(vmid), VMID: vmid, Caller: caller}
+}
+
+// label names a guest for people.
+func label(vmid int, name string) string {
+	if name == "" {
+		return strconv.Itoa(vmid)
+	}
+	return strconv.Itoa(vmid) + " " + core.Quoted(name)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

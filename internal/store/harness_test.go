@@ -1,0 +1,158 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+const secret = "a secret key for tests, 32 or more characters"
+
+var errCut = errors.New("the line is cut")
+
+// line is one replica's way to a shared store. It can be cut, or moved to another store.
+type line struct {
+	to  atomic.Pointer[Store]
+	cut atomic.Bool
+	// mute is how many commits are applied and then reported as failed.
+	mute atomic.Int32
+	// skew is how far the store's clock is ahead of this host's.
+	skew atomic.Int64
+}
+
+func (n *line) moveTo(s Store) { n.to.Store(&s) }
+func (n *line) store() Store   { return *n.to.Load() }
+func (n *line) Shared() bool   { return true }
+func (n *line) Close() error   { return nil }
+
+func (n *line) Since(ctx context.Context, v Version) (Changes, error) {
+	if n.cut.Load() {
+		return Changes{}, errCut
+	}
+	changes, err := n.store().Since(ctx, v)
+	changes.Now = changes.Now.Add(time.Duration(n.skew.Load()))
+	return changes, err
+}
+
+func (n *line) Commit(ctx context.Context, c Commit) error {
+	if n.cut.Load() {
+		return errCut
+	}
+	if err := n.store().Commit(ctx, c); err != nil || n.mute.Load() == 0 {
+		return err
+	}
+	n.mute.Add(-1)
+	return errCut
+}
+
+func (n *line) Wait(ctx context.Context, v Version) error {
+	if n.cut.Load() {
+		return errCut
+	}
+	return n.store().Wait(ctx, v)
+}
+
+func (n *line) Archived(ctx context.Context, key string) ([]byte, error) {
+	return n.store().Archived(ctx, key)
+}
+
+func (n *line) ScanArchive(ctx context.Context, visit func(Record) bool) error {
+	return n.store().ScanArchive(ctx, visit)
+}
+
+func newStore(t *testing.T) Store {
+	s, err := OpenEmbedded(filepath.Join(t.TempDir(), "db"), Retention{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// recorder keeps a store's commits, so that a Redis replica's lagging copy can be made of them.
+type recorder struct {
+	Store
+	commits chan Commit
+}
+
+func newRecorder(t *testing.T) recorder { return recorder{newStore(t), make(chan Commit, 1000)} }
+
+func (r recorder) Commit(ctx context.Context, c Commit) error {
+	err := r.Store.Commit(ctx, c)
+	if err == nil {
+		r.commits <- c
+	}
+	return err
+}
+
+// fork returns a store with the history so far. It can be called once.
+func (r recorder) fork(t *testing.T) Store {
+	s := newStore(t)
+	for len(r.commits) > 0 {
+		require.NoError(t, s.Commit(t.Context(), <-r.commits))
+	}
+	return s
+}
+
+type replica struct {
+	*Ledger
+	*line
+	t *testing.T
+}
+
+func open(t *testing.T, s Store, tune ...func(*Options)) replica {
+	n := &line{}
+	n.moveTo(s)
+	o := Options{Store: n, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop(), OnEvent: func(core.Event) {}}
+	for _, change := range tune {
+		change(&o)
+	}
+	l, err := Open(t.Context(), o)
+	require.NoError(t, err)
+	t.Cleanup(l.Close)
+	return replica{l, n, t}
+}
+
+func (r replica) do(decide func(*core.Tx)) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	defer cancel()
+	require.NoError(r.t, r.Do(ctx, decide))
+}
+
+// job returns a job as the store has it once nothing is being restored.
+func (r replica) job(id string) (j *core.Job) {
+	r.t.Helper()
+	r.do(func(tx *core.Tx) { j = tx.Job(id) })
+	return j
+}
+
+// promise queues a clone whose client has its task ID.
+func (r replica) promise(id string, vmid int) {
+	r.do(func(tx *core.Tx) {
+		job := core.Job{ID: id, Caller: "a@pve", Node: "pve1", VMID: vmid, Claims: true, Class: core.Bulk, Spare: spare(id)}
+		if _, err := tx.Admit(core.Application{Job: job}); err == nil {
+			tx.Promise(id)
+			tx.Part(id, true)
+		}
+	})
+}
+
+func spare(id string) string {
+	return fmt.Sprintf("UPID:pve1:40000001:00000001:00000001:qmclone:%s:a@pve:", id)
+}
+
+func schedule(tx *core.Tx) { tx.Schedule(false) }
+
+func finish(id string) func(*core.Tx) {
+	return func(tx *core.Tx) {
+		tx.Conclude(tx.Job(id).Run(), core.Outcome{Result: core.Succeeded, Exit: "OK"})
+	}
+}

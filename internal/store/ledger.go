@@ -1,0 +1,138 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+// ErrUnavailable wraps every failure to reach the store in time.
+var ErrUnavailable = errors.New("the store is unavailable")
+
+// Options configures a ledger.
+type Options struct {
+	Store Store
+	// Secret seals credentials. All replicas must have the same.
+	Secret string
+	// Replicated says that a commit which the store has acknowledged outlives a failover.
+	Replicated bool
+	Policy     core.Policy
+	Log        zerolog.Logger
+	// OnEvent hears of each decision of this replica, once it is stored. It must not block.
+	OnEvent func(core.Event)
+}
+
+// Ledger is safe for concurrent use.
+type Ledger struct {
+	*Sealer
+	store   Store
+	policy  core.Policy
+	replica string
+	log     zerolog.Logger
+	onEvent func(core.Event)
+
+	replicated bool
+	// synced is the store's time when the copy was last current, and committed
+	// this replica's own last commit. They belong to the writer.
+	synced    time.Time
+	committed Version
+
+	// Only the writer changes these, under mu.
+	mu      sync.RWMutex
+	state   *core.State
+	version Version
+
+	clock    atomic.Pointer[clockReading]
+	health   atomic.Pointer[health]
+	finisher atomic.Pointer[func(*core.Tx)]
+	backlog  backlog
+	watchers watchers
+
+	life context.Context
+	end  context.CancelFunc
+	wg   sync.WaitGroup
+}
+
+type health struct {
+	err   error
+	since time.Time
+}
+
+// Open loads the records and checks the secret against the store's.
+func Open(ctx context.Context, o Options) (*Ledger, error) {
+	sealer, err := NewSealer(o.Secret)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{
+		Sealer: sealer, store: o.Store, policy: o.Policy, replica: rand.Text()[:10], log: o.Log, onEvent: o.OnEvent,
+		replicated: o.Replicated, state: core.NewState(), backlog: backlog{wake: make(chan struct{}, 1)},
+	}
+	l.health.Store(&health{since: time.Now()})
+	if err := l.catchUp(ctx); err != nil {
+		return nil, fmt.Errorf("cannot read the store: %w", err)
+	}
+	l.committed = l.version
+	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
+	l.wg.Go(l.write)
+	if l.store.Shared() {
+		l.wg.Go(l.follow)
+	}
+	if err := l.checkSecret(ctx); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Close stops the ledger. It leaves the store open.
+func (l *Ledger) Close() {
+	l.end()
+	l.wg.Wait()
+}
+
+// Replica names this process among those that share the store.
+func (l *Ledger) Replica() string { return l.replica }
+
+// Shared reports whether other replicas may use the store.
+func (l *Ledger) Shared() bool { return l.store.Shared() }
+
+// Policy returns the limits in force.
+func (l *Ledger) Policy() *core.Policy { return &l.policy }
+
+// Health returns the store's last error, or nil if it works, and for how long that
+// has been so. A pause of this process or a restore starts the count again.
+func (l *Ledger) Health() (time.Duration, error) {
+	h := l.health.Load()
+	return time.Since(h.since), h.err
+}
+
+func (l *Ledger) setHealth(err error) {
+	old := l.health.Load()
+	switch {
+	case l.life.Err() != nil, err == nil && old.err == nil:
+	case err == nil:
+		l.log.Info().Str("down_for", time.Since(old.since).Round(time.Millisecond).String()).Msg("the store is back")
+		l.health.Store(&health{since: time.Now()})
+	case old.err == nil:
+		l.log.Error().Err(err).Msg("the store is down: governed calls wait, and all others pass through")
+		l.health.Store(&health{err, time.Now()})
+	default:
+		l.health.Store(&health{err, old.since})
+	}
+}
+
+// Read answers a question from this replica's copy.
+func Read[T any](l *Ledger, read func(core.View) T) T {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return read(l.state.At(l.Now(), &l.policy))
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+// Sealer encrypts what must not lie in the store in the clear.
+type Sealer struct {
+	aead      cipher.AEAD
+	digestKey []byte
+}
+
+// NewSealer derives its keys from the operator's secret.
+func NewSealer(secret string) (*Sealer, error) {
+	keys, err := hkdf.Key(sha256.New, []byte(secret), nil, "pvegate store 1", 64)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(keys[:32])
+	if err != nil {
+		return nil, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	if err != nil {
+		return nil, err
+	}
+	return &Sealer{aead: aead, digestKey: keys[32:]}, nil
+}
+
+// Seal encrypts a value for one place, so that it opens nowhere else.
+func (s *Sealer) Seal(place string, plain []byte) []byte {
+	return s.aead.Seal(nil, nil, plain, []byte(place))
+}
+
+// Unseal reverses Seal.
+func (s *Sealer) Unseal(place string, sealed []byte) ([]byte, error) {
+	return s.aead.Open([]byte{}, nil, sealed, []byte(place))
+}
+
+// Digest identifies a value that may hold a secret. It is keyed, so the store
+// offers nothing to test guesses against.
+func (s *Sealer) Digest(value []byte) string {
+	mac := hmac.New(sha256.New, s.digestKey)
+	mac.Write(value)
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:15])
+}
+
+// checkSecret leaves a sealed mark in a new store, and demands that it opens.
+func (l *Ledger) checkSecret(ctx context.Context) error {
+	const name = "key-check"
+	mark, err := Update(ctx, l, func(tx *core.Tx) []byte {
+		if tx.Sealed(name) == nil {
+			tx.Keep(name, l.Seal(name, nil))
+		}
+		return tx.Sealed(name)
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write to the store: %w", err)
+	}
+	if _, err := l.Unseal(name, mark); err != nil {
+		return errors.New("the secret key differs from the one that this store was set up with: " +
+			"give every replica the same PVEGATE_SECRET_KEY, or start afresh with another --redis-prefix or --data-dir")
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+func TestLeasesGoByTheStoresClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		holder, other := open(t, s), open(t, s)
+		setClock := func(ahead time.Duration) {
+			holder.skew.Store(int64(ahead))
+			other.skew.Store(int64(ahead))
+		}
+		reap := func(tx *core.Tx) { tx.Reap(false) }
+		setClock(-time.Hour)
+		holder.promise("a", 200)
+		holder.do(schedule)
+		other.do(reap)
+		require.Equal(t, holder.Replica(), other.job("a").Owner)
+
+		setClock(-time.Hour + holder.Policy().Lease) // No time passes on either host.
+		other.do(reap)
+		other.do(schedule)
+		require.Equal(t, other.Replica(), other.job("a").Owner)
+		holder.do(finish("a"))
+		require.Equal(t, core.Sending, other.job("a").State, "only the new owner may end it")
+	})
+}
+
+func TestDrainKeepsAResultUntilItIsReadOrOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, newStore(t), func(o *Options) { o.Policy.Recent = 0 })
+		owedAfter := func(d time.Duration) int {
+			time.Sleep(d)
+			r.do((*core.Tx).Upkeep)
+			return Read(r.Ledger, func(v core.View) int { _, results := v.Outstanding(); return results })
+		}
+		for i, id := range []string{"read", "unread"} {
+			r.promise(id, 200+i)
+			r.do(schedule)
+			r.do(finish(id))
+		}
+		r.do(func(tx *core.Tx) { tx.Drain(true, "") })
+		require.Equal(t, 2, owedAfter(time.Minute))
+		r.do(func(tx *core.Tx) { tx.MarkSeen("read") })
+		require.Equal(t, 1, owedAfter(time.Minute))
+		require.Zero(t, owedAfter(8*time.Minute))
+		require.Nil(t, r.job("unread"))
+	})
+}
+
+func TestJobEndsThoughItsNodeAnswersOnlyProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, newStore(t), func(o *Options) { o.Policy.QueueWait = 10 * time.Second })
+		r.promise("a", 200)
+		for i := 0; i < 20 && !r.job("a").Finished(); i++ {
+			time.Sleep(r.Policy().Backoff)
+			r.do(func(tx *core.Tx) {
+				tx.NodeUp("pve1")
+				schedule(tx)
+				tx.Conclude(tx.Job("a").Run(), core.Outcome{Result: core.Unreachable})
+			})
+		}
+		require.Equal(t, core.ByNode, r.job("a").Cause)
+	})
+}
+
+func TestRestoredHoldOfAnEndedDestroyDoesNotLastForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newRecorder(t)
+		r := open(t, s)
+		held := func() bool {
+			r.do((*core.Tx).Upkeep)
+			return Read(r.Ledger, func(v core.View) bool { return v.Hold(200) != nil })
+		}
+		r.do(func(tx *core.Tx) {
+			_, _ = tx.Admit(core.Application{Job: core.Job{ID: "a", VMID: 200, Destroys: true}})
+		})
+		require.True(t, held())
+		snapshot := s.fork(t)
+		r.do(func(tx *core.Tx) { tx.Cancel("a", "called off") })
+		r.moveTo(snapshot)
+		require.False(t, held())
+	})
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+const (
+	// maxBatch bounds one commit, and the time that readers are kept out.
+	maxBatch = 256
+	// maxBacklog bounds the notes that pile up while the store is down.
+	maxBacklog = 100_000
+	// freshWithin is how long a read waits to be up to date.
+	freshWithin = 2 * time.Second
+)
+
+// request is a decision waiting for the writer. With no decide, it only waits
+// for the copy to catch up.
+type request struct {
+	ctx    context.Context
+	decide func(*core.Tx)
+	done   chan struct{}
+}
+
+func (r request) abandoned() bool { return r.ctx.Err() != nil }
+
+// Update runs decide on current records and commits what it wrote. decide may
+// run more than once, so it must do nothing else. After an error its writes may
+// still take effect.
+func Update[T any](ctx context.Context, l *Ledger, decide func(*core.Tx) T) (T, error) {
+	var result, zero T
+	if err := l.Do(ctx, func(tx *core.Tx) { result = decide(tx) }); err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
+// Do is Update for a decision with no result.
+func (l *Ledger) Do(ctx context.Context, decide func(*core.Tx)) error {
+	r := request{ctx, decide, make(chan struct{})}
+	l.backlog.add(r)
+	select {
+	case <-r.done:
+		return nil
+	case <-ctx.Done():
+	case <-l.life.Done():
+	}
+	if _, err := l.Health(); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return ErrUnavailable
+}
+
+// Later commits a decision in its turn, however long the store is down.
+func (l *Ledger) Later(decide func(*core.Tx)) {
+	if l.backlog.len() < maxBacklog {
+		l.backlog.add(request{l.life, decide, make(chan struct{})})
+	}
+}
+
+// Fresh returns nil once the copy has all that other replicas had committed
+// when it was called. It does not wait for a store that is down.
+func (l *Ledger) Fresh(ctx context.Context) error {
+	if !l.Shared() {
+		return nil
+	}
+	if _, err := l.Health(); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, freshWithin)
+	defer cancel()
+	return l.Do(ctx, nil)
+}
+
+// FinishWith sets a decision that closes every batch.
+func (l *Ledger) FinishWith(decide func(*core.Tx)) { l.finisher.Store(&decide) }
+
+type backlog struct {
+	mu       sync.Mutex
+	requests []request
+	wake     chan struct{}
+	// sweepAt is the length at which to drop abandoned requests, should the writer be stuck.
+	sweepAt int
+}
+
+func (b *backlog) add(r request) {
+	b.mu.Lock()
+	if b.requests = append(b.requests, r); len(b.requests) > b.sweepAt {
+		b.requests = slices.DeleteFunc(b.requests, request.abandoned)
+		b.sweepAt = 2*len(b.requests) + maxBatch
+	}
+	b.mu.Unlock()
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (b *backlog) len() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.requests)
+}
+
+// refill tops a batch up in order of arrival, and drops what nobody waits for.
+func (b *backlog) refill(batch []request) []request {
+	batch = slices.DeleteFunc(batch, request.abandoned)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := min(maxBatch-len(batch), len(b.requests))
+	batch = append(batch, b.requests[:n]...)
+	clear(b.requests[:n])
+	b.requests = b.requests[n:]
+	return slices.DeleteFunc(batch, request.abandoned)
+}

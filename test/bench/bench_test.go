@@ -1,0 +1,66 @@
+package main
+
+import (
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
+)
+
+func TestOnlyReadsRunAgainstARealProxmox(t *testing.T) {
+	upstream := []string{"--upstream", "https://127.0.0.1:8006", "--upstream-ca", "ca.pem", "--node", "pve", "--vmid", "100"}
+	_, chosen, err := parse(upstream, "token")
+	require.NoError(t, err)
+	require.Equal(t, []string{"status", "config"}, []string{chosen[0].name, chosen[1].name})
+	require.Len(t, chosen, 2)
+
+	_, _, err = parse(append(upstream, "clones"), "token")
+	require.ErrorContains(t, err, "only against the simulator")
+	_, _, err = parse(upstream, "")
+	require.ErrorContains(t, err, tokenVariable)
+}
+
+func TestBadArgumentsAreRefused(t *testing.T) {
+	_, _, err := parse([]string{"clone"}, "")
+	require.ErrorContains(t, err, "choose from clones")
+	_, _, err = parse([]string{"--jobs", "10,0"}, "")
+	require.ErrorContains(t, err, "positive")
+}
+
+func TestClonesAreJudgedByTheBestDirectRunWithoutAFailure(t *testing.T) {
+	took := func(seconds float64, failed int) batch {
+		return batch{time.Duration(seconds * float64(time.Second)), failed}
+	}
+	slow := cloneStorages[1]
+	direct := []batch{took(80, 0), took(45, 0), took(36, 0), took(30, 1), took(15, 6)}
+	require.Equal(t, 35*time.Second, limit(slow, 10))
+	require.Equal(t, 61*time.Second, limit(cloneStorages[2], 10))
+
+	require.True(t, cloneLine(slow, 10, took(37.7, 0), direct).met)
+	require.False(t, cloneLine(slow, 10, took(37.9, 0), direct).met, "too slow beside direct")
+	require.False(t, cloneLine(slow, 10, took(41, 0), direct[:2]).met, "too slow beside the limit")
+	require.Contains(t, table([]line{cloneLine(slow, 10, took(35, 1), direct)}), "missed")
+}
+
+// This keeps the command and the rivals' configurations working. It judges no speed.
+func TestTheQuickRowsRun(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("skipped: the benchmarks read /proc")
+	}
+	testenv.Program(t, "redis-server")
+	for _, r := range rivals {
+		testenv.Program(t, r.program)
+	}
+	o, chosen, err := parse([]string{"--rounds=1", "--round=50ms", "--jobs=8", "--upload-mib=1", "status", "queue", "upload"}, "")
+	require.NoError(t, err)
+	l, err := newLab(t.Context(), o)
+	require.NoError(t, err)
+	defer l.close()
+	lines, err := l.measure(t.Context(), chosen)
+	require.NoError(t, err)
+	require.Len(t, lines, 4)
+	require.Regexp(t, `^direct \d+/s, nginx \d+/s .*, HAProxy \d+/s .*, Caddy \d+/s`, lines[0].beside)
+}

@@ -1,0 +1,88 @@
+package faults
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/gateway"
+)
+
+// roleVariable makes the test binary a replica: a brisk one, or a broken one.
+const (
+	roleVariable = "TEST_REPLICA"
+	briskRole    = "brisk"
+	resenderRole = "resender"
+)
+
+var buildDir string
+
+func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		fmt.Fprintln(os.Stderr, serveAs(role))
+		os.Exit(1)
+	}
+	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	var err error
+	if buildDir, err = os.MkdirTemp("", "pvegate-faults"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(buildDir)
+	m.Run()
+}
+
+// serveAs is `pvegate serve` with short times, which no flag offers.
+func serveAs(role string) error {
+	flags := pflag.NewFlagSet(role, pflag.ContinueOnError)
+	config.AddFlags(flags)
+	settings, err := config.Load(flags, os.Environ())
+	if err != nil {
+		return err
+	}
+	log := config.Logger(os.Stderr, settings.LogLevel, settings.LogFormat)
+	g, err := gateway.Start(context.Background(), gateway.Options{Settings: settings, Log: log, Tune: func(p *core.Policy) {
+		p.Lease, p.LostAfter, p.Backoff = 3*time.Second, time.Second, 100*time.Millisecond
+	}})
+	if err != nil {
+		return err
+	}
+	if role == resenderRole {
+		g.Ledger.FinishWith(resendBlindly)
+	}
+	log.Info().Stringer("listen", g.Addr()).Stringer("admin", g.AdminAddr()).Msg("serving")
+	return <-g.Failed()
+}
+
+// resendBlindly takes a request that is slow to be answered for one that was never sent.
+func resendBlindly(tx *core.Tx) {
+	for _, j := range slices.Collect(tx.Started()) {
+		if j.State == core.Sending && j.Epoch == 1 && tx.Now.Sub(j.Sent) > slowReply/2 {
+			tx.Conclude(j.Run(), core.Outcome{Result: core.NotSent})
+		}
+	}
+	tx.Schedule(false)
+}
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", buildDir, "github.com/pvegate/pvegate/cmd/pvegate").CombinedOutput()
+})
+
+// binary returns the real program.
+func binary(t *testing.T) string {
+	t.Helper()
+	output, err := build()
+	require.NoError(t, err, "%s", output)
+	return filepath.Join(buildDir, "pvegate")
+}

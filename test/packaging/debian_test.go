@@ -1,0 +1,151 @@
+//go:build packaging && linux
+
+package packaging
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
+)
+
+const (
+	unitFile    = "/usr/lib/systemd/system/pvegate.service"
+	enabledLink = "/etc/systemd/system/multi-user.target.wants/pvegate.service"
+	configFile  = "/etc/pvegate/pvegate.yaml"
+)
+
+// systemctl notes what would need a running systemd, and leaves the rest to the real one.
+const systemctl = `#!/bin/sh
+case " $* " in
+*" start "* | *" stop "* | *" restart "*) echo "$*" >>/systemctl.log ;;
+*" daemon-reload "*) ;;
+*" is-active "*) exit 3 ;;
+*) exec /bin/systemctl --root=/ "$@" ;;
+esac
+`
+
+// debian is a copy of this machine, which must be Debian or one of its kin.
+type debian struct{ machine }
+
+func newDebian(t *testing.T) debian {
+	testenv.Program(t, "dpkg")
+	testenv.Program(t, "systemd-analyze")
+	m := newMachine(t, "/")
+	// The copy must not inherit the machine's ban on starting services, or its own pvegate.
+	for _, path := range []string{"/usr/sbin/policy-rc.d", "/var/lib/pvegate", "/etc/pvegate"} {
+		require.NoError(t, os.RemoveAll(m.path(path)))
+	}
+	require.NoError(t, os.MkdirAll(m.path("/run/systemd/system"), 0o755))
+	writeFile(t, m.path("/usr/local/bin/systemctl"), systemctl)
+	return debian{m}
+}
+
+// dpkg returns what the command printed, and what it asked of systemd.
+func (d debian) dpkg(args ...string) (printed, asked string) {
+	d.t.Helper()
+	writeFile(d.t, d.path("/systemctl.log"), "")
+	printed = d.run(append([]string{"dpkg"}, args...)...)
+	return printed, readFile(d.t, d.path("/systemctl.log"))
+}
+
+func (d debian) install(tag string) (printed, asked string) {
+	d.t.Helper()
+	writeFile(d.t, d.path("/pvegate.deb"), readFile(d.t, only(d.t, release(d.t, tag)+"/*.deb")))
+	return d.dpkg("--install", "/pvegate.deb")
+}
+
+// startService runs the installed unit's command as its user, with its state directory.
+func (d debian) startService() process {
+	setting := func(name string) string {
+		return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(readFile(d.t, d.path(unitFile)))[1]
+	}
+	user := setting("User")
+	d.run("install", "-d", "-o", user, "-g", user, "-m", setting("StateDirectoryMode"), "/var/lib/"+setting("StateDirectory"))
+	service := start(d.t, d.as(d.run("id", "-u", user)+":"+d.run("id", "-g", user)).command(strings.Fields(setting("ExecStart"))...))
+	d.await("pvegate", "healthcheck", "--ready", "--config", configFile)
+	return service
+}
+
+func (d debian) enabled() bool {
+	_, err := os.Lstat(d.path(enabledLink))
+	return err == nil
+}
+
+func TestOnAProxmoxNodeThePackageInstallsUpgradesAndGoesWithoutLosingData(t *testing.T) {
+	d := newDebian(t)
+	sim, _ := startProxmox(t, "127.0.0.1:8006")
+	writeFile(t, d.path("/usr/bin/pveproxy"), "")
+	writeFile(t, d.path("/etc/pve/pve-root-ca.pem"), string(sim.CAPEM()))
+
+	_, asked := d.install("v1.0.0-rc.1")
+	require.Contains(t, asked, "start pvegate.service")
+	require.True(t, d.enabled())
+	require.Equal(t, "640 root pvegate", d.run("stat", "-c", "%a %U %G", configFile))
+	service := d.startService()
+	api := newClient(t, sim, "127.0.0.1:8016", "localhost", d.run("pvegate", "cert"))
+	api.clone(t)
+	reserved := api.reserve(t)
+	settings := readFile(t, d.path(configFile)) + "queue-wait: 1h\n"
+	writeFile(t, d.path(configFile), settings)
+
+	// requireKept restarts the service. The client still trusts it, and it remembers what it reserved.
+	requireKept := func() {
+		t.Helper()
+		require.NoError(t, service.stop())
+		service = d.startService()
+		next := api.reserve(t)
+		require.Greater(t, next, reserved)
+		reserved = next
+	}
+
+	_, asked = d.install("v1.0.0")
+	require.Equal(t, "restart pvegate.service", regexp.MustCompile(`(start|stop|restart) \S+`).FindString(asked))
+	require.Contains(t, d.run("pvegate", "version"), "pvegate v1.0.0 ")
+	require.Equal(t, settings, readFile(t, d.path(configFile)))
+	requireKept()
+
+	_, asked = d.dpkg("--remove", "pvegate")
+	require.Contains(t, asked, "stop pvegate.service")
+	require.NoFileExists(t, d.path("/usr/bin/pvegate"))
+	_, asked = d.install("v1.0.0")
+	require.Contains(t, asked, "start pvegate.service")
+	require.Equal(t, settings, readFile(t, d.path(configFile)))
+	requireKept()
+
+	d.dpkg("--purge", "pvegate")
+	require.NoDirExists(t, d.path("/etc/pvegate"))
+	require.False(t, d.enabled())
+	d.install("v1.0.0")
+	require.True(t, d.enabled())
+	requireKept()
+}
+
+func TestElsewhereThePackageWaitsForAnUpstream(t *testing.T) {
+	d := newDebian(t)
+	printed, asked := d.install("v1.0.0-rc.1")
+	require.Contains(t, printed, "Set upstream in "+configFile)
+	require.Empty(t, asked)
+	require.False(t, d.enabled())
+	d.run("dpkg", "--compare-versions", d.run("dpkg-query", "-Wf", "${Version}", "pvegate"), "lt", "1.0.0")
+	_, asked = d.install("v1.0.0")
+	require.Empty(t, asked)
+
+	said, err := d.command("pvegate", "serve", "--config", configFile).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(said), "no Proxmox address")
+}
+
+func TestSystemdAcceptsTheUnitAndRatesItConfined(t *testing.T) {
+	d := newDebian(t)
+	d.install("v1.0.0")
+	// verify only warns about a misspelt setting.
+	said, err := command("", "systemd-analyze", "verify", "--man=no", "--root", d.root, "pvegate.service").CombinedOutput()
+	require.NoError(t, err, "%s", said)
+	require.NotContains(t, string(said), "pvegate")
+	run(t, "", "systemd-analyze", "security", "--offline=true", "--threshold=20", d.path(unitFile))
+}
