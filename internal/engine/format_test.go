@@ -19,6 +19,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/bolt"
+	"github.com/pvegate/pvegate/internal/store/redis"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -26,7 +28,7 @@ import (
 // Every later release must read them, so never write them again.
 const fixtureKey = "the key of the format 1 fixture, which guards nothing"
 
-func embeddedFixture(t *testing.T) (store.Store, error) {
+func embeddedFixture(t *testing.T) (store.Backend, error) {
 	packed, err := os.Open("testdata/format1.db.gz")
 	require.NoError(t, err)
 	defer packed.Close()
@@ -36,10 +38,10 @@ func embeddedFixture(t *testing.T) (store.Store, error) {
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "pvegate.db")
 	require.NoError(t, os.WriteFile(path, data, 0o600))
-	return store.OpenEmbedded(path, store.Retention{})
+	return bolt.Open(path, store.Retention{})
 }
 
-func redisFixture(t *testing.T) (store.Store, error) {
+func redisFixture(t *testing.T) (store.Backend, error) {
 	server := testenv.Redis(t)
 	commands, err := os.ReadFile("testdata/format1.redis.jsonl")
 	require.NoError(t, err)
@@ -48,7 +50,7 @@ func redisFixture(t *testing.T) (store.Store, error) {
 		require.NoError(t, json.Unmarshal([]byte(line), &command))
 		require.NoError(t, server.Do(command...).Err())
 	}
-	return store.OpenRedis(t.Context(), store.RedisOptions{URL: server.URL})
+	return redis.Open(t.Context(), redis.Options{URL: server.URL})
 }
 
 // obliging is a Proxmox that starts any task, reports it done, and tells what it was sent.
@@ -68,7 +70,7 @@ func (o obliging) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // requireNoFieldLost fails if a stored field has been renamed or dropped.
-func requireNoFieldLost(t *testing.T, s store.Store) {
+func requireNoFieldLost(t *testing.T, s store.Backend) {
 	all, err := s.Since(t.Context(), store.Version{})
 	require.NoError(t, err)
 	require.Greater(t, len(all.Live), 10)
@@ -81,7 +83,7 @@ func requireNoFieldLost(t *testing.T, s store.Store) {
 
 func TestFormat1IsStillRead(t *testing.T) {
 	t.Parallel()
-	for name, open := range map[string]func(*testing.T) (store.Store, error){"embedded": embeddedFixture, "redis": redisFixture} {
+	for name, open := range map[string]func(*testing.T) (store.Backend, error){"embedded": embeddedFixture, "redis": redisFixture} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, err := open(t)

@@ -15,26 +15,28 @@ import (
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/bolt"
+	"github.com/pvegate/pvegate/internal/store/redis"
 )
 
 // retention is how long, and for how many jobs, a task ID keeps answering.
 var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000}
 
 // OpenStore opens the store that the settings name.
-func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Store, error) {
+func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Backend, error) {
 	if s.RedisURL != "" {
-		redis, err := store.OpenRedis(ctx, store.RedisOptions{
+		shared, err := redis.Open(ctx, redis.Options{
 			URL: s.RedisURL, Prefix: s.RedisPrefix, CAFile: s.RedisCA, Replicas: s.RedisReplicas, Keep: retention, Log: log,
 		})
 		if _, unreachable := errors.AsType[net.Error](err); unreachable {
 			err = fmt.Errorf("%w: start Redis, or correct --redis-url", err)
 		}
-		return redis, err
+		return shared, err
 	}
 	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory (%w): set --data-dir to one that is writable", err)
 	}
-	return store.OpenEmbedded(filepath.Join(s.DataDir, "pvegate.db"), retention)
+	return bolt.Open(filepath.Join(s.DataDir, "pvegate.db"), retention)
 }
 
 func (g *Gateway) openLedger(ctx context.Context, o Options) error {

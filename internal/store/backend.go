@@ -1,9 +1,11 @@
-// Package store keeps pvegate's records and commits them atomically. It knows
-// nothing of what they mean.
+// Package store keeps pvegate's records.
 //
-// A store has two parts. The live records are few, and every replica mirrors
-// them in memory. The archive holds finished work, is read on demand and
-// forgets its oldest records.
+// The Ledger is a replica's way to them. It mirrors the live records in memory, runs
+// each decision on that mirror, and commits what the decision wrote.
+//
+// A Backend, in package bolt or redis, applies commits atomically and knows nothing
+// of what they mean. It has two parts. The live records are few. The archive holds
+// finished work, is read on demand and forgets its oldest records.
 package store
 
 import (
@@ -15,6 +17,13 @@ import (
 var (
 	// ErrConflict means that another commit came first, and this one was not applied.
 	ErrConflict = errors.New("the store has changed")
+	// ErrRefused means that a commit has not been applied and never will be. A repeat
+	// of a commit whose outcome was unknown does not get this error.
+	ErrRefused = errors.New("the store takes no writes")
+	// ErrInvalid means that no store could ever take this commit.
+	ErrInvalid = errors.New("the store cannot hold this")
+	// ErrTooOld answers a commit whose base has left the log: it may be the repeat of one that was applied.
+	ErrTooOld = errors.New("the commit's base is older than the store remembers, so its outcome is unknown")
 	// ErrNotFound means that the archive has no such record.
 	ErrNotFound = errors.New("no such record")
 )
@@ -55,9 +64,6 @@ type Changes struct {
 	// Lost says that the version asked about is not in the store's past: the
 	// store was emptied or rolled back. Full is then set too.
 	Lost bool
-	// Stamps lists the commits after the version asked about, as far as the
-	// store remembers. A writer whose Commit went unanswered looks for its own.
-	Stamps []string
 }
 
 // Retention bounds the archive.
@@ -66,13 +72,14 @@ type Retention struct {
 	Records int
 }
 
-// Store is implemented by the embedded store and by Redis.
-type Store interface {
+// Backend is where the records lie.
+type Backend interface {
 	// Since returns what changed after v. For the zero Version that is everything.
 	Since(ctx context.Context, v Version) (Changes, error)
 	// Commit applies c if the store is still at c.Base, and returns ErrConflict
-	// if not. After any other error the outcome is unknown. Repeating a commit
-	// is safe: it is applied once at most.
+	// if not. After any error but that, ErrRefused and ErrInvalid, the outcome is
+	// unknown. Repeating a commit is safe: it is applied once at most. A commit
+	// with no records is a write like any other, so it shows whether writes work.
 	Commit(ctx context.Context, c Commit) error
 	// Wait returns once the store may have moved past v, or after about a second.
 	Wait(ctx context.Context, v Version) error

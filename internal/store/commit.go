@@ -1,42 +1,46 @@
 package store
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
+// What all backends have in common.
 const (
-	// format is the version of the layout in both stores.
-	format = 1
-	// logLength is how many commits a store remembers. A mirror that is further behind is replaced.
-	logLength = 4096
-	// trimSlack is how many more archived records a commit may forget than it adds,
+	// Format is the version of a backend's layout.
+	Format = 1
+	// LogLength is how many commits a backend remembers. A mirror that is further behind is replaced.
+	LogLength = 4096
+	// TrimSlack is how many more archived records a commit may forget than it adds,
 	// so that a backlog shrinks and no single commit pays for it.
-	trimSlack = 64
-	// waitLimit is the longest that Wait blocks.
-	waitLimit = time.Second
-	maxKeyLen = 4096
+	TrimSlack = 64
+	// WaitLimit is the longest that Wait blocks.
+	WaitLimit = time.Second
+
+	maxKeyLen   = 4096
+	maxValueLen = 4 << 20
 )
 
-// ErrTooOld answers a commit whose base has left the log: it may be the repeat of one that was applied.
-var ErrTooOld = errors.New("the commit's base is older than the store remembers, so its outcome is unknown")
-
-func newerFormat(found string) error {
-	return fmt.Errorf("its format is version %s and this pvegate reads version %d: run a newer pvegate", found, format)
+// NewerFormat is the error for a store that a later pvegate has written.
+func NewerFormat(found string) error {
+	return fmt.Errorf("its format is version %s and this pvegate reads version %d: run a newer pvegate", found, Format)
 }
 
-func (c Commit) version() Version { return Version{Rev: c.Base.Rev + 1, Stamp: c.Stamp} }
+// Version is the store's version once c is applied.
+func (c Commit) Version() Version { return Version{Rev: c.Base.Rev + 1, Stamp: c.Stamp} }
 
-func (c Commit) validate() error {
+// Validate returns ErrInvalid for a commit that no backend takes.
+func (c Commit) Validate() error {
 	if c.Stamp == "" {
-		return errors.New("a commit needs a stamp")
+		return fmt.Errorf("%w: a commit needs a stamp", ErrInvalid)
 	}
-	for _, records := range [][]Record{c.Live, c.Archive} {
-		for _, r := range records {
-			if r.Key == "" || len(r.Key) > maxKeyLen {
-				return fmt.Errorf("a record's key must have 1 to %d bytes, not %d", maxKeyLen, len(r.Key))
-			}
+	for _, r := range slices.Concat(c.Live, c.Archive) {
+		if r.Key == "" || len(r.Key) > maxKeyLen {
+			return fmt.Errorf("%w: a record's key must have 1 to %d bytes, not %d", ErrInvalid, maxKeyLen, len(r.Key))
+		}
+		if len(r.Value) > maxValueLen {
+			return fmt.Errorf("%w: a record's value may have %d bytes, not %d", ErrInvalid, maxValueLen, len(r.Value))
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,7 +20,7 @@ var errCut = errors.New("the line is cut")
 
 // line is one replica's way to a shared store. It can be cut, or moved to another store.
 type line struct {
-	to  atomic.Pointer[Store]
+	to  atomic.Pointer[Backend]
 	cut atomic.Bool
 	// mute is how many commits are applied and then reported as failed.
 	mute atomic.Int32
@@ -29,10 +28,10 @@ type line struct {
 	skew atomic.Int64
 }
 
-func (n *line) moveTo(s Store) { n.to.Store(&s) }
-func (n *line) store() Store   { return *n.to.Load() }
-func (n *line) Shared() bool   { return true }
-func (n *line) Close() error   { return nil }
+func (n *line) moveTo(s Backend) { n.to.Store(&s) }
+func (n *line) store() Backend   { return *n.to.Load() }
+func (n *line) Shared() bool     { return true }
+func (n *line) Close() error     { return nil }
 
 func (n *line) Since(ctx context.Context, v Version) (Changes, error) {
 	if n.cut.Load() {
@@ -69,23 +68,21 @@ func (n *line) ScanArchive(ctx context.Context, visit func(Record) bool) error {
 	return n.store().ScanArchive(ctx, visit)
 }
 
-func newStore(t *testing.T) Store {
-	s, err := OpenEmbedded(filepath.Join(t.TempDir(), "db"), Retention{})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = s.Close() })
-	return s
-}
+// NewBackend opens an empty backend. backend_test.go sets it, as the backends import this package.
+var NewBackend func(t *testing.T) Backend
+
+func newStore(t *testing.T) Backend { return NewBackend(t) }
 
 // recorder keeps a store's commits, so that a Redis replica's lagging copy can be made of them.
 type recorder struct {
-	Store
+	Backend
 	commits chan Commit
 }
 
 func newRecorder(t *testing.T) recorder { return recorder{newStore(t), make(chan Commit, 1000)} }
 
 func (r recorder) Commit(ctx context.Context, c Commit) error {
-	err := r.Store.Commit(ctx, c)
+	err := r.Backend.Commit(ctx, c)
 	if err == nil {
 		r.commits <- c
 	}
@@ -93,7 +90,7 @@ func (r recorder) Commit(ctx context.Context, c Commit) error {
 }
 
 // fork returns a store with the history so far. It can be called once.
-func (r recorder) fork(t *testing.T) Store {
+func (r recorder) fork(t *testing.T) Backend {
 	s := newStore(t)
 	for len(r.commits) > 0 {
 		require.NoError(t, s.Commit(t.Context(), <-r.commits))
@@ -107,7 +104,7 @@ type replica struct {
 	t *testing.T
 }
 
-func open(t *testing.T, s Store, tune ...func(*Options)) replica {
+func open(t *testing.T, s Backend, tune ...func(*Options)) replica {
 	n := &line{}
 	n.moveTo(s)
 	o := Options{Store: n, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop(), OnEvent: func(core.Event) {}}

@@ -19,7 +19,7 @@ var ErrUnavailable = errors.New("the store is unavailable")
 
 // Options configures a ledger.
 type Options struct {
-	Store Store
+	Store Backend
 	// Secret seals credentials. All replicas must have the same.
 	Secret string
 	// Replicated says that a commit which the store has acknowledged outlives a failover.
@@ -33,7 +33,7 @@ type Options struct {
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	*Sealer
-	store   Store
+	store   Backend
 	policy  core.Policy
 	replica string
 	log     zerolog.Logger

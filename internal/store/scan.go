@@ -3,20 +3,21 @@ package store
 import "context"
 
 const (
-	pageLength = 256
+	// PageLength is the most records in a Page.
+	PageLength = 256
 	// newest is above every place in an archive, and exact as a Redis score.
 	newest = 1 << 53
 )
 
-// archivePage is a run of archived records, newest first.
-type archivePage struct {
-	records []Record
-	// last is the place of the oldest of them in the archive's order.
-	last uint64
+// Page is a run of archived records, newest first.
+type Page struct {
+	Records []Record
+	// Last is the place of the oldest of them in the archive's order.
+	Last uint64
 }
 
-// scanPages visits an archive a page at a time, so that no lock is held while visit runs.
-func scanPages(ctx context.Context, visit func(Record) bool, before func(place uint64) (archivePage, error)) error {
+// ScanPages visits an archive a page at a time, so that no lock is held while visit runs.
+func ScanPages(ctx context.Context, visit func(Record) bool, before func(place uint64) (Page, error)) error {
 	for place := uint64(newest); ; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -25,14 +26,14 @@ func scanPages(ctx context.Context, visit func(Record) bool, before func(place u
 		if err != nil {
 			return err
 		}
-		for _, r := range page.records {
+		for _, r := range page.Records {
 			if !visit(r) {
 				return nil
 			}
 		}
-		if len(page.records) < pageLength {
+		if len(page.Records) < PageLength {
 			return nil
 		}
-		place = page.last
+		place = page.Last
 	}
 }

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"testing"
@@ -45,17 +45,17 @@ func TestOpenRedisNamesTheFault(t *testing.T) {
 	stopped := testenv.Redis(t)
 	secure := tlsRedis(t)
 	stopped.Stop()
-	for cause, o := range map[string]RedisOptions{
+	for cause, o := range map[string]Options{
 		"check the user and password": {URL: "redis://:secret@" + locked.Addr},
 		"NOAUTH":                      {URL: locked.URL},
 		"unknown command":             {URL: "redis://:secret@" + echoing.Addr},
 		"connection refused":          {URL: "redis://:secret@" + stopped.Addr},
 		"give its authority":          {URL: secure.URL, CAFile: testenv.NewCertificate(t).CertFile},
 		"does not use TLS":            {URL: locked.URL, CAFile: secure.CAFile},
-		"no PEM certificate":          {URL: secure.URL, CAFile: "store.go"},
+		"no PEM certificate":          {URL: secure.URL, CAFile: "url.go"},
 		"must not contain {":          {URL: locked.URL, Prefix: "a}b"},
 	} {
-		_, err := OpenRedis(t.Context(), o)
+		_, err := Open(t.Context(), o)
 		require.ErrorContains(t, err, cause)
 		require.NotContains(t, err.Error(), "secret")
 		require.NotContains(t, err.Error(), "\n")

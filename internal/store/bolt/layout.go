@@ -1,4 +1,4 @@
-package store
+package bolt
 
 import (
 	"bytes"
@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/bbolt"
+
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 // The data file's buckets. Numbers are big-endian uint64s. Every value but the
@@ -31,7 +33,7 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-func put(b *bolt.Bucket, key []byte, parts ...[]byte) error {
+func put(b *bbolt.Bucket, key []byte, parts ...[]byte) error {
 	stored := bytes.Join(append([][]byte{make([]byte, crc32.Size)}, parts...), nil)
 	binary.BigEndian.PutUint32(stored, checksum(key, stored[crc32.Size:]))
 	return b.Put(key, stored)
@@ -48,25 +50,25 @@ func checked(key, stored []byte) []byte {
 	return stored[crc32.Size:]
 }
 
-func get(b *bolt.Bucket, key []byte) []byte { return checked(key, b.Get(key)) }
+func get(b *bbolt.Bucket, key []byte) []byte { return checked(key, b.Get(key)) }
 
 func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 func cutNumber(b []byte) (uint64, []byte) { return binary.BigEndian.Uint64(b), b[8:] }
 
-func isBlank(tx *bolt.Tx) bool {
+func isBlank(tx *bbolt.Tx) bool {
 	name, _ := tx.Cursor().First()
 	return name == nil
 }
 
-func layOut(tx *bolt.Tx) error {
+func layOut(tx *bbolt.Tx) error {
 	for _, name := range buckets {
 		if _, err := tx.CreateBucket(name); err != nil {
 			return err
 		}
 	}
 	meta := tx.Bucket(metaBucket)
-	if err := meta.Put(formatKey, []byte(strconv.Itoa(format))); err != nil {
+	if err := meta.Put(formatKey, []byte(strconv.Itoa(store.Format))); err != nil {
 		return err
 	}
 	if err := put(meta, archivedKey, number(0)); err != nil {
@@ -76,7 +78,7 @@ func layOut(tx *bolt.Tx) error {
 }
 
 // verify checks the format and every record.
-func verify(tx *bolt.Tx) error {
+func verify(tx *bbolt.Tx) error {
 	if isBlank(tx) {
 		return nil
 	}
@@ -85,9 +87,9 @@ func verify(tx *bolt.Tx) error {
 		return errDamaged
 	}
 	switch found, _ := strconv.Atoi(string(meta.Get(formatKey))); {
-	case found > format:
-		return newerFormat(strconv.Itoa(found))
-	case found != format:
+	case found > store.Format:
+		return store.NewerFormat(strconv.Itoa(found))
+	case found != store.Format:
 		return errDamaged
 	}
 	for _, name := range buckets {
@@ -105,7 +107,7 @@ func verify(tx *bolt.Tx) error {
 	return nil
 }
 
-func apply(tx *bolt.Tx, c Commit, keep Retention, now time.Time) error {
+func apply(tx *bbolt.Tx, c store.Commit, keep store.Retention, now time.Time) error {
 	live := tx.Bucket(liveBucket)
 	for _, r := range c.Live {
 		var err error
@@ -127,7 +129,7 @@ func apply(tx *bolt.Tx, c Commit, keep Retention, now time.Time) error {
 			return err
 		}
 	}
-	if err := a.trim(keep, now, len(c.Archive)+trimSlack); err != nil {
+	if err := a.trim(keep, now, len(c.Archive)+store.TrimSlack); err != nil {
 		return err
 	}
 	if err := put(meta, archivedKey, number(a.count)); err != nil {
@@ -138,11 +140,11 @@ func apply(tx *bolt.Tx, c Commit, keep Retention, now time.Time) error {
 
 // archive is the archive within one write transaction.
 type archive struct {
-	records, order *bolt.Bucket
+	records, order *bbolt.Bucket
 	count          uint64
 }
 
-func (a *archive) add(r Record, now time.Time) error {
+func (a *archive) add(r store.Record, now time.Time) error {
 	key := []byte(r.Key)
 	if old := get(a.records, key); old == nil {
 		a.count++
@@ -159,7 +161,7 @@ func (a *archive) add(r Record, now time.Time) error {
 	return put(a.records, key, number(place), r.Value)
 }
 
-func (a *archive) trim(keep Retention, now time.Time, limit int) error {
+func (a *archive) trim(keep store.Retention, now time.Time, limit int) error {
 	// Deleting under a cursor makes it skip, so the places are gathered first.
 	var places [][]byte
 	c := a.order.Cursor()
@@ -184,37 +186,37 @@ func (a *archive) trim(keep Retention, now time.Time, limit int) error {
 	return nil
 }
 
-func (f *dataFile) version() (v Version, err error) {
-	err = f.view(func(tx *bolt.Tx) error {
+func (f *dataFile) version() (v store.Version, err error) {
+	err = f.view(func(tx *bbolt.Tx) error {
 		rev, stamp := cutNumber(get(tx.Bucket(metaBucket), versionKey))
-		v = Version{rev, string(stamp)}
+		v = store.Version{Rev: rev, Stamp: string(stamp)}
 		return nil
 	})
 	return v, err
 }
 
-func (f *dataFile) allLive() (records []Record, err error) {
-	err = f.view(func(tx *bolt.Tx) error {
+func (f *dataFile) allLive() (records []store.Record, err error) {
+	err = f.view(func(tx *bbolt.Tx) error {
 		return tx.Bucket(liveBucket).ForEach(func(key, stored []byte) error {
-			records = append(records, Record{string(key), bytes.Clone(checked(key, stored))})
+			records = append(records, store.Record{Key: string(key), Value: bytes.Clone(checked(key, stored))})
 			return nil
 		})
 	})
 	return records, err
 }
 
-func (f *dataFile) live(keys []string) (records []Record, err error) {
-	err = f.view(func(tx *bolt.Tx) error {
+func (f *dataFile) live(keys []string) (records []store.Record, err error) {
+	err = f.view(func(tx *bbolt.Tx) error {
 		live := tx.Bucket(liveBucket)
 		for _, key := range keys {
-			records = append(records, Record{key, bytes.Clone(get(live, []byte(key)))})
+			records = append(records, store.Record{Key: key, Value: bytes.Clone(get(live, []byte(key)))})
 		}
 		return nil
 	})
 	return records, err
 }
 
-func archivedValue(tx *bolt.Tx, key []byte) []byte {
+func archivedValue(tx *bbolt.Tx, key []byte) []byte {
 	stored := get(tx.Bucket(archiveBucket), key)
 	if stored == nil {
 		return nil
@@ -224,27 +226,27 @@ func archivedValue(tx *bolt.Tx, key []byte) []byte {
 }
 
 func (f *dataFile) archived(key string) (value []byte, err error) {
-	err = f.view(func(tx *bolt.Tx) error {
+	err = f.view(func(tx *bbolt.Tx) error {
 		value = archivedValue(tx, []byte(key))
 		return nil
 	})
 	if err == nil && value == nil {
-		return nil, ErrNotFound
+		return nil, store.ErrNotFound
 	}
 	return value, err
 }
 
-func (f *dataFile) archivePage(before uint64) (page archivePage, err error) {
-	err = f.view(func(tx *bolt.Tx) error {
+func (f *dataFile) archivePage(before uint64) (page store.Page, err error) {
+	err = f.view(func(tx *bbolt.Tx) error {
 		c := tx.Bucket(orderBucket).Cursor()
 		start := c.Prev
 		if newer, _ := c.Seek(number(before)); newer == nil {
 			start = c.Last
 		}
-		for place, stored := start(); place != nil && len(page.records) < pageLength; place, stored = c.Prev() {
+		for place, stored := start(); place != nil && len(page.Records) < store.PageLength; place, stored = c.Prev() {
 			_, key := cutNumber(checked(place, stored))
-			page.records = append(page.records, Record{string(key), archivedValue(tx, key)})
-			page.last, _ = cutNumber(place)
+			page.Records = append(page.Records, store.Record{Key: string(key), Value: archivedValue(tx, key)})
+			page.Last, _ = cutNumber(place)
 		}
 		return nil
 	})

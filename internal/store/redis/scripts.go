@@ -1,10 +1,12 @@
-package store
+package redis
 
 import (
 	_ "embed"
 	"errors"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 var (
@@ -18,10 +20,11 @@ var (
 	pageSource string
 
 	// checkScript shows that scripts may run and that the format is known.
-	checkScript  = redis.NewScript(preludeSource + "return 1")
-	commitScript = redis.NewScript(preludeSource + commitSource)
-	sinceScript  = redis.NewScript(preludeSource + sinceSource)
-	pageScript   = redis.NewScript(preludeSource + pageSource)
+	checkScript = redis.NewScript(preludeSource + "return 1")
+	commitText  = preludeSource + commitSource
+	commitHash  = redis.NewScript(commitText).Hash()
+	sinceScript = redis.NewScript(preludeSource + sinceSource)
+	pageScript  = redis.NewScript(preludeSource + pageSource)
 
 	errBadReply = errors.New("a script's reply has the wrong shape")
 )
@@ -45,10 +48,10 @@ func stringLists(cmd *redis.Cmd, n int) ([][]string, error) {
 }
 
 // pairs decodes a list of keys, each followed by its value.
-func pairs(list []string) []Record {
-	var records []Record
+func pairs(list []string) []store.Record {
+	var records []store.Record
 	for i := 0; i+1 < len(list); i += 2 {
-		records = append(records, Record{list[i], []byte(list[i+1])})
+		records = append(records, store.Record{Key: list[i], Value: []byte(list[i+1])})
 	}
 	return records
 }

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"cmp"
@@ -16,10 +16,12 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/store"
 )
 
-// RedisOptions says where a shared store is.
-type RedisOptions struct {
+// Options says where a shared store is.
+type Options struct {
 	// URL has one of these forms. With rediss in place of redis it uses TLS.
 	//
 	//	redis://[user:password@]host[:port][/db]
@@ -34,15 +36,15 @@ type RedisOptions struct {
 	// Replicas is how many of Redis's replicas must acknowledge each commit.
 	Replicas int
 	// Keep bounds the archive. A zero field sets no bound.
-	Keep Retention
+	Keep store.Retention
 	Log  zerolog.Logger
 }
 
 // go-redis has one logger for the process, which writes to stderr. What matters comes back as errors too.
 var silenceClient = sync.OnceFunc(logging.Disable)
 
-// OpenRedis connects to Redis, and fails if it does not answer. From then on the store reconnects by itself.
-func OpenRedis(ctx context.Context, o RedisOptions) (Store, error) {
+// Open connects to Redis, and fails if it does not answer. From then on the store reconnects by itself.
+func Open(ctx context.Context, o Options) (store.Backend, error) {
 	silenceClient()
 	address, err := parseRedisURL(o.URL)
 	if err != nil {
@@ -67,7 +69,7 @@ func OpenRedis(ctx context.Context, o RedisOptions) (Store, error) {
 	}
 	checkCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := checkScript.Run(checkCtx, s.client, s.keys, format).Err(); err != nil {
+	if err := checkScript.Run(checkCtx, s.client, s.keys, store.Format).Err(); err != nil {
 		s.Close()
 		return nil, s.explain(err)
 	}
@@ -169,7 +171,7 @@ func (s *redisStore) explain(err error) error {
 	var unverified *tls.CertificateVerificationError
 	switch _, found, newer := strings.Cut(text, "PVEGATEFORMAT "); {
 	case newer:
-		text = newerFormat(found).Error()
+		text = store.NewerFormat(found).Error()
 	case errors.Is(err, context.DeadlineExceeded):
 		text = "no answer in time"
 	case errors.As(err, &unverified):

@@ -1,6 +1,6 @@
 //go:build unix
 
-package store
+package redis
 
 import (
 	"testing"
@@ -8,15 +8,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/storetest"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	s := openRedis(t, RedisOptions{URL: server.URL})
-	v := commit(t, s, next(Version{}))
-	unanswered := next(v, set("a", "1"))
+	s := openRedis(t, Options{URL: server.URL})
+	v := storetest.Commit(t, s, storetest.Next(store.Version{}))
+	unanswered := storetest.Next(v, storetest.Set("a", "1"))
 
 	server.Pause()
 	calls := []func() error{
@@ -24,7 +26,7 @@ func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
 		func() error { return s.Wait(t.Context(), v) },
 		func() error { _, err := s.Since(t.Context(), v); return err },
 		func() error { _, err := s.Archived(t.Context(), "a"); return err },
-		func() error { _, err := OpenRedis(t.Context(), RedisOptions{URL: server.URL}); return err },
+		func() error { _, err := Open(t.Context(), Options{URL: server.URL}); return err },
 	}
 	results, began := make(chan error), time.Now()
 	for _, call := range calls {
@@ -36,17 +38,17 @@ func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
 	require.Less(t, time.Since(began), 2*callTimeout)
 
 	server.Resume()
-	commit(t, s, unanswered)
-	require.Equal(t, []string{unanswered.Stamp}, since(t, s, v).Stamps)
+	storetest.Commit(t, s, unanswered)
+	require.Equal(t, unanswered.Version(), storetest.Since(t, s, v).Version)
 }
 
 func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
 	t.Parallel()
 	group := testenv.Sentinel(t)
-	s := openRedis(t, RedisOptions{URL: group.URL})
+	s := openRedis(t, Options{URL: group.URL})
 	commitSoon(t, s)
 	old := group.PausePrimary()
-	commitSoon(t, s, set("a", "1"))
+	commitSoon(t, s, storetest.Set("a", "1"))
 	require.NotSame(t, old, group.Primary())
 	require.Equal(t, "1", group.Primary().Do("hget", "{pvegate}:live", "a").Val())
 }
@@ -55,10 +57,10 @@ func TestRedisOpensWithOneHostHung(t *testing.T) {
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	group.Sentinels[0].Pause()
-	commit(t, openRedis(t, RedisOptions{URL: group.URL}), next(Version{}))
+	storetest.Commit(t, openRedis(t, Options{URL: group.URL}), storetest.Next(store.Version{}))
 
 	cluster := testenv.Cluster(t)
-	commit(t, openRedis(t, RedisOptions{URL: cluster.URL}), next(Version{}))
+	storetest.Commit(t, openRedis(t, Options{URL: cluster.URL}), storetest.Next(store.Version{}))
 	for _, server := range cluster.Servers {
 		if server.Do("dbsize").Val() == int64(0) {
 			server.Pause()
@@ -66,6 +68,6 @@ func TestRedisOpensWithOneHostHung(t *testing.T) {
 		}
 	}
 	for range 6 {
-		require.EqualValues(t, 1, since(t, openRedis(t, RedisOptions{URL: cluster.URL}), Version{}).Version.Rev)
+		require.EqualValues(t, 1, storetest.Since(t, openRedis(t, Options{URL: cluster.URL}), store.Version{}).Version.Rev)
 	}
 }

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"strings"
@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/storetest"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -17,18 +19,18 @@ func withTLS(t *testing.T, cert testenv.Certificate, args string) (*testenv.Redi
 		"--tls-cert-file", cert.CertFile, "--tls-key-file", cert.KeyFile, "--tls-ca-cert-file", cert.CertFile)...), port
 }
 
-func tlsRedis(t *testing.T) RedisOptions {
+func tlsRedis(t *testing.T) Options {
 	cert := testenv.NewCertificate(t)
 	_, port := withTLS(t, cert, "")
-	return RedisOptions{URL: "rediss://127.0.0.1:" + port, CAFile: cert.CertFile}
+	return Options{URL: "rediss://127.0.0.1:" + port, CAFile: cert.CertFile}
 }
 
 func TestRedisSentinelOverTLS(t *testing.T) {
 	cert := testenv.NewCertificate(t)
 	_, primary := withTLS(t, cert, "--requirepass data")
 	_, sentinel := withTLS(t, cert, "--sentinel monitor main 127.0.0.1 "+primary+" 1 --sentinel auth-pass main data --tls-replication yes --sentinel")
-	s := openRedis(t, RedisOptions{URL: "rediss+sentinel://:data@127.0.0.1:" + sentinel + "/main/2", CAFile: cert.CertFile})
-	require.Equal(t, commit(t, s, next(Version{})), since(t, s, Version{}).Version)
+	s := openRedis(t, Options{URL: "rediss+sentinel://:data@127.0.0.1:" + sentinel + "/main/2", CAFile: cert.CertFile})
+	require.Equal(t, storetest.Commit(t, s, storetest.Next(store.Version{})), storetest.Since(t, s, store.Version{}).Version)
 }
 
 func TestRedisClusterOverTLSWithLeastPrivilege(t *testing.T) {
@@ -38,7 +40,7 @@ func TestRedisClusterOverTLSWithLeastPrivilege(t *testing.T) {
 		" --user gate on >secret +cluster|slots "+leastPrivilege)
 	require.NoError(t, server.Do("cluster", "addslotsrange", 0, 16383).Err())
 	require.Eventually(t, func() bool { return server.Do("set", "ready", 1).Err() == nil }, 30*time.Second, 20*time.Millisecond)
-	s := openRedis(t, RedisOptions{URL: "rediss+cluster://gate:secret@127.0.0.1:" + port, CAFile: cert.CertFile})
-	require.Equal(t, commit(t, s, next(Version{})), since(t, s, Version{}).Version)
-	require.NoError(t, s.Wait(t.Context(), Version{}))
+	s := openRedis(t, Options{URL: "rediss+cluster://gate:secret@127.0.0.1:" + port, CAFile: cert.CertFile})
+	require.Equal(t, storetest.Commit(t, s, storetest.Next(store.Version{})), storetest.Since(t, s, store.Version{}).Version)
+	require.NoError(t, s.Wait(t.Context(), store.Version{}))
 }

@@ -1,4 +1,4 @@
-package store
+package redis
 
 import (
 	"errors"
@@ -23,7 +23,7 @@ var redisSchemes = map[string]redisKind{
 	"redis+cluster": clusterKind, "rediss+cluster": clusterKind,
 }
 
-// redisAddress is a parsed RedisOptions.URL.
+// redisAddress is a parsed Options.URL.
 type redisAddress struct {
 	kind                               redisKind
 	tls                                bool

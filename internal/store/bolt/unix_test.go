@@ -1,6 +1,6 @@
 //go:build unix
 
-package store
+package bolt
 
 import (
 	"os"
@@ -10,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/storetest"
 )
 
 // A limit on file size stands in for a full disk. It binds the whole process, so the test runs in a child.
@@ -29,21 +32,22 @@ func TestEmbeddedOnFullDisk(t *testing.T) {
 
 	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 5000, Max: roomy.Max}))
 	fresh := filepath.Join(t.TempDir(), "state.db")
-	_, err := OpenEmbedded(fresh, Retention{})
+	_, err := Open(fresh, store.Retention{})
 	require.ErrorContains(t, err, "free some space")
 
-	s := openEmbedded(t, path, Retention{})
-	large := next(v, Record{"large", make([]byte, 4<<20)})
+	s := openEmbedded(t, path, store.Retention{})
+	large := storetest.Next(v, store.Record{Key: "large", Value: make([]byte, 4<<20)})
 	err = s.Commit(t.Context(), large)
 	require.ErrorContains(t, err, "free some space")
+	require.ErrorIs(t, err, store.ErrRefused)
 	require.NotContains(t, err.Error(), "\n")
-	ch := since(t, s, Version{})
+	ch := storetest.Since(t, s, store.Version{})
 	require.Equal(t, v, ch.Version)
 	require.Len(t, ch.Live, 1001)
 
 	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy))
-	commit(t, s, large)
+	storetest.Commit(t, s, large)
 	require.NoError(t, s.Close())
-	require.Len(t, since(t, openEmbedded(t, path, Retention{}), Version{}).Live, 1002)
-	openEmbedded(t, fresh, Retention{})
+	require.Len(t, storetest.Since(t, openEmbedded(t, path, store.Retention{}), store.Version{}).Live, 1002)
+	openEmbedded(t, fresh, store.Retention{})
 }

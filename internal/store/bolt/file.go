@@ -1,4 +1,4 @@
-package store
+package bolt
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
@@ -22,7 +22,7 @@ var errDamaged = errors.New("it is damaged or is not pvegate's")
 // dataFile is a bbolt file whose failures, panics included, come back as one-line errors.
 type dataFile struct {
 	path string
-	db   *bolt.DB
+	db   *bbolt.DB
 }
 
 func openDataFile(path string) (*dataFile, error) {
@@ -79,7 +79,7 @@ func (f *dataFile) inspect(size int64) error {
 		return err
 	}
 	defer f.db.Close()
-	return f.view(func(tx *bolt.Tx) error {
+	return f.view(func(tx *bbolt.Tx) error {
 		if tx.Size() > size {
 			return fmt.Errorf("%w (it is cut short)", errDamaged)
 		}
@@ -89,8 +89,8 @@ func (f *dataFile) inspect(size int64) error {
 
 func (f *dataFile) open(path string, readOnly bool) error {
 	err := guard(func() (err error) {
-		f.db, err = bolt.Open(path, 0o600, &bolt.Options{
-			Timeout: lockTimeout, ReadOnly: readOnly, FreelistType: bolt.FreelistMapType, NoStatistics: true,
+		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+			Timeout: lockTimeout, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
 		})
 		return err
 	})
@@ -105,7 +105,7 @@ func (f *dataFile) open(path string, readOnly bool) error {
 // prepare lays out a new file. An old one needs no write, so it opens on a full disk too.
 func (f *dataFile) prepare() error {
 	var blank bool
-	if err := f.view(func(tx *bolt.Tx) error { blank = isBlank(tx); return nil }); err != nil || !blank {
+	if err := f.view(func(tx *bbolt.Tx) error { blank = isBlank(tx); return nil }); err != nil || !blank {
 		return err
 	}
 	if err := f.update(layOut); err != nil {
@@ -119,11 +119,11 @@ func (f *dataFile) prepare() error {
 	return nil
 }
 
-func (f *dataFile) view(fn func(*bolt.Tx) error) error {
+func (f *dataFile) view(fn func(*bbolt.Tx) error) error {
 	return f.explain(guard(func() error { return f.db.View(fn) }))
 }
 
-func (f *dataFile) update(fn func(*bolt.Tx) error) error {
+func (f *dataFile) update(fn func(*bbolt.Tx) error) error {
 	return f.explain(guard(func() error { return f.db.Update(fn) }))
 }
 

@@ -1,4 +1,4 @@
-package store
+package bolt
 
 import (
 	"bytes"
@@ -8,16 +8,39 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/bbolt"
+
+	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/test/storetest"
 )
 
+func openEmbedded(t testing.TB, path string, keep store.Retention) store.Backend {
+	t.Helper()
+	s, err := Open(path, keep)
+	require.NoError(t, err)
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func TestContract(t *testing.T) {
+	storetest.Run(t, func(t *testing.T, keep store.Retention) store.Backend {
+		s := openEmbedded(t, filepath.Join(t.TempDir(), "state.db"), keep)
+		s.(*embedded).file.db.NoSync = true
+		return s
+	})
+}
+
+func BenchmarkCommitAndSince(b *testing.B) {
+	storetest.Benchmark(b, openEmbedded(b, filepath.Join(b.TempDir(), "state.db"), store.Retention{Records: 1000}))
+}
+
 // filledFile returns a closed data file of some dozen pages.
-func filledFile(t *testing.T) (string, Version) {
+func filledFile(t *testing.T) (string, store.Version) {
 	path := filepath.Join(t.TempDir(), "data", "state.db")
-	s := openEmbedded(t, path, Retention{})
-	c := next(commit(t, s, next(Version{})), append(numbered(1000), set("marker", "a value to find"))...)
-	c.Archive = numbered(500)
-	v := commit(t, s, c)
+	s := openEmbedded(t, path, store.Retention{})
+	c := storetest.Next(storetest.Commit(t, s, storetest.Next(store.Version{})), append(storetest.Numbered(1000), storetest.Set("marker", "a value to find"))...)
+	c.Archive = storetest.Numbered(500)
+	v := storetest.Commit(t, s, c)
 	require.NoError(t, s.Close())
 	return path, v
 }
@@ -31,7 +54,7 @@ func readFile(t *testing.T, path string) []byte {
 func requireRefused(t *testing.T, path, cause string) {
 	t.Helper()
 	before := readFile(t, path)
-	_, err := OpenEmbedded(path, Retention{})
+	_, err := Open(path, store.Retention{})
 	require.ErrorContains(t, err, cause)
 	require.ErrorContains(t, err, path)
 	require.NotContains(t, err.Error(), "\n")
@@ -41,15 +64,14 @@ func requireRefused(t *testing.T, path, cause string) {
 func TestEmbeddedOutlastsItsProcess(t *testing.T) {
 	path, v := filledFile(t)
 	require.NoError(t, os.Chmod(path, 0o644))
-	s := openEmbedded(t, path, Retention{Records: 500})
+	s := openEmbedded(t, path, store.Retention{Records: 500})
 	require.False(t, s.Shared())
-	ch := since(t, s, Version{})
+	ch := storetest.Since(t, s, store.Version{})
 	require.Equal(t, v, ch.Version)
 	require.Len(t, ch.Live, 1001)
-	require.Equal(t, []string{v.Stamp}, ch.Stamps)
-	require.False(t, since(t, s, v).Full)
-	toArchive(t, s, v, set("new", ""))
-	require.Len(t, archivedKeys(t, s), 500)
+	require.False(t, storetest.Since(t, s, v).Full)
+	storetest.ToArchive(t, s, v, storetest.Set("new", ""))
+	require.Len(t, storetest.ArchivedKeys(t, s), 500)
 
 	entries, err := os.ReadDir(filepath.Dir(path))
 	require.NoError(t, err)
@@ -61,24 +83,24 @@ func TestEmbeddedOutlastsItsProcess(t *testing.T) {
 
 func TestEmbeddedReadsItsLastCommitFromMemory(t *testing.T) {
 	path, v := filledFile(t)
-	s := openEmbedded(t, path, Retention{})
-	c := next(v, set("a", "1"), Record{Key: "marker"})
-	commit(t, s, c)
+	s := openEmbedded(t, path, store.Retention{})
+	c := storetest.Next(v, storetest.Set("a", "1"), store.Record{Key: "marker"})
+	storetest.Commit(t, s, c)
 	c.Live[0].Value[0] = 'x'
 	require.NoError(t, s.(*embedded).file.db.Close())
-	require.Equal(t, []Record{set("a", "1"), {Key: "marker"}}, since(t, s, v).Live)
+	require.Equal(t, []store.Record{storetest.Set("a", "1"), {Key: "marker"}}, storetest.Since(t, s, v).Live)
 }
 
 func TestEmbeddedRefusesLockedFile(t *testing.T) {
 	t.Parallel()
 	path, v := filledFile(t)
-	owner := openEmbedded(t, path, Retention{})
+	owner := openEmbedded(t, path, store.Retention{})
 	requireRefused(t, path, "in use by another process")
-	commit(t, owner, next(v))
+	storetest.Commit(t, owner, storetest.Next(v))
 }
 
-func editFile(t *testing.T, path string, edit func(*bolt.Tx) error) {
-	db, err := bolt.Open(path, 0o600, nil)
+func editFile(t *testing.T, path string, edit func(*bbolt.Tx) error) {
+	db, err := bbolt.Open(path, 0o600, nil)
 	require.NoError(t, err)
 	require.NoError(t, db.Update(edit))
 	require.NoError(t, db.Close())
@@ -86,13 +108,13 @@ func editFile(t *testing.T, path string, edit func(*bolt.Tx) error) {
 
 func TestEmbeddedRefusesNewerFormat(t *testing.T) {
 	path, _ := filledFile(t)
-	editFile(t, path, func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) })
+	editFile(t, path, func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) })
 	requireRefused(t, path, "format is version 2")
 }
 
 func TestEmbeddedRefusesAnotherProgramsFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "other.db")
-	editFile(t, path, func(tx *bolt.Tx) error { _, err := tx.CreateBucket([]byte("other")); return err })
+	editFile(t, path, func(tx *bbolt.Tx) error { _, err := tx.CreateBucket([]byte("other")); return err })
 	requireRefused(t, path, "is not pvegate's")
 }
 
@@ -124,17 +146,17 @@ func TestEmbeddedNeverMisreadsAnOverwrittenPage(t *testing.T) {
 			_, _ = noise.Read(content[at+spared : at+page])
 			path := filepath.Join(t.TempDir(), "state.db")
 			require.NoError(t, os.WriteFile(path, content, 0o600))
-			s, err := OpenEmbedded(path, Retention{})
+			s, err := Open(path, store.Retention{})
 			if err != nil {
 				require.ErrorIs(t, err, errDamaged)
 				require.True(t, bytes.Equal(content, readFile(t, path)))
 				refused++
 				continue
 			}
-			ch := since(t, s, Version{})
+			ch := storetest.Since(t, s, store.Version{})
 			require.Equal(t, v, ch.Version)
 			require.Len(t, ch.Live, 1001)
-			require.Len(t, archivedKeys(t, s), 500)
+			require.Len(t, storetest.ArchivedKeys(t, s), 500)
 			require.NoError(t, s.Close())
 		}
 	}

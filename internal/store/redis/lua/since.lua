@@ -22,9 +22,8 @@ elseif not mine then
   kind = 'full'
 end
 
-local stamps, records, deleted, seen = {}, {}, {}, {}
-for i, commit in ipairs(commits) do
-  stamps[i] = commit[2][2]
+local records, deleted, seen = {}, {}, {}
+for _, commit in ipairs(commits) do
   for _, key in ipairs(kind == 'changes' and cjson.decode(commit[2][4]) or {}) do
     if not seen[key] then
       seen[key] = true
@@ -40,4 +39,4 @@ for i, commit in ipairs(commits) do
 end
 if kind ~= 'changes' then records = call('HGETALL', live) end
 
-return {{kind, whole(rev), stamp, whole(time)}, stamps, records, deleted}
+return {{kind, whole(rev), stamp, whole(time)}, records, deleted}

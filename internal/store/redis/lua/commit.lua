@@ -9,7 +9,11 @@ if rev ~= baseRev or stamp ~= baseStamp or not intact() then
   local successor = call('XRANGE', log, id, id)[1]
   if successor and successor[2][2] == newStamp then
     -- A repeat. WAIT counts only this connection's writes, so make one.
-    if head[1] then call('HSET', meta, 'format', ARGV[1]) end
+    -- The deletion gets it past a full Redis.
+    if head[1] then
+      call('HDEL', meta, 'format')
+      call('HSET', meta, 'format', ARGV[1])
+    end
     return 'applied'
   end
   return (not successor and rev > baseRev) and 'unknown' or 'conflict'

@@ -1,0 +1,131 @@
+// Package redis is the backend of the store that replicas share.
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+const (
+	// callTimeout bounds a call with all its retries.
+	callTimeout = 2 * time.Second
+	// ackTimeout bounds the wait for Redis's replicas.
+	ackTimeout = time.Second
+)
+
+// redisStore is a store that several processes share. lua/prelude.lua describes its keys.
+type redisStore struct {
+	client   redis.UniversalClient
+	address  redisAddress
+	keys     []string
+	replicas int
+	keep     store.Retention
+	// inDoubt has the stamps of commits that were sent and not answered.
+	inDoubt sync.Map
+}
+
+// The places in redisStore.keys.
+const (
+	metaKey = iota
+	liveKey
+	logKey
+	archiveKey
+	orderKey
+)
+
+func redisKeys(prefix string) []string {
+	tag := "{" + prefix + "}:"
+	return []string{metaKey: tag + "meta", liveKey: tag + "live", logKey: tag + "log", archiveKey: tag + "archive", orderKey: tag + "order"}
+}
+
+func (s *redisStore) Since(ctx context.Context, v store.Version) (store.Changes, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	lists, err := stringLists(sinceScript.Run(ctx, s.client, s.keys, store.Format, v.Rev, v.Stamp, rand.Text()), 3)
+	if err != nil {
+		return store.Changes{}, s.explain(err)
+	}
+	head, records, deleted := lists[0], lists[1], lists[2]
+	rev, revErr := strconv.ParseUint(head[1], 10, 64)
+	micros, timeErr := strconv.ParseInt(head[3], 10, 64)
+	if revErr != nil || timeErr != nil {
+		return store.Changes{}, s.explain(errBadReply)
+	}
+	ch := store.Changes{
+		Version: store.Version{Rev: rev, Stamp: head[2]},
+		Now:     time.UnixMicro(micros),
+		Live:    pairs(records),
+		Full:    head[0] != "changes",
+		Lost:    head[0] == "lost",
+	}
+	for _, key := range deleted {
+		ch.Live = append(ch.Live, store.Record{Key: key})
+	}
+	return ch, nil
+}
+
+// primary returns a client of the one server that holds the keys.
+func (s *redisStore) primary(ctx context.Context) (redis.UniversalClient, error) {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, s.keys[metaKey])
+	}
+	return s.client, nil
+}
+
+func (s *redisStore) Wait(ctx context.Context, v store.Version) error {
+	// go-redis does not interrupt a blocked read when its context is cancelled.
+	done := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		after := strconv.FormatUint(v.Rev, 10) + "-0"
+		done <- s.client.XRead(ctx, &redis.XReadArgs{Streams: []string{s.keys[logKey], after}, Count: 1, Block: store.WaitLimit}).Err()
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case err := <-done:
+		if err == nil || errors.Is(err, redis.Nil) {
+			return nil
+		}
+		return s.explain(err)
+	}
+}
+
+func (s *redisStore) Archived(ctx context.Context, key string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	value, err := s.client.HGet(ctx, s.keys[archiveKey], key).Result()
+	if errors.Is(err, redis.Nil) {
+		return nil, store.ErrNotFound
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return []byte(value), nil
+}
+
+func (s *redisStore) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {
+	return store.ScanPages(ctx, visit, func(before uint64) (store.Page, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		lists, err := stringLists(pageScript.Run(ctx, s.client, s.keys, store.Format, before, store.PageLength), 2)
+		if err != nil {
+			return store.Page{}, s.explain(err)
+		}
+		last, err := strconv.ParseUint(lists[0][0], 10, 64)
+		return store.Page{Records: pairs(lists[1]), Last: last}, err
+	})
+}
+
+func (s *redisStore) Shared() bool { return true }
+
+func (s *redisStore) Close() error { return s.client.Close() }
