@@ -175,6 +175,9 @@ func cloneVM(r *request) (any, error) {
 }
 
 func (c cloning) runVM(p *proc, running bool) error {
+	if !p.host.quorate() {
+		return errNoQuorum
+	}
 	source, err := c.checkVM()
 	if err != nil {
 		return err
@@ -198,11 +201,13 @@ func (c cloning) runVM(p *proc, running bool) error {
 		job := diskClone{key: key, from: d, owner: g.id, storage: c.Params["storage"], format: c.Params["format"], mirror: running}
 		job.linked = !c.copied(source, key)
 		v, err := p.cloneDisk(job, &made)
+		if err == nil {
+			next = next.with(key, d.at(v))
+			err = p.write(g, next)
+		}
 		if err != nil {
 			return p.abandonClone(g, made, err)
 		}
-		next = next.with(key, d.at(v))
-		g.conf = next
 	}
 	g.conf = next
 	c.complete(g)
@@ -220,7 +225,7 @@ func (p *proc) abandonClone(g *guest, made []*Volume, cause error) error {
 	}
 	_ = p.sleep(p.timings.Load().CleanUp) // a second stop only cuts the pause short
 	p.cleanUp(made)
-	p.removeGuest(g)
+	p.discard(g)
 	return die("clone failed: %v", cause)
 }
 

@@ -33,7 +33,7 @@ func cloneCT(r *request) (any, error) {
 		p.logNew("creating a clone of container %d with ID %d", r.VMID, r.NewID)
 		var made []*Volume
 		err := c.cloneMounts(p, from, g, &made)
-		source.set("lock", "")
+		p.unlockConfig(source)
 		if err != nil {
 			return p.abandonClone(g, made, err)
 		}
@@ -47,7 +47,7 @@ func cloneCT(r *request) (any, error) {
 func (p *proc) setLock(k *kind, id int, lock string) (g *guest, err error) {
 	err = p.lockGuest(k, id, func() error {
 		if g, err = p.loadUnlocked(k, id); err == nil {
-			g.set("lock", lock)
+			err = p.save(g, "lock", lock)
 		}
 		return err
 	})
@@ -89,7 +89,9 @@ func (c cloning) cloneMounts(p *proc, from conf, g *guest, made *[]*Volume) erro
 			return err
 		}
 		*made = append(*made, v)
-		g.set(key, d.at(v))
+		if err := p.save(g, key, d.at(v)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -27,15 +27,16 @@ func (s *Sim) SetNextIDRange(lower, upper int) {
 }
 
 func nextID(r *request) (any, error) {
+	guests := r.knownGuests()
 	if r.VMID != 0 {
-		if r.guests[r.VMID] != nil && !strings.HasSuffix(r.Params["vmid"], "\n") {
+		if guests[r.VMID] != nil && !strings.HasSuffix(r.Params["vmid"], "\n") {
 			return nil, badParam("vmid", "VM %d already exists", r.VMID)
 		}
 		return r.Params["vmid"], nil
 	}
 	lower, upper := cmp.Or(r.nextID.lower, 100), cmp.Or(r.nextID.upper, 1_000_000)
 	for id := lower; id < upper; id++ {
-		if r.guests[id] == nil {
+		if guests[id] == nil {
 			return strconv.Itoa(id), nil
 		}
 	}
@@ -84,13 +85,13 @@ func (s *Sim) reportGuests() {
 	}
 }
 
-func (s *Sim) resource(g *guest) object {
-	last, known := s.reported[g.id]
-	if s.timings.Load().ResourceLag == 0 {
+func (p *proc) resource(g *guest) object {
+	last, known := p.reported[g.id]
+	if p.timings.Load().ResourceLag == 0 {
 		last, known = g.report(), true
 	}
 	out := object{"vmid": g.id, "status": "unknown"}
-	if known && s.node(g.node).listener != nil {
+	if known && p.host.sees(p.node(g.node)) {
 		out = g.usage(last, "maxcpu")
 		out["template"], out["diskread"], out["diskwrite"] = flag(last.conf.template()), 0, 0
 	}
@@ -136,7 +137,7 @@ func listResources(r *request) (any, error) {
 
 func (r *request) nodeEntry(n *Node) object {
 	out := object{"id": "node/" + n.name, "type": "node", "node": n.name, "status": "offline"}
-	if n.listener == nil {
+	if !r.host.sees(n) {
 		return out
 	}
 	out["status"], out["level"] = "online", ""
@@ -163,13 +164,15 @@ func clusterStatus(r *request) (any, error) {
 	var out []object
 	clustered := flag(len(r.nodes) > 1)
 	if clustered == 1 {
-		out = append(out, object{"id": "cluster", "type": "cluster", "name": "simulated", "nodes": len(r.nodes), "quorate": 1, "version": 1})
+		out = append(out, object{
+			"id": "cluster", "type": "cluster", "name": "simulated", "nodes": len(r.nodes), "quorate": flag(r.host.quorate()), "version": 1,
+		})
 	}
 	for i, n := range r.nodes {
 		ip, _, _ := net.SplitHostPort(n.addr)
 		out = append(out, object{
 			"id": "node/" + n.name, "type": "node", "name": n.name, "nodeid": i + clustered, "ip": ip, "level": "",
-			"online": flag(n.listener != nil), "local": flag(n == r.host),
+			"online": flag(r.host.sees(n)), "local": flag(n == r.host),
 		})
 	}
 	return out, nil

@@ -164,6 +164,11 @@ func (p *proc) deleteOption(g *guest, key string, force bool) error {
 		if err := p.checkDriveChange(g.id, d); err != nil {
 			return err
 		}
+		if !unused { // a drive is first written down as a pending deletion
+			if err := p.write(g, g.conf); err != nil {
+				return err
+			}
+		}
 		if err := p.detach(g, d, force || unused); err != nil {
 			if !unused { // a drive goes through the pending changes, whose errors are the option's
 				err = badParam(key, "%v\n", err)
@@ -171,8 +176,7 @@ func (p *proc) deleteOption(g *guest, key string, force bool) error {
 			return err
 		}
 	}
-	g.set(key, "")
-	return nil
+	return p.save(g, key, "")
 }
 
 func (p *proc) setOption(g *guest, key, value string) error {
@@ -188,9 +192,8 @@ func (p *proc) setOption(g *guest, key, value string) error {
 		return err
 	}
 	old := g.conf[key]
-	g.set(key, value)
-	if !isDrive(key) {
-		return nil
+	if err := p.save(g, key, value); err != nil || !isDrive(key) {
+		return err
 	}
 	volid := parseDrive(value).volid()
 	for other, held := range g.conf {

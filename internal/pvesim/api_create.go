@@ -112,12 +112,12 @@ func (c *creation) run(p *proc, failure string) error {
 	})
 	switch {
 	case err != nil && restoringVM:
-		g.set("lock", "")
+		p.unlockConfig(g)
 		p.logf("error before or during data restore, some or all disks were not completely restored. VM %d state is NOT cleaned up.", g.id)
 	case err != nil && c.existed:
-		g.set("lock", "")
+		p.unlockConfig(g)
 	case err != nil:
-		p.removeGuest(g)
+		p.discard(g)
 	case c.on("start"):
 		p.logf("Execute autostart")
 		return p.switchPower(g, "start")
@@ -155,7 +155,10 @@ func (c *creation) build(p *proc, made *[]*Volume) error {
 		next["smbios1"], next["vmgenid"] = cmp.Or(next["smbios1"], "uuid="+newUUID()), cmp.Or(next["vmgenid"], newUUID())
 		next["boot"] = cmp.Or(next["boot"], defaultBoot(next))
 	}
-	g.conf, g.pool = next, cmp.Or(c.Params["pool"], g.pool)
+	if err := p.write(g, next); err != nil {
+		return err
+	}
+	g.pool = cmp.Or(c.Params["pool"], g.pool)
 	if next.template() {
 		return p.convertDisks(g, "")
 	}

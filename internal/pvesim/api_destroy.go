@@ -37,6 +37,9 @@ func (k *kind) destroy(r *request) (any, error) {
 		if r.on("destroy-unreferenced-disks") {
 			p.freeUnreferenced(g)
 		}
+		if err := p.write(g, conf{"lock": "destroyed"}); err != nil {
+			return err
+		}
 		delete(p.access.acl, vmPath(g.id))
 		if r.on("purge") {
 			p.logf("purging %s %d from related configurations..", k.noun, g.id)

@@ -21,7 +21,9 @@ func (p *proc) convertDisks(g *guest, only string) error {
 			return err
 		}
 		st.makeBase(v)
-		g.set(key, d.at(v))
+		if err := p.save(g, key, d.at(v)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -52,13 +54,14 @@ func (k *kind) template(r *request) (any, error) {
 	}
 	id, err := r.forkLocked(k, k.taskPrefix+"template", check, func(p *proc, g *guest) error {
 		if k == qemu {
-			g.set("template", "1")
+			if err := p.save(g, "template", "1"); err != nil {
+				return err
+			}
 		}
 		if err := p.convertDisks(g, r.Params["disk"]); err != nil {
 			return err
 		}
-		g.set("template", "1")
-		return nil
+		return p.save(g, "template", "1")
 	})
 	if k == lxc {
 		return nil, err
@@ -121,6 +124,5 @@ func (p *proc) resizeDisk(g *guest, key string, size int64, grow bool) error {
 		}
 	}
 	v.Size = size
-	g.set(key, d.at(v))
-	return nil
+	return p.save(g, key, d.at(v))
 }

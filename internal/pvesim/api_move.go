@@ -79,7 +79,10 @@ func (r *request) moveDisk(p *proc, g *guest, key string) error {
 	if err != nil {
 		return err
 	}
-	g.set(key, d.at(v))
+	if err := p.save(g, key, d.at(v)); err != nil {
+		p.cleanUp([]*Volume{v})
+		return err
+	}
 	if !r.on("delete") {
 		g.addUnused(d.volid())
 	} else {
@@ -150,7 +153,5 @@ func (p *proc) handOver(from *guest, key string, to *guest, toKey string) error 
 		return err
 	}
 	delete(st.volumes, volumeKey(old.ID))
-	from.set(key, "")
-	to.set(toKey, d.at(v))
-	return nil
+	return cmp.Or(p.save(from, key, ""), p.save(to, toKey, d.at(v)))
 }

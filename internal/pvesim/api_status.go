@@ -111,6 +111,9 @@ func (k *kind) power(action string) handler {
 		if err := r.checkSkipLock(); err != nil {
 			return nil, err
 		}
+		if action == "start" && !r.host.quorate() {
+			return nil, errNoQuorum
+		}
 		if k == lxc || action == "reboot" {
 			g, err := r.load(k, r.VMID)
 			if err == nil {

@@ -128,6 +128,9 @@ func (s *Sim) removeGuest(g *guest) {
 // claim writes a locked config for a new guest, or locks an existing one if it may be overwritten.
 func (p *proc) claim(k *kind, id int, overwrite bool) (g *guest, existed bool, err error) {
 	err = p.lockGuestFor(k, id, false, p.timings.Load().ConfigLockTimeout/2, func() error {
+		if !p.host.quorate() { // lost while it waited
+			return errNoQuorum
+		}
 		if g = p.local(k, id); g != nil && overwrite {
 			if err := g.checkLock(); err != nil {
 				return err
@@ -168,6 +171,6 @@ func (r *request) forkLocked(k *kind, taskType string, check func(*guest) error,
 	}), nil
 }
 
-func (s *Sim) sortedGuests() []*guest {
-	return slices.SortedFunc(maps.Values(s.guests), func(a, b *guest) int { return a.id - b.id })
+func (p *proc) sortedGuests() []*guest {
+	return slices.SortedFunc(maps.Values(p.knownGuests()), func(a, b *guest) int { return a.id - b.id })
 }

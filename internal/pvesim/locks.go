@@ -111,7 +111,7 @@ func (p *proc) lockStore(st *store, fn func() error) error {
 func (p *proc) pollClusterLock(st *store) (bool, error) {
 	t := p.timings.Load()
 	tenth := max(t.StorageLockTimeout/10, 1)
-	for slept := time.Duration(0); st.lock.writer; {
+	for slept := time.Duration(0); st.lock.writer || !p.host.quorate(); {
 		pause := max(t.SharedLockPoll*max(10-slept/tenth, 1)/10, 100*time.Microsecond)
 		if slept+pause >= t.StorageLockTimeout {
 			return false, nil
@@ -130,6 +130,9 @@ func (p *proc) pollClusterLock(st *store) (bool, error) {
 }
 
 func (p *proc) storeTimeout(st *store) error {
+	if st.Shared && !p.host.quorate() {
+		return die("cfs-lock 'storage-%s' error: no quorum!", st.ID)
+	}
 	st.stats.LockTimeouts++
 	p.stats.LockTimeouts++
 	if st.Shared {

@@ -29,6 +29,8 @@ type Node struct {
 	listener net.Listener // nil while the node is down
 	conns    map[net.Conn]struct{}
 	locks    map[string]*flock
+	lastView map[int]*guest // the other nodes' guests when quorum was lost; nil with quorum
+	noIndex  bool
 	pid      int
 	active   []*task
 	finished []*task // oldest first

@@ -27,6 +27,14 @@ const indexPage = `<!DOCTYPE html>
 // The script is padded to a size that gets compressed.
 var script = "document.documentElement.dataset.node = Proxmox.NodeName;\n" + strings.Repeat("// padding\n", 200)
 
+// BreakLoginPage makes the node answer 500 for its index page while its API works,
+// as it does when a file of the web UI is missing.
+func (n *Node) BreakLoginPage(broken bool) {
+	n.sim.mu.Lock()
+	defer n.sim.unlock()
+	n.noIndex = broken
+}
+
 // page serves the little there is of the web UI, or returns nil.
 func (r *request) page(h *head) *reply {
 	r.mu.Lock()
@@ -34,6 +42,10 @@ func (r *request) page(h *head) *reply {
 	var out *reply
 	switch r.Path {
 	case "/":
+		if r.host.noIndex {
+			r.stats.Pages++
+			return refusalOf(die("file error - index.html.tpl: not found")).plain()
+		}
 		csrf := "null"
 		user, ok := r.verifyTicket(authValue(h.get("Cookie"), "PVEAuthCookie"))
 		if ok {

@@ -125,19 +125,19 @@ const (
 func addVMRoutes(t *router) {
 	const at = " /nodes/{node}/qemu/{vmid}"
 	const update = qemuOptions + updateParams + "force:bool skiplock:bool "
-	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", cloneVM)
+	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", withQuorum(cloneVM))
 	t.add(RouteDestroy, asRoot, onGuest("VM.Allocate"), destroyParams+"skiplock:bool", qemu.destroy)
 	t.add(RoutePutConfig, asRoot, mayConfigure, update, qemu.putConfig)
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
 	t.add("PUT"+at+"/unlink", asRoot, onGuest("VM.Config.Disk"), "idlist! force:bool", qemu.putConfig)
 	t.add("POST"+at+"/status/reset", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool", qemu.power("reset"))
 	t.add("PUT"+at+"/cloudinit", asRoot, onGuest("VM.Config.Cloudinit"), "", regenerateCloudInit)
-	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", qemu.create)
+	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", withQuorum(qemu.create))
 	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", qemu.template)
 	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
 	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", migrationPreconditions)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
-		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", qemu.migrate)
+		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", withQuorum(qemu.migrate))
 }
 
 func addAgentRoutes(t *router) {
@@ -152,13 +152,13 @@ func addAgentRoutes(t *router) {
 
 func addContainerRoutes(t *router) {
 	const at = " /nodes/{node}/lxc/{vmid}"
-	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", cloneCT)
+	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", withQuorum(cloneCT))
 	t.add("DELETE"+at, asRoot, onGuest("VM.Allocate"), destroyParams+"force:bool", lxc.destroy)
 	t.add("PUT"+at+"/config", asRoot, mayConfigure, lxcOptions+updateParams, lxc.putConfig)
 	t.add("POST /nodes/{node}/lxc", asRoot, nil, lxcOptions+createParams+
-		"ostemplate! password restore:bool ignore-unpack-errors:bool ssh-public-keys", lxc.create)
+		"ostemplate! password restore:bool ignore-unpack-errors:bool ssh-public-keys", withQuorum(lxc.create))
 	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "", lxc.template)
 	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
-		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", lxc.migrate)
+		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", withQuorum(lxc.migrate))
 }

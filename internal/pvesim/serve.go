@@ -167,7 +167,7 @@ func (r *request) delayRejection(out *reply, began time.Time) *reply {
 func (r *request) relayTo(name string) (*reply, error) {
 	if n := r.node(name); n != nil {
 		if n.listener == nil {
-			return &reply{status: 595, reason: "No route to host"}, nil
+			return &reply{status: 595, reason: "No route to host"}, r.sleep(r.timings.Load().DeadNode)
 		}
 		r.host = n
 		return nil, nil

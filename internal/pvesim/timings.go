@@ -7,6 +7,7 @@ type Timings struct {
 	AuthDelay      time.Duration // how long a 401 is held back
 	IdleTimeout    time.Duration // a silent connection is closed after this
 	RelayTimeout   time.Duration // the wait for pvedaemon or another node, then 596
+	DeadNode       time.Duration // the wait for a node that is down, then 595
 	TicketLifetime time.Duration
 
 	StorageLockTimeout time.Duration // the wait for a storage lock, local or shared
@@ -31,6 +32,7 @@ func Real() Timings {
 		AuthDelay:          3 * time.Second,
 		IdleTimeout:        5 * time.Second,
 		RelayTimeout:       30 * time.Second,
+		DeadNode:           3 * time.Second,
 		TicketLifetime:     2 * time.Hour,
 		StorageLockTimeout: 10 * time.Second,
 		SharedLockPoll:     time.Second,
@@ -51,7 +53,7 @@ func Real() Timings {
 // and makes the work take milliseconds. A clone's ID stays free as long as in Real.
 func Fast() Timings {
 	t := Real()
-	t.AuthDelay, t.CleanUp, t.ResourceLag = 0, 0, 0
+	t.AuthDelay, t.DeadNode, t.CleanUp, t.ResourceLag = 0, 0, 0, 0
 	t.SharedLockPoll = 5 * time.Millisecond
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
 	t.Copy = 5 * time.Millisecond
@@ -62,7 +64,7 @@ func Fast() Timings {
 // RelayTimeout and TicketLifetime alone, because clients count on their real values.
 func (t Timings) Scaled(f float64) Timings {
 	for _, d := range []*time.Duration{
-		&t.AuthDelay, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
+		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
 		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power, &t.ResourceLag,
 	} {
 		*d = time.Duration(float64(*d) * f)
