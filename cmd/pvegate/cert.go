@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -17,11 +16,7 @@ func newCertCommand() *cobra.Command {
 		Short:   "Print the certificate for clients to trust",
 		Example: "  pvegate cert > pvegate-ca.pem\n  SSL_CERT_FILE=pvegate-ca.pem tofu apply",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(cmd.Flags(), os.Environ())
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
 			exported, err := certs.ReadExported(settings.TLS.ExportDir)
 			if err != nil {
 				return err
@@ -32,7 +27,7 @@ func newCertCommand() *cobra.Command {
 				_, err = cmd.OutOrStdout().Write(exported.PEM)
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&fingerprint, "fingerprint", false, "print the SHA-256 fingerprint of the server's certificate instead")
 	config.AddFlags(cmd.Flags(), "data-dir")

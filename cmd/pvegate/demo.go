@@ -1,11 +1,9 @@
 package main
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/demo"
 )
 
@@ -17,7 +15,7 @@ func newDemoCommand() *cobra.Command {
 		Short: "Show both faults and their cure against a simulated Proxmox",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options.Live = term.IsTerminal(int(os.Stdout.Fd()))
+			options.Live = config.IsTerminal(cmd.OutOrStdout())
 			d, err := demo.Start(cmd.Context(), options)
 			if err != nil {
 				return err

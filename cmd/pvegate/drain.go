@@ -11,6 +11,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 const drainPollEvery = 500 * time.Millisecond
@@ -64,9 +65,7 @@ func awaitDrain(ctx context.Context, out io.Writer, c *client.Client) error {
 		if err == nil && present.Drain.Safe {
 			return nil
 		}
-		select {
-		case <-time.After(drainPollEvery):
-		case <-ctx.Done():
+		if !pause.Sleep(ctx, drainPollEvery) {
 			return errors.New("stopped waiting before it was safe to remove pvegate: the drain goes on until `pvegate resume`")
 		}
 	}

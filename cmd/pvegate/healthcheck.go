@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/config"
 )
 
@@ -25,11 +24,7 @@ func newHealthcheckCommand() *cobra.Command {
 		Use:   "healthcheck",
 		Short: "Exit 0 if the pvegate on this machine is alive",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(cmd.Flags(), os.Environ())
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
 			path := "/healthz"
 			if ready {
 				path = "/readyz"
@@ -37,9 +32,9 @@ func newHealthcheckCommand() *cobra.Command {
 			if err := askHealth(cmd.Context(), settings.AdminListen, path); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "ok")
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "ok")
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&ready, "ready", false, "ask whether it is ready for clients, not only alive")
 	config.AddFlags(cmd.Flags(), "admin-listen")
@@ -47,21 +42,14 @@ func newHealthcheckCommand() *cobra.Command {
 }
 
 func askHealth(ctx context.Context, listen, path string) error {
-	host, port, err := net.SplitHostPort(listen)
-	if err != nil {
-		return err
-	}
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	target := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: path}
+	target := url.URL{Scheme: "http", Host: client.Dialable(listen), Path: path}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return err
 	}
 	// Its own transport, so that HTTP_PROXY cannot divert the check.
-	client := http.Client{Timeout: healthcheckTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Do(request)
+	direct := http.Client{Timeout: healthcheckTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := direct.Do(request)
 	if err != nil {
 		return fmt.Errorf("no answer on %s (%w): start `pvegate serve`, or set the --admin-listen that it uses", target.Host, errors.Unwrap(err))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,6 +43,17 @@ func newRootCommand() *cobra.Command {
 		completeChoices(cmd)
 	}
 	return root
+}
+
+// withSettings loads the settings for a command.
+func withSettings(run func(*cobra.Command, config.Settings) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		settings, err := config.Load(cmd.Flags(), os.Environ())
+		if err != nil {
+			return err
+		}
+		return run(cmd, settings)
+	}
 }
 
 func rejectUnknownCommand(root *cobra.Command, args []string) error {

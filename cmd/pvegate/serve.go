@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,11 +18,7 @@ func newServeCommand() *cobra.Command {
 		Short:   "Run the proxy",
 		Example: "  pvegate serve --upstream https://pve1:8006 --upstream-ca pve-root-ca.pem",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(cmd.Flags(), os.Environ())
-			if err != nil {
-				return err
-			}
+		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
 			if err := settings.RequireUpstream(); err != nil {
 				return err
 			}
@@ -42,7 +37,7 @@ func newServeCommand() *cobra.Command {
 				log.Warn().Err(handOver).Msg("jobs were not handed over; they are taken over when the lease lapses")
 			}
 			return err
-		},
+		}),
 	}
 	config.AddFlags(cmd.Flags())
 	return cmd

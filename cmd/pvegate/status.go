@@ -6,15 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 
 	"github.com/pvegate/pvegate/internal/admin/client"
-	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 const (
@@ -50,25 +48,16 @@ func newStatusCommand() *cobra.Command {
 	})
 }
 
-func (o statusOptions) print(ctx context.Context, out io.Writer, c *client.Client) error {
+func (o statusOptions) print(ctx context.Context, out io.Writer, c *client.Client) (err error) {
+	var answer interface{ Text() string }
 	if o.query != "" {
-		history, err := c.History(ctx, o.query, o.limit)
-		if err != nil {
-			return err
-		}
-		return printAs(o, out, history)
+		answer, err = c.History(ctx, o.query, o.limit)
+	} else {
+		answer, err = c.Status(ctx, o.limit)
 	}
-	present, err := c.Status(ctx, o.limit)
 	if err != nil {
 		return err
 	}
-	return printAs(o, out, present)
-}
-
-func printAs[T interface {
-	status.Status | status.History
-	Text() string
-}](o statusOptions, out io.Writer, answer T) error {
 	if !o.json {
 		_, err := io.WriteString(out, answer.Text())
 		return err
@@ -83,8 +72,7 @@ func printAs[T interface {
 // keepPrinting rides out a restart of pvegate, once it has had an answer.
 func (o statusOptions) keepPrinting(cmd *cobra.Command, c *client.Client) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	file, isFile := out.(*os.File)
-	redraw := isFile && isatty.IsTerminal(file.Fd()) && !o.json
+	redraw := config.IsTerminal(out) && !o.json
 	for first := true; ; first = false {
 		var frame bytes.Buffer
 		if redraw {
@@ -104,9 +92,7 @@ func (o statusOptions) keepPrinting(cmd *cobra.Command, c *client.Client) error 
 				return err
 			}
 		}
-		select {
-		case <-time.After(watchEvery):
-		case <-ctx.Done():
+		if !pause.Sleep(ctx, watchEvery) {
 			return nil
 		}
 	}

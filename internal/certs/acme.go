@@ -3,7 +3,6 @@ package certs
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,9 @@ import (
 
 	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3"
+
+	"github.com/pvegate/pvegate/internal/certfile"
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 // acmeManager has certmagic obtain and renew one certificate for each domain.
@@ -66,7 +68,7 @@ func (s *Source) startACME(ctx context.Context, o ACME, shelf Shelf, tune tuning
 
 // obtain returns once the domain's certificate is in the cache. certmagic paces
 // its own attempts with the authority; the loop here is for a store that is down.
-func (s *Source) obtain(domain string, pause time.Duration) {
+func (s *Source) obtain(domain string, retryAfter time.Duration) {
 	s.log.Info().Str("domain", domain).Str("challenge", s.acme.options.challenge()).Msg("asking for a certificate")
 	for {
 		err := s.acme.magic.ObtainCertAsync(s.ctx, domain)
@@ -77,10 +79,8 @@ func (s *Source) obtain(domain string, pause time.Duration) {
 			return
 		}
 		s.log.Error().Err(err).Str("domain", domain).Msg("no certificate yet; will try again")
-		select {
-		case <-s.ctx.Done():
+		if !pause.Sleep(s.ctx, retryAfter) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }
@@ -89,17 +89,12 @@ func (s *Source) newACMEManager(o ACME, shelf Shelf, tune tuning) (*acmeManager,
 	if o.Directory == "" {
 		return nil, errors.New("no ACME authority: set --acme-directory")
 	}
-	logger := zapLogger(s.log)
-	template := certmagic.ACMEIssuer{CA: o.Directory, Email: o.Email, Agreed: true, Logger: logger}
-	if o.CAFile != "" {
-		roots, err := readPEM("--acme-ca", o.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if template.TrustedRoots = x509.NewCertPool(); !template.TrustedRoots.AppendCertsFromPEM(roots) {
-			return nil, fmt.Errorf("--acme-ca: %s holds no certificate: give the authority's root in PEM", o.CAFile)
-		}
+	roots, err := certfile.Roots("--acme-ca", o.CAFile, "give the authority's root in PEM")
+	if err != nil {
+		return nil, err
 	}
+	logger := zapLogger(s.log)
+	template := certmagic.ACMEIssuer{CA: o.Directory, Email: o.Email, Agreed: true, TrustedRoots: roots, Logger: logger}
 	listener, err := setChallenge(&template, o, tune)
 	if err != nil {
 		return nil, err

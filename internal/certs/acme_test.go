@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -51,7 +52,7 @@ func TestIssueAndRenewal(t *testing.T) {
 			shelf.change(func() { clear(shelf.values) })
 			second := r.await(t, domain, p.root, first)
 			require.True(t, second.NotAfter.After(first.NotAfter))
-			r.log.await(t, fingerprint(second))
+			r.log.await(t, certfile.Fingerprint(second))
 
 			require.Eventually(t, func() bool { left, _ := os.ReadDir(p.records); return len(left) == 0 }, patience, tick, "a TXT record was left behind")
 			require.NotContains(t, r.log.String(), "hunter2")

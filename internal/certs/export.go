@@ -1,15 +1,14 @@
 package certs
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 // exportFile lets `pvegate cert` work without the store, which a running
@@ -42,26 +41,7 @@ func ReadExported(dir string) (Exported, error) {
 	if last := chain[len(chain)-1]; last.CheckSignatureFrom(last) == nil {
 		data = encodeChain(last.Raw)
 	}
-	return Exported{PEM: data, Fingerprint: fingerprint(chain[0])}, nil
-}
-
-func export(dir string, chain []byte) error {
-	if dir == "" {
-		return nil
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, ".certificate-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(chain)
-	if err := cmp.Or(err, temp.Chmod(0o644), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), filepath.Join(dir, exportFile))
+	return Exported{PEM: data, Fingerprint: certfile.Fingerprint(chain[0])}, nil
 }
 
 func encodeChain(chain ...[]byte) []byte {
@@ -70,10 +50,6 @@ func encodeChain(chain ...[]byte) []byte {
 		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
 	return out
-}
-
-func fingerprint(cert *x509.Certificate) string {
-	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(cert.Raw)), " ", ":")
 }
 
 func namesOf(cert *x509.Certificate) []string {

@@ -1,22 +1,21 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/tls"
 	"fmt"
-	"os"
-	"strings"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 // loadFiles reads by content, not by modification time: Kubernetes and certbot
 // replace certificates by moving symbolic links.
 func loadFiles(certFile, keyFile string) (*tls.Certificate, error) {
-	chain, err := readPEM("--tls-cert", certFile)
+	chain, err := certfile.Read("--tls-cert", certFile)
 	if err != nil {
 		return nil, err
 	}
-	key, err := readPEM("--tls-key", keyFile)
+	key, err := certfile.Read("--tls-key", keyFile)
 	if err != nil {
 		return nil, err
 	}
@@ -28,15 +27,4 @@ func loadFiles(certFile, keyFile string) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("the certificate in %s expired on %s: renew it", certFile, expiry.Format(time.DateOnly))
 	}
 	return &cert, nil
-}
-
-func readPEM(flag, path string) ([]byte, error) {
-	if strings.Contains(path, "-----BEGIN") {
-		return nil, fmt.Errorf("%s holds PEM text: put that in a file, and give the file's path", flag)
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w: check the path, and that pvegate's user may read it", flag, err)
-	}
-	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), nil
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 // pair is a certificate for gate.example, in PEM.
@@ -41,8 +43,8 @@ func TestFilesAreReloadedOnceBothHaveChanged(t *testing.T) {
 
 	writeFile(t, o.KeyFile, next.key)
 	cert := r.await(t, "gate.example", next.root, nil)
-	r.log.await(t, fingerprint(cert))
-	require.Equal(t, fingerprint(cert), r.exported(t).Fingerprint)
+	r.log.await(t, certfile.Fingerprint(cert))
+	require.Equal(t, certfile.Fingerprint(cert), r.exported(t).Fingerprint)
 }
 
 func TestOneFileSavedOnWindowsMayHoldBoth(t *testing.T) {
@@ -67,7 +69,7 @@ func TestBadOptionsStopStartUpWithOneLine(t *testing.T) {
 		"holds PEM text":         {CertFile: files.CertFile, KeyFile: string(good.key)},
 		"does not match":         pair{cert: good.cert, key: newPair(t, time.Now()).key}.write(t),
 		"expired on":             newPair(t, time.Now().Add(-2*leafLifetime)).write(t),
-		"holds no certificate":   acme(ACME{CAFile: files.KeyFile}),
+		"has no PEM certificate": acme(ACME{CAFile: files.KeyFile}),
 		"an executable file":     acme(ACME{DNSHook: filepath.Join(t.TempDir(), "absent")}),
 		"already in use":         acme(ACME{Challenge: ChallengeHTTP, HTTPListen: listen(t).Addr().String()}),
 	} {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 const (
@@ -49,14 +51,14 @@ func (l *locker) Lock(ctx context.Context, name string) error {
 		} else if won {
 			break
 		}
-		if !l.pause(ctx) {
+		if !pause.Sleep(ctx, l.poll) {
 			return ctx.Err()
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var extender sync.WaitGroup
 	extender.Go(func() {
-		for l.pause(ctx) {
+		for pause.Sleep(ctx, l.poll) {
 			// At worst a lost lease costs a second certificate.
 			_, _ = l.take(ctx, name, holder)
 		}
@@ -106,13 +108,4 @@ func (l *locker) read(ctx context.Context, name string) (stored []byte, current 
 		current = lease{}
 	}
 	return stored, current, err
-}
-
-func (l *locker) pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(l.poll):
-		return true
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -27,7 +28,7 @@ func TestClientsVerifyTheExportedCertificate(t *testing.T) {
 	r := start(t, Options{Names: []string{"gate.example", "192.0.2.7"}}, newShelf())
 	exported := r.exported(t)
 	for _, name := range []string{"localhost", "127.0.0.1", "::1", "gate.example", "192.0.2.7"} {
-		require.Equal(t, exported.Fingerprint, fingerprint(r.await(t, name, exported.PEM, nil)))
+		require.Equal(t, exported.Fingerprint, certfile.Fingerprint(r.await(t, name, exported.PEM, nil)))
 	}
 	_, _, err := r.handshake("other.example", exported.PEM)
 	require.Error(t, err)

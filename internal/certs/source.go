@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/libdns/cloudflare"
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/certfile"
+	"github.com/pvegate/pvegate/internal/pause"
+	"github.com/pvegate/pvegate/internal/wholefile"
 )
 
 // Source keeps a certificate current until it is closed.
@@ -103,14 +108,7 @@ func (s *Source) follow(ctx context.Context, poll time.Duration, load func(conte
 
 // repeat calls step until Close, and logs each new failure once.
 func (s *Source) repeat(interval time.Duration, step func(context.Context) error) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for last := ""; ; {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for last := ""; pause.Sleep(s.ctx, interval); {
 		switch err := step(s.ctx); {
 		case err == nil:
 			last = ""
@@ -128,9 +126,11 @@ func (s *Source) present(cert *tls.Certificate) {
 	if old := s.current.Swap(cert); old != nil && bytes.Equal(encodeChain(old.Certificate...), chain) {
 		return
 	}
-	if err := export(s.exportDir, chain); err != nil {
-		s.log.Warn().Err(err).Msg("`pvegate cert` will not find the certificate: make the data directory writable")
+	if s.exportDir != "" {
+		if err := wholefile.Replace(filepath.Join(s.exportDir, exportFile), chain, 0o644); err != nil {
+			s.log.Warn().Err(err).Msg("`pvegate cert` will not find the certificate: make the data directory writable")
+		}
 	}
 	s.log.Info().Strs("names", namesOf(cert.Leaf)).Str("issuer", cert.Leaf.Issuer.CommonName).
-		Time("expires", cert.Leaf.NotAfter).Str("fingerprint", fingerprint(cert.Leaf)).Msg("presenting certificate")
+		Time("expires", cert.Leaf.NotAfter).Str("fingerprint", certfile.Fingerprint(cert.Leaf)).Msg("presenting certificate")
 }

@@ -15,9 +15,7 @@ import (
 // Logger returns a logger that writes text or JSON to w, as format says. With
 // "auto" it writes text to a terminal and JSON to anything else.
 func Logger(w io.Writer, level zerolog.Level, format string) zerolog.Logger {
-	file, ok := w.(*os.File)
-	terminal := ok && isatty.IsTerminal(file.Fd())
-	out := zerolog.SyncWriter(w)
+	out, terminal := zerolog.SyncWriter(w), IsTerminal(w)
 	if format == "text" || terminal && format != "json" {
 		out = zerolog.ConsoleWriter{
 			Out:                 out,
@@ -36,6 +34,12 @@ func Logger(w io.Writer, level zerolog.Level, format string) zerolog.Logger {
 		e.Str(zerolog.TimestampFieldName, time.Now().Format("2006-01-02T15:04:05.000Z07:00"))
 	})
 	return zerolog.New(out).Level(level).Hook(stamp)
+}
+
+// IsTerminal reports whether a person is reading w.
+func IsTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && isatty.IsTerminal(file.Fd())
 }
 
 func callerField(decoded any) string {

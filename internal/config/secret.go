@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/pvegate/pvegate/internal/wholefile"
 )
 
 const (
@@ -57,7 +58,8 @@ func (s Settings) Secret() (string, error) {
 	path := filepath.Join(s.DataDir, secretKeyFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createKey(path); err == nil {
+		// Read back, as another process may have been first.
+		if err = wholefile.Create(path, []byte(rand.Text()+rand.Text()+"\n"), 0o600); err == nil {
 			data, err = os.ReadFile(path)
 		}
 	}
@@ -80,31 +82,4 @@ func (s Settings) ExistingSecret() (string, error) {
 		}
 	}
 	return s.Secret()
-}
-
-// createKey links a finished file into place, so that a crash leaves no half key
-// and, of two processes that start together, the first wins.
-func createKey(path string) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, ".secret-key-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(rand.Text() + rand.Text() + "\n")
-	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// The key must outlive a power cut, as what it seals will. Not every system can sync a directory.
-	if d, err := os.Open(dir); err == nil {
-		_ = d.Sync()
-		d.Close()
-	}
-	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"github.com/spf13/pflag"
 
+	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
@@ -73,9 +72,7 @@ func (s *side) addProxy(ctx context.Context, listen string) error {
 		return err
 	}
 	s.closers = append(s.closers, func() { _ = os.RemoveAll(dir) })
-	flags := pflag.NewFlagSet("demo", pflag.ContinueOnError)
-	config.AddFlags(flags)
-	settings, err := config.Load(flags, []string{
+	settings, err := config.Load(nil, []string{
 		"PVEGATE_UPSTREAM=" + s.sim.URL(), "PVEGATE_UPSTREAM_FINGERPRINT=" + s.sim.Node(node).Fingerprint(),
 		"PVEGATE_LISTEN=" + listen, "PVEGATE_ADMIN_LISTEN=127.0.0.1:0", "PVEGATE_DATA_DIR=" + dir,
 	})
@@ -97,9 +94,6 @@ func (s *side) addProxy(ctx context.Context, listen string) error {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(exported.PEM)
 	s.transport.TLSClientConfig = &tls.Config{RootCAs: roots, ServerName: "localhost"}
-	s.addr, s.caFile = gate.Addr().String(), filepath.Join(dir, "ca.pem")
-	if host, port, _ := net.SplitHostPort(s.addr); net.ParseIP(host).IsUnspecified() {
-		s.addr = net.JoinHostPort("127.0.0.1", port)
-	}
+	s.addr, s.caFile = client.Dialable(gate.Addr().String()), filepath.Join(dir, "ca.pem")
 	return os.WriteFile(s.caFile, exported.PEM, 0o600)
 }

@@ -42,7 +42,7 @@ func (s *Server) admit(tcp *net.TCPConn) {
 		return
 	}
 	s.conns[c] = struct{}{}
-	go c.welcome()
+	go c.setUp()
 }
 
 // evict closes the connection that has been idle for longest, and reports whether there was one.
@@ -72,7 +72,7 @@ func (s *Server) forget(c *conn) {
 	delete(s.conns, c)
 }
 
-func (s *Server) snapshot() []*conn {
+func (s *Server) openConns() []*conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.conns))

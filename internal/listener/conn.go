@@ -45,8 +45,8 @@ func (c *conn) RemoteAddr() net.Addr { return c.remote }
 // serving reports whether closing the connection would cut a request.
 func (c *conn) serving() bool { return c.idleSince.Load() == busy && !c.hijacked.Load() }
 
-// claim marks the connection busy, unless it has been given up as idle.
-func (c *conn) claim() bool {
+// markBusy marks the connection busy, unless it has been given up as idle.
+func (c *conn) markBusy() bool {
 	for {
 		since := c.idleSince.Load()
 		if since == evicted {
@@ -68,7 +68,8 @@ func (c *conn) closeIfIdle(since int64) bool {
 	return true
 }
 
-func (c *conn) enter(state http.ConnState) {
+// setState is called by net/http between requests, and when a handler takes the connection over.
+func (c *conn) setState(state http.ConnState) {
 	c.mu.Lock()
 	c.bodyOpen, c.current = false, nil
 	announcedClose := c.status.announcedClose
@@ -116,7 +117,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	c.mu.Unlock()
 	n, err := c.Conn.Read(p)
-	if n > 0 && !c.claim() {
+	if n > 0 && !c.markBusy() {
 		return 0, net.ErrClosed
 	}
 	return n, err

@@ -29,7 +29,7 @@ func (x *exchange) Value(key any) any {
 func withExchange(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := r.Context().Value(connKey{}).(*conn)
-		if !c.claim() {
+		if !c.markBusy() {
 			// A pipelined request on a connection that is closed: its answer could not be sent.
 			panic(http.ErrAbortHandler)
 		}

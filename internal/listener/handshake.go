@@ -43,8 +43,8 @@ func http1Only(config *tls.Config) *tls.Config {
 	return c
 }
 
-// welcome brings a new connection to its first request, and hands it to net/http.
-func (c *conn) welcome() {
+// setUp brings a new connection to its first request, and hands it to net/http.
+func (c *conn) setUp() {
 	if err := c.handshake(); err != nil {
 		// Health checks connect and hang up.
 		if !errors.Is(err, io.EOF) {

@@ -67,7 +67,7 @@ func tunnel(w http.ResponseWriter, r *http.Request) {
 
 func (s *testServer) await(condition func(conns []*conn) bool) {
 	s.t.Helper()
-	require.Eventually(s.t, func() bool { return condition(s.snapshot()) }, 20*time.Second, time.Millisecond)
+	require.Eventually(s.t, func() bool { return condition(s.openConns()) }, 20*time.Second, time.Millisecond)
 }
 
 func (s *testServer) awaitIdle(n int) {

@@ -108,8 +108,8 @@ func listen(o Options, limits limits) (*Server, error) {
 		ReadHeaderTimeout:            limits.header,
 		IdleTimeout:                  limits.idle,
 		DisableGeneralOptionsHandler: true,
-		ErrorLog:                     log.New(debugWriter{o.Log}, "", 0),
-		ConnState:                    func(c net.Conn, state http.ConnState) { c.(*conn).enter(state) },
+		ErrorLog:                     ErrorLog(o.Log),
+		ConnState:                    func(c net.Conn, state http.ConnState) { c.(*conn).setState(state) },
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
 		},
@@ -143,6 +143,9 @@ func (s *Server) Serve() error {
 		}
 	}
 }
+
+// ErrorLog makes debug lines of what net/http logs, which is mostly clients that hung up.
+func ErrorLog(to zerolog.Logger) *log.Logger { return log.New(debugWriter{to}, "", 0) }
 
 type debugWriter struct{ log zerolog.Logger }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 const (
@@ -23,10 +25,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.closePort()
 
 	began := clock()
-	ticker := time.NewTicker(shutdownPoll)
-	defer ticker.Stop()
 	for {
-		conns := s.snapshot()
+		conns := s.openConns()
 		if len(conns) == 0 {
 			return nil
 		}
@@ -35,10 +35,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 				c.closeIfIdle(since)
 			}
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			if slices.ContainsFunc(s.snapshot(), (*conn).serving) {
+		if !pause.Sleep(ctx, shutdownPoll) {
+			if slices.ContainsFunc(s.openConns(), (*conn).serving) {
 				return ctx.Err()
 			}
 			return nil
@@ -73,7 +71,7 @@ func (s *Server) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	for _, c := range s.snapshot() {
+	for _, c := range s.openConns() {
 		c.tcp.Close()
 	}
 	return nil

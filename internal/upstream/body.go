@@ -12,10 +12,11 @@ import (
 
 // body streams a reply, and gives the connection back at its end.
 type body struct {
-	conn     *conn
-	ctx      context.Context
-	unwatch  func() bool
-	reusable bool
+	conn *conn
+	ctx  context.Context
+	// ignoreCancel keeps the end of ctx from closing the connection. It returns false if that is too late.
+	ignoreCancel func() bool
+	reusable     bool
 	// uploading says that the socket may be full, so that even TLS's closing alert would block.
 	uploading bool
 	finished  atomic.Bool
@@ -84,7 +85,7 @@ func (b *body) finish(complete bool) {
 		return
 	}
 	switch c := b.conn; {
-	case !b.unwatch() || !complete || b.uploading:
+	case !b.ignoreCancel() || !complete || b.uploading:
 		c.abort()
 	case b.reusable && c.reader.Buffered() == 0:
 		c.node.put(c)

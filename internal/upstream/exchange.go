@@ -56,28 +56,27 @@ func (r *request) sendTo(n *node) (*http.Response, error) {
 // exchange sends the request on c and reads the head of the reply. The reply's body then owns c.
 func (r *request) exchange(c *conn) (*http.Response, error) {
 	ctx := r.Context()
-	unwatch := context.AfterFunc(ctx, c.abort)
-	var up *upload
+	ignoreCancel := context.AfterFunc(ctx, c.abort)
 	var rep *reply
 	err := r.write(c)
 	if err == nil {
 		if r.streamed() {
-			r.uploading = true
-			up = startUpload(c, r.Body, r.ContentLength)
+			r.upload = new(upload)
+			go r.upload.run(c, r.Body, r.ContentLength)
 		}
-		rep, err = r.awaitReply(c, up)
+		rep, err = r.awaitReply(c)
 	}
 	if err == nil {
-		err = rep.attach(c, r, unwatch)
+		err = rep.attach(c, r, ignoreCancel)
 	}
 	if err != nil {
-		unwatch()
+		ignoreCancel()
 		c.abort()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if up != nil && up.failure() != nil {
-			return nil, up.failure()
+		if up := r.upload; up != nil && up.ended.Load() && up.err != nil {
+			return nil, up.err
 		}
 		return nil, err
 	}
@@ -104,11 +103,11 @@ func (r *request) write(c *conn) error {
 }
 
 // awaitReply waits for as long as the node's health gives reason to.
-func (r *request) awaitReply(c *conn, up *upload) (*reply, error) {
+func (r *request) awaitReply(c *conn) (*reply, error) {
 	limits := c.node.limits
 	now := time.Now()
 	for since := now; ; {
-		_ = c.socket.SetReadDeadline(now.Add(limits.patienceTick))
+		_ = c.socket.SetReadDeadline(now.Add(limits.replyPoll))
 		_, err := c.reader.Peek(1)
 		now = time.Now()
 		if err == nil {
@@ -117,7 +116,7 @@ func (r *request) awaitReply(c *conn, up *upload) (*reply, error) {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, fmt.Errorf("the connection ended before the reply: %w", err)
 		}
-		if up != nil && !up.ended() {
+		if r.upload != nil && !r.upload.ended.Load() {
 			since = now
 		}
 		waited := now.Sub(since)

@@ -10,7 +10,7 @@ import (
 )
 
 func quickChecks(l *limits) {
-	l.check, l.healthyEvery, l.unhealthyEvery, l.patienceTick = time.Second, 0, 10*time.Millisecond, 10*time.Millisecond
+	l.check, l.healthyEvery, l.unhealthyEvery, l.replyPoll = time.Second, 0, 10*time.Millisecond, 10*time.Millisecond
 }
 
 func TestRequestGoesStraightToItsNode(t *testing.T) {
@@ -113,7 +113,7 @@ func TestHungNodeLetsRequestsGoAndComesBack(t *testing.T) {
 func TestHealthyNodeGetsLongerButNotForEver(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, func(l *limits) {
-		l.patienceTick, l.unhealthyReply, l.reply = time.Millisecond, 500*time.Millisecond, time.Second
+		l.replyPoll, l.unhealthyReply, l.reply = time.Millisecond, 500*time.Millisecond, time.Second
 	}, newFakeNode(t, "a", call.hang))
 	began := time.Now()
 	require.ErrorIs(t, requireFails(t, p, post("/x"), true), errNoReply)

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/wholefile"
 )
 
 // FirstSeen trusts the certificate that each node showed first, as SSH does with host keys.
@@ -33,7 +34,7 @@ func (f *FirstSeen) check(u *url.URL, seen string, vouched bool, log zerolog.Log
 	known, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !f.ReadOnly:
-		if err := writeWhole(path, seen+"\n"); err != nil {
+		if err := wholefile.Replace(path, []byte(seen+"\n"), 0o600); err != nil {
 			return trustError(fmt.Sprintf("cannot keep its fingerprint (%v): make --data-dir writable, or pass --upstream-fingerprint %s", err, seen))
 		}
 		if !vouched {
@@ -48,21 +49,4 @@ func (f *FirstSeen) check(u *url.URL, seen string, vouched bool, log zerolog.Log
 	}
 	return trustError(fmt.Sprintf("its certificate is not the one first seen: if the node has a new one with this SHA-256 fingerprint, "+
 		"pass --upstream-fingerprint %s, or delete %s", seen, path))
-}
-
-// writeWhole leaves no half file after a crash.
-func writeWhole(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(text)
-	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
 }

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"regexp"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 const maxIndexPage = 256 << 10
@@ -44,14 +46,7 @@ func (p *Pool) check(ctx context.Context, n *node) error {
 }
 
 func (p *Pool) watch(n *node) {
-	ticker := time.NewTicker(p.limits.unhealthyEvery)
-	defer ticker.Stop()
-	for checked := time.Now(); ; {
-		select {
-		case <-p.life.Done():
-			return
-		case <-ticker.C:
-		}
+	for checked := time.Now(); pause.Sleep(p.life, p.limits.unhealthyEvery); {
 		n.closeIdle(p.limits.readIdle)
 		if n.healthy() && time.Since(checked) < p.limits.healthyEvery {
 			continue

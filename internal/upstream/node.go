@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 const (
@@ -47,7 +49,7 @@ func newNode(u *url.URL, trust *trust, limits *limits) *node {
 			if state.DidResume {
 				return nil
 			}
-			n.update(func(s *Node) { s.Fingerprint = fingerprint(state.PeerCertificates[0]) })
+			n.update(func(s *Node) { s.Fingerprint = certfile.Fingerprint(state.PeerCertificates[0]) })
 			return trust.verify(u, state.PeerCertificates)
 		},
 	}

@@ -44,9 +44,9 @@ type limits struct {
 	readIdle, writeIdle time.Duration
 	// check bounds a health check. One follows another after healthyEvery or unhealthyEvery.
 	check, healthyEvery, unhealthyEvery time.Duration
-	// A request without a reply looks at its node's health every patienceTick. It waits for
+	// A request without a reply looks at its node's health every replyPoll. It waits for
 	// unhealthyReply on an unhealthy node, just past Proxmox's own 30 s, and else for reply.
-	patienceTick, unhealthyReply, reply time.Duration
+	replyPoll, unhealthyReply, reply time.Duration
 	// stall bounds a pause in a body, in either direction.
 	stall time.Duration
 	// No new attempt at a read begins after retryWindow, which allows one after a 596.
@@ -57,7 +57,7 @@ var defaultLimits = limits{
 	dial:     5 * time.Second,
 	readIdle: 4500 * time.Millisecond, writeIdle: 2 * time.Second,
 	check: 5 * time.Second, healthyEvery: 4 * time.Second, unhealthyEvery: time.Second,
-	patienceTick: time.Second, unhealthyReply: 35 * time.Second, reply: 10 * time.Minute,
+	replyPoll: time.Second, unhealthyReply: 35 * time.Second, reply: 10 * time.Minute,
 	stall:       2 * time.Minute,
 	retryWindow: 40 * time.Second, retryPause: 50 * time.Millisecond,
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +28,8 @@ type reply struct {
 	body body
 }
 
-// readReply reads up to the end of the final reply's head.
+// readReply reads up to the end of the final reply's head. http.ReadResponse would drop a Connection
+// header that has "close", and Keep-Alive with it. textproto costs an allocation for each header.
 func readReply(r *bufio.Reader) (*reply, error) {
 	for range maxInterimReplies + 1 {
 		head, err := readHead(r)
@@ -106,22 +108,17 @@ func (rep *reply) length() (int64, error) {
 		return -1, nil
 	}
 	n, err := strconv.ParseUint(values[0], 10, 63)
-	for _, other := range values[1:] {
-		if other != values[0] {
-			return 0, errMalformed
-		}
-	}
-	if err != nil {
+	if err != nil || slices.Min(values) != slices.Max(values) {
 		return 0, errMalformed
 	}
 	return int64(n), nil
 }
 
 // attach works out where the body ends, and hands the connection to it.
-func (rep *reply) attach(c *conn, req *request, unwatch func() bool) (err error) {
+func (rep *reply) attach(c *conn, req *request, ignoreCancel func() bool) (err error) {
 	rep.Request = req.Request
 	if rep.StatusCode == http.StatusSwitchingProtocols {
-		unwatch()
+		ignoreCancel()
 		rep.Body = tunnel{c}
 		return c.socket.SetDeadline(time.Time{})
 	}
@@ -129,7 +126,7 @@ func (rep *reply) attach(c *conn, req *request, unwatch func() bool) (err error)
 		return err
 	}
 	b := &rep.body
-	b.conn, b.ctx, b.unwatch, b.uploading = c, req.Context(), unwatch, req.uploading
+	b.conn, b.ctx, b.ignoreCancel, b.uploading = c, req.Context(), ignoreCancel, req.upload != nil
 	b.source, b.left = c.reader, rep.ContentLength
 	switch encoding := rep.Header["Transfer-Encoding"]; {
 	case req.Method == http.MethodHead:

@@ -35,8 +35,8 @@ type request struct {
 	buffer *[bufferSize]byte
 	// sent says that some attempt may have reached a node.
 	sent bool
-	// uploading says that an upload has taken the body over, and will close it.
-	uploading bool
+	// upload, once set, has taken a long body over, and will close it.
+	upload *upload
 }
 
 func (r *request) method() string { return cmp.Or(r.Method, http.MethodGet) }
@@ -95,12 +95,13 @@ func (r *request) release() {
 	if r.buffer != nil {
 		buffers.Put(r.buffer)
 	}
-	if r.Body != nil && !r.uploading {
+	if r.Body != nil && r.upload == nil {
 		r.Body.Close()
 	}
 }
 
-// appendTo appends the head, and the body if it is short.
+// appendTo appends the head, and the body if it is short. Request.Write cannot write a head alone,
+// which a long body needs, and would take a copy of the headers to leave some out.
 func (r *request) appendTo(b []byte, n *node) []byte {
 	method := r.method()
 	b = append(append(append(b, method...), ' '), r.target...)

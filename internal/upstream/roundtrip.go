@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pause"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // ErrNotSent marks an error after which no byte of the request can have reached a node.
@@ -64,7 +67,7 @@ func (p *Pool) deliver(r *request) (*http.Response, error) {
 	for i := p.pick(name, 0); ; {
 		n := p.nodes[i]
 		resp, err := r.sendTo(n)
-		if err == nil && (!r.read || !relayFailed(resp.StatusCode)) {
+		if err == nil && (!r.read || !pve.RelayFailed(resp.StatusCode)) {
 			return resp, nil
 		}
 		attempts--
@@ -84,18 +87,11 @@ func (p *Pool) deliver(r *request) (*http.Response, error) {
 				next = i
 			}
 		}
-		if i = next; tried&(1<<i) != 0 {
-			select {
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			case <-time.After(p.limits.retryPause):
-			}
+		if i = next; tried&(1<<i) != 0 && !pause.Sleep(ctx, p.limits.retryPause) {
+			return nil, ctx.Err()
 		}
 	}
 }
-
-// relayFailed reports whether a status says that the node could not reach its daemon or another node.
-func relayFailed(status int) bool { return status == 595 || status == 596 || status == 599 }
 
 // pick returns the index of the best node: untried before tried, then healthy
 // before unhealthy, then the named one if it is healthy, then in configured order.

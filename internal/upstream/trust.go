@@ -5,12 +5,13 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 // trustError is a fault that waiting does not cure. Its text names the fix.
@@ -31,27 +32,18 @@ type trust struct {
 }
 
 func newTrust(o Options) (*trust, error) {
-	t := &trust{insecure: o.Insecure, pins: o.Fingerprints, log: o.Log}
+	roots, err := certfile.Roots("--upstream-ca", o.CAFile, "copy /etc/pve/pve-root-ca.pem from a node")
+	t := &trust{insecure: o.Insecure, pins: o.Fingerprints, roots: roots, log: o.Log}
 	if !o.Insecure && o.CAFile == "" && len(o.Fingerprints) == 0 {
 		t.firstSeen = o.FirstSeen
 	}
-	if o.CAFile != "" {
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--upstream-ca: %w", err)
-		}
-		t.roots = x509.NewCertPool()
-		if !t.roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--upstream-ca: %s has no PEM certificate: copy /etc/pve/pve-root-ca.pem from a node", o.CAFile)
-		}
-	}
-	return t, nil
+	return t, err
 }
 
 func (t *trust) verify(u *url.URL, chain []*x509.Certificate) error {
 	err := t.verifyChain(u.Hostname(), chain)
 	if t.firstSeen != nil {
-		return t.firstSeen.check(u, fingerprint(chain[0]), err == nil, t.log)
+		return t.firstSeen.check(u, certfile.Fingerprint(chain[0]), err == nil, t.log)
 	}
 	return err
 }
@@ -76,9 +68,5 @@ func (t *trust) verifyChain(host string, chain []*x509.Certificate) error {
 		cause = quoted[1 : len(quoted)-1]
 	}
 	return trustError(fmt.Sprintf("its certificate is not trusted (%s): if this is the node's SHA-256 fingerprint, "+
-		"pass --upstream-fingerprint %s, or pass the cluster's CA file with --upstream-ca", cause, fingerprint(leaf)))
-}
-
-func fingerprint(cert *x509.Certificate) string {
-	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(cert.Raw)), " ", ":")
+		"pass --upstream-fingerprint %s, or pass the cluster's CA file with --upstream-ca", cause, certfile.Fingerprint(leaf)))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -26,7 +27,7 @@ func start(t *testing.T, o Options) (*Pool, error) {
 func TestCertificateMustBeTrusted(t *testing.T) {
 	node, other := newFakeNode(t, "a", nil), testenv.NewCertificate(t)
 	pin, otherPin := sha256.Sum256(node.cert.TLS.Leaf.Raw), sha256.Sum256(other.TLS.Leaf.Raw)
-	shown := fingerprint(node.cert.TLS.Leaf)
+	shown := certfile.Fingerprint(node.cert.TLS.Leaf)
 	require.Equal(t, strings.ToUpper(hex.EncodeToString(pin[:])), strings.ReplaceAll(shown, ":", ""))
 
 	for _, o := range []Options{

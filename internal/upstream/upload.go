@@ -5,26 +5,24 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
 // upload streams a long body while its request watches for an early reply.
 type upload struct {
-	done chan struct{}
-	err  error
+	ended atomic.Bool
+	// err may be read once ended is set.
+	err error
 }
 
-func startUpload(c *conn, body io.ReadCloser, length int64) *upload {
-	u := &upload{done: make(chan struct{})}
-	go func() {
-		defer body.Close()
-		u.err = stream(c, body, length)
-		close(u.done)
-		if u.err != nil {
-			c.abort()
-		}
-	}()
-	return u
+func (u *upload) run(c *conn, body io.ReadCloser, length int64) {
+	defer body.Close()
+	u.err = stream(c, body, length)
+	u.ended.Store(true)
+	if u.err != nil {
+		c.abort()
+	}
 }
 
 // stream returns an error only if no reply can be expected.
@@ -48,22 +46,7 @@ func stream(c *conn, body io.Reader, length int64) error {
 	return nil
 }
 
-func (u *upload) ended() bool {
-	select {
-	case <-u.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (u *upload) failure() error {
-	if !u.ended() {
-		return nil
-	}
-	return u.err
-}
-
+// unexpected is for reads that more bytes were to follow.
 func unexpected(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF

@@ -110,7 +110,7 @@ func uploadOf(body io.Reader, length int64) *http.Request {
 
 func TestUploadIsStreamed(t *testing.T) {
 	begun := make(chan struct{})
-	p := newPool(t, func(l *limits) { l.patienceTick = time.Millisecond }, newFakeNode(t, "a", func(c call) {
+	p := newPool(t, func(l *limits) { l.replyPoll = time.Millisecond }, newFakeNode(t, "a", func(c call) {
 		sum := sha256.New()
 		_, _ = io.CopyN(sum, c.Body, 1000)
 		close(begun)

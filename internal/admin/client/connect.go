@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/internal/config"
 )
 
@@ -74,18 +75,7 @@ func ParseURL(address string) (*url.URL, error) {
 
 // Roots reads the authorities in a file, or returns nil for the system's.
 func Roots(caFile string) (*x509.CertPool, error) {
-	if caFile == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("--ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--ca: %s has no PEM certificate: make it with `pvegate cert`", caFile)
-	}
-	return roots, nil
+	return certfile.Roots("--ca", caFile, "make it with `pvegate cert`")
 }
 
 // CertificateAdvice says how to cure a failure to verify pvegate, or returns "" for any other error.
