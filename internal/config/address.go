@@ -25,12 +25,12 @@ var (
 	apiPath = regexp.MustCompile(`^/*(api2(/+(json|extjs))?/*)?$`)
 )
 
-func parseUpstreams(list string) ([]*url.URL, error) {
+func parseUpstreams(values []string) ([]*url.URL, error) {
 	// Checked before the list is split, as a password may hold a separator.
-	if strings.Contains(list, "@") {
+	if strings.Contains(strings.Join(values, ""), "@") {
 		return nil, errors.New("the address holds a login: remove it, as pvegate uses each caller's own")
 	}
-	all, err := each(parseUpstream)(list)
+	all, err := each(parseUpstream)(values)
 	var distinct []*url.URL
 	for _, u := range all {
 		if !slices.ContainsFunc(distinct, func(seen *url.URL) bool { return seen.Host == u.Host }) {

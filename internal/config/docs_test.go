@@ -28,7 +28,7 @@ func read(t *testing.T, path string) string {
 func referenceTable() string {
 	var b strings.Builder
 	b.WriteString("| Flag | Variable | Default | Meaning |\n|---|---|---|---|\n")
-	for _, st := range table {
+	for _, st := range new(Settings).table() {
 		name, variable, def := "`--"+strings.TrimSpace(st.name+" "+st.arg)+"`", "`"+st.variable()+"`", ""
 		if st.noFlag {
 			name = "`" + st.name + "`"
@@ -57,8 +57,8 @@ func TestTheReferenceListsEverySetting(t *testing.T) {
 		return
 	}
 	require.Equal(t, referenceTable(), page[at[2]:at[3]], "run: go test ./internal/config -update")
-	for _, key := range callerKeys {
-		require.Contains(t, page[at[3]:], "`"+key+"`")
+	for _, key := range new(Caller).table() {
+		require.Contains(t, page[at[3]:], "`"+key.name+"`")
 	}
 }
 

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,6 @@ import (
 const callersKey = "callers"
 
 var (
-	callerKeys = []string{"id-range", "id-exclude", "answer", "answer-after"}
 	// callerName is user@realm, with !token for a token.
 	callerName = regexp.MustCompile(`^[^\s:/]+@[A-Za-z][\w.-]+(![A-Za-z][\w.-]*)?$`)
 	keyShaped  = regexp.MustCompile(`^[\pL\d<_ .-]{1,31}$`)
@@ -26,31 +26,22 @@ var (
 // gets to take a fingerprint for a number.
 type yamlFile struct{ path string }
 
-func readFile(path entry) (layer, map[string]Caller, error) {
-	data, err := readSmallFile(path.value)
+func readFile(path, origin string) (found source, callers map[string]Caller, err error) {
+	data, err := readSmallFile(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: cannot read %q (%w): check the path and its permissions", path.origin, path.value, err)
+		return nil, nil, fmt.Errorf("%s: cannot read %q (%w): check the path and its permissions", origin, path, err)
 	}
-	f := yamlFile{path: path.value}
+	f, found := yamlFile{path: path}, source{}
 	root, err := f.parse(data)
 	if err != nil {
 		return nil, nil, err
 	}
-	known := []string{callersKey}
-	settings := map[string]setting{}
-	for _, st := range spellings() {
-		known, settings[st.name] = append(known, st.name), st
-	}
-	found := layer{}
-	var callers map[string]Caller
-	err = f.eachKey(root, known, func(key, node *yaml.Node) (err error) {
-		if key.Value == callersKey {
+	err = f.eachKey(root, append([]setting{{name: callersKey}}, spellings()...), func(st setting, key, node *yaml.Node) (err error) {
+		if st.name == callersKey {
 			callers, err = f.callers(node)
 			return err
 		}
-		value, err := f.text(key, node, settings[key.Value].list)
-		found.add(key.Value, entry{value: value, origin: f.at(key) + ": " + key.Value, dir: filepath.Dir(f.path)})
-		return err
+		return f.add(found, st, key, node)
 	})
 	return found, callers, err
 }
@@ -89,83 +80,68 @@ func explainSyntax(err error) string {
 	return cause + ": use plain spaces, not tabs or no-break spaces, and quote values such as \"[::1]:8006\""
 }
 
-// eachKey visits a mapping. With known nil, any key is allowed.
-func (f yamlFile) eachKey(mapping *yaml.Node, known []string, visit func(key, value *yaml.Node) error) error {
-	if isNull(mapping) {
-		return nil
-	}
-	if mapping.Kind != yaml.MappingNode {
+// eachKey visits a mapping, with the setting that each key names. With known nil, any key is allowed.
+func (f yamlFile) eachKey(mapping *yaml.Node, known []setting, visit func(st setting, key, value *yaml.Node) error) error {
+	if mapping.Kind != yaml.MappingNode && !isNull(mapping) {
 		return fmt.Errorf("%s: expected lines of the form \"key: value\", with a space after the colon", f.at(mapping))
 	}
-	seen := map[string]int{}
+	var names []string
+	settings, seen := map[string]setting{}, map[string]int{}
+	for _, st := range known {
+		names, settings[st.name] = append(names, st.name), st
+	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key := resolve(pair[0])
-		if known != nil && !slices.Contains(known, key.Value) {
-			// A line with a misplaced colon makes a key of its value.
+		if known != nil && !slices.Contains(names, key.Value) {
+			// A line with a misplaced colon makes a key of its value, which may be a secret.
 			shown := ""
 			if keyShaped.MatchString(key.Value) {
 				shown = fmt.Sprintf(" %q", key.Value)
 			}
-			return fmt.Errorf("%s: unknown key%s: did you mean %q?", f.at(key), shown, Nearest(key.Value, known))
+			return fmt.Errorf("%s: unknown key%s: did you mean %q?", f.at(key), shown, Nearest(key.Value, names))
 		}
 		if line, ok := seen[key.Value]; ok {
 			return fmt.Errorf("%s: %s is already set on line %d: keep one", f.at(key), quote(key.Value), line)
 		}
 		seen[key.Value] = key.Line
-		if err := visit(key, resolve(pair[1])); err != nil {
+		if err := visit(settings[key.Value], key, resolve(pair[1])); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// text renders a value as it would be typed in a flag.
-func (f yamlFile) text(key, node *yaml.Node, list bool) (string, error) {
-	if node.Kind == yaml.ScalarNode {
-		if isNull(node) {
-			return "", nil
+// add enters a key's value or, for a list, its items. A mapping is a list of NAME=VALUE.
+func (f yamlFile) add(found source, st setting, key, node *yaml.Node) error {
+	var values []string
+	if node.Kind != yaml.ScalarNode && !st.list {
+		return fmt.Errorf("%s: %s takes one value: put it in quotes if it has brackets or braces", f.at(key), st.name)
+	} else if !isNull(node) {
+		values = []string{node.Value}
+	}
+	for i, item := range node.Content {
+		if item = resolve(item); item.Kind != yaml.ScalarNode {
+			return fmt.Errorf("%s: %s takes a flat list: put each item in quotes", f.at(item), st.name)
 		}
-		return strings.TrimSpace(node.Value), nil
-	}
-	if !list {
-		return "", fmt.Errorf("%s: %s takes one value: put it in quotes if it has brackets or braces", f.at(key), key.Value)
-	}
-	var items []string
-	step := 1
-	if node.Kind == yaml.MappingNode {
-		step = 2
-	}
-	for group := range slices.Chunk(node.Content, step) {
-		var parts []string
-		for _, part := range group {
-			if part = resolve(part); part.Kind != yaml.ScalarNode {
-				return "", fmt.Errorf("%s: %s takes a flat list: put each item in quotes", f.at(part), key.Value)
-			}
-			parts = append(parts, part.Value)
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			values[len(values)-1] += "=" + item.Value
+		} else {
+			values = append(values, item.Value)
 		}
-		items = append(items, strings.Join(parts, "="))
 	}
-	return strings.Join(items, ","), nil
+	found.add(st.name, f.at(key)+": "+st.name, filepath.Dir(f.path), values...)
+	return nil
 }
 
 func (f yamlFile) callers(mapping *yaml.Node) (map[string]Caller, error) {
 	callers := map[string]Caller{}
-	err := f.eachKey(mapping, nil, func(name, body *yaml.Node) error {
+	return callers, f.eachKey(mapping, nil, func(_ setting, name, body *yaml.Node) error {
 		if !callerName.MatchString(name.Value) {
 			return fmt.Errorf("%s: not a caller: write a user as name@pve, or a token as name@pve!id without its secret", f.at(name))
 		}
-		var caller Caller
-		err := f.eachKey(body, callerKeys, func(key, node *yaml.Node) error {
-			value, err := f.text(key, node, key.Value == "id-exclude")
-			if err != nil || value == "" {
-				return err
-			}
-			if err := caller.set(key.Value, value); err != nil {
-				return fmt.Errorf("%s: %s: %w", f.at(key), key.Value, err)
-			}
-			return nil
-		})
-		if err != nil {
+		caller, found := Caller{}, source{}
+		err := f.eachKey(body, caller.table(), func(st setting, key, node *yaml.Node) error { return f.add(found, st, key, node) })
+		if err := cmp.Or(err, loader{sources: []source{found}}.decode(caller.table())); err != nil {
 			return err
 		}
 		if err := caller.validate(); err != nil {
@@ -174,28 +150,6 @@ func (f yamlFile) callers(mapping *yaml.Node) (map[string]Caller, error) {
 		callers[name.Value] = caller
 		return nil
 	})
-	return callers, err
-}
-
-func (c *Caller) set(key, value string) (err error) {
-	switch key {
-	case "id-range":
-		c.IDs.Range, err = parseRange(value)
-	case "id-exclude":
-		c.IDs.Exclude, err = parseSpans(value)
-	case "answer":
-		c.Answer, err = choose(value, []string{"hold", "task"})
-	case "answer-after":
-		c.AnswerAfter, err = parseDuration(value)
-	}
-	return err
-}
-
-func (c Caller) validate() error {
-	if c.Answer == "hold" && c.AnswerAfter != 0 {
-		return errors.New("answer-after does nothing with \"answer: hold\": remove one")
-	}
-	return c.IDs.validate()
 }
 
 func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s line %d", f.path, node.Line) }

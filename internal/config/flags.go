@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -39,12 +40,8 @@ func (f *flagValue) Type() string {
 // name those; Load still reads the rest from variables and the file.
 func AddFlags(fs *pflag.FlagSet, only ...string) {
 	fs.SortFlags = false
-	wanted := map[string]bool{configFile.name: true}
-	for _, name := range only {
-		wanted[name] = true
-	}
 	for _, st := range append([]setting{configFile}, spellings()...) {
-		if st.noFlag || len(only) > 0 && !wanted[st.name] {
+		if st.noFlag || len(only) > 0 && st.name != configFile.name && !slices.Contains(only, st.name) {
 			continue
 		}
 		flag := fs.VarPF(&flagValue{setting: st}, st.name, "", st.usage())
@@ -62,14 +59,14 @@ func Choices(flag *pflag.Flag) []string {
 	return nil
 }
 
-func readFlags(fs *pflag.FlagSet) layer {
-	found := layer{}
+func readFlags(fs *pflag.FlagSet) source {
+	found := source{}
 	if fs == nil {
 		return found
 	}
 	fs.Visit(func(flag *pflag.Flag) {
 		if value, ok := flag.Value.(*flagValue); ok {
-			found.add(flag.Name, entry{value: strings.TrimSpace(value.String()), origin: "--" + flag.Name})
+			found.add(flag.Name, "--"+flag.Name, "", value.given...)
 		}
 	})
 	return found

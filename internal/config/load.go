@@ -17,24 +17,31 @@ import (
 // maxFileSize bounds a settings file or a secret's file.
 const maxFileSize = 4 << 20
 
-// An entry is a value as typed, and where, for error messages.
+// An entry is what one source gives for one setting.
 type entry struct {
-	value, origin string
+	// values are as typed. Only a list has more than one.
+	values []string
+	// origin names the flag, variable or line, for error messages.
+	origin string
 	// dir is what a relative path starts from. Empty is the working directory.
 	dir string
 }
 
-// A layer is what one source sets, by name.
-type layer map[string]entry
+// A source is the flags, the variables or the file: its entries by setting name.
+type source map[string]entry
 
 // add treats an empty value as unset, as templates leave many of them.
-func (l layer) add(name string, e entry) {
-	if e.value != "" {
-		l[name] = e
+func (from source) add(name, origin, dir string, values ...string) {
+	e := entry{origin: origin, dir: dir}
+	for _, value := range values {
+		if value = strings.TrimSpace(value); value != "" {
+			e.values = append(e.values, value)
+			from[name] = e
+		}
 	}
 }
 
-// Load reads the settings from the flags that AddFlags defined, then environ (as
+// Load reads the settings from the flags that AddFlags defined, if any, then environ (as
 // from os.Environ), then the file that either names. Each error is one line.
 func Load(flags *pflag.FlagSet, environ []string) (Settings, error) {
 	env := environment(environ)
@@ -42,89 +49,83 @@ func Load(flags *pflag.FlagSet, environ []string) (Settings, error) {
 	if err != nil {
 		return Settings{}, err
 	}
-	l := loader{layers: []layer{readFlags(flags), variables}, home: env["HOME"]}
+	l := loader{sources: []source{readFlags(flags), variables}, home: env["HOME"]}
 	s := Settings{DataDir: defaultDataDir(env, runtime.GOOS, os.Geteuid())}
-
-	path, err := l.find(configFile)
-	if err != nil {
-		return Settings{}, err
-	}
-	if path.value != "" {
-		var file layer
-		if file, s.Callers, err = readFile(path); err != nil {
+	// find fails only for a secret.
+	if path, _ := l.find(configFile); path.values != nil {
+		var file source
+		if file, s.Callers, err = readFile(path.values[0], path.origin); err != nil {
 			return Settings{}, err
 		}
-		l.layers = append(l.layers, file)
+		l.sources = append(l.sources, file)
 	}
+	if err := l.decode(s.table()); err != nil {
+		return Settings{}, err
+	}
+	s.TLS.ExportDir = s.DataDir
+	return s, s.validate()
+}
+
+// loader holds the sources, the strongest first.
+type loader struct {
+	sources []source
+	home    string
+}
+
+// decode fills the fields that table is bound to. A value that another source overrides is never parsed.
+func (l loader) decode(table []setting) error {
 	for _, st := range table {
 		e, err := l.find(st)
 		if err != nil {
-			return Settings{}, err
-		}
-		if e.value == "" {
-			continue
-		}
-		if err := st.apply(&s, e.value); err != nil {
-			return Settings{}, fmt.Errorf("%s: %w", e.origin, err)
-		}
-	}
-	s.TLS.ExportDir = s.DataDir
-	if err := s.validate(); err != nil {
-		return Settings{}, err
-	}
-	return s, nil
-}
-
-func (st setting) apply(s *Settings, value string) error {
-	if st.choices != nil {
-		var err error
-		if value, err = choose(value, st.choices); err != nil {
 			return err
 		}
+		if e.values == nil {
+			continue
+		}
+		if value := e.values[0]; st.choices != nil {
+			if e.values[0] = strings.ToLower(value); !slices.Contains(st.choices, e.values[0]) {
+				return fmt.Errorf("%s: %s is not known: use %s", e.origin, quote(value), oneOf(st.choices))
+			}
+		}
+		if err := st.set(e.values); err != nil {
+			return fmt.Errorf("%s: %w", e.origin, err)
+		}
 	}
-	return st.set(s, value)
+	return nil
 }
 
-func choose(value string, choices []string) (string, error) {
-	if lower := strings.ToLower(value); slices.Contains(choices, lower) {
-		return lower, nil
-	}
-	return "", fmt.Errorf("%s is not known: use %s", quote(value), oneOf(choices))
-}
-
-type loader struct {
-	layers []layer
-	home   string
-}
-
-// find returns the value from the first layer that has one, or the default.
+// find returns the entry of the first source that has one, or else the default.
 func (l loader) find(st setting) (entry, error) {
-	for _, layer := range l.layers {
-		e, direct := layer[st.name]
-		twin, indirect := layer[st.name+fileSuffix]
+	for _, from := range l.sources {
+		e, direct := from[st.name]
+		file, indirect := from[st.name+fileSuffix]
 		switch {
 		case direct && indirect:
-			return entry{}, fmt.Errorf("%s and %s are both set: keep one", e.origin, twin.origin)
+			return entry{}, fmt.Errorf("%s and %s are both set: keep one", e.origin, file.origin)
 		case indirect:
-			return readSecretFile(l.path(twin), twin.origin)
+			return readSecretFile(l.path(file), file.origin)
 		case direct:
-			if st.isPath() {
-				e.value = l.path(e)
+			if st.arg == argFile || st.arg == argDir {
+				e.values = []string{l.path(e)}
 			}
 			return e, nil
 		}
 	}
-	return entry{value: st.def, origin: "--" + st.name}, nil
+	if st.def == "" {
+		return entry{}, nil
+	}
+	return entry{values: []string{st.def}, origin: "--" + st.name}, nil
 }
 
 func (l loader) path(e entry) string {
-	if rest, ok := strings.CutPrefix(e.value, "~/"); ok && l.home != "" {
+	path := e.values[0]
+	if rest, ok := strings.CutPrefix(path, "~/"); ok && l.home != "" {
 		return filepath.Join(l.home, rest)
 	}
-	if filepath.IsAbs(e.value) {
-		return e.value
+	if filepath.IsAbs(path) {
+		return path
 	}
-	return filepath.Join(e.dir, e.value)
+	return filepath.Join(e.dir, path)
 }
 
 // readSmallFile leaves the path out of its errors, for the caller to add if it is safe.

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/pvegate/pvegate/internal/core"
 )
 
 // load takes flags and NAME=value variables in one list.
@@ -124,9 +126,9 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	want := mustLoad(t, "--config="+write(t, fullFile))
 	require.Equal(t, []string{"https://pve1:8006", "https://pve2:8006"}, upstreams(want))
 	require.Equal(t, []byte{0x1e, 0x10}, want.UpstreamFingerprints[0][30:])
-	require.Equal(t, IDRange{Span{1000, 1999}, []Span{{1500, 1500}, {1600, 1650}}}, want.IDs)
+	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, want.IDs)
 	require.Equal(t, map[string]int{"local-lvm": 2}, want.Copies)
-	cluster := Caller{IDs: IDRange{Span{3000, 3099}, []Span{{3050, 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
+	cluster := Caller{IDs: core.Range{Span: core.Span{From: 3000, To: 3099}, Exclude: []core.Span{{From: 3050, To: 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
 	require.Equal(t, map[string]Caller{"capmox@pve!prod": cluster, "capmox@pve!test": cluster, "a@example.com@oidc": {Answer: "hold"}}, want.Callers)
 
 	crlf := strings.ReplaceAll(fullFile, "\n", "\r\n")

@@ -38,7 +38,7 @@ func readSecretFile(path, origin string) (entry, error) {
 	if value == "" {
 		return entry{}, fmt.Errorf("%s: the file it names is empty: put the value in it", origin)
 	}
-	return entry{value: value, origin: origin}, nil
+	return entry{values: []string{value}, origin: origin}, nil
 }
 
 // fileText drops the byte order mark and line ending that editors and shells add.

@@ -67,6 +67,7 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 		"PVEGATE_SECRET_KEYS=hunter2",
 		"--redis-url=reds://:hunter2@a",
 		"--upstream=https://root:hunter2,x@pve1",
+		"--config=" + write(t, "upstream: [https://root:hunter2,x@pve1]"),
 		"--upstream=pve1/?token=hunter2",
 		"--config=" + write(t, "secret-key: *hunter2"),
 		"--config=" + write(t, "redis-url redis://:hunter2@a: x"),

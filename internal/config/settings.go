@@ -38,7 +38,7 @@ type Settings struct {
 	RedisCA       string
 	RedisReplicas int
 
-	IDs IDRange
+	IDs core.Range
 	// Callers is keyed by user (a@pve) or token (a@pve!t).
 	Callers map[string]Caller
 	// Copies pins the copy cap, by storage name.
@@ -54,27 +54,9 @@ type Settings struct {
 	secretKey string
 }
 
-// Span is a run of VMIDs, both ends included.
-type Span struct{ From, To int }
-
-// IDRange says which VMIDs may be offered. A zero Range is unset.
-type IDRange struct {
-	Range   Span
-	Exclude []Span
-}
-
-// ForRules returns the range as the rules take it.
-func (ids IDRange) ForRules() core.Range {
-	r := core.Range{Span: core.Span(ids.Range)}
-	for _, span := range ids.Exclude {
-		r.Exclude = append(r.Exclude, core.Span(span))
-	}
-	return r
-}
-
 // Caller overrides settings for one user or token.
 type Caller struct {
-	IDs IDRange
+	IDs core.Range
 	// Answer is how a queued request is answered: "hold", "task", or "" to go by the client.
 	Answer string
 	// AnswerAfter is how long to wait before issuing a task ID. Zero goes by the client.
@@ -107,8 +89,15 @@ func (s Settings) validate() error {
 	if s.RedisURL == "" && (s.RedisCA != "" || s.RedisReplicas > 0) {
 		return errors.New("--redis-ca and --redis-replicas do nothing on the embedded store: set --redis-url, or remove them")
 	}
-	if err := s.IDs.validate(); err != nil {
+	if err := validateIDs(s.IDs); err != nil {
 		return err
 	}
 	return s.TLS.Validate()
+}
+
+func (c Caller) validate() error {
+	if c.Answer == "hold" && c.AnswerAfter != 0 {
+		return errors.New("answer-after does nothing with \"answer: hold\": remove one")
+	}
+	return validateIDs(c.IDs)
 }

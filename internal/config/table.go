@@ -1,8 +1,9 @@
 package config
 
 import (
-	"slices"
 	"strings"
+
+	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certs"
 )
@@ -14,14 +15,27 @@ type setting struct {
 	arg  string
 	def  string
 	help string
-	// list takes several values: repeated, or separated by commas or spaces.
-	list bool
 	// secret is never quoted in an error, and has a twin NAME-file.
 	secret bool
 	// noFlag keeps a value out of the process list.
 	noFlag  bool
 	choices []string
-	set     func(s *Settings, value string) error
+	field
+}
+
+// A field is the place in a struct that a setting is decoded into.
+type field struct {
+	// list takes several values: a repeated flag, a YAML list, or words with commas or spaces between.
+	list bool
+	set  func(values []string) error
+}
+
+func one[T any](into *T, parse func(string) (T, error)) field {
+	return field{set: func(values []string) (err error) { *into, err = parse(values[0]); return err }}
+}
+
+func many[T any](into *T, parse func([]string) (T, error)) field {
+	return field{list: true, set: func(values []string) (err error) { *into, err = parse(values); return err }}
 }
 
 const (
@@ -35,129 +49,105 @@ const (
 // configFile stands apart from the table because the file cannot name itself.
 var configFile = setting{name: "config", arg: argFile, help: "YAML file of settings"}
 
-var table = []setting{
-	{name: "upstream", arg: "URL", list: true,
-		help: "address of a Proxmox node; name several of one cluster for failover",
-		set:  func(s *Settings, v string) error { return into(&s.Upstreams, parseUpstreams, v) }},
-	{name: "upstream-ca", arg: argFile,
-		help: "CA certificate that verifies Proxmox, such as /etc/pve/pve-root-ca.pem",
-		set:  func(s *Settings, v string) error { return into(&s.UpstreamCA, text, v) }},
-	{name: "upstream-fingerprint", arg: "SHA256", list: true,
-		help: "fingerprint of a node's certificate, one for each node",
-		set:  func(s *Settings, v string) error { return into(&s.UpstreamFingerprints, parseFingerprints, v) }},
-	{name: "upstream-trust-first-seen",
-		help: "with no CA or fingerprint given, trust the certificate that each node shows first, and keep to it",
-		set:  func(s *Settings, v string) error { return into(&s.UpstreamTrustFirstSeen, parseBool, v) }},
-	{name: "upstream-insecure",
-		help: "do not verify Proxmox; anyone on the path can then read credentials",
-		set:  func(s *Settings, v string) error { return into(&s.UpstreamInsecure, parseBool, v) }},
+// table lists the settings, each bound to its field of s.
+func (s *Settings) table() []setting {
+	return []setting{
+		{name: "upstream", arg: "URL", field: many(&s.Upstreams, parseUpstreams),
+			help: "address of a Proxmox node; name several of one cluster for failover"},
+		{name: "upstream-ca", arg: argFile, field: one(&s.UpstreamCA, text),
+			help: "CA certificate that verifies Proxmox, such as /etc/pve/pve-root-ca.pem"},
+		{name: "upstream-fingerprint", arg: "SHA256", field: many(&s.UpstreamFingerprints, parseFingerprints),
+			help: "fingerprint of a node's certificate, one for each node"},
+		{name: "upstream-trust-first-seen", field: one(&s.UpstreamTrustFirstSeen, parseBool),
+			help: "with no CA or fingerprint given, trust the certificate that each node shows first, and keep to it"},
+		{name: "upstream-insecure", field: one(&s.UpstreamInsecure, parseBool),
+			help: "do not verify Proxmox; anyone on the path can then read credentials"},
 
-	{name: "listen", arg: "ADDR", def: ":8006",
-		help: "where clients connect, over TLS",
-		set:  func(s *Settings, v string) error { return into(&s.Listen, parseListen, v) }},
-	{name: "admin-listen", arg: "ADDR", def: "127.0.0.1:9806",
-		help: "where /metrics, /healthz and /readyz are served, in plain HTTP with no login",
-		set:  func(s *Settings, v string) error { return into(&s.AdminListen, parseListen, v) }},
-	{name: "real-ip-header", arg: "NAME", def: "X-Forwarded-For",
-		help: "header that carries the client's address to Proxmox",
-		set:  func(s *Settings, v string) error { return into(&s.RealIPHeader, parseHeaderName, v) }},
-	{name: "trusted-proxy", arg: "CIDR", list: true,
-		help: "load balancer whose PROXY protocol header is believed",
-		set:  func(s *Settings, v string) error { return into(&s.TrustedProxies, each(parsePrefix), v) }},
+		{name: "listen", arg: "ADDR", def: ":8006", field: one(&s.Listen, parseListen),
+			help: "where clients connect, over TLS"},
+		{name: "admin-listen", arg: "ADDR", def: "127.0.0.1:9806", field: one(&s.AdminListen, parseListen),
+			help: "where /metrics, /healthz and /readyz are served, in plain HTTP with no login"},
+		{name: "real-ip-header", arg: "NAME", def: "X-Forwarded-For", field: one(&s.RealIPHeader, parseHeaderName),
+			help: "header that carries the client's address to Proxmox"},
+		{name: "trusted-proxy", arg: "CIDR", field: many(&s.TrustedProxies, each(parsePrefix)),
+			help: "load balancer whose PROXY protocol header is believed"},
 
-	{name: "data-dir", arg: argDir,
-		help: "where the embedded store and the generated secret key are kept; the default depends on the user",
-		set:  func(s *Settings, v string) error { return into(&s.DataDir, text, v) }},
-	{name: "secret-key", arg: "KEY", secret: true, noFlag: true,
-		help: "32 or more characters that seal stored credentials, the same on every replica; by default made in the data directory",
-		set:  func(s *Settings, v string) error { return into(&s.secretKey, parseSecretKey, v) }},
-	{name: "redis-url", arg: "URL", secret: true,
-		help: "Redis that replicas share; without it the store is embedded",
-		set:  func(s *Settings, v string) error { return into(&s.RedisURL, parseRedisURL, v) }},
-	{name: "redis-prefix", arg: "NAME", def: "pvegate",
-		help: "prefix of every Redis key; give each Proxmox cluster its own",
-		set:  func(s *Settings, v string) error { return into(&s.RedisPrefix, parseRedisPrefix, v) }},
-	{name: "redis-ca", arg: argFile,
-		help: "CA certificate that verifies Redis over TLS",
-		set:  func(s *Settings, v string) error { return into(&s.RedisCA, text, v) }},
-	{name: "redis-replicas", arg: "N", def: "0",
-		help: "Redis replicas that must acknowledge each write",
-		set:  func(s *Settings, v string) error { return into(&s.RedisReplicas, atLeast(0), v) }},
+		{name: "data-dir", arg: argDir, field: one(&s.DataDir, text),
+			help: "where the embedded store and the generated secret key are kept; the default depends on the user"},
+		{name: "secret-key", arg: "KEY", secret: true, noFlag: true, field: one(&s.secretKey, parseSecretKey),
+			help: "32 or more characters that seal stored credentials, the same on every replica; by default made in the data directory"},
+		{name: "redis-url", arg: "URL", secret: true, field: one(&s.RedisURL, parseRedisURL),
+			help: "Redis that replicas share; without it the store is embedded"},
+		{name: "redis-prefix", arg: "NAME", def: "pvegate", field: one(&s.RedisPrefix, parseRedisPrefix),
+			help: "prefix of every Redis key; give each Proxmox cluster its own"},
+		{name: "redis-ca", arg: argFile, field: one(&s.RedisCA, text),
+			help: "CA certificate that verifies Redis over TLS"},
+		{name: "redis-replicas", arg: "N", def: "0", field: one(&s.RedisReplicas, atLeast(0)),
+			help: "Redis replicas that must acknowledge each write"},
 
-	{name: "id-range", arg: "FROM-TO",
-		help: "VMIDs to offer, both ends included; by default the datacenter's range",
-		set:  func(s *Settings, v string) error { return into(&s.IDs.Range, parseRange, v) }},
-	{name: "id-exclude", arg: "IDS", list: true,
-		help: "VMIDs never to offer, such as 1500,1600-1650",
-		set:  func(s *Settings, v string) error { return into(&s.IDs.Exclude, parseSpans, v) }},
-	{name: "max-reservations", arg: "N", def: "2000",
-		help: "VMIDs that one caller may have reserved at once",
-		set:  func(s *Settings, v string) error { return into(&s.MaxReservations, atLeast(1), v) }},
-	{name: "copies", arg: "STORAGE=N", list: true,
-		help: "pin how many copies may overlap on a storage; 1 is strictly one clone after another",
-		set:  func(s *Settings, v string) error { return into(&s.Copies, parseCopies, v) }},
-	{name: "queue-wait", arg: "DURATION", def: "2h",
-		help: "longest wait in a queue, after which a job fails",
-		set:  func(s *Settings, v string) error { return into(&s.QueueWait, parseDuration, v) }},
-	{name: "queue-length", arg: "N", def: "20000",
-		help: "most jobs that may wait; more are refused",
-		set:  func(s *Settings, v string) error { return into(&s.QueueLength, atLeast(1), v) }},
-	{name: "node-down-limit", arg: "DURATION", def: "5m",
-		help: "how long a job waits for a node that is down before it fails",
-		set:  func(s *Settings, v string) error { return into(&s.NodeDownLimit, parseDuration, v) }},
+		{name: "id-range", arg: "FROM-TO", field: one(&s.IDs.Span, parseRange),
+			help: "VMIDs to offer, both ends included; by default the datacenter's range"},
+		{name: "id-exclude", arg: "IDS", field: many(&s.IDs.Exclude, parseSpans),
+			help: "VMIDs never to offer, such as 1500,1600-1650"},
+		{name: "max-reservations", arg: "N", def: "2000", field: one(&s.MaxReservations, atLeast(1)),
+			help: "VMIDs that one caller may have reserved at once"},
+		{name: "copies", arg: "STORAGE=N", field: many(&s.Copies, parseCopies),
+			help: "pin how many copies may overlap on a storage; 1 is strictly one clone after another"},
+		{name: "queue-wait", arg: "DURATION", def: "2h", field: one(&s.QueueWait, parseDuration),
+			help: "longest wait in a queue, after which a job fails"},
+		{name: "queue-length", arg: "N", def: "20000", field: one(&s.QueueLength, atLeast(1)),
+			help: "most jobs that may wait; more are refused"},
+		{name: "node-down-limit", arg: "DURATION", def: "5m", field: one(&s.NodeDownLimit, parseDuration),
+			help: "how long a job waits for a node that is down before it fails"},
 
-	{name: "tls-name", arg: "NAME", list: true,
-		help: "DNS name or address to add to the self-signed certificate",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.Names, each(parseCertName), v) }},
-	{name: "tls-cert", arg: argFile,
-		help: "your own certificate chain in PEM, reloaded when it changes",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.CertFile, text, v) }},
-	{name: "tls-key", arg: argFile,
-		help: "private key of that certificate",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.KeyFile, text, v) }},
-	{name: "acme-domain", arg: "NAME", list: true,
-		help: "name to get a certificate for by ACME; setting it accepts the authority's terms",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.Domains, each(parseCertName), v) }},
-	{name: "acme-email", arg: "ADDRESS",
-		help: "contact for the ACME account",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.Email, parseEmail, v) }},
-	{name: "acme-directory", arg: "URL", def: "https://acme-v02.api.letsencrypt.org/directory",
-		help: "the authority's ACME directory",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.Directory, parseDirectory, v) }},
-	{name: "acme-ca", arg: argFile,
-		help: "root certificate of a private authority, such as step-ca",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.CAFile, text, v) }},
-	{name: "acme-challenge", arg: "TYPE", choices: []string{certs.ChallengeTLSALPN, certs.ChallengeHTTP, certs.ChallengeDNS},
-		help: "how to prove the name, by default through DNS if a provider is set and else through TLS",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.Challenge, text, v) }},
-	{name: "acme-http-listen", arg: "ADDR", def: ":80",
-		help: "where http-01 challenges are answered",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.HTTPListen, parseListen, v) }},
-	{name: "acme-cloudflare-token", arg: "TOKEN", secret: true, noFlag: true,
-		help: "Cloudflare API token for dns-01, with Zone:Read and DNS:Edit",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.CloudflareToken, text, v) }},
-	{name: "acme-dns-hook", arg: "PROGRAM",
-		help: "program that adds and removes the dns-01 record at any other provider",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.DNSHook, text, v) }},
-	{name: "acme-dns-resolver", arg: "ADDR", list: true,
-		help: "DNS server that sees the public zone, where the local one does not",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.DNSResolvers, each(parseResolver), v) }},
-	{name: "acme-dns-wait", arg: "DURATION",
-		help: "wait this long for the dns-01 record to spread, in place of looking it up",
-		set:  func(s *Settings, v string) error { return into(&s.TLS.ACME.DNSWait, parseDuration, v) }},
+		{name: "tls-name", arg: "NAME", field: many(&s.TLS.Names, each(parseCertName)),
+			help: "DNS name or address to add to the self-signed certificate"},
+		{name: "tls-cert", arg: argFile, field: one(&s.TLS.CertFile, text),
+			help: "your own certificate chain in PEM, reloaded when it changes"},
+		{name: "tls-key", arg: argFile, field: one(&s.TLS.KeyFile, text),
+			help: "private key of that certificate"},
+		{name: "acme-domain", arg: "NAME", field: many(&s.TLS.ACME.Domains, each(parseCertName)),
+			help: "name to get a certificate for by ACME; setting it accepts the authority's terms"},
+		{name: "acme-email", arg: "ADDRESS", field: one(&s.TLS.ACME.Email, parseEmail),
+			help: "contact for the ACME account"},
+		{name: "acme-directory", arg: "URL", def: "https://acme-v02.api.letsencrypt.org/directory", field: one(&s.TLS.ACME.Directory, parseDirectory),
+			help: "the authority's ACME directory"},
+		{name: "acme-ca", arg: argFile, field: one(&s.TLS.ACME.CAFile, text),
+			help: "root certificate of a private authority, such as step-ca"},
+		{name: "acme-challenge", arg: "TYPE", choices: []string{certs.ChallengeTLSALPN, certs.ChallengeHTTP, certs.ChallengeDNS}, field: one(&s.TLS.ACME.Challenge, text),
+			help: "how to prove the name, by default through DNS if a provider is set and else through TLS"},
+		{name: "acme-http-listen", arg: "ADDR", def: ":80", field: one(&s.TLS.ACME.HTTPListen, parseListen),
+			help: "where http-01 challenges are answered"},
+		{name: "acme-cloudflare-token", arg: "TOKEN", secret: true, noFlag: true, field: one(&s.TLS.ACME.CloudflareToken, text),
+			help: "Cloudflare API token for dns-01, with Zone:Read and DNS:Edit"},
+		{name: "acme-dns-hook", arg: "PROGRAM", field: one(&s.TLS.ACME.DNSHook, text),
+			help: "program that adds and removes the dns-01 record at any other provider"},
+		{name: "acme-dns-resolver", arg: "ADDR", field: many(&s.TLS.ACME.DNSResolvers, each(parseResolver)),
+			help: "DNS server that sees the public zone, where the local one does not"},
+		{name: "acme-dns-wait", arg: "DURATION", field: one(&s.TLS.ACME.DNSWait, parseDuration),
+			help: "wait this long for the dns-01 record to spread, in place of looking it up"},
 
-	{name: "log-level", arg: "LEVEL", def: "info", choices: []string{"debug", "info", "warn", "error"},
-		help: "least severe level to log",
-		set:  func(s *Settings, v string) error { return into(&s.LogLevel, parseLevel, v) }},
-	{name: "log-format", arg: "FORMAT", def: "auto", choices: []string{"auto", "json", "text"},
-		help: "form of the log, where auto is text on a terminal and JSON elsewhere",
-		set:  func(s *Settings, v string) error { return into(&s.LogFormat, text, v) }},
+		{name: "log-level", arg: "LEVEL", def: "info", choices: []string{"debug", "info", "warn", "error"}, field: one(&s.LogLevel, zerolog.ParseLevel),
+			help: "least severe level to log"},
+		{name: "log-format", arg: "FORMAT", def: "auto", choices: []string{"auto", "json", "text"}, field: one(&s.LogFormat, text),
+			help: "form of the log, where auto is text on a terminal and JSON elsewhere"},
+	}
+}
+
+// table lists what the file may set for one caller.
+func (c *Caller) table() []setting {
+	return []setting{
+		{name: "id-range", field: one(&c.IDs.Span, parseRange)},
+		{name: "id-exclude", field: many(&c.IDs.Exclude, parseSpans)},
+		{name: "answer", choices: []string{"hold", "task"}, field: one(&c.Answer, text)},
+		{name: "answer-after", field: one(&c.AnswerAfter, parseDuration)},
+	}
 }
 
 // spellings lists every name that may be set: the table, and each secret's twin.
 func spellings() []setting {
-	all := slices.Clone(table)
-	for _, st := range table {
+	all := new(Settings).table()
+	for _, st := range all {
 		if st.secret {
 			all = append(all, setting{name: st.name + fileSuffix, arg: argFile, help: "file that holds " + st.variable()})
 		}
@@ -169,16 +159,9 @@ func (st setting) variable() string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(st.name, "-", "_"))
 }
 
-func (st setting) isPath() bool { return st.arg == argFile || st.arg == argDir }
-
 func (st setting) usage() string {
 	if len(st.choices) == 0 {
 		return st.help
 	}
 	return st.help + ": " + oneOf(st.choices)
-}
-
-func into[T any](field *T, parse func(string) (T, error), value string) (err error) {
-	*field, err = parse(value)
-	return err
 }

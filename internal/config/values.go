@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/rs/zerolog"
 )
 
 var (
@@ -37,24 +35,31 @@ func oneOf(choices []string) string {
 	return strings.Join(choices[:last], ", ") + " or " + choices[last]
 }
 
-// each applies parse to every item of a list.
-func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
-	return func(list string) ([]T, error) {
-		var values []T
-		for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
-			value, err := parse(unquote(item))
-			if err != nil {
-				return nil, err
+// each applies parse to every item of a list. One value may hold several items.
+func each[T any](parse func(string) (T, error)) func([]string) ([]T, error) {
+	return func(values []string) (all []T, _ error) {
+		for _, value := range values {
+			for item := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+				parsed, err := parse(unquote(item))
+				if err != nil {
+					return nil, err
+				}
+				all = append(all, parsed)
 			}
-			values = append(values, value)
 		}
-		return values, nil
+		return all, nil
 	}
 }
 
-func text(value string) (string, error) { return value, nil }
+// replaceInEach takes out the spaces within an item, before each would split it there.
+func replaceInEach(values []string, pattern *regexp.Regexp, with string) (replaced []string) {
+	for _, value := range values {
+		replaced = append(replaced, pattern.ReplaceAllString(value, with))
+	}
+	return replaced
+}
 
-func parseLevel(value string) (zerolog.Level, error) { return zerolog.ParseLevel(value) }
+func text(value string) (string, error) { return value, nil }
 
 func parseBool(value string) (bool, error) {
 	switch strings.ToLower(value) {
@@ -84,20 +89,22 @@ func parseDuration(value string) (time.Duration, error) {
 	return d, nil
 }
 
-func parseFingerprints(list string) ([][32]byte, error) {
-	list = fingerprintLabel.ReplaceAllString(list, " ")
-	list = spacedDigits.ReplaceAllStringFunc(list, func(s string) string { return strings.ReplaceAll(s, " ", "") })
+func parseFingerprints(values []string) ([][32]byte, error) {
+	values = replaceInEach(values, fingerprintLabel, " ")
+	for i, value := range values {
+		values[i] = spacedDigits.ReplaceAllStringFunc(value, func(s string) string { return strings.ReplaceAll(s, " ", "") })
+	}
 	return each(func(item string) ([32]byte, error) {
 		sum, err := hex.DecodeString(strings.ReplaceAll(item, ":", ""))
 		if err != nil || len(sum) != 32 {
 			return [32]byte{}, fmt.Errorf("%s is not a SHA-256 fingerprint of 64 hex digits: copy it from `pvenode cert info`", quote(item))
 		}
 		return [32]byte(sum), nil
-	})(list)
+	})(values)
 }
 
-func parseCopies(list string) (map[string]int, error) {
-	items, _ := each(text)(paddedEquals.ReplaceAllString(list, "="))
+func parseCopies(values []string) (map[string]int, error) {
+	items, _ := each(text)(replaceInEach(values, paddedEquals, "="))
 	copies := map[string]int{}
 	for _, item := range items {
 		storage, count, _ := strings.Cut(item, "=")

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
 )
 
 func upstreams(s Settings) []string {
@@ -48,7 +50,7 @@ func TestOtherValuesAsPeopleTypeThem(t *testing.T) {
 		"--acme-dns-resolver=192.0.2.53", "PVEGATE_UPSTREAM_INSECURE=Yes", "--log-format=JSON", "--queue-wait=1h 30m")
 	require.Equal(t, ":8007", s.Listen)
 	require.Equal(t, "[::1]:0", s.AdminListen)
-	require.Equal(t, IDRange{Span{1000, 1999}, []Span{{1500, 1500}, {1600, 1650}}}, s.IDs)
+	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, s.IDs)
 	require.Equal(t, map[string]int{"local-lvm": 2, "ceph": 1}, s.Copies)
 	require.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")}, s.TrustedProxies)
 	require.Equal(t, []string{"gate.example", "::1"}, s.TLS.Names)

@@ -21,19 +21,19 @@ func environment(environ []string) map[string]string {
 	return env
 }
 
-func readVariables(env map[string]string) (layer, error) {
+func readVariables(env map[string]string) (source, error) {
 	names := map[string]string{}
 	for _, st := range append(spellings(), configFile) {
 		names[st.variable()] = st.name
 	}
-	found := layer{}
+	found := source{}
 	for _, variable := range slices.Sorted(maps.Keys(env)) {
 		value := unquote(env[variable])
 		if !strings.HasPrefix(variable, variablePrefix) || value == "" {
 			continue
 		}
 		if name, ok := names[variable]; ok {
-			found.add(name, entry{value: value, origin: variable})
+			found.add(name, variable, "", value)
 		} else if near := Nearest(variable, slices.Sorted(maps.Keys(names))); distance(variable, near) <= typoDistance {
 			return nil, fmt.Errorf("unknown variable %q: did you mean %s?", variable, near)
 		}

@@ -101,7 +101,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	g.closers = append(g.closers, g.dispatcher.Halt)
 	handler = proxy.New(proxy.Options{
 		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: proxmox, LocalNode: g.pool.LocalName,
-		IDs: s.IDs.ForRules(), Callers: overridesOf(s.Callers), Log: o.Log, Observe: g.observe,
+		IDs: s.IDs, Callers: overridesOf(s.Callers), Log: o.Log, Observe: g.observe,
 	})
 	handler = g.serveAdmin(handler, proxmox)
 	go g.serve(g.server.Serve)

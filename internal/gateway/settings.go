@@ -80,7 +80,7 @@ func policyOf(o Options) core.Policy {
 func overridesOf(callers map[string]config.Caller) map[string]core.Override {
 	overrides := make(map[string]core.Override, len(callers))
 	for name, c := range callers {
-		overrides[name] = core.Override{IDs: c.IDs.ForRules(), Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+		overrides[name] = core.Override{IDs: c.IDs, Answer: c.Answer, AnswerAfter: c.AnswerAfter}
 	}
 	return overrides
 }

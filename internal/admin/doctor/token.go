@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -94,11 +93,11 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 	for _, id := range ids {
 		guests[id] = true
 	}
-	overall := d.Settings.IDs.ForRules()
+	overall := d.Settings.IDs
 	d.judgeRange("the range", overall, datacenter, guests)
 	for _, name := range slices.Sorted(maps.Keys(d.Settings.Callers)) {
-		if own := d.Settings.Callers[name].IDs; own.Range != (config.Span{}) || own.Exclude != nil {
-			d.judgeRange("the range of "+name, own.ForRules().Within(overall), datacenter, guests)
+		if own := d.Settings.Callers[name].IDs; own.Span != (core.Span{}) || own.Exclude != nil {
+			d.judgeRange("the range of "+name, own.Within(overall), datacenter, guests)
 		}
 	}
 }
