@@ -43,7 +43,7 @@ services:
     image: redis:8-alpine
     user: redis
     # A job is on disk before its client is answered, and no key is ever evicted.
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --protected-mode, "no"]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory, 384mb, --maxmemory-policy, noeviction, --protected-mode, "no"]
     # Redis has no password: it is not published, and only pvegate shares its network.
     networks: [store]
     volumes: ["redis:/data"]

@@ -23,7 +23,7 @@ spec:
         - name: redis
           image: redis:8-alpine
           # A job is on disk before its client is answered, and no key is ever evicted.
-          command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --requirepass, $(REDISCLI_AUTH)]
+          command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory, 384mb, --maxmemory-policy, noeviction, --requirepass, $(REDISCLI_AUTH)]
           workingDir: /data
           env:
             - name: REDISCLI_AUTH

@@ -19,8 +19,9 @@ import (
 	"github.com/pvegate/pvegate/internal/store/redis"
 )
 
-// retention is how long, and for how many jobs, a task ID keeps answering.
-var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000}
+// retention is how long, and for how many jobs, a task ID keeps answering. With Redis's
+// overhead and the live records, Bytes must stay well inside the shipped Redis's maxmemory.
+var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000, Bytes: 128 << 20}
 
 // OpenStore opens the store that the settings name.
 func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Backend, error) {

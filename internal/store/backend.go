@@ -42,6 +42,9 @@ type Record struct {
 	Value []byte
 }
 
+// Size is what a record counts for, in bytes.
+func (r Record) Size() int { return len(r.Key) + len(r.Value) }
+
 // Commit is a set of writes that are applied together or not at all.
 type Commit struct {
 	// Base is the version that the writes were decided on.
@@ -66,10 +69,12 @@ type Changes struct {
 	Lost bool
 }
 
-// Retention bounds the archive.
+// Retention bounds the archive, which forgets its oldest records first. A zero field sets no bound.
 type Retention struct {
 	Age     time.Duration
 	Records int
+	// Bytes bounds the sum of the records' sizes.
+	Bytes int
 }
 
 // Backend is where the records lie.

@@ -12,9 +12,13 @@ const (
 	Format = 1
 	// LogLength is how many commits a backend remembers. A mirror that is further behind is replaced.
 	LogLength = 4096
-	// TrimSlack is how many more archived records a commit may forget than it adds,
-	// so that a backlog shrinks and no single commit pays for it.
+	// TrimSlack is how many more archived records a commit may forget than it adds, for their
+	// age or number, so that a backlog shrinks and no single commit pays for it.
 	TrimSlack = 64
+	// MaxAgeStep is the most that the archive ages in one commit. It goes by a clock of its
+	// own, which follows the store's at up to twice its speed, so that a step of the
+	// store's clock does not make every record old at once.
+	MaxAgeStep = time.Hour
 	// WaitLimit is the longest that Wait blocks.
 	WaitLimit = time.Second
 

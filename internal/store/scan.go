@@ -5,6 +5,8 @@ import "context"
 const (
 	// PageLength is the most records in a Page.
 	PageLength = 256
+	// PageBytes ends a Page early, with the record that reaches it.
+	PageBytes = 1 << 20
 	// newest is above every place in an archive, and exact as a Redis score.
 	newest = 1 << 53
 )
@@ -23,16 +25,13 @@ func ScanPages(ctx context.Context, visit func(Record) bool, before func(place u
 			return err
 		}
 		page, err := before(place)
-		if err != nil {
+		if err != nil || len(page.Records) == 0 {
 			return err
 		}
 		for _, r := range page.Records {
 			if !visit(r) {
 				return nil
 			}
-		}
-		if len(page.Records) < PageLength {
-			return nil
 		}
 		place = page.Last
 	}

@@ -40,6 +40,7 @@ var contract = map[string]func(*testing.T, Opener){
 	"waits for a commit":                waitsForCommit,
 	"archives newest first":             archivesNewestFirst,
 	"bounds the archive by count":       boundsArchiveByCount,
+	"bounds the archive by bytes":       boundsArchiveByBytes,
 	"bounds the archive by age":         boundsArchiveByAge,
 }
 
@@ -255,6 +256,19 @@ func boundsArchiveByCount(t *testing.T, open Opener) {
 	require.Equal(t, []string{"new", "00597", "00599"}, ArchivedKeys(t, s))
 	_, err := s.Archived(t.Context(), "00598")
 	require.ErrorIs(t, err, store.ErrNotFound)
+}
+
+func boundsArchiveByBytes(t *testing.T, open Opener) {
+	s := open(t, store.Retention{Bytes: 5 << 20})
+	v := ToArchive(t, s, store.Version{}, Sized("small", 1024, 1024)...)
+	for range 2 { // A record that is replaced counts once.
+		v = ToArchive(t, s, v, Sized("large", 8, 512<<10)...)
+		require.Len(t, ArchivedKeys(t, s), 1024+8)
+	}
+	ToArchive(t, s, v, Sized("last", 1, 1000<<10)...)
+	keys := ArchivedKeys(t, s)
+	require.Len(t, keys, 24+8+1, "one large record displaces many small ones at once")
+	require.Equal(t, "small1000", keys[len(keys)-1])
 }
 
 func boundsArchiveByAge(t *testing.T, open Opener) {

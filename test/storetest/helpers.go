@@ -61,6 +61,15 @@ func Numbered(n int) (records []store.Record) {
 	return records
 }
 
+// Sized makes n records of that Size.
+func Sized(prefix string, n, size int) (records []store.Record) {
+	for i := range n {
+		key := prefix + strconv.Itoa(i)
+		records = append(records, store.Record{Key: key, Value: make([]byte, size-len(key))})
+	}
+	return records
+}
+
 // Benchmark measures a commit and the read that follows it.
 func Benchmark(b *testing.B, s store.Backend) {
 	var v store.Version

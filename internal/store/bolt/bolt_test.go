@@ -25,7 +25,7 @@ func openEmbedded(t testing.TB, path string, keep store.Retention) store.Backend
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(t *testing.T, keep store.Retention) store.Backend {
 		s := openEmbedded(t, filepath.Join(t.TempDir(), "state.db"), keep)
-		s.(*embedded).file.db.NoSync = true
+		s.(*backend).file.db.NoSync = true
 		return s
 	})
 }
@@ -87,7 +87,7 @@ func TestEmbeddedReadsItsLastCommitFromMemory(t *testing.T) {
 	c := storetest.Next(v, storetest.Set("a", "1"), store.Record{Key: "marker"})
 	storetest.Commit(t, s, c)
 	c.Live[0].Value[0] = 'x'
-	require.NoError(t, s.(*embedded).file.db.Close())
+	require.NoError(t, s.(*backend).file.db.Close())
 	require.Equal(t, []store.Record{storetest.Set("a", "1"), {Key: "marker"}}, storetest.Since(t, s, v).Live)
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -16,7 +15,7 @@ import (
 // The data file's buckets. Numbers are big-endian uint64s. Every value but the
 // format starts with a checksum, since bbolt keeps none for its data pages.
 var (
-	metaBucket    = []byte("meta")    // format: decimal text; version: rev, stamp; archived: count
+	metaBucket    = []byte("meta")    // format: decimal text; version: rev, stamp; archived: count; clock: two times
 	liveBucket    = []byte("live")    // key: value
 	archiveBucket = []byte("archive") // key: place, value
 	orderBucket   = []byte("order")   // place: time in microseconds, key
@@ -24,6 +23,7 @@ var (
 	formatKey   = []byte("format")
 	versionKey  = []byte("version")
 	archivedKey = []byte("archived")
+	clockKey    = []byte("clock")
 
 	buckets    = [][]byte{metaBucket, liveBucket, archiveBucket, orderBucket}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -107,7 +107,8 @@ func verify(tx *bbolt.Tx) error {
 	return nil
 }
 
-func apply(tx *bbolt.Tx, c store.Commit, keep store.Retention, now time.Time) error {
+// apply writes the live records of c, and its version.
+func apply(tx *bbolt.Tx, c store.Commit) error {
 	live := tx.Bucket(liveBucket)
 	for _, r := range c.Live {
 		var err error
@@ -121,69 +122,7 @@ func apply(tx *bbolt.Tx, c store.Commit, keep store.Retention, now time.Time) er
 		}
 	}
 
-	meta := tx.Bucket(metaBucket)
-	a := archive{records: tx.Bucket(archiveBucket), order: tx.Bucket(orderBucket)}
-	a.count, _ = cutNumber(get(meta, archivedKey))
-	for _, r := range c.Archive {
-		if err := a.add(r, now); err != nil {
-			return err
-		}
-	}
-	if err := a.trim(keep, now, len(c.Archive)+store.TrimSlack); err != nil {
-		return err
-	}
-	if err := put(meta, archivedKey, number(a.count)); err != nil {
-		return err
-	}
-	return put(meta, versionKey, number(c.Base.Rev+1), []byte(c.Stamp))
-}
-
-// archive is the archive within one write transaction.
-type archive struct {
-	records, order *bbolt.Bucket
-	count          uint64
-}
-
-func (a *archive) add(r store.Record, now time.Time) error {
-	key := []byte(r.Key)
-	if old := get(a.records, key); old == nil {
-		a.count++
-	} else if err := a.order.Delete(old[:8]); err != nil {
-		return err
-	}
-	place, err := a.order.NextSequence()
-	if err != nil {
-		return err
-	}
-	if err := put(a.order, number(place), number(uint64(now.UnixMicro())), key); err != nil {
-		return err
-	}
-	return put(a.records, key, number(place), r.Value)
-}
-
-func (a *archive) trim(keep store.Retention, now time.Time, limit int) error {
-	// Deleting under a cursor makes it skip, so the places are gathered first.
-	var places [][]byte
-	c := a.order.Cursor()
-	for place, stored := c.First(); place != nil && len(places) < limit; place, stored = c.Next() {
-		added, key := cutNumber(checked(place, stored))
-		tooMany := keep.Records > 0 && a.count > uint64(keep.Records)
-		tooOld := keep.Age > 0 && now.Sub(time.UnixMicro(int64(added))) > keep.Age
-		if !tooMany && !tooOld {
-			break
-		}
-		if err := a.records.Delete(key); err != nil {
-			return err
-		}
-		a.count--
-		places = append(places, place)
-	}
-	for _, place := range places {
-		if err := a.order.Delete(place); err != nil {
-			return err
-		}
-	}
-	return nil
+	return put(tx.Bucket(metaBucket), versionKey, number(c.Base.Rev+1), []byte(c.Stamp))
 }
 
 func (f *dataFile) version() (v store.Version, err error) {
@@ -214,41 +153,4 @@ func (f *dataFile) live(keys []string) (records []store.Record, err error) {
 		return nil
 	})
 	return records, err
-}
-
-func archivedValue(tx *bbolt.Tx, key []byte) []byte {
-	stored := get(tx.Bucket(archiveBucket), key)
-	if stored == nil {
-		return nil
-	}
-	_, value := cutNumber(stored)
-	return bytes.Clone(value)
-}
-
-func (f *dataFile) archived(key string) (value []byte, err error) {
-	err = f.view(func(tx *bbolt.Tx) error {
-		value = archivedValue(tx, []byte(key))
-		return nil
-	})
-	if err == nil && value == nil {
-		return nil, store.ErrNotFound
-	}
-	return value, err
-}
-
-func (f *dataFile) archivePage(before uint64) (page store.Page, err error) {
-	err = f.view(func(tx *bbolt.Tx) error {
-		c := tx.Bucket(orderBucket).Cursor()
-		start := c.Prev
-		if newer, _ := c.Seek(number(before)); newer == nil {
-			start = c.Last
-		}
-		for place, stored := start(); place != nil && len(page.Records) < store.PageLength; place, stored = c.Prev() {
-			_, key := cutNumber(checked(place, stored))
-			page.Records = append(page.Records, store.Record{Key: string(key), Value: archivedValue(tx, key)})
-			page.Last, _ = cutNumber(place)
-		}
-		return nil
-	})
-	return page, err
 }

@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// commitTries lets a commit get past a stale connection or a demoted primary.
-const commitTries = 3
+// commitTries lets a commit get past a stale connection, a demoted primary or a full Redis.
+const commitTries = 4
 
 // refusal matches the errors that Redis gives before a script's first write. Any
 // other may come from the middle of a script, which Redis does not roll back.
 var refusal = regexp.MustCompile(`(^|-)(READONLY|OOM|NOREPLICAS|MISCONF|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOAUTH|NOSCRIPT|PVEGATEFORMAT) `)
 
-func (s *redisStore) Commit(ctx context.Context, c store.Commit) error {
+func (s *backend) Commit(ctx context.Context, c store.Commit) error {
 	if err := c.Validate(); err != nil {
 		return err
 	}
@@ -36,6 +37,9 @@ func (s *redisStore) Commit(ctx context.Context, c store.Commit) error {
 		}
 		if err == nil || errors.Is(err, errUnacknowledged) || ctx.Err() != nil {
 			break
+		}
+		if strings.Contains(err.Error(), "OOM ") {
+			s.makeRoom(ctx, c)
 		}
 	}
 	if _, doubted := s.inDoubt.Load(c.Stamp); err != nil && doubted {
@@ -71,10 +75,11 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-func (s *redisStore) commitArgs(c store.Commit, stamp *tracedArg) []any {
-	args := make([]any, 0, 9+3*len(c.Live)+2*len(c.Archive))
+func (s *backend) commitArgs(c store.Commit, stamp *tracedArg) []any {
+	args := make([]any, 0, 11+3*len(c.Live)+2*len(c.Archive))
 	args = append(args, store.Format, c.Base.Rev, c.Base.Stamp, stamp, store.LogLength,
-		s.keep.Age.Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack, len(c.Live))
+		s.keep.Age.Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack,
+		s.keep.Bytes, store.MaxAgeStep.Microseconds(), len(c.Live))
 	for _, r := range c.Live {
 		action := "set"
 		if r.Value == nil {
@@ -91,7 +96,7 @@ func (s *redisStore) commitArgs(c store.Commit, stamp *tracedArg) []any {
 var errUnacknowledged = errors.New("acknowledged a commit, so it may not last")
 
 // send runs the commit script once, by its hash or else with its text.
-func (s *redisStore) send(ctx context.Context, args []any, byHash bool) (string, error) {
+func (s *backend) send(ctx context.Context, args []any, byHash bool) (string, error) {
 	script := []any{"eval", commitText, len(s.keys)}
 	// With WAIT, a server that lacks the script would still wait, and use up the call's time.
 	if byHash && s.replicas == 0 {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,9 +15,14 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-// leastPrivilege is every right that the store needs.
-const leastPrivilege = "~{*}:* +eval +evalsha +time +del +hget +hmget +hgetall +hkeys +hlen +hset +hdel " +
-	"+xadd +xlen +xrange +xread +zadd +zcard +zcount +zrange +zrevrangebyscore +zpopmin +wait"
+// manualACL returns the rights that the manual tells an operator to give.
+func manualACL(t *testing.T) string {
+	page, err := os.ReadFile("../../../docs/reliability.md")
+	require.NoError(t, err)
+	rights := regexp.MustCompile("~{pvegate}:[^`]+").Find(page)
+	require.NotEmpty(t, rights)
+	return string(rights)
+}
 
 func openRedis(t testing.TB, o Options) store.Backend {
 	t.Helper()
@@ -46,8 +52,11 @@ var backends = map[string]func(t *testing.T) storetest.Opener{
 		return onRedis(Options{URL: "unix://" + socket + "?db=1"})
 	},
 	"acl": func(t *testing.T) storetest.Opener {
-		user := strings.Fields("--requirepass admin --user gate on >p@ss/word " + leastPrivilege)
-		return onRedis(Options{URL: "redis://gate:p%40ss%2Fword@" + testenv.Redis(t, user...).Addr})
+		server := testenv.Redis(t, strings.Fields("--user gate on >p@ss/word "+manualACL(t))...)
+		return func(t *testing.T, keep store.Retention) store.Backend {
+			server.Flush()
+			return openRedis(t, Options{URL: "redis://gate:p%40ss%2Fword@" + server.Addr + "/5", Keep: keep})
+		}
 	},
 	"sentinel": func(t *testing.T) storetest.Opener {
 		group := testenv.Sentinel(t, "--requirepass", "watch")

@@ -35,9 +35,8 @@ type Options struct {
 	CAFile string
 	// Replicas is how many of Redis's replicas must acknowledge each commit.
 	Replicas int
-	// Keep bounds the archive. A zero field sets no bound.
-	Keep store.Retention
-	Log  zerolog.Logger
+	Keep     store.Retention
+	Log      zerolog.Logger
 }
 
 // go-redis has one logger for the process, which writes to stderr. What matters comes back as errors too.
@@ -46,7 +45,7 @@ var silenceClient = sync.OnceFunc(logging.Disable)
 // Open connects to Redis, and fails if it does not answer. From then on the store reconnects by itself.
 func Open(ctx context.Context, o Options) (store.Backend, error) {
 	silenceClient()
-	address, err := parseRedisURL(o.URL)
+	address, err := parseURL(o.URL)
 	if err != nil {
 		return nil, fmt.Errorf("--redis-url: %w", err)
 	}
@@ -56,20 +55,21 @@ func Open(ctx context.Context, o Options) (store.Backend, error) {
 	if o.Replicas < 0 {
 		return nil, errors.New("the number of Redis replicas must not be negative")
 	}
-	tlsConfig, err := redisTLS(address.tls, o.CAFile)
+	tlsConfig, err := tlsConfigFor(address.tls, o.CAFile)
 	if err != nil {
 		return nil, err
 	}
-	s := &redisStore{
-		client:   newRedisClient(address, tlsConfig),
+	s := &backend{
+		client:   newClient(address, tlsConfig),
 		address:  address,
-		keys:     redisKeys(cmp.Or(o.Prefix, "pvegate")),
+		keys:     keyNames(cmp.Or(o.Prefix, "pvegate")),
 		replicas: o.Replicas,
 		keep:     o.Keep,
 	}
 	checkCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := checkScript.Run(checkCtx, s.client, s.keys, store.Format).Err(); err != nil {
+	// One key only: before a login, Redis answers a long command with a protocol error and not with NOAUTH.
+	if err := checkScript.Run(checkCtx, s.client, s.keys[:1], store.Format).Err(); err != nil {
 		s.Close()
 		return nil, s.explain(err)
 	}
@@ -77,7 +77,7 @@ func Open(ctx context.Context, o Options) (store.Backend, error) {
 	return s, nil
 }
 
-func redisTLS(wanted bool, caFile string) (*tls.Config, error) {
+func tlsConfigFor(wanted bool, caFile string) (*tls.Config, error) {
 	if !wanted {
 		if caFile != "" {
 			return nil, errors.New("a Redis CA file is set but --redis-url does not use TLS: start it with rediss")
@@ -98,7 +98,7 @@ func redisTLS(wanted bool, caFile string) (*tls.Config, error) {
 	return config, nil
 }
 
-func newRedisClient(a redisAddress, tlsConfig *tls.Config) redis.UniversalClient {
+func newClient(a address, tlsConfig *tls.Config) redis.UniversalClient {
 	// One try ends before its call does, or go-redis would blame the caller and keep a hung server.
 	const tryTimeout = callTimeout * 3 / 4
 	o := redis.UniversalOptions{
@@ -134,16 +134,21 @@ func newRedisClient(a redisAddress, tlsConfig *tls.Config) redis.UniversalClient
 	return redis.NewClient(simple)
 }
 
-func (s *redisStore) warnOfRisks(ctx context.Context, log zerolog.Logger) {
+// info returns the primary's INFO, by section and field.
+func (s *backend) info(ctx context.Context) (map[string]map[string]string, error) {
+	primary, err := s.primary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := redis.NewInfoCmd(ctx, "info")
+	err = primary.Process(ctx, cmd)
+	return cmd.Val(), err
+}
+
+func (s *backend) warnOfRisks(ctx context.Context, log zerolog.Logger) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var info map[string]map[string]string
-	primary, err := s.primary(ctx)
-	if err == nil {
-		cmd := redis.NewInfoCmd(ctx, "info")
-		err = primary.Process(ctx, cmd)
-		info = cmd.Val()
-	}
+	info, err := s.info(ctx)
 	if err != nil {
 		log.Info().Err(s.explain(err)).Msg("cannot check Redis's eviction and persistence settings")
 		return
@@ -157,16 +162,16 @@ func (s *redisStore) warnOfRisks(ctx context.Context, log zerolog.Logger) {
 	}
 }
 
-// redisError is an error whose text has no password.
-type redisError struct {
+// redactedError is an error whose text has no password.
+type redactedError struct {
 	text  string
 	cause error
 }
 
-func (e *redisError) Error() string { return e.text }
-func (e *redisError) Unwrap() error { return e.cause }
+func (e *redactedError) Error() string { return e.text }
+func (e *redactedError) Unwrap() error { return e.cause }
 
-func (s *redisStore) explain(err error) error {
+func (s *backend) explain(err error) error {
 	text := strings.Join(strings.Fields(s.address.redact(err.Error())), " ")
 	var unverified *tls.CertificateVerificationError
 	switch _, found, newer := strings.Cut(text, "PVEGATEFORMAT "); {
@@ -181,5 +186,5 @@ func (s *redisStore) explain(err error) error {
 	case strings.HasPrefix(text, "MOVED ") && s.address.kind != clusterKind:
 		text = "it is a cluster: start --redis-url with redis+cluster://"
 	}
-	return &redisError{"Redis at " + strings.Join(s.address.hosts, ",") + ": " + text, err}
+	return &redactedError{"Redis at " + strings.Join(s.address.hosts, ",") + ": " + text, err}
 }

@@ -21,10 +21,10 @@ const (
 	ackTimeout = time.Second
 )
 
-// redisStore is a store that several processes share. lua/prelude.lua describes its keys.
-type redisStore struct {
+// backend is a store that several processes share. lua/prelude.lua describes its keys.
+type backend struct {
 	client   redis.UniversalClient
-	address  redisAddress
+	address  address
 	keys     []string
 	replicas int
 	keep     store.Retention
@@ -32,21 +32,18 @@ type redisStore struct {
 	inDoubt sync.Map
 }
 
-// The places in redisStore.keys.
-const (
-	metaKey = iota
-	liveKey
-	logKey
-	archiveKey
-	orderKey
-)
-
-func redisKeys(prefix string) []string {
-	tag := "{" + prefix + "}:"
-	return []string{metaKey: tag + "meta", liveKey: tag + "live", logKey: tag + "log", archiveKey: tag + "archive", orderKey: tag + "order"}
+// keyNames lists a store's keys in the order in which the scripts take them.
+func keyNames(prefix string) (keys []string) {
+	for _, name := range []string{"meta", "live", "log", "archive", "order", "counted", "sizes"} {
+		keys = append(keys, "{"+prefix+"}:"+name)
+	}
+	return keys
 }
 
-func (s *redisStore) Since(ctx context.Context, v store.Version) (store.Changes, error) {
+// The places in that list of the keys that are used outside scripts.
+const metaKey, logKey, archiveKey = 0, 2, 3
+
+func (s *backend) Since(ctx context.Context, v store.Version) (store.Changes, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	lists, err := stringLists(sinceScript.Run(ctx, s.client, s.keys, store.Format, v.Rev, v.Stamp, rand.Text()), 3)
@@ -73,14 +70,14 @@ func (s *redisStore) Since(ctx context.Context, v store.Version) (store.Changes,
 }
 
 // primary returns a client of the one server that holds the keys.
-func (s *redisStore) primary(ctx context.Context) (redis.UniversalClient, error) {
+func (s *backend) primary(ctx context.Context) (redis.UniversalClient, error) {
 	if cluster, ok := s.client.(*redis.ClusterClient); ok {
 		return cluster.MasterForKey(ctx, s.keys[metaKey])
 	}
 	return s.client, nil
 }
 
-func (s *redisStore) Wait(ctx context.Context, v store.Version) error {
+func (s *backend) Wait(ctx context.Context, v store.Version) error {
 	// go-redis does not interrupt a blocked read when its context is cancelled.
 	done := make(chan error, 1)
 	go func() {
@@ -100,7 +97,7 @@ func (s *redisStore) Wait(ctx context.Context, v store.Version) error {
 	}
 }
 
-func (s *redisStore) Archived(ctx context.Context, key string) ([]byte, error) {
+func (s *backend) Archived(ctx context.Context, key string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	value, err := s.client.HGet(ctx, s.keys[archiveKey], key).Result()
@@ -113,11 +110,11 @@ func (s *redisStore) Archived(ctx context.Context, key string) ([]byte, error) {
 	return []byte(value), nil
 }
 
-func (s *redisStore) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {
+func (s *backend) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {
 	return store.ScanPages(ctx, visit, func(before uint64) (store.Page, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		lists, err := stringLists(pageScript.Run(ctx, s.client, s.keys, store.Format, before, store.PageLength), 2)
+		lists, err := stringLists(pageScript.Run(ctx, s.client, s.keys, store.Format, before, store.PageLength, store.PageBytes), 2)
 		if err != nil {
 			return store.Page{}, s.explain(err)
 		}
@@ -126,6 +123,6 @@ func (s *redisStore) ScanArchive(ctx context.Context, visit func(store.Record) b
 	})
 }
 
-func (s *redisStore) Shared() bool { return true }
+func (s *backend) Shared() bool { return true }
 
-func (s *redisStore) Close() error { return s.client.Close() }
+func (s *backend) Close() error { return s.client.Close() }

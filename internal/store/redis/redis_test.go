@@ -46,7 +46,7 @@ func TestRedisIsSharedWithinAPrefix(t *testing.T) {
 	require.Zero(t, storetest.Since(t, openRedis(t, Options{URL: server.URL, Prefix: "other"}), store.Version{}).Version)
 	keys, err := server.Do("keys", "*").StringSlice()
 	require.NoError(t, err)
-	require.ElementsMatch(t, []string{"{pvegate}:meta", "{pvegate}:live", "{pvegate}:log"}, keys)
+	require.ElementsMatch(t, []string{"{pvegate}:meta", "{pvegate}:live", "{pvegate}:log", "{pvegate}:sizes"}, keys)
 }
 
 // contents returns every key and value on the server.
@@ -88,7 +88,7 @@ func TestRedisShowsAnEvictionToEveryReplica(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := openRedis(t, Options{URL: server.URL, Prefix: name})
 			v := storetest.ToArchive(t, s, storetest.Commit(t, s, storetest.Next(store.Version{}, storetest.Set("a", "1"))), storetest.Set("old", "1"))
-			require.Equal(t, int64(1), server.Do("del", redisKeys(name)[i]).Val())
+			require.Equal(t, int64(1), server.Do("del", keyNames(name)[i]).Val())
 
 			require.ErrorIs(t, s.Commit(t.Context(), storetest.Next(v)), store.ErrConflict)
 			ch := storetest.Since(t, s, v)

@@ -1,7 +1,7 @@
 package redis
 
 import (
-	_ "embed"
+	"embed"
 	"errors"
 
 	"github.com/redis/go-redis/v9"
@@ -9,22 +9,29 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-var (
-	//go:embed lua/prelude.lua
-	preludeSource string
-	//go:embed lua/commit.lua
-	commitSource string
-	//go:embed lua/since.lua
-	sinceSource string
-	//go:embed lua/page.lua
-	pageSource string
+//go:embed lua
+var sources embed.FS
 
+// source joins the prelude and the named files of lua/ into one script.
+func source(names ...string) (text string) {
+	for _, name := range append([]string{"prelude"}, names...) {
+		part, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // The files are built in.
+		}
+		text += string(part)
+	}
+	return text
+}
+
+var (
 	// checkScript shows that scripts may run and that the format is known.
-	checkScript = redis.NewScript(preludeSource + "return 1")
-	commitText  = preludeSource + commitSource
+	checkScript = redis.NewScript(source() + "return 1")
+	sinceScript = redis.NewScript(source("since"))
+	pageScript  = redis.NewScript(source("page"))
+	roomScript  = redis.NewScript(source("archive", "room"))
+	commitText  = source("archive", "commit")
 	commitHash  = redis.NewScript(commitText).Hash()
-	sinceScript = redis.NewScript(preludeSource + sinceSource)
-	pageScript  = redis.NewScript(preludeSource + pageSource)
 
 	errBadReply = errors.New("a script's reply has the wrong shape")
 )

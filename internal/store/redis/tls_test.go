@@ -37,7 +37,7 @@ func TestRedisClusterOverTLSWithLeastPrivilege(t *testing.T) {
 	t.Parallel()
 	cert := testenv.NewCertificate(t)
 	server, port := withTLS(t, cert, "--cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.1 --cluster-port "+testenv.FreePort(t)+
-		" --user gate on >secret +cluster|slots "+leastPrivilege)
+		" --user gate on >secret +cluster|slots "+manualACL(t))
 	require.NoError(t, server.Do("cluster", "addslotsrange", 0, 16383).Err())
 	require.Eventually(t, func() bool { return server.Do("set", "ready", 1).Err() == nil }, 30*time.Second, 20*time.Millisecond)
 	s := openRedis(t, Options{URL: "rediss+cluster://gate:secret@127.0.0.1:" + port, CAFile: cert.CertFile})

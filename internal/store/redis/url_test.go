@@ -9,7 +9,7 @@ import (
 )
 
 func TestParseRedisURL(t *testing.T) {
-	for raw, want := range map[string]redisAddress{
+	for raw, want := range map[string]address{
 		"redis://host":                  {hosts: []string{"host:6379"}},
 		"rediss://u:p%2F@w@[::1]:7/2":   {tls: true, hosts: []string{"[::1]:7"}, db: 2, username: "u", password: "p/@w"},
 		"unix://:p@/run/r.sock?db=4":    {kind: socketKind, hosts: []string{"/run/r.sock"}, db: 4, password: "p"},
@@ -19,7 +19,7 @@ func TestParseRedisURL(t *testing.T) {
 			username: "u", password: "p", sentinelUsername: "s", sentinelPassword: "w",
 		},
 	} {
-		got, err := parseRedisURL(raw)
+		got, err := parseURL(raw)
 		require.NoError(t, err, raw)
 		require.Equal(t, want, got)
 	}
@@ -32,7 +32,7 @@ func TestBadRedisURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"redis://host:99999", "redis://a,b", "redis://host?password=secret", "redis+sentinel://:secret@host",
 		"redis+cluster://:secret@host/1", "redis+cluster://a,,b", "unix://:secret@host/path", "unix://",
 	} {
-		_, err := parseRedisURL(raw)
+		_, err := parseURL(raw)
 		require.Error(t, err, raw)
 		require.NotContains(t, err.Error(), "secret", raw)
 	}

@@ -1,8 +1,9 @@
 local baseRev, baseStamp, newStamp, logLength = tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local maxAge, maxRecords, trimLimit = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+local maxBytes, maxAgeStep = tonumber(ARGV[9]), tonumber(ARGV[10])
 -- Then come the live records as (action, key, value) and the archived ones as (key, value).
-local firstLive = 10
-local firstArchived = firstLive + 3 * ARGV[9]
+local firstLive = 12
+local firstArchived = firstLive + 3 * ARGV[11]
 
 if rev ~= baseRev or stamp ~= baseStamp or not intact() then
   local id = whole(baseRev + 1) .. '-0'
@@ -29,19 +30,26 @@ for i = firstLive, firstArchived - 1, 3 do
 end
 
 local time = now()
-local place = math.max(time, tonumber(call('ZRANGE', order, -1, -1, 'WITHSCORES')[2]) or 0)
+local place = math.max(time, placeAt(order, -1) or 0)
 for i = firstArchived, #ARGV, 2 do
   place = place + 1
   call('HSET', archive, ARGV[i], ARGV[i + 1])
   call('ZADD', order, whole(place), ARGV[i])
 end
 
+count((#ARGV - firstArchived + 1) / 2)
+
+-- The archive's clock is explained at store.MaxAgeStep.
+local last = call('HMGET', meta, 'clock', 'committed')
+local clock, elapsed = tonumber(last[1]) or time, time - (last[2] or time)
+clock = clock + math.max(0, math.min(time - clock, 2 * elapsed, maxAgeStep))
+call('HSET', meta, 'clock', whole(clock), 'committed', whole(time))
+
 local excess = math.max(
   maxRecords > 0 and call('ZCARD', order) - maxRecords or 0,
-  maxAge > 0 and call('ZCOUNT', order, '-inf', whole(time - maxAge)) or 0)
-for _ = 1, math.min(excess, trimLimit) do
-  call('HDEL', archive, call('ZPOPMIN', order)[1])
-end
+  maxAge > 0 and call('ZCOUNT', order, '-inf', whole(math.min(clock, time) - maxAge)) or 0)
+for _ = 1, math.min(excess, trimLimit) do forgetOldest() end
+shrinkTo(maxBytes > 0 and maxBytes or math.huge)
 
 advance(rev + 1, newStamp, keys, logLength)
 return 'applied'

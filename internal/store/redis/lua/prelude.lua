@@ -1,9 +1,11 @@
 -- Every script starts with this. ARGV[1] is the format that the caller speaks.
-local meta = KEYS[1]    -- hash: format, rev, stamp, and the sizes of live and archive
+local meta = KEYS[1]    -- hash: format, rev, stamp, the lengths of live and archive, and its clock
 local live = KEYS[2]    -- hash: key, value
 local log = KEYS[3]     -- stream: one entry for each commit, with its rev as ID
 local archive = KEYS[4] -- hash: key, value
 local order = KEYS[5]   -- sorted set: archived keys by time in microseconds
+local counted = KEYS[6] -- sorted set: the part of order whose bytes are counted
+local sizes = KEYS[7]   -- hash: counted key, bytes
 local call = redis.call
 
 local head = call('HMGET', meta, 'format', 'rev', 'stamp', 'live', 'archived')

@@ -1,0 +1,43 @@
+local baseRev, baseStamp, newStamp, logLength = tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
+local maxAge, maxRecords, trimLimit = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+-- Then come the live records as (action, key, value) and the archived ones as (key, value).
+local firstLive = 10
+local firstArchived = firstLive + 3 * ARGV[9]
+
+if rev ~= baseRev or stamp ~= baseStamp or not intact() then
+  local id = whole(baseRev + 1) .. '-0'
+  local successor = call('XRANGE', log, id, id)[1]
+  if successor and successor[2][2] == newStamp then
+    -- A repeat. WAIT counts only this connection's writes, so make one.
+    if head[1] then call('HSET', meta, 'format', ARGV[1]) end
+    return 'applied'
+  end
+  return (not successor and rev > baseRev) and 'unknown' or 'conflict'
+end
+
+-- Redis refuses a script for want of memory only at its first write, and never a deletion.
+call('HSET', meta, 'format', ARGV[1])
+
+local keys = {}
+for i = firstLive, firstArchived - 1, 3 do
+  keys[#keys + 1] = ARGV[i + 1]
+  if ARGV[i] == 'set' then call('HSET', live, ARGV[i + 1], ARGV[i + 2]) else call('HDEL', live, ARGV[i + 1]) end
+end
+
+local time = now()
+local place = math.max(time, tonumber(call('ZRANGE', order, -1, -1, 'WITHSCORES')[2]) or 0)
+for i = firstArchived, #ARGV, 2 do
+  place = place + 1
+  call('HSET', archive, ARGV[i], ARGV[i + 1])
+  call('ZADD', order, whole(place), ARGV[i])
+end
+
+local excess = math.max(
+  maxRecords > 0 and call('ZCARD', order) - maxRecords or 0,
+  maxAge > 0 and call('ZCOUNT', order, '-inf', whole(time - maxAge)) or 0)
+for _ = 1, math.min(excess, trimLimit) do
+  call('HDEL', archive, call('ZPOPMIN', order)[1])
+end
+
+advance(rev + 1, newStamp, keys, logLength)
+return 'applied'
