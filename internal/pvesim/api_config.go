@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -121,7 +122,10 @@ func (u *update) apply(p *proc) error {
 		if err != nil {
 			return err
 		}
-		p.logf("update VM %d: %s", g.id, u.summary())
+		// The values go into the log as they came, so a caller can write whole lines of it.
+		for line := range strings.SplitSeq(fmt.Sprintf("update VM %d: %s", g.id, u.summary()), "\n") {
+			p.logf("%s", line)
+		}
 		for _, key := range u.deletes {
 			if err := p.deleteOption(g, key, u.on("force")); err != nil {
 				return err
@@ -146,7 +150,7 @@ func (u *update) summary() string {
 		if key == "cipassword" {
 			value = "<hidden>"
 		}
-		words = append(words, "-"+key, strings.ReplaceAll(value, "\n", " "))
+		words = append(words, "-"+key, value)
 	}
 	return strings.Join(words, " ")
 }
@@ -171,6 +175,10 @@ func (p *proc) deleteOption(g *guest, key string, force bool) error {
 		}
 		if err := p.detach(g, d, force || unused); err != nil {
 			if !unused { // a drive goes through the pending changes, whose errors are the option's
+				if g.kind == qemu && !g.running() {
+					err = die("unable to apply pending change %s : %v", key, err)
+					p.logf("%v", err)
+				}
 				err = badParam(key, "%v\n", err)
 			}
 			return err

@@ -133,6 +133,9 @@ func (c *creation) build(p *proc, made *[]*Volume) error {
 			return err
 		}
 	}
+	if c.set.template() {
+		next["template"] = "1"
+	}
 	for _, key := range c.set.keys() {
 		if c.archive != "" && isDrive(key) {
 			continue

@@ -183,6 +183,13 @@ func (p *proc) realiseDrive(g *guest, current conf, key string, d drive, made *[
 	if err != nil {
 		return "", err
 	}
+	// A template's disk is renamed under a second lock. Until then no clean-up knows of it.
+	if g.kind == qemu && current.template() && !d.cloudInit() && st.Type != "lvm" {
+		if err := p.alter(st); err != nil {
+			return "", err
+		}
+		st.makeBase(v)
+	}
 	*made = append(*made, v)
 	value := d.at(v)
 	if d.cloudInit() {

@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -81,7 +82,7 @@ func (p *proc) finish(err error) {
 	t, n := p.task, p.host
 	switch {
 	case err != nil:
-		t.exit = strings.Join(strings.Split(err.Error(), "\n"), " ")
+		t.exit = strings.ReplaceAll(exitText(err), "\n", " ")
 		if t.exit == "" {
 			t.exit = "unexpected status"
 		}
@@ -104,6 +105,19 @@ func (p *proc) finish(err error) {
 		n.finished[0] = nil
 		n.finished = n.finished[1:]
 	}
+}
+
+// exitText spells out the bad parameters, which a reply would carry in its body.
+func exitText(err error) string {
+	r := refusalOf(err)
+	if len(r.Errors) == 0 {
+		return err.Error()
+	}
+	text := fmt.Sprint(r.Status, " ", r.Error())
+	for _, key := range slices.Sorted(maps.Keys(r.Errors)) {
+		text += "\n" + key + ": " + r.Errors[key]
+	}
+	return text
 }
 
 func (t *task) failed() bool {
