@@ -25,6 +25,7 @@ type Settings struct {
 	UpstreamFingerprints   [][32]byte
 	UpstreamInsecure       bool
 	UpstreamTrustFirstSeen bool
+	UpstreamSameCluster    []string
 
 	Listen         string
 	AdminListen    string

@@ -62,6 +62,8 @@ func (s *Settings) table() []setting {
 			help: "with no CA or fingerprint given, trust the certificate that each node shows first, and keep to it"},
 		{name: "upstream-insecure", field: one(&s.UpstreamInsecure, parseBool),
 			help: "do not verify Proxmox; anyone on the path can then read credentials"},
+		{name: "upstream-same-cluster", arg: "IDENTITY", field: many(&s.UpstreamSameCluster, each(text)),
+			help: "identity, as a refusal prints it, of a node that does belong to the store's cluster"},
 
 		{name: "listen", arg: "ADDR", def: ":8006", field: one(&s.Listen, parseListen),
 			help: "where clients connect, over TLS"},

@@ -74,6 +74,9 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	if err := g.openLedger(ctx, o); err != nil {
 		return nil, err
 	}
+	if err := g.guardCluster(s.UpstreamSameCluster); err != nil {
+		return nil, err
+	}
 	source, err := certs.Open(ctx, s.TLS, g.Ledger.Shelf("certs"), o.Log)
 	if err != nil {
 		return nil, err

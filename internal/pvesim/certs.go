@@ -21,7 +21,8 @@ type authority struct {
 
 func newAuthority() (*authority, error) {
 	cert, key, err := sign(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: "Simulated PVE Cluster CA"},
+		// As in Proxmox, only a random unit tells one cluster's CA from another's by name.
+		Subject:  pkix.Name{CommonName: "Simulated PVE Cluster CA", OrganizationalUnit: []string{rand.Text()}, Organization: []string{"PVE Cluster Manager CA"}},
 		IsCA:     true,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}, nil)

@@ -9,10 +9,11 @@ import (
 
 // conn is a connection to a node. It belongs to one request at a time, and has no goroutine.
 type conn struct {
-	node   *node
-	socket socket
-	tls    *tls.Conn
-	reader *bufio.Reader
+	node     *node
+	socket   socket
+	tls      *tls.Conn
+	reader   *bufio.Reader
+	identity Identity
 	// abort closes the socket, and may be called at any time from any goroutine.
 	abort func()
 	// lastHeard is when the last reply began. Proxmox's idle timer starts about then.

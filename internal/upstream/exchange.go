@@ -55,6 +55,10 @@ func (r *request) sendTo(n *node) (*http.Response, error) {
 
 // exchange sends the request on c and reads the head of the reply. The reply's body then owns c.
 func (r *request) exchange(c *conn) (*http.Response, error) {
+	if err := r.pool.admitted(c); err != nil {
+		c.close()
+		return nil, err
+	}
 	ctx := r.Context()
 	ignoreCancel := context.AfterFunc(ctx, c.abort)
 	var rep *reply

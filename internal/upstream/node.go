@@ -89,6 +89,8 @@ func (n *node) dial(ctx context.Context) (*conn, error) {
 		}
 		return nil, err
 	}
+	c.identity = identify(n.tls.ServerName, c.tls.ConnectionState().PeerCertificates[0])
+	n.update(func(s *Node) { s.Identity = c.identity })
 	c.reader = bufio.NewReader(c.tls)
 	c.lastHeard = time.Now()
 	return c, nil

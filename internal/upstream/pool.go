@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -67,6 +68,7 @@ type Pool struct {
 	nodes  []*node
 	limits limits
 	log    zerolog.Logger
+	admit  atomic.Pointer[func(url string, id Identity) error]
 
 	// life ends with Close.
 	life     context.Context
@@ -84,6 +86,8 @@ type Node struct {
 	Error string
 	// Fingerprint is of the certificate last seen, trusted or not, written as Proxmox shows it.
 	Fingerprint string
+	// Identity is of the certificate last trusted, or "" if there has been none.
+	Identity Identity
 }
 
 // New checks the options. It makes no connection.

@@ -37,7 +37,9 @@ func TestCertificateMustBeTrusted(t *testing.T) {
 		o.URLs = []*url.URL{node.url}
 		p, err := start(t, o)
 		require.NoError(t, err)
-		require.Equal(t, []Node{{URL: node.url.String(), Name: "a", Healthy: true, Fingerprint: shown}}, p.Nodes())
+		identity := p.Nodes()[0].Identity
+		require.NotEmpty(t, identity)
+		require.Equal(t, []Node{{URL: node.url.String(), Name: "a", Healthy: true, Fingerprint: shown, Identity: identity}}, p.Nodes())
 	}
 
 	wrongName := &url.URL{Scheme: "https", Host: "localhost:" + node.url.Port()}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -51,6 +52,10 @@ func TestTheFirstCertificateSeenIsTrustedAndNoLaterOne(t *testing.T) {
 	_, err = start(optIn)
 	require.ErrorContains(t, err, "not the one first seen")
 	require.ErrorContains(t, err, renewed)
+	// The second simulator has another CA too, so the store takes it for another cluster.
 	_, err = start(optIn, "PVEGATE_UPSTREAM_FINGERPRINT="+renewed)
+	require.ErrorContains(t, err, "--upstream-same-cluster")
+	_, identity, _ := strings.Cut(err.Error(), "--upstream-same-cluster ")
+	_, err = start(optIn, "PVEGATE_UPSTREAM_FINGERPRINT="+renewed, "PVEGATE_UPSTREAM_SAME_CLUSTER="+identity)
 	require.NoError(t, err)
 }
