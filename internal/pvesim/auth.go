@@ -56,6 +56,15 @@ func (s *Sim) AddToken(id string, privsep bool) Token {
 	return t
 }
 
+// RestoreToken creates a token without privsep whose secret is known already,
+// such as one that is sealed in a stored job.
+func (s *Sim) RestoreToken(t Token) {
+	s.AddToken(t.ID, false)
+	s.mu.Lock()
+	defer s.unlock()
+	s.access.tokens[t.ID] = tokenEntry{secret: t.Secret}
+}
+
 // RevokeToken deletes a token.
 func (s *Sim) RevokeToken(id string) {
 	s.mu.Lock()
