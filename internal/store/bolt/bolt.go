@@ -2,10 +2,10 @@
 package bolt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,9 +21,7 @@ type backend struct {
 
 	mu sync.Mutex
 	// log ends with the present version. It starts anew with each process, as the mirror does.
-	log []logEntry
-	// latest has the values that the last commit wrote, which spares its writer a disk read.
-	latest   map[string][]byte
+	log      []logEntry
 	archived archiveSize
 	// moved is closed and replaced by each commit.
 	moved chan struct{}
@@ -74,36 +72,18 @@ func (s *backend) Since(ctx context.Context, v store.Version) (store.Changes, er
 	if ch.Full {
 		ch.Live, err = s.file.allLive()
 	} else {
-		ch.Live, err = s.changedBy(s.log[v.Rev-s.log[0].Rev+1:])
+		ch.Live, err = s.file.live(keysOf(s.log[v.Rev-s.log[0].Rev+1:]))
 	}
-	if err != nil {
-		return store.Changes{}, err
-	}
-	return ch, nil
+	return ch, err
 }
 
-func (s *backend) changedBy(commits []logEntry) ([]store.Record, error) {
-	var records []store.Record
-	var onDisk []string
-	seen := map[string]bool{}
+// keysOf lists the keys that some commits changed, each once.
+func keysOf(commits []logEntry) (keys []string) {
 	for _, entry := range commits {
-		for _, key := range entry.keys {
-			if seen[key] {
-				continue
-			}
-			seen[key] = true
-			if value, ok := s.latest[key]; ok {
-				records = append(records, store.Record{Key: key, Value: bytes.Clone(value)})
-			} else {
-				onDisk = append(onDisk, key)
-			}
-		}
+		keys = append(keys, entry.keys...)
 	}
-	if len(onDisk) == 0 {
-		return records, nil
-	}
-	older, err := s.file.live(onDisk)
-	return append(records, older...), err
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func (s *backend) Commit(ctx context.Context, c store.Commit) error {
@@ -148,10 +128,8 @@ func (s *backend) Commit(ctx context.Context, c store.Commit) error {
 
 func (s *backend) remember(c store.Commit) {
 	entry := logEntry{Version: c.Version(), keys: make([]string, len(c.Live))}
-	s.latest = make(map[string][]byte, len(c.Live))
 	for i, r := range c.Live {
 		entry.keys[i] = r.Key
-		s.latest[r.Key] = bytes.Clone(r.Value)
 	}
 	if len(s.log) == store.LogLength {
 		s.log = s.log[1:]

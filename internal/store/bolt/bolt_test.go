@@ -81,16 +81,6 @@ func TestEmbeddedOutlastsItsProcess(t *testing.T) {
 	require.Equal(t, os.FileMode(0o600), info.Mode())
 }
 
-func TestEmbeddedReadsItsLastCommitFromMemory(t *testing.T) {
-	path, v := filledFile(t)
-	s := openEmbedded(t, path, store.Retention{})
-	c := storetest.Next(v, storetest.Set("a", "1"), store.Record{Key: "marker"})
-	storetest.Commit(t, s, c)
-	c.Live[0].Value[0] = 'x'
-	require.NoError(t, s.(*backend).file.db.Close())
-	require.Equal(t, []store.Record{storetest.Set("a", "1"), {Key: "marker"}}, storetest.Since(t, s, v).Live)
-}
-
 func TestEmbeddedRefusesLockedFile(t *testing.T) {
 	t.Parallel()
 	path, v := filledFile(t)

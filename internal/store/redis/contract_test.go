@@ -69,6 +69,9 @@ func TestContract(t *testing.T) {
 	t.Parallel()
 	for name, start := range backends {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name != "redis" {
+				t.Skip("each way to reach Redis takes some seconds")
+			}
 			t.Parallel()
 			storetest.Run(t, start(t))
 		})

@@ -101,25 +101,15 @@ func tlsConfigFor(wanted bool, caFile string) (*tls.Config, error) {
 func newClient(a address, tlsConfig *tls.Config) redis.UniversalClient {
 	// One try ends before its call does, or go-redis would blame the caller and keep a hung server.
 	const tryTimeout = callTimeout * 3 / 4
-	o := redis.UniversalOptions{
-		Addrs: a.hosts, DB: a.db, MasterName: a.primaryName, TLSConfig: tlsConfig,
-		Username: a.username, Password: a.password,
-		SentinelUsername: a.sentinelUsername, SentinelPassword: a.sentinelPassword,
-
-		Protocol:                 2,
-		DisableIdentity:          true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-
-		ContextTimeoutEnabled: true,
-		DialTimeout:           tryTimeout,
-		ReadTimeout:           tryTimeout,
-		WriteTimeout:          tryTimeout,
-		DialerRetries:         1,
-	}
-	switch a.kind {
-	case sentinelKind:
+	o := a.UniversalOptions
+	o.TLSConfig, o.Protocol, o.DisableIdentity = tlsConfig, 2, true
+	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	o.ContextTimeoutEnabled, o.DialerRetries = true, 1
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = tryTimeout, tryTimeout, tryTimeout
+	switch {
+	case o.MasterName != "":
 		return redis.NewFailoverClient(o.Failover())
-	case clusterKind:
+	case o.IsClusterMode:
 		cluster := o.Cluster()
 		// A hung primary gives no error that would prompt a reload.
 		cluster.ClusterStateReloadInterval = 2 * time.Second
@@ -128,7 +118,7 @@ func newClient(a address, tlsConfig *tls.Config) redis.UniversalClient {
 		return redis.NewClusterClient(cluster)
 	}
 	simple := o.Simple()
-	if a.kind == socketKind {
+	if a.socket {
 		simple.Network = "unix"
 	}
 	return redis.NewClient(simple)
@@ -183,8 +173,8 @@ func (s *backend) explain(err error) error {
 		text += ": give its authority as the Redis CA file"
 	case strings.Contains(text, "WRONGPASS"), strings.Contains(text, "NOAUTH"):
 		text += " (check the user and password in --redis-url)"
-	case strings.HasPrefix(text, "MOVED ") && s.address.kind != clusterKind:
+	case strings.HasPrefix(text, "MOVED ") && !s.address.IsClusterMode:
 		text = "it is a cluster: start --redis-url with redis+cluster://"
 	}
-	return &redactedError{"Redis at " + strings.Join(s.address.hosts, ",") + ": " + text, err}
+	return &redactedError{"Redis at " + strings.Join(s.address.Addrs, ",") + ": " + text, err}
 }

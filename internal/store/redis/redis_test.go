@@ -204,6 +204,9 @@ func TestRefusalAfterALostReplyLeavesTheOutcomeUnknown(t *testing.T) {
 }
 
 func TestRedisReconnectsWhenItsServerIsDemoted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	for _, replicas := range []int{0, 1} {
 		old, successor := testenv.Redis(t), testenv.Redis(t)
 		relay := newRelay(t, old.Addr)
@@ -217,6 +220,9 @@ func TestRedisReconnectsWhenItsServerIsDemoted(t *testing.T) {
 }
 
 func TestRedisRecoversFromARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
@@ -235,6 +241,9 @@ func TestRedisRecoversFromARestart(t *testing.T) {
 }
 
 func TestRedisFollowsSentinelFailover(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	s := openRedis(t, Options{URL: group.URL, Replicas: 1})
@@ -247,6 +256,9 @@ func TestRedisFollowsSentinelFailover(t *testing.T) {
 }
 
 func TestRedisOutlivesItsPrimary(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	careful := openRedis(t, Options{URL: group.URL, Replicas: 1})
@@ -263,6 +275,9 @@ func TestRedisOutlivesItsPrimary(t *testing.T) {
 }
 
 func TestRedisClusterWaitsOnTheKeysOwnServer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	cluster := testenv.Cluster(t)
 	s := openRedis(t, Options{URL: cluster.URL, Replicas: 1})

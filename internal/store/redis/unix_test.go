@@ -14,6 +14,9 @@ import (
 )
 
 func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
@@ -43,6 +46,9 @@ func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
 }
 
 func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	s := openRedis(t, Options{URL: group.URL})
@@ -54,6 +60,9 @@ func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
 }
 
 func TestRedisOpensWithOneHostHung(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for Redis's timeouts or failover")
+	}
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	group.Sentinels[0].Pause()

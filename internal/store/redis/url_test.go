@@ -3,21 +3,23 @@ package redis
 import (
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestParseRedisURL(t *testing.T) {
+	type options = redis.UniversalOptions
 	for raw, want := range map[string]address{
-		"redis://host":                  {hosts: []string{"host:6379"}},
-		"rediss://u:p%2F@w@[::1]:7/2":   {tls: true, hosts: []string{"[::1]:7"}, db: 2, username: "u", password: "p/@w"},
-		"unix://:p@/run/r.sock?db=4":    {kind: socketKind, hosts: []string{"/run/r.sock"}, db: 4, password: "p"},
-		"rediss+cluster://:p@a,[::1]:7": {kind: clusterKind, tls: true, hosts: []string{"a:6379", "[::1]:7"}, password: "p"},
-		"redis+sentinel://u:p@a:1,b/main/5?sentinel_username=s&sentinel_password=w": {
-			kind: sentinelKind, hosts: []string{"a:1", "b:26379"}, primaryName: "main", db: 5,
-			username: "u", password: "p", sentinelUsername: "s", sentinelPassword: "w",
-		},
+		"redis://host":                  {UniversalOptions: options{Addrs: []string{"host:6379"}}},
+		"rediss://u:p%2F@w@[::1]:7/2":   {tls: true, UniversalOptions: options{Addrs: []string{"[::1]:7"}, DB: 2, Username: "u", Password: "p/@w"}},
+		"unix://:p@/run/r.sock?db=4":    {socket: true, UniversalOptions: options{Addrs: []string{"/run/r.sock"}, DB: 4, Password: "p"}},
+		"rediss+cluster://:p@a,[::1]:7": {tls: true, UniversalOptions: options{IsClusterMode: true, Addrs: []string{"a:6379", "[::1]:7"}, Password: "p"}},
+		"redis+sentinel://u:p@a:1,b/main/5?sentinel_username=s&sentinel_password=w": {UniversalOptions: options{
+			Addrs: []string{"a:1", "b:26379"}, MasterName: "main", DB: 5,
+			Username: "u", Password: "p", SentinelUsername: "s", SentinelPassword: "w",
+		}},
 	} {
 		got, err := parseURL(raw)
 		require.NoError(t, err, raw)
