@@ -1,13 +1,18 @@
-// Package realclients runs the real Terraform providers and Packer against the
-// simulator, through pvegate and without it.
+// Package realclients runs the real Terraform providers, Packer and capmox against
+// the simulator, through pvegate. All but capmox also run without it.
 //
 // A test runs when variables give the paths of its programs, and skips otherwise:
 //
-//	PVEGATE_TEST_TOFU           tofu or terraform
-//	PVEGATE_TEST_BPG            bpg's terraform-provider-proxmox
-//	PVEGATE_TEST_TELMATE        Telmate's terraform-provider-proxmox
-//	PVEGATE_TEST_PACKER         packer
-//	PVEGATE_TEST_PACKER_PLUGIN  packer-plugin-proxmox
+//	PVEGATE_TEST_TOFU            tofu or terraform
+//	PVEGATE_TEST_BPG             bpg's terraform-provider-proxmox
+//	PVEGATE_TEST_TELMATE         Telmate's terraform-provider-proxmox
+//	PVEGATE_TEST_PACKER          packer
+//	PVEGATE_TEST_PACKER_PLUGIN   packer-plugin-proxmox
+//	PVEGATE_TEST_CAPMOX          cluster-api-provider-proxmox's controller
+//	PVEGATE_TEST_KUBE_APISERVER  kube-apiserver
+//	PVEGATE_TEST_ETCD            etcd
+//	PVEGATE_TEST_CRDS            the config/crd/bases directories of capmox, cluster-api and
+//	                             cluster-api-ipam-provider-in-cluster, joined as in PATH
 //
 // The clients and pvegate both count on Proxmox's real timeouts, so the
 // simulator keeps them, and a test takes one to five minutes:

@@ -1,0 +1,218 @@
+package realclients
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/pvesim"
+	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
+)
+
+var (
+	secrets         = resource{"", "v1", "secrets"}
+	clusters        = resource{"cluster.x-k8s.io", "v1beta2", "clusters"}
+	machines        = resource{"cluster.x-k8s.io", "v1beta2", "machines"}
+	addressPools    = resource{"ipam.cluster.x-k8s.io", "v1alpha2", "inclusterippools"}
+	addressClaims   = resource{"ipam.cluster.x-k8s.io", "v1beta2", "ipaddressclaims"}
+	addresses       = resource{"ipam.cluster.x-k8s.io", "v1beta2", "ipaddresses"}
+	proxmoxClusters = resource{"infrastructure.cluster.x-k8s.io", "v1alpha2", "proxmoxclusters"}
+	proxmoxMachines = resource{"infrastructure.cluster.x-k8s.io", "v1alpha2", "proxmoxmachines"}
+)
+
+const (
+	capmoxPool  = "capmox"
+	diskStorage = "local-lvm"
+)
+
+// management is a management cluster whose only real controller is capmox. Its methods do what
+// Cluster API's core, bootstrap and address controllers would, as far as capmox depends on them.
+type management struct {
+	*kubernetes
+	*rig.Rig
+	// wanted names the machines that have been added and not removed, oldest first.
+	wanted []string
+	joined map[string]bool
+	made   int
+	leased int
+}
+
+// startManagement runs capmox through pvegate, with the least privileges that it documents.
+func startManagement(t *testing.T, config string) *management {
+	t.Helper()
+	capmox, etcd, apiServer := program(t, "PVEGATE_TEST_CAPMOX"), program(t, "PVEGATE_TEST_ETCD"), program(t, "PVEGATE_TEST_KUBE_APISERVER")
+	definitions := filepath.SplitList(os.Getenv("PVEGATE_TEST_CRDS"))
+	if len(definitions) == 0 {
+		testenv.Skip(t, "PVEGATE_TEST_CRDS is not set")
+	}
+	timings := pvesim.Real()
+	timings.Copy = time.Second
+	m := &management{joined: map[string]bool{}}
+	m.Rig = rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: config, Patience: 5 * kubePatience})
+	m.kubernetes = startKubernetes(t, etcd, apiServer)
+	m.install(definitions, clusters, machines, addressPools, addressClaims, addresses, proxmoxClusters, proxmoxMachines)
+	m.create(secrets, "kind: Secret\nmetadata: {name: bootstrap}\nstringData: {format: cloud-config, value: '#cloud-config'}")
+
+	token, ca := m.Sim.PoolToken(capmoxPool), filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(ca, m.CAPEM, 0o600))
+	// Its webhooks, probes and metrics would listen on every interface.
+	m.run([]string{"PROXMOX_URL=" + m.URL(0), "PROXMOX_TOKEN=" + token.ID, "PROXMOX_SECRET=" + token.Secret},
+		capmox, "--kubeconfig="+m.kubeconfig, "--proxmox-insecure=false", "--proxmox-root-cert-file="+ca,
+		"--enable-webhooks=false", "--health-probe-bind-address=0", "--diagnostics-address=0")
+	return m
+}
+
+// addCluster returns once capmox has made the cluster's address pool.
+func (m *management) addCluster(name string) {
+	m.t.Helper()
+	uid := m.create(clusters, fmt.Sprintf(`kind: Cluster
+metadata: {name: %[1]s}
+spec:
+  infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: ProxmoxCluster, name: %[1]s}`, name))
+	m.create(proxmoxClusters, fmt.Sprintf(`kind: ProxmoxCluster
+metadata:
+  name: %[1]s
+  ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, name: %[1]s, uid: %[2]q}]
+spec:
+  controlPlaneEndpoint: {host: 203.0.113.2, port: 6443}
+  ipv4Config: {addresses: [203.0.113.10-203.0.113.250], prefix: 24, gateway: 203.0.113.1}
+  dnsServers: [203.0.113.1]`, name, uid))
+	m.await(func() error {
+		for _, c := range m.list(proxmoxClusters) {
+			if !c.Status.Initialization.Provisioned {
+				return fmt.Errorf("cluster %s is not provisioned: %v", c.Metadata.Name, c.Status.Conditions)
+			}
+		}
+		return nil
+	})
+	m.setStatus(clusters, name, `{"initialization": {"infrastructureProvisioned": true}}`)
+}
+
+// add asks for n more machines in a cluster, and returns their names.
+func (m *management) add(cluster string, n int) []string {
+	m.t.Helper()
+	var names []string
+	for range n {
+		m.made++
+		name := fmt.Sprintf("%s-%d", cluster, m.made)
+		uid := m.create(machines, fmt.Sprintf(`kind: Machine
+metadata: {name: %[1]s, labels: {cluster.x-k8s.io/cluster-name: %[2]s}}
+spec:
+  clusterName: %[2]s
+  bootstrap: {dataSecretName: bootstrap}
+  infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: ProxmoxMachine, name: %[1]s}`, name, cluster))
+		m.create(proxmoxMachines, fmt.Sprintf(`kind: ProxmoxMachine
+metadata:
+  name: %[1]s
+  labels: {cluster.x-k8s.io/cluster-name: %[2]s}
+  ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, name: %[1]s, uid: %[3]q}]
+spec:
+  sourceNode: %[4]s
+  templateID: %[5]d
+  pool: %[6]s
+  full: true
+  numCores: 4
+  memoryMiB: 2048
+  disks: {bootVolume: {disk: scsi0, sizeGb: 20}}
+  network: {networkDevices: [{name: net0, bridge: vmbr0, defaultIPv4: true}]}`, name, cluster, uid, node, rig.Template, capmoxPool))
+		names = append(names, name)
+	}
+	m.wanted = append(m.wanted, names...)
+	return names
+}
+
+// remove asks for machines to go. capmox's finalizer keeps each until it believes that its VM has gone.
+func (m *management) remove(names ...string) {
+	m.t.Helper()
+	for _, name := range names {
+		m.must(http.MethodDelete, proxmoxMachines.path()+"/"+name, "")
+	}
+	m.wanted = slices.DeleteFunc(slices.Clone(m.wanted), func(name string) bool { return slices.Contains(names, name) })
+}
+
+// until plays the other controllers until check accepts every ProxmoxMachine.
+func (m *management) until(check func(object) error) {
+	m.t.Helper()
+	m.await(func() error {
+		m.leaseAddresses()
+		var errs []error
+		for _, machine := range m.list(proxmoxMachines) {
+			m.tend(machine)
+			if err := check(machine); err != nil {
+				errs = append(errs, fmt.Errorf("%s %w: %v", machine.Metadata.Name, err, machine.provisioning()))
+			}
+		}
+		return errors.Join(errs...)
+	})
+}
+
+// converge waits until capmox calls every wanted machine ready, and has let the others go.
+func (m *management) converge() {
+	m.t.Helper()
+	m.until(func(machine object) error { return errors.Join(ready(machine), notLeaving(machine)) })
+}
+
+func ready(machine object) error {
+	if !machine.leaving() && !machine.Status.Initialization.Provisioned {
+		return errors.New("is not ready")
+	}
+	return nil
+}
+
+func notLeaving(machine object) error {
+	if machine.leaving() {
+		return errors.New("has not gone")
+	}
+	return nil
+}
+
+func (o object) leaving() bool { return o.Metadata.DeletionTimestamp != "" }
+
+// provisioning is the condition in which capmox keeps the step that a machine has reached.
+func (o object) provisioning() condition {
+	for _, c := range o.Status.Conditions {
+		if c.Type == "VirtualMachineProvisioned" {
+			return c
+		}
+	}
+	return condition{}
+}
+
+func (m *management) tend(machine object) {
+	m.t.Helper()
+	name, step := machine.Metadata.Name, machine.provisioning()
+	require.NotContains(m.t, []string{"TaskFailed", "VMProvisionFailed"}, step.Reason, "capmox has given %s up for good: %s", name, step.Message)
+	switch {
+	case machine.leaving() || m.joined[name]:
+	case machine.Status.Initialization.Provisioned:
+		// Once the machine's node has joined, capmox takes its cloud-init image away.
+		m.joined[name] = true
+		m.setStatus(machines, name, fmt.Sprintf(`{"nodeRef": {"name": %q}, "conditions": [
+			{"type": "Available", "status": "True", "reason": "Available", "message": "", "lastTransitionTime": %q}]}`,
+			name, time.Now().Format(time.RFC3339)))
+	default:
+		// Any change to the Machine wakes capmox, which would otherwise pause for 10 s at each step.
+		m.must(http.MethodPatch, machines.path()+"/"+name, fmt.Sprintf(`{"metadata": {"annotations": {"woken": "%d"}}}`, time.Now().Unix()))
+	}
+}
+
+func (m *management) leaseAddresses() {
+	m.t.Helper()
+	for _, claim := range m.list(addressClaims) {
+		if name := claim.Metadata.Name; claim.Status.AddressRef.Name == "" {
+			m.create(addresses, fmt.Sprintf(`kind: IPAddress
+metadata: {name: %[1]s}
+spec: {address: 203.0.113.%[2]d, prefix: 24, gateway: 203.0.113.1, claimRef: {name: %[1]s}, poolRef: %[3]s}`, name, 10+m.leased, claim.Spec.PoolRef))
+			m.setStatus(addressClaims, name, fmt.Sprintf(`{"addressRef": {"name": %q}}`, name))
+			m.leased++
+		}
+	}
+}
