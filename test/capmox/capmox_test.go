@@ -3,15 +3,14 @@ package capmox
 import (
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/luthermonson/go-proxmox"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -80,11 +79,12 @@ func (s *scene) requireOnly(t *testing.T, clusters ...*controller) {
 	want, got := map[int]string{}, map[int]string{}
 	for _, c := range clusters {
 		for _, m := range c.machines {
-			want[m.vmid] = m.name + " true 4"
+			want[m.vmid] = m.name + " running=true cores=4 resized=true cloud-init=true"
 		}
 	}
 	for _, guest := range s.Sim.Created() {
-		got[guest.VMID] = fmt.Sprint(guest.Name, " ", guest.Running, " ", guest.Config["cores"])
+		got[guest.VMID] = fmt.Sprintf("%s running=%t cores=%s resized=%t cloud-init=%t", guest.Name, guest.Running, guest.Config["cores"],
+			strings.Contains(guest.Config["scsi0"], "size=20G"), strings.Contains(guest.Config["boot"], isoDevice))
 	}
 	require.Equal(t, want, got)
 	require.Empty(t, s.Sim.Orphans())
@@ -118,7 +118,7 @@ func TestThreeClustersRollAtOnce(t *testing.T) {
 						clusters, err := s.rollThree(ids)
 						require.NoError(t, err)
 						s.requireOnly(t, clusters...)
-						require.Len(t, s.Sim.Tasks("qmclone"), 15+len(s.Events(core.JobRetried)))
+						require.Len(t, s.Sim.Tasks("qmclone"), 15+s.Sim.Stats().LockTimeouts)
 					})
 				})
 			}
@@ -191,9 +191,8 @@ func TestARepeatedDeleteHitsNoNewVM(t *testing.T) {
 
 func TestAMachineDeletedWhileItsCloneIsQueuedLeavesNoOrphan(t *testing.T) {
 	t.Parallel()
-	options := rig.Options{Tune: func(p *core.Policy) { p.Turn = time.Hour }}
-	withEachToken(t, options, func(t *testing.T, s *scene) {
-		release := s.Sim.HoldAllocations("")
+	withEachToken(t, rig.Options{YAML: "copies: {local-lvm: 1}"}, func(t *testing.T, s *scene) {
+		release := s.Sim.HoldCopies("")
 		c := s.cluster(0)
 		first, queued := c.add(), c.add()
 		require.NoError(t, c.clone(s.Ctx, first))

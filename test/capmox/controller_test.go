@@ -1,5 +1,6 @@
 // Package capmox puts pvegate through the calls that Cluster API's Proxmox
-// provider makes, in its order and through its client library.
+// provider makes, in its order, through its client library, and with its
+// reactions to errors. test/realclients runs the provider itself.
 package capmox
 
 import (
@@ -16,21 +17,26 @@ import (
 
 const node = "pve1"
 
+// errWedged ends a machine for good. After any other error the provider comes back.
 var (
-	errWedged       = errors.New("a task failed, which wedges the machine")
-	errUnconfigured = errors.New("an error before the clone leaves the machine unconfigured")
-	errExhausted    = errors.New("no ID in the range is free, which is terminal")
+	errWedged    = errors.New("the machine is wedged")
+	errExhausted = fmt.Errorf("%w: no ID in the range is free", errWedged)
 )
 
 // machine is what the provider remembers of one VM.
 type machine struct {
-	name  string
-	vmid  int
-	task  proxmox.UPID
-	stage int
+	name string
+	vmid int
+	task proxmox.UPID
+	// step is an index of steps. Past the last, the machine is ready as soon as its VM can be read.
+	step int
+	// lostStep is the provider's worst habit. It keeps the step in the same field as the last failure,
+	// so after an error from the clone or the start it skips to the last step, and calls the machine ready.
+	lostStep bool
 }
 
-// controller has one worker, which visits its cluster's machines in turn.
+// controller has one worker, which visits its machines in turn. The provider has one for all the
+// clusters that it manages, so several of these stand for several management clusters.
 type controller struct {
 	client   *proxmox.Client
 	name     string
@@ -90,81 +96,70 @@ func (c *controller) clone(ctx context.Context, m *machine) error {
 	}
 	id, task, err := template.Clone(ctx, &proxmox.VirtualMachineCloneOptions{NewID: id, Name: m.name, Full: true, Pool: c.pool})
 	if err != nil {
-		return fmt.Errorf("%w: %w", errUnconfigured, err)
+		return err
 	}
 	m.vmid, m.task = id, task.UPID
 	return nil
 }
 
-// stages follow the clone. Each may leave a task to wait for.
-var stages = []func(context.Context, *proxmox.VirtualMachine) (*proxmox.Task, error){
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) {
-		return vm.Config(ctx, proxmox.VirtualMachineOption{Name: "cores", Value: 4})
-	},
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) {
-		_, err := vm.ResizeDisk(ctx, "scsi0", "20G") // Its task is never checked.
-		return nil, err
-	},
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) {
-		return nil, vm.CloudInit(ctx, "ide0", "#cloud-config", "instance-id: "+vm.Name, "", "version: 2")
-	},
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) { return vm.Start(ctx) },
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) {
-		return nil, vm.WaitForAgent(ctx, 5)
-	},
-	func(ctx context.Context, vm *proxmox.VirtualMachine) (*proxmox.Task, error) {
-		return vm.Config(ctx, proxmox.VirtualMachineOption{Name: "ide0", Value: "none,media=cdrom"})
-	},
-}
-
-// reconcile takes one step towards a ready machine.
+// reconcile takes a machine as far as it can go without waiting for a task.
 func (c *controller) reconcile(ctx context.Context, m *machine) (ready bool, err error) {
 	if m.task != "" {
 		task := proxmox.NewTask(m.task, c.client)
 		if err := task.Ping(ctx); err != nil || task.IsRunning {
 			return false, err
 		}
-		if task.IsFailed {
+		// A start is the only task that the provider tries again, which it does a minute later.
+		if task.IsFailed && task.Type != "qmstart" {
 			return false, fmt.Errorf("%w: %s", errWedged, task.ExitStatus)
 		}
 		m.task = ""
 	}
 	if m.vmid == 0 {
-		return false, c.clone(ctx, m)
+		err := c.clone(ctx, m)
+		m.lostStep = m.lostStep || err != nil
+		return false, err
 	}
 	vm, err := c.vm(ctx, m.vmid)
-	if err != nil || m.stage == len(stages) {
-		return err == nil, err
+	if err != nil {
+		return false, err
 	}
-	task, err := stages[m.stage](ctx, vm)
-	if errors.Is(err, proxmox.ErrTimeout) { // The library's short waits; the provider comes back.
-		return false, nil
+	if vm.Name != m.name {
+		return false, fmt.Errorf("VM %d is named %q", m.vmid, vm.Name)
 	}
-	if m.stage++; task != nil {
-		m.task = task.UPID
+	if m.lostStep {
+		m.step = max(m.step, len(steps)-1)
 	}
-	return false, err
+	for m.step < len(steps) {
+		if err := steps[m.step](ctx, m, vm); err != nil || m.task != "" {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
-// converge reconciles until every machine is ready.
+// converge reconciles until the provider would call every machine ready, which may not be true.
 func (c *controller) converge(ctx context.Context) error {
 	for {
 		allReady := true
+		var causes error
 		for _, m := range c.machines {
 			ready, err := c.reconcile(ctx, m)
-			if err != nil {
+			if errors.Is(err, errWedged) {
 				return fmt.Errorf("%s: %w", m.name, err)
 			}
-			allReady = allReady && ready
+			allReady, causes = allReady && ready, errors.Join(causes, err)
 		}
-		if err := rig.NextPoll(ctx); allReady || err != nil {
-			return err
+		if allReady {
+			return nil
+		}
+		if err := rig.NextPoll(ctx); err != nil {
+			return errors.Join(err, causes)
 		}
 	}
 }
 
-// deleteOnce acts on the remembered ID, with no check of the name. Any other
-// error only makes the provider come back.
+// deleteOnce acts on the remembered ID, with no check of the name. It waits for neither the stop nor the destroy.
 func (c *controller) deleteOnce(ctx context.Context, m *machine) (gone bool, err error) {
 	if free, err := c.free(ctx, m.vmid); free || err != nil {
 		return free, err
