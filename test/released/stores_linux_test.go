@@ -97,6 +97,7 @@ func requireGuards(t *testing.T, r *replica) {
 		retried:   r.client(ci, karpenter),    // or to another program with its own token,
 		inherited: r.client(other, karpenter), // or the ID was that of its own guest.
 	} {
+		deleter.http.Timeout = 10 * time.Second // Without its guard, the destroy would wait behind the clone.
 		require.Contains(t, deleter.do(http.MethodDelete, guestPath(vmid), "").status, "pvegate", "guest %d", vmid)
 	}
 }
