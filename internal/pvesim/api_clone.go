@@ -3,7 +3,6 @@ package pvesim
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"strconv"
 	"strings"
 )
@@ -59,10 +58,15 @@ func (c cloning) checkDestination(k *kind) error {
 	return nil
 }
 
-func (c cloning) checkSource(k *kind, source conf) error {
+// origin is the config that is cloned: the source's own, or that of one of its snapshots.
+func (c cloning) origin(g *guest) (conf, error) {
 	if name := c.Params["snapname"]; name != "" {
-		return die("snapshot '%s' does not exist", name)
+		return g.snapshot(name)
 	}
+	return g.conf, nil
+}
+
+func (c cloning) checkSource(k *kind, source conf) error {
 	for _, key := range []string{"storage", "format"} {
 		if c.has(key) && !c.full(source) {
 			return die("parameter '%s' not allowed for linked clones", key)
@@ -109,22 +113,23 @@ func (c cloning) checkVM() (conf, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkSource(qemu, g.conf); err != nil {
+	source, err := c.origin(g)
+	if err := cmp.Or(err, c.checkSource(qemu, source)); err != nil {
 		return nil, err
 	}
 	if c.local(qemu, c.NewID) != nil && !c.strayNewline() {
 		return nil, die("unable to create VM %d: config file already exists", c.NewID)
 	}
-	for _, key := range g.conf.disks(false) {
-		volid := parseDrive(g.conf[key]).volid()
-		if key == "tpmstate0" && g.running() && c.full(g.conf) {
+	for _, key := range source.disks(false) {
+		volid := parseDrive(source[key]).volid()
+		if key == "tpmstate0" && g.running() && c.full(source) && !c.has("snapname") {
 			return nil, die("cannot clone TPM state while VM is running")
 		}
-		if !c.copied(g.conf, key) && !strings.HasPrefix(volumeKey(volid), "base-") {
+		if !c.copied(source, key) && !strings.HasPrefix(volumeKey(volid), "base-") {
 			return nil, die("Linked clone feature is not supported for '%s' (%s)", volid, key)
 		}
 	}
-	return g.conf, nil
+	return source, nil
 }
 
 // strayNewline marks a newid that passes validation but names no real guest.
@@ -132,7 +137,7 @@ func (c cloning) strayNewline() bool { return strings.HasSuffix(c.Params["newid"
 
 // inherit returns the new guest's config, before it has disks.
 func (c cloning) inherit(k *kind, source conf) conf {
-	out := maps.Clone(source)
+	out := source.withoutSnapshotOptions()
 	for _, key := range source.disks(true) {
 		delete(out, key)
 	}
@@ -171,7 +176,7 @@ func cloneVM(r *request) (any, error) {
 		return p.lockGuestFor(qemu, r.VMID, !running, timeout, func() error {
 			return p.lockGuestFor(qemu, r.NewID, false, timeout, func() error { return c.runVM(p, running) })
 		})
-	}), nil
+	})
 }
 
 func (c cloning) runVM(p *proc, running bool) error {
@@ -195,10 +200,11 @@ func (c cloning) runVM(p *proc, running bool) error {
 	g := p.newGuest(qemu, c.NewID, conf{"lock": "clone", "description": " qmclone temporary file"})
 	g.madeBy, g.agent = p.task.text, p.guests[c.VMID].agent
 	next := c.inherit(qemu, source).with("lock", "clone")
+	mirror := running && !c.has("snapname")
 	var made []*Volume
 	for _, key := range source.disks(false) {
 		d := parseDrive(source[key])
-		job := diskClone{key: key, from: d, owner: g.id, storage: c.Params["storage"], format: c.Params["format"], mirror: running}
+		job := diskClone{key: key, from: d, owner: g.id, storage: c.Params["storage"], format: c.Params["format"], mirror: mirror}
 		job.linked = !c.copied(source, key)
 		v, err := p.cloneDisk(job, &made)
 		if err == nil {

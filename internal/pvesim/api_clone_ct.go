@@ -17,10 +17,10 @@ func cloneCT(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	from := source.conf
+	from, missing := c.origin(source)
 	g, _, err := r.claim(lxc, r.NewID, false)
 	if err == nil {
-		if err = c.checkCT(source); err != nil {
+		if err = cmp.Or(missing, c.checkCT(source, from)); err != nil {
 			r.removeGuest(g)
 		}
 	}
@@ -29,7 +29,7 @@ func cloneCT(r *request) (any, error) {
 		return nil, err
 	}
 	g.conf = c.inherit(lxc, from).with("lock", "create")
-	g.madeBy = r.fork("vzclone", strconv.Itoa(r.VMID), r.NewID, func(p *proc) error {
+	g.madeBy, err = r.fork("vzclone", strconv.Itoa(r.VMID), r.NewID, func(p *proc) error {
 		p.logNew("creating a clone of container %d with ID %d", r.VMID, r.NewID)
 		var made []*Volume
 		err := c.cloneMounts(p, from, g, &made)
@@ -40,7 +40,7 @@ func cloneCT(r *request) (any, error) {
 		c.complete(g)
 		return nil
 	})
-	return g.madeBy, nil
+	return g.madeBy, err
 }
 
 // setLock writes a lock into a guest's config, unless it has one.
@@ -54,16 +54,16 @@ func (p *proc) setLock(k *kind, id int, lock string) (g *guest, err error) {
 	return g, err
 }
 
-func (c cloning) checkCT(source *guest) error {
-	if err := c.checkSource(lxc, source.conf); err != nil {
+func (c cloning) checkCT(source *guest, from conf) error {
+	if err := c.checkSource(lxc, from); err != nil {
 		return err
 	}
-	full := c.full(source.conf)
-	if full && source.running() {
+	full := c.full(from)
+	if full && source.running() && !c.has("snapname") {
 		return die("Full clone of a running container is only possible from a snapshot")
 	}
-	for _, key := range source.conf.disks(false) {
-		if volid := parseDrive(source.conf[key]).volid(); !full && !strings.HasPrefix(volumeKey(volid), "base-") {
+	for _, key := range from.disks(false) {
+		if volid := parseDrive(from[key]).volid(); !full && !strings.HasPrefix(volumeKey(volid), "base-") {
 			return die("Linked clone feature for '%s' is not available", volid)
 		}
 	}

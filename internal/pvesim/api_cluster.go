@@ -123,11 +123,13 @@ func listResources(r *request) (any, error) {
 		if wants("node") {
 			out = append(out, r.nodeEntry(n))
 		}
-		for _, st := range r.storages {
-			if wants("storage") && st.on(n.name) && r.may("/storage/"+st.ID, "Datastore.Audit") {
+		for _, cfg := range r.storages {
+			if wants("storage") && cfg.on(n.name) && r.may("/storage/"+cfg.ID, "Datastore.Audit") {
+				st := r.mustStore(n.name, cfg.ID)
 				out = append(out, object{
 					"id": "storage/" + n.name + "/" + st.ID, "type": "storage", "storage": st.ID, "node": n.name, "status": "available",
-					"plugintype": st.Type, "content": st.Content, "shared": flag(st.Shared), "disk": 0, "maxdisk": int64(storageBytes),
+					"plugintype": st.Type, "content": st.Content, "shared": flag(st.Shared),
+					"disk": st.capacity() - st.available(), "maxdisk": st.capacity(),
 				})
 			}
 		}

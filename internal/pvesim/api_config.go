@@ -30,11 +30,19 @@ func (k *kind) readConfig(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := object{"digest": g.conf.digest()}
-	for key, value := range g.conf {
+	if !r.has("snapshot") {
+		return k.typedConfig(g.conf), nil
+	}
+	snap, err := g.snapshot(r.Params["snapshot"])
+	return k.typedConfig(snap), err
+}
+
+func (k *kind) typedConfig(c conf) object {
+	out := object{"digest": c.digest()}
+	for key, value := range c {
 		out[key] = k.typed(key, value)
 	}
-	return out, nil
+	return out
 }
 
 // readPending never lists a pending value: every change applies at once.
@@ -85,6 +93,9 @@ func (k *kind) newUpdate(r *request, deletes string) (*update, error) {
 	if err := r.checkOptions(k, u.set, ""); err != nil {
 		return nil, err
 	}
+	if k == lxc { // it looks at the config only under the lock file
+		return u, nil
+	}
 	_, err := u.check()
 	return u, err
 }
@@ -101,10 +112,7 @@ func (r *request) checkWritable(g *guest) error {
 	if digest := r.Params["digest"]; digest != "" && digest != g.conf.digest() {
 		return die("checksum mismatch (file change by other user?)")
 	}
-	if r.on("skiplock") {
-		return nil
-	}
-	return g.checkLock()
+	return r.checkLockBut(g)
 }
 
 func (u *update) check() (*guest, error) {
@@ -125,6 +133,9 @@ func (u *update) apply(p *proc) error {
 		// The values go into the log as they came, so a caller can write whole lines of it.
 		for line := range strings.SplitSeq(fmt.Sprintf("update VM %d: %s", g.id, u.summary()), "\n") {
 			p.logf("%s", line)
+		}
+		if err := p.mainStep(0); err != nil {
+			return err
 		}
 		for _, key := range u.deletes {
 			if err := p.deleteOption(g, key, u.on("force")); err != nil {
@@ -197,6 +208,9 @@ func (p *proc) setOption(g *guest, key, value string) error {
 	value, err := p.realise(g, g.conf, key, value, &made)
 	if err != nil {
 		p.cleanUp(made)
+		if g.kind == lxc { // its volumes are made with the pending changes, whose errors are the option's
+			return badParam(key, "unable to apply pending change %s : %v\n", key, err)
+		}
 		return err
 	}
 	old := g.conf[key]
@@ -229,14 +243,37 @@ func postConfig(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := r.fork("qmconfig", strconv.Itoa(r.VMID), r.VMID, u.apply)
+	id, err := r.fork("qmconfig", strconv.Itoa(r.VMID), r.VMID, u.apply)
+	if err != nil {
+		return nil, err
+	}
 	return r.linger(id, r.number("background_delay", 0), "failed to update VM "+strconv.Itoa(r.VMID)+": ")
 }
 
-// regenerateCloudInit rewrites a drive that exists, so it takes no storage lock.
 func regenerateCloudInit(r *request) (any, error) {
-	return nil, r.lockGuest(qemu, r.VMID, func() error {
-		_, err := r.loadUnlocked(qemu, r.VMID)
-		return err
+	return nil, r.editGuest(qemu, r.VMID, func(g *guest) error {
+		if err := g.checkLock(); err != nil {
+			return err
+		}
+		return r.writeCloudInit(g)
 	})
+}
+
+// writeCloudInit takes the storage's lock only if the drive's volume is missing.
+func (p *proc) writeCloudInit(g *guest) error {
+	for _, key := range g.conf.disks(false) {
+		d := parseDrive(g.conf[key])
+		if !d.cloudInit() {
+			continue
+		}
+		st, err := p.store(g.node, storageOf(d.volid()))
+		if err == nil && st.volumes[cloudInitName(g.id)] == nil {
+			_, err = p.allocate(st, disk{owner: g.id, content: "images", size: cloudInitSize, name: cloudInitName(g.id), format: "qcow2"})
+		}
+		if err != nil {
+			return err
+		}
+		p.logf("generating cloud-init ISO")
+	}
+	return nil
 }

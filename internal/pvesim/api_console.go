@@ -28,10 +28,8 @@ func openConsole(r *request) (any, error) {
 			return nil, err
 		}
 	}
-	return object{
-		"user": r.user, "ticket": r.consoleTicket(), "port": strconv.Itoa(consolePort),
-		"upid": r.fork(taskType, id, r.VMID, func(*proc) error { return nil }),
-	}, nil
+	upid, err := r.fork(taskType, id, r.VMID, func(*proc) error { return nil })
+	return object{"user": r.user, "ticket": r.consoleTicket(), "port": strconv.Itoa(consolePort), "upid": upid}, err
 }
 
 func consoleSocket(r *request) (any, error) {

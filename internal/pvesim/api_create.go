@@ -38,11 +38,11 @@ func (k *kind) create(r *request) (any, error) {
 	if c.guest, c.existed, err = r.claim(k, r.VMID, r.on("force")); err != nil {
 		return nil, die("%s %v", failure, err)
 	}
-	id := r.fork(k.taskPrefix+verb, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error { return c.run(p, failure) })
+	id, err := r.fork(k.taskPrefix+verb, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error { return c.run(p, failure) })
 	if !c.existed {
 		c.guest.madeBy = id
 	}
-	return id, nil
+	return id, err
 }
 
 func (c *creation) check() error {
@@ -120,7 +120,9 @@ func (c *creation) run(p *proc, failure string) error {
 		p.discard(g)
 	case c.on("start"):
 		p.logf("Execute autostart")
-		return p.switchPower(g, "start")
+		if err := p.startLater(g); err != nil {
+			p.logf("%v", err)
+		}
 	}
 	return err
 }

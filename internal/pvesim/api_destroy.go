@@ -28,7 +28,10 @@ func (k *kind) destroy(r *request) (any, error) {
 		return g.checkLock()
 	}
 	return r.forkLocked(k, k.taskPrefix+"destroy", check, func(p *proc, g *guest) error {
-		if err := r.checkWritable(g); err != nil {
+		if err := r.checkLockBut(g, "suspended"); err != nil {
+			return err
+		}
+		if err := p.mainStep(0); err != nil {
 			return err
 		}
 		if err := p.freeDisks(g); err != nil {
@@ -53,8 +56,8 @@ func (k *kind) destroy(r *request) (any, error) {
 // For a container that is an error.
 func (p *proc) freeDisks(g *guest) error {
 	var volids []string
-	for _, key := range g.conf.disks(true) {
-		if st, v, err := p.volume(parseDrive(g.conf[key]).volid()); err == nil && v.VMID == g.id {
+	for _, volid := range g.volids() {
+		if st, v, err := p.volume(volid); err == nil && v.VMID == g.id {
 			if st.inUseAsBase(v) {
 				return die("base volume '%s' is still in use by linked cloned", v.ID)
 			}

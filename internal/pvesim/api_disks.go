@@ -36,42 +36,53 @@ func (p *proc) alter(st *store) error {
 	return p.lockStore(st, func() error { return p.occupy(st, p.timings.Load().Free) })
 }
 
-// template marks a VM before it converts the disks, so a failure leaves it half
-// converted. A container is marked last, and its call returns no task ID.
-func (k *kind) template(r *request) (any, error) {
-	check := func(g *guest) error {
-		switch {
-		case g.checkLock() != nil:
-			return g.checkLock()
-		case g.conf.template() && !r.has("disk"):
-			return die("you can't convert a template to a template")
-		case g.running() && k == lxc:
-			return die("you can't convert a CT to template if the CT is running")
-		case g.running():
-			return die("you can't convert a VM to template if VM is running")
-		}
-		return nil
+func (r *request) checkTemplate(g *guest) error {
+	switch {
+	case g.checkLock() != nil:
+		return g.checkLock()
+	case len(g.snapshots) > 0:
+		return die("unable to create template, because %s contains snapshots", g.noun)
+	case g.conf.template() && !r.has("disk"):
+		return die("you can't convert a template to a template")
+	case g.running() && g.kind == lxc:
+		return die("you can't convert a CT to template if the CT is running")
+	case g.running():
+		return die("you can't convert a VM to template if VM is running")
 	}
-	id, err := r.forkLocked(k, k.taskPrefix+"template", check, func(p *proc, g *guest) error {
-		if k == qemu {
-			if err := p.save(g, "template", "1"); err != nil {
-				return err
-			}
-		}
-		if err := p.convertDisks(g, r.Params["disk"]); err != nil {
-			return err
-		}
-		return p.save(g, "template", "1")
-	})
-	if k == lxc {
-		return nil, err
-	}
-	return id, err
+	return nil
 }
 
-// resize takes the storage's lock on LVM only. All its checks are in the task.
+// templateVM marks the VM before it converts the disks, so a failure leaves it half converted.
+func templateVM(r *request) (any, error) {
+	return r.forkLocked(qemu, "qmtemplate", r.checkTemplate, func(p *proc, g *guest) error {
+		if err := p.save(g, "template", "1"); err != nil {
+			return err
+		}
+		return p.convertDisks(g, r.Params["disk"])
+	})
+}
+
+// templateCT waits for the lock file in the call, marks the container last, and returns no task ID.
+func templateCT(r *request) (any, error) {
+	return nil, r.editGuest(lxc, r.VMID, func(g *guest) error {
+		if err := r.checkTemplate(g); err != nil {
+			return err
+		}
+		_, err := r.fork("vztemplate", strconv.Itoa(g.id), g.id, func(p *proc) error {
+			return p.lockGuest(lxc, g.id, func() error {
+				if err := p.convertDisks(g, ""); err != nil {
+					return err
+				}
+				return p.save(g, "template", "1")
+			})
+		})
+		return err
+	})
+}
+
+// resize checks a VM only in its task, and a container in the call too.
 func (k *kind) resize(r *request) (any, error) {
-	text, grow := strings.CutPrefix(r.Params["size"], "+")
+	text, relative := strings.CutPrefix(r.Params["size"], "+")
 	size, ok := parseSize(text, 1)
 	if !ok {
 		return nil, badParam("size", "value does not match the regex pattern")
@@ -79,18 +90,18 @@ func (k *kind) resize(r *request) (any, error) {
 	if err := r.checkSkipLock(); err != nil {
 		return nil, err
 	}
+	job := &resizing{request: r, key: r.Params["disk"], asked: size, relative: relative}
+	if k == lxc {
+		return r.forkLocked(k, "resize", job.check, job.run)
+	}
 	return r.fork("resize", strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
-		return p.lockGuest(k, r.VMID, func() error {
-			g, err := p.load(k, r.VMID)
-			if err != nil {
+		return p.editGuest(k, r.VMID, func(g *guest) error {
+			if err := job.check(g); err != nil {
 				return err
 			}
-			if err := r.checkWritable(g); err != nil {
-				return err
-			}
-			return p.resizeDisk(g, r.Params["disk"], size, grow)
+			return job.run(p, g)
 		})
-	}), nil
+	})
 }
 
 func (g *guest) drive(key string) (drive, error) {
@@ -100,29 +111,65 @@ func (g *guest) drive(key string) (drive, error) {
 	return parseDrive(g.conf[key]), nil
 }
 
-func (p *proc) resizeDisk(g *guest, key string, size int64, grow bool) error {
-	d, err := g.drive(key)
-	if err != nil {
+type resizing struct {
+	*request
+	key      string
+	asked    int64
+	relative bool
+}
+
+func (c *resizing) newSize(v *Volume) int64 {
+	if c.relative {
+		return v.Size + c.asked
+	}
+	return c.asked
+}
+
+func (c *resizing) check(g *guest) error {
+	d, err := g.drive(c.key)
+	if err := cmp.Or(c.checkWritable(g), err); err != nil {
 		return err
 	}
 	if d.get("media") == "cdrom" {
 		return die("you can't resize a cdrom")
 	}
-	st, v, err := p.volume(d.volid())
-	if err := cmp.Or(p.require("/storage/"+storageOf(d.volid()), "Datastore.AllocateSpace"), err); err != nil {
+	_, v, err := c.volume(d.volid())
+	if err := cmp.Or(c.require("/storage/"+storageOf(d.volid()), "Datastore.AllocateSpace"), err); err != nil {
 		return err
 	}
-	if grow {
-		size += v.Size
-	}
-	if size < v.Size {
+	switch size := c.newSize(v); {
+	case g.kind == lxc && size == v.Size:
+		return die("disk is already at specified size")
+	case g.kind == lxc && size < v.Size:
+		return die("unable to shrink disk size")
+	case size < v.Size:
 		return die("shrinking disks is not supported")
 	}
-	if size > v.Size && strings.HasPrefix(st.Type, "lvm") {
+	return nil
+}
+
+// run takes the storage's lock on LVM only. If the disk has the size already, it does not write the config.
+func (c *resizing) run(p *proc, g *guest) error {
+	d := parseDrive(g.conf[c.key])
+	st, v, err := p.volume(d.volid())
+	if err != nil || c.newSize(v) == v.Size {
+		return err
+	}
+	size := c.newSize(v)
+	if strings.HasPrefix(st.Type, "lvm") {
 		if err := p.alter(st); err != nil {
 			return err
 		}
 	}
+	if err := cmp.Or(p.mainStep(p.timings.Load().Resize), st.checkRoomToGrow(v, size-v.Size)); err != nil {
+		return err
+	}
+	if faults := p.faults.resizes; len(faults) > 0 && st.files() && (g.kind == lxc || !g.running()) {
+		if p.faults.resizes = faults[1:]; faults[0] {
+			v.Size = size
+		}
+		return die("command '/usr/bin/qemu-img resize -f %s %s %d' failed: got timeout", v.Format, st.file(v), size)
+	}
 	v.Size = size
-	return p.save(g, key, d.at(v))
+	return p.save(g, c.key, d.at(v))
 }

@@ -20,10 +20,12 @@ func (k *kind) migrate(r *request) (any, error) {
 	case r.host:
 		return nil, badParam("target", "target is local node.")
 	}
-	g, err := r.loadUnlocked(k, r.VMID)
+	g, err := r.load(k, r.VMID)
 	switch {
 	case err != nil:
 		return nil, err
+	case k == qemu && g.checkLock() != nil:
+		return nil, g.checkLock()
 	case g.running() && k == qemu && !r.on("online"):
 		return nil, die("can't migrate running VM without --online")
 	case g.running() && k == lxc && !r.on("online") && !r.on("restart"):
@@ -40,13 +42,29 @@ func (k *kind) migrate(r *request) (any, error) {
 		}
 	}
 	return r.fork(strings.TrimSuffix(k.taskPrefix, "m")+"migrate", strconv.Itoa(g.id), g.id, func(p *proc) error {
-		g, err := p.setLock(k, r.VMID, "migrate")
-		if err != nil {
+		return p.lockMigration(r.VMID, func() error { return m.lockAndRun(p, k) })
+	})
+}
+
+// lockAndRun holds the lock file throughout. Only the log says that the guest was busy.
+func (m migration) lockAndRun(p *proc, k *kind) error {
+	var outcome error
+	err := p.editGuest(k, m.VMID, func(g *guest) error {
+		if err := g.checkLock(); err != nil {
 			return err
 		}
-		defer func() { g.set("lock", "") }()
-		return m.run(p, g)
-	}), nil
+		if err := p.save(g, "lock", "migrate"); err != nil {
+			return err
+		}
+		defer p.unlockConfig(g)
+		outcome = m.run(p, g)
+		return nil
+	})
+	if err != nil {
+		p.logf("%s ERROR: migration aborted (duration 00:00:00): %v", time.Now().Format(time.DateTime), err)
+		return die("migration aborted")
+	}
+	return outcome
 }
 
 // storageFor reads a map such as "a:b,c", where c takes the rest. "1" keeps every storage.

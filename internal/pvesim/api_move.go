@@ -3,6 +3,7 @@ package pvesim
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 )
 
 // move serves move_disk and move_volume: to another storage, or to another guest.
@@ -18,10 +19,35 @@ func (k *kind) move(r *request) (any, error) {
 		if err := r.require("/storage/"+r.Params["storage"], "Datastore.AllocateSpace"); err != nil {
 			return nil, err
 		}
+		if k == lxc {
+			return r.moveMount(key)
+		}
 		check := func(g *guest) error { return r.checkMove(g, key) }
 		return r.forkLocked(k, k.moveTask(), check, func(p *proc, g *guest) error { return r.moveDisk(p, g, key) })
 	}
 	return nil, badParams(map[string]string{"storage": problem, "target-vmid": problem})
+}
+
+// moveMount locks the container's config in the call. Its task copies without the lock file.
+func (r *request) moveMount(key string) (any, error) {
+	err := r.editGuest(lxc, r.VMID, func(g *guest) error {
+		if err := r.checkMove(g, key); err != nil {
+			return err
+		}
+		return r.save(g, "lock", "disk")
+	})
+	if err != nil {
+		return nil, err
+	}
+	g := r.guests[r.VMID]
+	id, err := r.fork("move_volume", strconv.Itoa(g.id), g.id, func(p *proc) error {
+		defer p.unlockConfig(g)
+		return r.moveDisk(p, g, key)
+	})
+	if err != nil {
+		r.unlockConfig(g)
+	}
+	return id, err
 }
 
 func (k *kind) moveTask() string {
@@ -64,9 +90,7 @@ func (r *request) moveDisk(p *proc, g *guest, key string) error {
 		return err
 	}
 	if g.kind == lxc {
-		g.set("lock", "disk")
 		v, err = p.copyMount(v, g.id, storage)
-		g.set("lock", "")
 	} else {
 		p.logNew("copying volume '%s' from current storage '%s' to target storage '%s'", v.ID, v.Storage, storage)
 		var made []*Volume
@@ -136,7 +160,7 @@ func (k *kind) reassign(r *request, key string) (any, error) {
 				return p.handOver(from, key, to, otherKey)
 			})
 		})
-	}), nil
+	})
 }
 
 func (p *proc) handOver(from *guest, key string, to *guest, toKey string) error {

@@ -2,7 +2,6 @@ package pvesim
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -102,75 +101,4 @@ func (k *kind) currentStatus(r *request) (any, error) {
 func (g *guest) agentEnabled() bool {
 	p := props(strings.Split(g.conf["agent"], ","))
 	return p[0] == "1" || p.get("enabled") == "1"
-}
-
-// power returns the handler for start, stop and the like. For a VM, even a
-// missing config is reported by the task and not by the call.
-func (k *kind) power(action string) handler {
-	return func(r *request) (any, error) {
-		if err := r.checkSkipLock(); err != nil {
-			return nil, err
-		}
-		if action == "start" && !r.host.quorate() {
-			return nil, errNoQuorum
-		}
-		if k == lxc || action == "reboot" {
-			g, err := r.load(k, r.VMID)
-			if err == nil {
-				err = g.checkPower(action)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		taskType := k.taskPrefix + action
-		if k == qemu && action == "suspend" {
-			taskType = "qmpause"
-		}
-		return r.fork(taskType, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
-			return p.lockGuest(k, r.VMID, func() error {
-				g, err := p.load(k, r.VMID)
-				if k == qemu && action == "stop" {
-					g, err = p.loadVM(r.VMID)
-				}
-				if err != nil {
-					return err
-				}
-				if k == qemu && !g.running() && (action == "stop" || action == "shutdown") {
-					return nil
-				}
-				if err := cmp.Or(r.checkWritable(g), g.checkPower(action)); err != nil {
-					return err
-				}
-				return p.switchPower(g, action)
-			})
-		}), nil
-	}
-}
-
-func (g *guest) checkPower(action string) error {
-	name := fmt.Sprintf("%s %d", g.noun, g.id)
-	switch {
-	case action == "start" && g.conf.template():
-		return die("you can't start a %s if it's a template", strings.Replace(g.noun, "VM", "vm", 1))
-	case action == "start" && g.running():
-		return die("%s already running", name)
-	case action == "start", g.running():
-		return nil
-	}
-	return die("%s not running", name)
-}
-
-func (p *proc) switchPower(g *guest, action string) error {
-	if err := p.sleep(p.timings.Load().Power); err != nil {
-		return err
-	}
-	g.paused = action == "suspend"
-	switch action {
-	case "start", "reboot", "reset":
-		g.started = time.Now()
-	case "stop", "shutdown":
-		g.started = time.Time{}
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 func (r *request) seesStorage(st *Storage) bool {
@@ -45,13 +46,9 @@ func readStorageConfig(r *request) (any, error) {
 }
 
 func (st *store) status() object {
-	var used int64
-	for _, v := range st.volumes {
-		used += v.Size
-	}
 	return object{
 		"type": st.Type, "content": st.Content, "shared": flag(st.Shared), "active": 1, "enabled": 1,
-		"total": int64(storageBytes), "used": used, "avail": max(storageBytes-used, 0),
+		"total": st.capacity(), "used": min(st.used(), st.capacity()), "avail": st.available(),
 	}
 }
 
@@ -65,7 +62,7 @@ func listNodeStorage(r *request) (any, error) {
 		entry := object{"type": cfg.Type, "content": cfg.Content, "shared": flag(cfg.Shared), "active": 0, "enabled": 0}
 		if st, err := r.store(r.host.name, cfg.ID); err == nil {
 			entry = st.status()
-			entry["used_fraction"] = float64(entry["used"].(int64)) / storageBytes
+			entry["used_fraction"] = 1 - float64(st.available())/float64(st.capacity())
 		} else if r.on("enabled") {
 			continue
 		}
@@ -88,11 +85,18 @@ func onStore(run func(*request, *store) (any, error)) handler {
 
 func storageStatus(_ *request, st *store) (any, error) { return st.status(), nil }
 
+// listContent keeps its worker busy on file storage, where it runs qemu-img for each image.
 func listContent(r *request, st *store) (any, error) {
-	out := []object{}
+	out, cost := []object{}, time.Duration(0)
 	for _, key := range slices.Sorted(maps.Keys(st.volumes)) {
 		v := st.volumes[key]
-		if cmp.Or(r.Params["content"], v.Content) != v.Content || cmp.Or(r.VMID, v.VMID) != v.VMID || r.checkVolumeAccess(v.ID, -1) != nil {
+		if cmp.Or(r.Params["content"], v.Content) != v.Content || cmp.Or(r.VMID, v.VMID) != v.VMID {
+			continue
+		}
+		if st.files() && (v.Content == "images" || v.Content == "rootdir") {
+			cost += r.timings.Load().ListImage
+		}
+		if r.checkVolumeAccess(v.ID, -1) != nil {
 			continue
 		}
 		entry := object{"volid": v.ID, "content": v.Content, "format": v.Format, "size": v.Size, "ctime": r.host.booted.Unix()}
@@ -101,7 +105,7 @@ func listContent(r *request, st *store) (any, error) {
 		}
 		out = append(out, entry)
 	}
-	return out, nil
+	return out, r.sleep(cost)
 }
 
 func allocateContent(r *request, st *store) (any, error) {
@@ -163,12 +167,15 @@ func deleteContent(r *request, st *store) (any, error) {
 	if v := st.volumes[volumeKey(volid)]; v != nil && v.VMID != 0 {
 		id, owner = strconv.Itoa(v.VMID)+"@"+id, v.VMID
 	}
-	task := r.fork("imgdel", id, owner, func(p *proc) error {
+	task, err := r.fork("imgdel", id, owner, func(p *proc) error {
 		err := p.free(volid)
 		if err == nil {
 			p.logf("Removed volume '%s'", volid)
 		}
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
 	return r.linger(task, r.number("delay", 0), "")
 }

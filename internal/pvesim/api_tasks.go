@@ -136,10 +136,7 @@ func stopTask(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case t.interrupt <- struct{}{}:
-	default:
-	}
+	t.stop()
 	_, err = r.await(&t.ended, 5*time.Second, func() bool { return t.exit != "" })
 	return nil, err
 }

@@ -103,7 +103,7 @@ func finishUpload(r *request) (any, error) {
 		st.putFile(content, r.Params["filename"], r.upload.size).SHA256 = r.upload.sha256
 		p.logf("finished file import successfully")
 		return nil
-	}), nil
+	})
 }
 
 // DownloadContent returns the bytes that file-restore/download sends for a volume of that size.

@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,8 @@ type faults struct {
 	locks      []*LockFault
 	tasks      []taskFault
 	failCopies int
+	workers    []string // task types
+	resizes    []bool   // whether the disk grows before the timeout
 	gates      map[gate]int
 	opened     signal
 }
@@ -114,6 +117,30 @@ func (f *faults) takeTaskFault(taskType string) error {
 	return nil
 }
 
+// FailNextWorker makes the next call that would start a task of a type answer "got
+// no worker upid" instead. What the call wrote before that stays. An empty type means any.
+func (s *Sim) FailNextWorker(taskType string) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.workers = append(s.faults.workers, taskType)
+}
+
+func (f *faults) takeWorkerFault(taskType string) bool {
+	i := slices.IndexFunc(f.workers, func(t string) bool { return t == "" || t == taskType })
+	if i >= 0 {
+		f.workers = slices.Delete(f.workers, i, i+1)
+	}
+	return i >= 0
+}
+
+// TimeOutNextResize makes qemu-img time out in the next resize that runs it: that of
+// a container or a stopped VM on file storage. The disk may have grown by then.
+func (s *Sim) TimeOutNextResize(grown bool) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.resizes = append(s.faults.resizes, grown)
+}
+
 // FailCopies makes the next n disk copies fail, after their disks are allocated.
 func (s *Sim) FailCopies(n int) {
 	s.mu.Lock()
@@ -133,6 +160,19 @@ func (s *Sim) HoldLock(node, storage string) (release func()) {
 	return s.once(st.lock.release)
 }
 
+// HoldGuestLock takes a guest's lock file without a task, as a command at the
+// node's shell would, and keeps it until release. It waits for the present holder.
+func (s *Sim) HoldGuestLock(vmid int) (release func()) {
+	s.mu.Lock()
+	defer s.unlock()
+	g := s.mustGuest(vmid)
+	l := s.Node(g.node).lockFile(fmt.Sprintf(g.lockFile, vmid))
+	if ok, _ := (&proc{Sim: s}).acquire(l, false, forever); !ok {
+		return func() {} // closed meanwhile
+	}
+	return s.once(l.release)
+}
+
 // gate is a step at which processes can be held. An empty subject holds them all.
 type gate struct{ step, subject string }
 
@@ -149,6 +189,10 @@ func (s *Sim) HoldCopies(storage string) (release func()) { return s.closeGate(g
 // HoldTasks stops each new task of a type before its first step, until release.
 // A clone held there has been answered, but has not taken its ID. An empty type means all.
 func (s *Sim) HoldTasks(taskType string) (release func()) { return s.closeGate(gate{"task", taskType}) }
+
+// HoldWork stops each task of a type in its main step, with its locks held, until release.
+// It applies to power, resize, config, destroy, snapshot and backup tasks. An empty type means all.
+func (s *Sim) HoldWork(taskType string) (release func()) { return s.closeGate(gate{"work", taskType}) }
 
 func (s *Sim) closeGate(g gate) func() {
 	s.mu.Lock()

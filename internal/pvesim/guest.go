@@ -53,20 +53,32 @@ func (c conf) digest() string {
 
 type guest struct {
 	*kind
-	id      int
-	node    string
-	conf    conf
-	pool    string
-	started time.Time // zero while stopped
-	paused  bool
-	agent   AgentState
-	execs   int
-	madeBy  string
+	id        int
+	node      string
+	conf      conf
+	snapshots map[string]conf
+	pool      string
+	started   time.Time // zero while stopped
+	paused    bool
+	agent     AgentState
+	execs     int
+	madeBy    string
 }
 
 func (g *guest) running() bool { return !g.started.IsZero() }
 
 func (g *guest) set(key, value string) { g.conf = g.conf.with(key, value) }
+
+// volids lists the volumes of the config, and the memory that snapshots have saved.
+func (g *guest) volids() []string {
+	ids := g.conf.volids()
+	for _, name := range slices.Sorted(maps.Keys(g.snapshots)) {
+		if state := g.snapshots[name]["vmstate"]; state != "" {
+			ids = append(ids, state)
+		}
+	}
+	return ids
+}
 
 func (g *guest) checkLock() error {
 	if lock := g.conf["lock"]; lock != "" {
@@ -148,27 +160,34 @@ func (p *proc) claim(k *kind, id int, overwrite bool) (g *guest, existed bool, e
 	return g, existed, err
 }
 
+// editGuest runs fn on a guest as it is once its lock file is held.
+func (p *proc) editGuest(k *kind, id int, fn func(*guest) error) error {
+	return p.lockGuest(k, id, func() error {
+		g, err := p.load(k, id)
+		if err != nil {
+			return err
+		}
+		return fn(g)
+	})
+}
+
 // forkLocked checks a guest now, and again in a task that then runs under the guest's lock.
 func (r *request) forkLocked(k *kind, taskType string, check func(*guest) error, run func(*proc, *guest) error) (any, error) {
-	checked := func(p *proc) (*guest, error) {
-		g, err := p.load(k, r.VMID)
-		if err != nil {
-			return nil, err
-		}
-		return g, check(g)
+	g, err := r.load(k, r.VMID)
+	if err == nil {
+		err = check(g)
 	}
-	if _, err := checked(r.proc); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return r.fork(taskType, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
-		return p.lockGuest(k, r.VMID, func() error {
-			g, err := checked(p)
-			if err != nil {
+		return p.editGuest(k, r.VMID, func(g *guest) error {
+			if err := check(g); err != nil {
 				return err
 			}
 			return run(p, g)
 		})
-	}), nil
+	})
 }
 
 func (p *proc) sortedGuests() []*guest {

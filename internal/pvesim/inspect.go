@@ -20,8 +20,11 @@ type Stats struct {
 	Handshakes, Resumed          int // completed TLS handshakes, and those that resumed a session
 
 	Tasks, RunningTasks, FailedTasks int
+	AtWork                           int // tasks in their main step, where HoldWork stops them
 	LockTimeouts                     int // on storage locks
 	ConfigLockTimeouts               int // on guests' lock files
+	ConfigLockWaiters                int // waiting for a guest's lock file now
+	BusyWorkers, PeakWorkers         int // pvedaemon's, on all nodes together
 }
 
 // Total is the number of API requests, rejected ones included.
@@ -81,10 +84,11 @@ func (s *Sim) StorageStats(node, storage string) StorageStats {
 	return out
 }
 
-func (g *guest) snapshot() Guest {
+func (g *guest) public() Guest {
 	return Guest{
 		VMID: g.id, Node: g.node, Name: g.conf[g.nameKey], Container: g.kind == lxc, Template: g.conf.template(),
 		Running: g.running(), Pool: g.pool, Agent: g.agent, Config: maps.Clone(g.conf), MadeBy: g.madeBy,
+		Snapshots: slices.Sorted(maps.Keys(g.snapshots)),
 	}
 }
 
@@ -93,7 +97,7 @@ func (s *Sim) Guest(vmid int) (Guest, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if g := s.guests[vmid]; g != nil {
-		return g.snapshot(), true
+		return g.public(), true
 	}
 	return Guest{}, false
 }
@@ -110,7 +114,7 @@ func (s *Sim) listGuests(createdOnly bool) []Guest {
 	var out []Guest
 	for _, g := range s.guests {
 		if !createdOnly || g.madeBy != "" {
-			out = append(out, g.snapshot())
+			out = append(out, g.public())
 		}
 	}
 	slices.SortFunc(out, func(a, b Guest) int { return a.VMID - b.VMID })
@@ -128,8 +132,7 @@ func (s *Sim) Orphans() []Volume {
 			return false
 		}
 		g := s.guests[v.VMID]
-		return g == nil || v.Node != "" && v.Node != g.node ||
-			!slices.ContainsFunc(g.conf.disks(true), func(key string) bool { return parseDrive(g.conf[key]).volid() == v.ID })
+		return g == nil || v.Node != "" && v.Node != g.node || !slices.Contains(g.volids(), v.ID)
 	})
 }
 

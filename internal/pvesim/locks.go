@@ -50,21 +50,36 @@ func (l *flock) release() {
 
 // lockGuestFor runs fn under a guest's lock file on this node.
 func (p *proc) lockGuestFor(k *kind, id int, shared bool, timeout time.Duration, fn func() error) error {
+	return p.lockPath(fmt.Sprintf(k.lockFile, id), shared, timeout, fn)
+}
+
+func migrationLock(id int) string { return fmt.Sprint("/var/lock/pve-manager/pve-migrate-", id) }
+
+// lockMigration runs fn under the lock that keeps a guest's migrations, rollbacks and snapshot deletions apart.
+func (p *proc) lockMigration(id int, fn func() error) error {
+	return p.lockPath(migrationLock(id), false, p.timings.Load().ConfigLockTimeout, fn)
+}
+
+func (n *Node) lockFile(path string) *flock {
+	if n.locks[path] == nil {
+		n.locks[path] = &flock{}
+	}
+	return n.locks[path]
+}
+
+func (p *proc) lockPath(path string, shared bool, timeout time.Duration, fn func() error) error {
 	if err := p.injectedFailure(); err != nil {
 		return err
 	}
-	path := fmt.Sprintf(k.lockFile, id)
-	l := p.host.locks[path]
-	if l == nil {
-		l = &flock{}
-		p.host.locks[path] = l
-	}
+	l := p.host.lockFile(path)
 	defer func() {
 		if !l.writer && l.readers == 0 && len(l.queue) == 0 {
 			delete(p.host.locks, path)
 		}
 	}()
+	p.stats.ConfigLockWaiters++
 	ok, err := p.acquire(l, shared, timeout)
+	p.stats.ConfigLockWaiters--
 	if err != nil {
 		return err
 	}

@@ -25,15 +25,17 @@ type Node struct {
 	workers     chan struct{} // pvedaemon's busy workers
 
 	// Guarded by sim.mu.
-	addr     string
-	listener net.Listener // nil while the node is down
-	conns    map[net.Conn]struct{}
-	locks    map[string]*flock
-	lastView map[int]*guest // the other nodes' guests when quorum was lost; nil with quorum
-	noIndex  bool
-	pid      int
-	active   []*task
-	finished []*task // oldest first
+	addr        string
+	listener    net.Listener // nil while the node is down
+	conns       map[net.Conn]struct{}
+	locks       map[string]*flock
+	lastView    map[int]*guest // the other nodes' guests when quorum was lost; nil with quorum
+	noIndex     bool
+	backingUp   bool // one vzdump runs at a time
+	backupEnded signal
+	pid         int
+	active      []*task
+	finished    []*task // oldest first
 }
 
 func newNode(s *Sim, name, addr string) (*Node, error) {

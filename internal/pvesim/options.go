@@ -111,6 +111,17 @@ func (c conf) disks(unusedToo bool) []string {
 	})
 }
 
+// volids lists the volumes that a config names, a saved memory among them.
+func (c conf) volids() (ids []string) {
+	for _, key := range c.disks(true) {
+		ids = append(ids, parseDrive(c[key]).volid())
+	}
+	if state := c["vmstate"]; state != "" {
+		ids = append(ids, state)
+	}
+	return ids
+}
+
 func formatSize(size int64) string {
 	unit := ""
 	for _, next := range []string{"K", "M", "G", "T"} {

@@ -66,6 +66,19 @@ func (p *proc) sleep(d time.Duration) error {
 	return p.block(nil, d)
 }
 
+// mainStep is the work that a task is named for, which takes d.
+func (p *proc) mainStep(d time.Duration) error {
+	if p.task == nil {
+		return p.sleep(d)
+	}
+	p.stats.AtWork++
+	defer func() { p.stats.AtWork-- }()
+	if err := p.passGate(gate{"work", p.task.taskType}); err != nil {
+		return err
+	}
+	return p.sleep(d)
+}
+
 // await waits up to d for a condition that only changes with the signal.
 func (p *proc) await(sig *signal, d time.Duration, ready func() bool) (bool, error) {
 	for began := time.Now(); !ready(); {

@@ -24,6 +24,8 @@ func addRoutes(t *router) {
 	addStorageRoutes(t)
 	addGuestRoutes(t, qemu)
 	addGuestRoutes(t, lxc)
+	addSnapshotRoutes(t, qemu)
+	addSnapshotRoutes(t, lxc)
 	addVMRoutes(t)
 	addAgentRoutes(t)
 	addContainerRoutes(t)
@@ -52,6 +54,7 @@ func addClusterRoutes(t *router) {
 	t.add("GET /nodes", inProxy, nil, "", listNodes)
 	t.add("GET /nodes/{node}/version", onNode, nil, "", readVersion)
 	t.add("GET /nodes/{node}/status", onNode, needs("/nodes/", "node", "Sys.Audit"), "", nodeStatus)
+	t.add("POST /nodes/{node}/vzdump", asRoot, nil, "vmid all:bool storage mode compress fleecing remove:bool notes-template", backUp)
 	t.add(RouteTaskList, onNode, nil, "start:int limit:int userfilter typefilter vmid:vmid errors:bool "+
 		"source:archive|active|all since:int until:int statusfilter", listTasks)
 	t.add(RouteTaskStatus, asRoot, nil, "", taskStatus)
@@ -105,13 +108,26 @@ func addGuestRoutes(t *router, k *kind) {
 	t.add("PUT"+at+"/resize", asRoot, onGuest("VM.Config.Disk"), "disk! size! digest skiplock:bool", k.resize)
 	t.add("POST"+at+"/vncproxy", inDaemon, onGuest("VM.Console"), "websocket:bool generate-password:bool width:int height:int", openConsole)
 	addConsoleRoutes(t, at[1:], onGuest("VM.Console"))
-	for action, spec := range map[string]string{
-		"start": "timeout:int machine debug:bool", "stop": "timeout:int keepActive:bool overrule-shutdown:bool",
-		"shutdown": "timeout:int keepActive:bool forceStop:bool", "reboot": "timeout:int",
-		"suspend": "todisk:bool statestorage", "resume": "nocheck:bool",
-	} {
-		t.add("POST"+at+"/status/"+action, asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool "+spec, k.power(action))
+	power := onGuest("VM.PowerMgmt")
+	t.add("POST"+at+"/status/start", asRoot, power, "skiplock:bool timeout:int machine debug:bool", withQuorum(k.start))
+	t.add("POST"+at+"/status/stop", asRoot, power, "skiplock:bool timeout:int keepActive:bool overrule-shutdown:bool", k.stop)
+	t.add("POST"+at+"/status/shutdown", asRoot, power, "skiplock:bool timeout:int keepActive:bool forceStop:bool", k.shutdown)
+	t.add("POST"+at+"/status/reboot", asRoot, power, "timeout:int", k.reboot)
+	t.add("POST"+at+"/status/suspend", asRoot, power, "skiplock:bool todisk:bool statestorage", k.suspend)
+}
+
+func addSnapshotRoutes(t *router, k *kind) {
+	all := " /nodes/{node}/" + k.name + "/{vmid}/snapshot"
+	one, create := all+"/{snapname}", "snapname! description"
+	if k == qemu {
+		create += " vmstate:bool"
 	}
+	t.add("GET"+all, asRoot, onGuest("VM.Audit"), "", k.listSnapshots)
+	t.add("POST"+all, asRoot, onGuest("VM.Snapshot"), create, k.createSnapshot)
+	t.add("DELETE"+one, asRoot, onGuest("VM.Snapshot"), "force:bool", k.deleteSnapshot)
+	t.add("GET"+one+"/config", onNode, onGuest("VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"), "", k.readSnapshot)
+	t.add("PUT"+one+"/config", asRoot, onGuest("VM.Snapshot"), "description", k.describeSnapshot)
+	t.add("POST"+one+"/rollback", asRoot, onGuest("VM.Snapshot", "VM.Snapshot.Rollback"), "start:bool", k.rollback)
 }
 
 const (
@@ -130,10 +146,11 @@ func addVMRoutes(t *router) {
 	t.add(RoutePutConfig, asRoot, mayConfigure, update, qemu.putConfig)
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
 	t.add("PUT"+at+"/unlink", asRoot, onGuest("VM.Config.Disk"), "idlist! force:bool", qemu.putConfig)
-	t.add("POST"+at+"/status/reset", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool", qemu.power("reset"))
+	t.add("POST"+at+"/status/reset", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool", reset)
+	t.add("POST"+at+"/status/resume", asRoot, onGuest("VM.PowerMgmt"), "skiplock:bool nocheck:bool", resumeVM)
 	t.add("PUT"+at+"/cloudinit", asRoot, onGuest("VM.Config.Cloudinit"), "", regenerateCloudInit)
 	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", withQuorum(qemu.create))
-	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", qemu.template)
+	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", templateVM)
 	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
 	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", migrationPreconditions)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
@@ -157,7 +174,8 @@ func addContainerRoutes(t *router) {
 	t.add("PUT"+at+"/config", asRoot, mayConfigure, lxcOptions+updateParams, lxc.putConfig)
 	t.add("POST /nodes/{node}/lxc", asRoot, nil, lxcOptions+createParams+
 		"ostemplate! password restore:bool ignore-unpack-errors:bool ssh-public-keys", withQuorum(lxc.create))
-	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "", lxc.template)
+	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "", templateCT)
+	t.add("POST"+at+"/status/resume", asRoot, onGuest("VM.PowerMgmt"), "", resumeCT)
 	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
 		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", withQuorum(lxc.migrate))

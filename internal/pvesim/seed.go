@@ -36,6 +36,8 @@ type Guest struct {
 	Config map[string]string
 	// MadeBy is the UPID of the task that made the guest. It is empty for a seeded one.
 	MadeBy string
+	// Snapshots has their names, sorted. AddGuest ignores it.
+	Snapshots []string
 }
 
 // AddGuest puts a guest and its disks in place at once, without locks or tasks.
@@ -172,12 +174,5 @@ func (s *Sim) AddBackup(vmid int, storage string) string {
 	s.mu.Lock()
 	defer s.unlock()
 	g := s.mustGuest(vmid)
-	extension := "vma.zst"
-	if g.kind == lxc {
-		extension = "tar.zst"
-	}
-	name := fmt.Sprintf("vzdump-%s-%d-%s.%s", g.name, vmid, time.Now().Format("2006_01_02-15_04_05"), extension)
-	v := s.mustStore(g.node, storage).putFile("backup", name, defaultDiskSize)
-	v.VMID, v.backup = vmid, g.conf
-	return v.ID
+	return s.mustStore(g.node, storage).putBackup(g).ID
 }

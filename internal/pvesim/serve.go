@@ -192,6 +192,8 @@ func (r *request) relay(daemon bool) *reply {
 			case <-r.done:
 				return
 			}
+			r.countWorker(1)
+			defer r.countWorker(-1)
 			r.pause(t.Daemon)
 		}
 		result <- r.execute()
@@ -205,6 +207,13 @@ func (r *request) relay(daemon bool) *reply {
 	case <-r.done:
 	}
 	return &reply{status: 596, reason: "Connection timed out"}
+}
+
+func (s *Sim) countWorker(change int) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.stats.BusyWorkers += change
+	s.stats.PeakWorkers = max(s.stats.PeakWorkers, s.stats.BusyWorkers)
 }
 
 func (r *request) execute() *reply {

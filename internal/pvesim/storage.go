@@ -20,6 +20,11 @@ type Storage struct {
 	// Nodes limits the storage to these nodes.
 	Nodes []string
 
+	// Capacity is in bytes, on each node unless shared. Zero never fills up.
+	Capacity int64
+	// VolumeChains gives thick LVM snapshots, which take the storage's lock.
+	VolumeChains bool
+
 	// Allocate and Copy replace the cluster's Timings here, unless zero.
 	Allocate, Copy time.Duration
 	// SharedBandwidth makes n copies at once each take n times as long.
@@ -85,7 +90,7 @@ func (s *Sim) Storages() []Storage {
 	return out
 }
 
-// UpdateStorage changes a storage's speed. Leave its ID, Type and Shared as they are.
+// UpdateStorage changes a storage's speed or capacity. Leave its ID, Type and Shared as they are.
 func (s *Sim) UpdateStorage(id string, change func(*Storage)) {
 	s.mu.Lock()
 	defer s.unlock()

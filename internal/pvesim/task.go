@@ -43,7 +43,10 @@ func (t *task) snapshot() Task {
 }
 
 // fork starts a task and returns its UPID, before the task has done anything.
-func (p *proc) fork(taskType, id string, vmid int, run func(*proc) error) string {
+func (p *proc) fork(taskType, id string, vmid int, run func(*proc) error) (string, error) {
+	if p.faults.takeWorkerFault(taskType) {
+		return "", die("got no worker upid - start worker failed")
+	}
 	n, now := p.host, time.Now()
 	n.pid = n.pid%(1<<22-1) + 1 // Linux's highest
 	p.taskSeq++
@@ -75,7 +78,7 @@ func (p *proc) fork(taskType, id string, vmid int, run func(*proc) error) string
 		}
 		worker.finish(err)
 	})
-	return t.text
+	return t.text, nil
 }
 
 func (p *proc) finish(err error) {
@@ -118,6 +121,13 @@ func exitText(err error) string {
 		text += "\n" + key + ": " + r.Errors[key]
 	}
 	return text
+}
+
+func (t *task) stop() {
+	select {
+	case t.interrupt <- struct{}{}:
+	default:
+	}
 }
 
 func (t *task) failed() bool {

@@ -23,6 +23,11 @@ type Timings struct {
 	Copy        time.Duration // one disk, outside the lock
 	CleanUp     time.Duration // a failed clone's pause before it frees its disks
 	Power       time.Duration // a start, stop or shutdown
+	Shutdown    time.Duration // a shutdown or reboot, if it is to differ from Power
+	Resize      time.Duration // growing a disk, under the guest's lock file
+	Snapshot    time.Duration // taking, deleting or restoring one, under the config's lock
+	Backup      time.Duration // one guest, under the config's lock
+	ListImage   time.Duration // each image in a listing of file storage, in a pvedaemon worker
 	ResourceLag time.Duration // how often /cluster/resources learns names and states; zero is at once
 }
 
@@ -45,6 +50,10 @@ func Real() Timings {
 		Copy:               5 * time.Second,
 		CleanUp:            time.Second,
 		Power:              500 * time.Millisecond,
+		Resize:             100 * time.Millisecond,
+		Snapshot:           500 * time.Millisecond,
+		Backup:             10 * time.Second,
+		ListImage:          20 * time.Millisecond,
 		ResourceLag:        10 * time.Second,
 	}
 }
@@ -56,6 +65,7 @@ func Fast() Timings {
 	t.AuthDelay, t.DeadNode, t.CleanUp, t.ResourceLag = 0, 0, 0, 0
 	t.SharedLockPoll = 5 * time.Millisecond
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
+	t.Resize, t.Snapshot, t.Backup, t.ListImage = time.Millisecond, time.Millisecond, time.Millisecond, 0
 	t.Copy = 5 * time.Millisecond
 	return t
 }
@@ -65,7 +75,8 @@ func Fast() Timings {
 func (t Timings) Scaled(f float64) Timings {
 	for _, d := range []*time.Duration{
 		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
-		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power, &t.ResourceLag,
+		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power,
+		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.ListImage, &t.ResourceLag,
 	} {
 		*d = time.Duration(float64(*d) * f)
 	}

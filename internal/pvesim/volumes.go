@@ -85,8 +85,13 @@ func (p *proc) allocate(st *store, d disk) (v *Volume, err error) {
 		if err := p.occupy(st, cmp.Or(st.Allocate, p.timings.Load().Allocate)); err != nil {
 			return err
 		}
+		full := st.lacks(d.size)
 		if v, err = st.put(d); err != nil {
 			return err
+		}
+		if full { // the error names the volume that it would have been
+			delete(st.volumes, volumeKey(v.ID))
+			return st.noRoomFor(v, st.available())
 		}
 		st.stats.Allocations++
 		p.logAllocation(st, v)
@@ -173,7 +178,15 @@ func (st *store) makeBase(v *Volume) {
 }
 
 // fill copies data into a volume. It takes no lock.
-func (p *proc) fill(st *store) error {
+func (p *proc) fill(st *store) error { return p.fillReporting(st, func(float64) {}) }
+
+// progressEvery keeps a short copy from waking a hundred times.
+const progressEvery = 50 * time.Millisecond
+
+var errCopy = die("copy failed: command '/usr/bin/qemu-img convert -p -n' failed: exit code 1")
+
+// fillReporting is fill that reports each percent, or fewer steps in a short copy.
+func (p *proc) fillReporting(st *store, progress func(done float64)) error {
 	st.stats.Copies++
 	st.stats.PeakCopies = max(st.stats.PeakCopies, st.stats.Copies)
 	st.load.fire()
@@ -186,13 +199,28 @@ func (p *proc) fill(st *store) error {
 	}
 	if p.faults.failCopies > 0 {
 		p.faults.failCopies--
-		return die("copy failed: command '/usr/bin/qemu-img convert -p -n' failed: exit code 1")
+		return errCopy
 	}
 	d := cmp.Or(st.Copy, p.timings.Load().Copy)
-	if !st.SharedBandwidth {
-		return p.sleep(d)
+	steps := min(max(d/progressEvery, 1), 100)
+	for step := range steps {
+		if err := p.work(&st.load, d/steps, st.copyStretch); err != nil {
+			return err
+		}
+		if st.overflows() { // only the log says why
+			p.logf("qemu-img: error while writing at byte 0: No space left on device")
+			return errCopy
+		}
+		progress(float64(step+1) / float64(steps))
 	}
-	return p.work(&st.load, d, func() float64 { return float64(st.stats.Copies) })
+	return nil
+}
+
+func (st *store) copyStretch() float64 {
+	if st.SharedBandwidth {
+		return float64(st.stats.Copies)
+	}
+	return 1
 }
 
 // convert is fill with the progress lines of qemu-img, or of a running VM's mirror job.
@@ -206,12 +234,11 @@ func (p *proc) convert(st *store, size int64, mirrored string) error {
 		}
 		suffix = func() string { return fmt.Sprintf(" in %ds", int(time.Since(began).Seconds())) }
 	}
-	p.logf("%stransferred 0.0 B of %s (0.00%%)%s", prefix, humanSize(size), suffix())
-	if err := p.fill(st); err != nil {
-		return err
+	report := func(done float64) {
+		p.logf("%stransferred %s of %s (%.2f%%)%s", prefix, humanSize(int64(done*float64(size))), humanSize(size), 100*done, suffix())
 	}
-	p.logf("%stransferred %s of %[2]s (100.00%%)%s", prefix, humanSize(size), suffix())
-	return nil
+	report(0)
+	return p.fillReporting(st, report)
 }
 
 func humanSize(size int64) string {

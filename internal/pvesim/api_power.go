@@ -1,0 +1,299 @@
+package pvesim
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func (p *proc) runs(k *kind, id int) bool {
+	g := p.local(k, id)
+	return g != nil && g.running()
+}
+
+// checkRunning is the check that some calls make before their task starts.
+// A container that does not exist is merely not running.
+func (p *proc) checkRunning(k *kind, id int, noun string) error {
+	if k == qemu {
+		if _, err := p.loadVM(id); err != nil {
+			return err
+		}
+	}
+	if !p.runs(k, id) {
+		return die("%s %d not running", noun, id)
+	}
+	return nil
+}
+
+// checkLockBut refuses a locked guest, unless the caller skips locks or the lock is one of those named.
+func (r *request) checkLockBut(g *guest, passed ...string) error {
+	if r.on("skiplock") || slices.Contains(passed, g.conf["lock"]) {
+		return nil
+	}
+	return g.checkLock()
+}
+
+// forkPower starts a task that holds the guest's lock file. Even a missing
+// config is reported by the task, and not by the call.
+func (r *request) forkPower(k *kind, action string, run func(*proc, *guest) error) (any, error) {
+	if err := r.checkSkipLock(); err != nil {
+		return nil, err
+	}
+	return r.fork(k.taskPrefix+action, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
+		return p.editGuest(k, r.VMID, func(g *guest) error { return run(p, g) })
+	})
+}
+
+func (k *kind) start(r *request) (any, error) {
+	if k == lxc && r.runs(k, r.VMID) {
+		return nil, die("CT %d already running", r.VMID)
+	}
+	return r.forkPower(k, "start", func(p *proc, g *guest) error { return p.startGuest(g, r.on("skiplock")) })
+}
+
+// startLater starts a guest as a create, a rollback and a VM's reboot do: in a
+// task of its own, which is still running when the first one ends.
+func (p *proc) startLater(g *guest) error {
+	_, err := p.fork(g.taskPrefix+"start", strconv.Itoa(g.id), g.id, func(p *proc) error {
+		return p.editGuest(g.kind, g.id, func(g *guest) error { return p.startGuest(g, false) })
+	})
+	return err
+}
+
+func (p *proc) startGuest(g *guest, skipLock bool) error {
+	lock := g.conf["lock"]
+	switch {
+	case g.conf.template():
+		return die("you can't start a %s if it's a template", strings.Replace(g.noun, "VM", "vm", 1))
+	case g.kind == qemu && lock == "backup" && g.running():
+		g.paused = false
+		return nil
+	case lock != "" && lock != "suspended" && lock != "mounted" && !skipLock:
+		return g.checkLock()
+	case g.running():
+		return die("%s %d already running", g.noun, g.id)
+	}
+	if err := p.writeCloudInit(g); err != nil {
+		return err
+	}
+	if err := p.switchPower(g, true, 0); err != nil {
+		return err
+	}
+	state := g.conf["vmstate"]
+	if state == "" {
+		return nil
+	}
+	p.logf("Resumed VM, removing state")
+	if err := p.free(state); err != nil {
+		return err
+	}
+	return p.write(g, g.conf.with("vmstate", "").with("lock", ""))
+}
+
+// switchPower takes d, or else Timings.Power.
+func (p *proc) switchPower(g *guest, on bool, d time.Duration) error {
+	if err := p.mainStep(cmp.Or(d, p.timings.Load().Power)); err != nil {
+		return err
+	}
+	if g.paused, g.started = false, (time.Time{}); on {
+		g.started = time.Now()
+	}
+	return nil
+}
+
+// stop waits for the lock file behind a shutdown, unless it is told to overrule that.
+func (k *kind) stop(r *request) (any, error) {
+	if err := r.checkSkipLock(); err != nil {
+		return nil, err
+	}
+	if k == lxc && !r.runs(k, r.VMID) {
+		return nil, die("CT %d not running", r.VMID)
+	}
+	return r.fork(k.taskPrefix+"stop", strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
+		if r.on("overrule-shutdown") {
+			p.abortTasks(k.taskPrefix+"shutdown", r.VMID)
+		}
+		return r.turnOff(p, k, 0, "mounted")
+	})
+}
+
+func (p *proc) abortTasks(taskType string, vmid int) {
+	for _, t := range p.host.active {
+		if t.taskType == taskType && t.vmid == vmid && (t.ownedBy(p.user) || p.may("/nodes/"+p.host.name, "Sys.Modify")) {
+			t.stop()
+			p.logf("overruled %s tasks: %s", taskType, t.text)
+		}
+	}
+}
+
+func (k *kind) shutdown(r *request) (any, error) {
+	if err := r.checkSkipLock(); err != nil {
+		return nil, err
+	}
+	if k == lxc && !r.runs(k, r.VMID) {
+		return nil, die("CT %d not running", r.VMID)
+	}
+	if g := r.local(k, r.VMID); g != nil && g.paused && !r.on("forceStop") {
+		return nil, errPaused
+	}
+	return r.fork(k.taskPrefix+"shutdown", strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
+		return r.turnOff(p, k, p.timings.Load().Shutdown)
+	})
+}
+
+var errPaused = die("VM is paused - cannot shutdown")
+
+// turnOff succeeds for a VM that is off already, whatever its config's lock.
+func (r *request) turnOff(p *proc, k *kind, d time.Duration, passed ...string) error {
+	return p.lockGuest(k, r.VMID, func() error {
+		g, err := p.load(k, r.VMID)
+		if k == qemu {
+			g, err = p.loadVM(r.VMID)
+		}
+		if err != nil || k == qemu && !g.running() {
+			return err
+		}
+		if err := r.checkLockBut(g, passed...); err != nil {
+			return err
+		}
+		return p.switchPower(g, false, d)
+	})
+}
+
+func (k *kind) reboot(r *request) (any, error) {
+	if err := r.checkRunning(k, r.VMID, "VM"); err != nil { // it says VM of a container too
+		return nil, err
+	}
+	if r.guests[r.VMID].paused {
+		return nil, errPaused
+	}
+	return r.forkPower(k, "reboot", func(p *proc, g *guest) error {
+		shutdown := p.timings.Load().Shutdown
+		switch {
+		case !g.running():
+			return nil
+		case k == lxc:
+			return p.switchPower(g, true, shutdown)
+		case g.checkLock() != nil:
+			return g.checkLock()
+		}
+		if err := p.switchPower(g, false, shutdown); err != nil {
+			return err
+		}
+		return (&proc{Sim: p.Sim, host: p.host, user: rootUser}).startLater(g)
+	})
+}
+
+func reset(r *request) (any, error) {
+	if err := r.checkRunning(qemu, r.VMID, "VM"); err != nil {
+		return nil, err
+	}
+	return r.forkPower(qemu, "reset", func(p *proc, g *guest) error {
+		if err := cmp.Or(r.checkLockBut(g), p.checkRunning(qemu, g.id, "VM")); err != nil {
+			return err
+		}
+		return p.switchPower(g, true, 0)
+	})
+}
+
+// suspend pauses or hibernates a VM. It checkpoints a container, which stops it.
+func (k *kind) suspend(r *request) (any, error) {
+	if err := r.checkRunning(k, r.VMID, k.noun); err != nil {
+		return nil, err
+	}
+	switch {
+	case k == lxc:
+		return r.fork("vzsuspend", strconv.Itoa(r.VMID), r.VMID, func(p *proc) error { return r.turnOff(p, k, 0) })
+	case r.on("todisk"):
+		return hibernate(r)
+	}
+	return r.forkPower(k, "pause", func(p *proc, g *guest) error {
+		if err := cmp.Or(r.checkLockBut(g, "backup"), p.checkRunning(k, g.id, "VM")); err != nil {
+			return err
+		}
+		err := p.mainStep(p.timings.Load().Power)
+		g.paused = err == nil
+		return err
+	})
+}
+
+// hibernate lets go of the lock file while it saves the memory, under the config's lock.
+func hibernate(r *request) (any, error) {
+	g := r.guests[r.VMID]
+	storage := cmp.Or(r.Params["statestorage"], r.stateStorage(g))
+	err := cmp.Or(r.checkSkipLock(), r.require(vmPath(g.id), "VM.Config.Disk"), r.require("/storage/"+storage, "Datastore.AllocateSpace"))
+	if err != nil {
+		return nil, err
+	}
+	return r.fork("qmsuspend", strconv.Itoa(g.id), g.id, func(p *proc) error {
+		var state *Volume
+		err := p.editGuest(qemu, g.id, func(g *guest) (err error) {
+			if g.conf["lock"] == "backup" {
+				return die("cannot suspend to disk during backup")
+			}
+			if err := cmp.Or(r.checkLockBut(g), p.checkRunning(qemu, g.id, "VM")); err != nil {
+				return err
+			}
+			if state, err = p.allocateState(g, storage, "suspend-"+time.Now().Format(time.DateOnly)); err != nil {
+				return err
+			}
+			return p.write(g, g.conf.with("lock", "suspending").with("vmstate", state.ID))
+		})
+		if err != nil {
+			return err
+		}
+		if err := p.fill(p.mustStore(g.node, storage)); err != nil {
+			p.cleanUp([]*Volume{state})
+			return cmp.Or(p.save(g, "vmstate", ""), err) // the config's lock stays
+		}
+		p.logf("State saved, quitting")
+		return p.editGuest(qemu, g.id, func(g *guest) error {
+			if err := p.switchPower(g, false, 0); err != nil {
+				return err
+			}
+			return p.save(g, "lock", "suspended")
+		})
+	})
+}
+
+// resumeVM waits for the lock file in the call too, and goes on even if that wait times out.
+func resumeVM(r *request) (any, error) {
+	var hibernated bool
+	_ = r.editGuest(qemu, r.VMID, func(g *guest) error {
+		hibernated = g.conf["lock"] == "suspended"
+		return nil
+	})
+	if err := r.checkRunning(qemu, r.VMID, "VM"); err != nil && !hibernated {
+		return nil, err
+	}
+	return r.forkPower(qemu, "resume", func(p *proc, g *guest) error {
+		if hibernated {
+			return p.startGuest(g, r.on("skiplock"))
+		}
+		if !g.paused {
+			return p.checkRunning(qemu, g.id, "VM")
+		}
+		if err := r.checkLockBut(g, "backup"); err != nil {
+			return err
+		}
+		err := p.mainStep(p.timings.Load().Power)
+		g.paused = err != nil
+		return err
+	})
+}
+
+// resumeCT takes no lock at all.
+func resumeCT(r *request) (any, error) {
+	if r.runs(lxc, r.VMID) {
+		return nil, die("CT %d already running", r.VMID)
+	}
+	return r.fork("vzresume", strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
+		g, err := p.load(lxc, r.VMID)
+		if err := cmp.Or(p.injectedFailure(), err); err != nil {
+			return err
+		}
+		return p.switchPower(g, true, 0)
+	})
+}
