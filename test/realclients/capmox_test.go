@@ -167,6 +167,27 @@ func TestCapmoxOutlastsProxmoxBeingAwayForThreeSeconds(t *testing.T) {
 	require.NoError(t, <-back)
 }
 
+func TestCapmoxOutlastsAFullStorage(t *testing.T) {
+	t.Parallel()
+	m := startManagement(t, "")
+	m.addCluster("web")
+	m.Sim.UpdateStorage(diskStorage, func(s *pvesim.Storage) { s.Capacity = 200 << 30 })
+	m.add("web", 1)
+	m.requireWanted()
+
+	const hoarder = 8000
+	m.Sim.AddGuest(pvesim.Guest{VMID: hoarder, Config: map[string]string{"scsi0": diskStorage + ":179"}})
+	m.add("web", 3)
+	m.until(func(machine object) error {
+		if m.Sim.Stats().FailedTasks == 0 {
+			return errors.New("waits for a clone to meet the full storage")
+		}
+		return hasVMID(machine)
+	})
+	m.Sim.RemoveGuest(hoarder)
+	m.requireWanted()
+}
+
 func TestCapmoxOutlastsOneFailedStart(t *testing.T) {
 	t.Parallel()
 	for name, fail := range map[string]func(*pvesim.Sim){
