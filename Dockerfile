@@ -8,6 +8,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 COPY cmd cmd
 COPY proxy proxy
+COPY rules rules
 COPY internal internal
 ARG TARGETOS
 ARG TARGETARCH

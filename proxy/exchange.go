@@ -1,128 +1,79 @@
 package proxy
 
 import (
-	"bytes"
-	"context"
-	"io"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"strconv"
-	"time"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// strangersBody is the most that is held in memory before Proxmox has accepted the caller.
-const strangersBody = 32 << 10
-
 // exchange is one request on its way to an answer.
 type exchange struct {
-	*Proxy
-	w       http.ResponseWriter
-	r       *http.Request
-	arrived time.Time
-
-	call  pve.Call
-	route *route
-	at    place
-	// body and params are read only by the handlers that need them.
-	body   []byte
-	params pve.Params
-
-	client  core.Client
-	proxmox pve.Client
-	// caller is who the credential claims to be. Call verify before acting on it.
-	caller string
-
+	*proxy
+	engine.Call
+	w http.ResponseWriter
+	r *http.Request
+	// route is set once the call has been put to it.
+	route *engine.Route
+	// charged is what the body has taken from the budget.
+	charged   int64
 	forwarded bool
-	// review may replace Proxmox's answer to a call that was passed through.
-	review func(status int, reason string) *pve.Reply
-	// answered hears the status that the client got, or 0 if it had gone.
-	answered []func(status int)
 }
 
-func (x *exchange) ctx() context.Context { return x.r.Context() }
-
-func (x *exchange) handle() (*pve.Reply, error) {
+// handle finds the call's route, reads the call, and puts it to that route.
+func (x *exchange) handle() (result engine.Result) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			x.engine.Log.Error().Str("stack", string(debug.Stack())).Msgf("a request panicked: %v", cause)
+			result = engine.Fail(store.ErrRejected)
+		}
+	}()
 	if x.r.ContentLength < 0 {
 		const text = "chunked transfer encoding not supported"
-		return pve.Text(http.StatusNotImplemented, text, text), nil
+		return engine.Fail(pve.Text(http.StatusNotImplemented, text, text))
 	}
 	var isAPI bool
-	if x.call, isAPI = pve.ParseCall(x.r.RequestURI); !isAPI {
-		return nil, errPass
+	if x.Target, isAPI = pve.ParseCall(x.r.RequestURI); !isAPI {
+		return engine.Pass
 	}
-	x.client = core.ClientFor(x.r.UserAgent(), x.call.Format == pve.ExtJS)
-	x.route, x.at = findRoute(x.r.Method, x.call.Path)
-	takesBody := x.r.Method == post || x.r.Method == put
-	if x.route == nil || (x.r.ContentLength > 0 && !takesBody) {
-		return nil, errPass
+	x.Client = findClient(x.engine.Rules.Clients, x.r.UserAgent(), x.Target.Format)
+	route, at := findRoute(x.engine.Rules.Routes, x.Method, x.Target.Path)
+	takesBody := x.Method == http.MethodPost || x.Method == http.MethodPut
+	if route == nil || (x.r.ContentLength > 0 && !takesBody) {
+		return engine.Pass
 	}
-	x.proxmox = x.Access.Client(x.r)
-	if x.proxmox.Credential.Empty() {
-		return nil, errPass
+	if x.Proxmox = x.engine.Access.Client(x.r); x.Proxmox.Credential.Empty() {
+		return engine.Pass
 	}
-	x.caller = x.proxmox.Credential.Name()
-	x.client = x.client.With(x.override())
-	if x.at.Node == "localhost" { // It must still mean this node when the job runs.
-		if name := x.LocalNode(); name != "" {
-			x.at.Node, x.call.Path[1] = name, name
+	x.identify(at)
+	if takesBody {
+		if err := x.readBody(); err != nil {
+			return engine.Fail(err)
 		}
 	}
-	return x.route.handle(x)
-}
-
-// override returns a token's own settings, or else its user's.
-func (x *exchange) override() core.Override {
-	if o, ok := x.Callers[x.caller]; ok {
-		return o
-	}
-	return x.Callers[pve.UserOf(x.caller)]
-}
-
-// readParams reads the body, and leaves it in place for passing through.
-func (x *exchange) readParams() error {
-	if x.r.ContentLength > pve.MaxBody {
-		const text = "for data too large"
-		return pve.Text(http.StatusNotImplemented, text, text)
-	}
-	if x.r.ContentLength > strangersBody {
-		if err := x.verify(); err != nil {
-			return err
-		}
-	}
-	var contentType string
 	var err error
-	if x.r.Method == post || x.r.Method == put {
-		if x.body, err = io.ReadAll(x.r.Body); err != nil {
-			return pve.Failure(http.StatusBadRequest, "pvegate: the request's body is incomplete")
+	if x.Params, err = pve.ParseParams(x.Target.Query, x.ContentType, x.Body); err != nil {
+		return engine.Pass // Proxmox refuses it, in its own words.
+	}
+	x.route = route
+	return route.Handle(&x.Call)
+}
+
+// identify fills in who is calling, and about what.
+func (x *exchange) identify(at place) {
+	x.Guest, x.Item, x.Rest = at.Guest, at.item, at.rest
+	if x.Guest.Node == "localhost" { // It must still mean this node when the job runs.
+		if name := x.engine.LocalNode(); name != "" {
+			x.Guest.Node, x.Target.Path[1] = name, name
 		}
-		x.r.Body, contentType = io.NopCloser(bytes.NewReader(x.body)), x.r.Header.Get("Content-Type")
 	}
-	if x.params, err = pve.ParseParams(x.call.Query, contentType, x.body); err != nil {
-		return errPass
-	}
-	return nil
-}
-
-// request is the call as pvegate sends it itself.
-func (x *exchange) request() pve.Request {
-	return pve.Request{Method: x.r.Method, Target: x.call.Target(), ContentType: x.r.Header.Get("Content-Type"), Body: x.body}
-}
-
-// verify returns nil if Proxmox accepts the caller for this method.
-func (x *exchange) verify() error { return x.Access.Verify(x.ctx(), x.proxmox, x.r.Method != get) }
-
-func (x *exchange) draining() bool { return store.Read(x.Ledger, core.View.Draining) }
-
-func (x *exchange) conn() string {
-	return x.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
-}
-
-func (x *exchange) origin() string {
-	host, _, _ := net.SplitHostPort(x.r.RemoteAddr)
-	return core.Origin(x.client, host)
+	x.Caller = x.Proxmox.Credential.Name()
+	x.Client = x.Client.With(x.engine.Ledger.Policy().Override(x.Caller))
+	x.Host, _, _ = net.SplitHostPort(x.r.RemoteAddr)
+	x.Conn = x.engine.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
 }

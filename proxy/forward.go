@@ -26,7 +26,7 @@ func (x *exchange) forward() {
 		return
 	}
 	x.forwarded = true
-	x.forwarder.ServeHTTP(x.w, x.r.WithContext(context.WithValue(x.ctx(), exchangeKey{}, x)))
+	x.forwarder.ServeHTTP(x.w, x.r.WithContext(context.WithValue(x.Ctx, exchangeKey{}, x)))
 }
 
 // survivesNetURL guards against a target that net/url would spell differently,
@@ -37,11 +37,11 @@ func survivesNetURL(target string) bool {
 	return u.RequestURI() == target
 }
 
-func (p *Proxy) newForwarder() *httputil.ReverseProxy {
+func (p *proxy) newForwarder() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Transport:  p.Access,
+		Transport:  p.engine.Access,
 		BufferPool: &bufferPool{},
-		ErrorLog:   log.New(debugWriter{p.Log}, "", 0),
+		ErrorLog:   log.New(debugWriter{p.engine.Log}, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			pve.SetTarget(r.Out.URL, r.In.RequestURI)
 		},
@@ -56,13 +56,12 @@ func (p *Proxy) newForwarder() *httputil.ReverseProxy {
 // relay prepares Proxmox's answer for the client, or returns another in its place.
 func (x *exchange) relay(resp *http.Response) error {
 	reason := pve.ReasonOf(resp)
-	if x.review != nil {
-		if reply := x.review(resp.StatusCode, reason); reply != nil {
+	if x.route != nil && x.route.Review != nil && resp.StatusCode != http.StatusOK {
+		if reply := x.route.Review(&x.Call, resp.StatusCode, reason); reply != nil {
 			return reply
 		}
 	}
 	x.observe(resp.StatusCode, reason)
-	x.finish(resp.StatusCode)
 	resp.StatusCode = x.statusFor(resp.StatusCode)
 	listener.SetReason(x.r, reason)
 	if _, typed := resp.Header["Content-Type"]; !typed {

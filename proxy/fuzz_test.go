@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,19 +8,19 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
+	"github.com/pvegate/pvegate/rules"
 )
 
-var fuzzMethods = []string{get, post, put, del}
+var fuzzMethods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete}
 
 // routeFor finds the table's entry for what the simulator has made of a request.
-func routeFor(call pvesim.Call) *route {
-	for _, table := range [][]route{jobRoutes, otherRoutes} {
-		for i, r := range table {
-			if r.method == call.Method && "/"+strings.ReplaceAll(r.path, "...", "") == call.Route {
-				return &table[i]
-			}
+func routeFor(call pvesim.Call) *engine.Route {
+	for i, r := range rules.Table.Routes {
+		if r.Method == call.Method && "/"+strings.ReplaceAll(r.Path, "...", "") == call.Route {
+			return &rules.Table.Routes[i]
 		}
 	}
 	return nil
@@ -33,9 +31,9 @@ func routeFor(call pvesim.Call) *route {
 // the request that the proxy sends in its place means the same.
 func FuzzGovernedCalls(f *testing.F) {
 	names := strings.NewReplacer("{node}", "pve1", "{vmid}", "9000", "{storage}", "local", "{volume...}", "100/a.raw", "{upid}", "x", "{what...}", "config")
-	for _, r := range slices.Concat(jobRoutes, otherRoutes) {
+	for _, r := range rules.Table.Routes {
 		for _, query := range []string{"", "?newid=200", "?vmid=200", "?disk=scsi0&size=1", "?target=pve2"} {
-			f.Add(uint8(slices.Index(fuzzMethods, r.method)), "/api2/json/"+names.Replace(r.path)+query, "", []byte{})
+			f.Add(uint8(slices.Index(fuzzMethods, r.Method)), "/api2/json/"+names.Replace(r.Path)+query, "", []byte{})
 		}
 	}
 	f.Add(uint8(1), "/api2//extjs/nodes/localhost%2Fqemu//%39000/clone/%0A?full=1;new%69d=200", "", []byte("newid=300"))
@@ -48,29 +46,30 @@ func FuzzGovernedCalls(f *testing.F) {
 		contentType = strings.Trim(contentType, " \t") // As in any header.
 		theirs, refusal := pvesim.ReadRequest(method, target, contentType, body)
 		governed := routeFor(theirs)
-		if refusal != nil || governed == nil || len(body) > strangersBody || (theirs.Node != "" && !pve.ValidNode(theirs.Node)) {
+		if refusal != nil || governed == nil || len(body)+len(target) > smallBody || (theirs.Node != "" && !pve.ValidNode(theirs.Node)) {
 			return
 		}
-		x := &exchange{r: &http.Request{
-			Method: method, RequestURI: target, Header: http.Header{"Content-Type": {contentType}},
-			ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body)),
-		}}
-		var isAPI bool
-		x.call, isAPI = pve.ParseCall(target)
-		require.True(t, isAPI)
-		x.route, x.at = findRoute(method, x.call.Path)
-		require.Same(t, governed, x.route)
-		require.NoError(t, x.readParams())
-
-		require.Equal(t, theirs.Node, x.at.Node)
-		vmid, _ := pve.ParseVMID(x.params["vmid"])
-		if x.at.VMID != 0 {
-			vmid = x.at.VMID
+		if method != http.MethodPost && method != http.MethodPut {
+			contentType, body = "", nil
 		}
-		newid, _ := pve.ParseVMID(x.params["newid"])
+		x := engine.Call{Method: method, ContentType: contentType, Body: body}
+		var isAPI bool
+		x.Target, isAPI = pve.ParseCall(target)
+		require.True(t, isAPI)
+		route, at := findRoute(rules.Table.Routes, method, x.Target.Path)
+		require.Same(t, governed, route)
+		params, err := pve.ParseParams(x.Target.Query, contentType, body)
+		require.NoError(t, err)
+
+		require.Equal(t, theirs.Node, at.Node)
+		vmid, _ := pve.ParseVMID(params["vmid"])
+		if at.VMID != 0 {
+			vmid = at.VMID
+		}
+		newid, _ := pve.ParseVMID(params["newid"])
 		require.Equal(t, []int{theirs.VMID, theirs.NewID}, []int{vmid, newid})
 
-		own := x.request()
+		own := x.Request()
 		sent, err := pvesim.ReadRequest(own.Method, own.Target, own.ContentType, own.Body)
 		require.NoError(t, err)
 		require.Equal(t, theirs.Route, sent.Route)

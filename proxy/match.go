@@ -3,28 +3,37 @@ package proxy
 import (
 	"strings"
 
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// place is what a route's path names.
+// place is what a route's path names, as in engine.Call.
 type place struct {
 	pve.Guest
-	// name is the storage or the task, and rest the volume or the part of a guest.
-	name, rest string
+	item, rest string
 }
 
-func findRoute(method string, path []string) (*route, place) {
-	for _, table := range [][]route{otherRoutes, jobRoutes} {
-		for i := range table {
-			if table[i].method != method {
-				continue
-			}
-			if at, ok := match(table[i].path, path); ok {
-				return &table[i], at
-			}
+func findRoute(routes []engine.Route, method string, path []string) (*engine.Route, place) {
+	for i := range routes {
+		if routes[i].Method != method {
+			continue
+		}
+		if at, ok := match(routes[i].Path, path); ok {
+			return &routes[i], at
 		}
 	}
 	return nil, place{}
+}
+
+// findClient knows a program by its User-Agent, and the web UI by the format that it asks for.
+func findClient(clients []core.Client, userAgent string, format pve.Format) core.Client {
+	for _, client := range clients {
+		if client.Person == (format == pve.ExtJS) && strings.HasPrefix(userAgent, client.Agent) {
+			return client
+		}
+	}
+	return core.Client{}
 }
 
 // match accepts only the nodes and IDs that Proxmox does.
@@ -43,7 +52,7 @@ func match(pattern string, path []string) (at place, ok bool) {
 		case strings.HasSuffix(want, "...}"):
 			at.rest, path = strings.Join(path, "/"), path[:1]
 		case want[0] == '{':
-			at.name = got
+			at.item = got
 		case want != got:
 			return at, false
 		case want == pve.QEMU || want == pve.LXC:

@@ -1,69 +1,44 @@
-// Package proxy is pvegate's face to clients. It passes most calls through, and
-// puts those in the route table to the rules. Start reading at routes.go.
+// Package proxy is pvegate's face to clients. It reads a request as Proxmox would,
+// puts it to its route in package rules if it has one, and writes the answer or
+// passes the request through. It knows HTTP, and nothing of what any call means.
+//
+// This package is part of the pvegate program, and not a library: all that it
+// exports is one constructor, which takes internal types.
 package proxy
 
 import (
-	"errors"
 	"net/http"
 	"net/http/httputil"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
-	"github.com/pvegate/pvegate/internal/pve/access"
-	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/observe"
 )
 
-// Options are the parts that a proxy works with.
-type Options struct {
-	Ledger     *store.Ledger
-	Dispatcher *engine.Dispatcher
-	// Access is the way to Proxmox for anything sent on a client's behalf.
-	Access *access.Access
-	// LocalNode names the node that "localhost" reaches, or returns "".
-	LocalNode func() string
-	// IDs is the overall range, and Callers the settings by user or token.
-	IDs     core.Range
-	Callers map[string]core.Override
-	Log     zerolog.Logger
-	// Observe, if set, hears of every answer. It must be quick.
-	Observe func(Observation)
-}
-
-// Proxy is an http.Handler. It needs the listener package's server to keep
-// Proxmox's reason phrases.
-type Proxy struct {
-	Options
+type proxy struct {
+	engine    *engine.Engine
+	observer  *observe.Observer
 	forwarder *httputil.ReverseProxy
-	facts     facts
-	// taskTypes are those that a job's task can have.
-	taskTypes map[string]bool
+	bodies    *budget
 }
 
-// errPass is a handler's word that Proxmox should answer the call as it came.
-var errPass = errors.New("pass through")
-
-// New returns a proxy.
-func New(o Options) *Proxy {
-	p := &Proxy{Options: o, taskTypes: map[string]bool{"qmrestore": true, "vzrestore": true, "hamigrate": true}}
-	for _, route := range jobRoutes {
-		p.taskTypes[route.job.task] = true
-	}
+// New returns the handler for clients' requests. It needs the listener package's
+// server to keep Proxmox's reason phrases.
+func New(e *engine.Engine, o *observe.Observer) http.Handler {
+	p := &proxy{engine: e, observer: o, bodies: newBudget()}
 	p.forwarder = p.newForwarder()
 	return p
 }
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{Proxy: p, w: w, r: r, arrived: time.Now()}
-	reply, err := x.handle()
-	switch {
-	case errors.Is(err, errPass):
-		x.forward()
-	case err != nil:
-		x.write(x.failure(err))
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{proxy: p, w: w, r: r, Call: engine.Call{Engine: p.engine, Ctx: r.Context(), Arrived: time.Now(), Method: r.Method}}
+	defer x.releaseBody()
+	switch result := x.handle(); {
+	case result.Err != nil:
+		x.write(x.failure(result.Err))
+	case result.Reply != nil:
+		x.write(result.Reply)
 	default:
-		x.write(reply)
+		x.forward()
 	}
 }

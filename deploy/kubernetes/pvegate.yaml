@@ -60,7 +60,7 @@ spec:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: admin}
+            httpGet: {path: "/readyz?exclude=store", port: admin}
             periodSeconds: 2
             timeoutSeconds: 2
           # The Service goes on sending connections for a moment after a pod is told to stop.

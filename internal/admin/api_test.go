@@ -94,7 +94,7 @@ func TestAnAuditorSeesEverythingButSecrets(t *testing.T) {
 	require.Equal(t, s.Sim.URL(), present.Upstreams[0].URL)
 
 	job := s.claim(501)
-	for _, path := range []string{"status", "history?q=payroll", "jobs/" + job.ID, "jobs/" + url.PathEscape(job.UPID)} {
+	for _, path := range []string{"status", "history?q=payroll", "jobs/" + job.ID, "jobs/" + url.PathEscape(job.TaskID)} {
 		body := string(auditor.Get(admin.Root + path).Body)
 		require.Contains(t, body, "payroll-b")
 		sealed, _ := json.Marshal(job.Request)

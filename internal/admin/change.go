@@ -21,15 +21,8 @@ const changeWithin = 10 * time.Second
 func (a *API) change(c call, decide func(*core.Tx) (string, error)) (status.Message, error) {
 	ctx, cancel := context.WithTimeout(c.Context(), changeWithin)
 	defer cancel()
-	type outcome struct {
-		text string
-		err  error
-	}
-	o, err := store.Update(ctx, a.Ledger, func(tx *core.Tx) outcome {
-		text, err := decide(tx)
-		return outcome{text, err}
-	})
-	return status.Message{Message: o.text}, cmp.Or(err, o.err)
+	text, err := store.Decide(ctx, a.Ledger, decide)
+	return status.Message{Message: text}, err
 }
 
 // permit answers for what the viewer may not see as it would if that were absent.
@@ -63,7 +56,7 @@ func (a *API) cancel(c call) (status.Message, error) {
 		switch {
 		case j.Finished():
 			return "", refuse(http.StatusConflict, "job %s has already ended", j.ID)
-		case j.State != core.Queued:
+		case !j.Cancellable():
 			return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
 		}
 		tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
@@ -80,7 +73,7 @@ func (a *API) release(c call) (status.Message, error) {
 	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
 	return a.change(c, func(tx *core.Tx) (string, error) {
 		owner := ""
-		if h := tx.Hold(vmid); h.Reserved() || h.Withheld() {
+		if h := tx.Keeper(vmid); h != nil {
 			owner = h.Caller
 		}
 		if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {
@@ -95,11 +88,12 @@ func (a *API) release(c call) (status.Message, error) {
 		findings := slices.DeleteFunc(slices.Collect(tx.Findings()), func(f *core.Finding) bool {
 			return f.VMID != vmid || !f.Dismissible() || !c.viewer.Changes(f.Caller)
 		})
+		released := tx.Release(vmid, c.viewer.Name)
 		for _, f := range findings {
 			tx.Clear(f.ID())
 		}
 		switch {
-		case tx.Release(vmid, c.viewer.Name):
+		case released:
 			return fmt.Sprintf("Released ID %d.", vmid), nil
 		case len(findings) > 0:
 			return fmt.Sprintf("Dismissed the findings about ID %d.", vmid), nil

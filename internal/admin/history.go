@@ -9,6 +9,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -35,16 +36,12 @@ func (a *API) history(c call) (status.History, error) {
 		return (isID && j.VMID == vmid) || strings.Contains(strings.ToLower(j.Name), query)
 	})
 	return store.Read(a.Ledger, func(v core.View) status.History {
-		history := status.History{Now: v.Now, Jobs: []status.Job{}, IDs: []status.Hold{}, Complete: complete}
-		ids := map[int]bool{vmid: true}
+		history := status.History{Now: v.Now, Jobs: []status.Job{}, Complete: complete}
+		ids, table := map[int]bool{vmid: true}, v.TableWithLine()
 		for _, j := range jobs {
-			history.Jobs, ids[j.VMID] = append(history.Jobs, status.JobOf(j, c.viewer, v.Now)), true
+			history.Jobs, ids[j.VMID] = append(history.Jobs, status.JobOf(j, c.viewer, table)), true
 		}
-		for h, until := range v.Holds() {
-			if hold, shown := status.HoldOf(v, h, until, c.viewer); shown && ids[h.VMID] {
-				history.IDs = append(history.IDs, hold)
-			}
-		}
+		history.IDs = slices.DeleteFunc(status.HoldsOf(v, c.viewer), func(h status.Hold) bool { return !ids[h.VMID] })
 		slices.SortFunc(history.IDs, func(a, b status.Hold) int { return a.VMID - b.VMID })
 		return history
 	}), nil
@@ -53,7 +50,7 @@ func (a *API) history(c call) (status.History, error) {
 // job describes one job, named by its own ID or its task ID, with its log.
 func (a *API) job(c call) (status.Job, error) {
 	name := c.PathValue("job")
-	j, err := a.Ledger.JobByUPID(c.Context(), name)
+	j, err := a.Ledger.JobByTask(c.Context(), name)
 	if j == nil {
 		j = store.Read(a.Ledger, func(v core.View) *core.Job { return findJob(v, name) })
 	}
@@ -68,35 +65,19 @@ func (a *API) job(c call) (status.Job, error) {
 	if j == nil || !c.viewer.Sees(j.Caller) {
 		return status.Job{}, errNoJob
 	}
-	job := status.JobOf(j, c.viewer, a.Ledger.Now())
+	job := store.Read(a.Ledger, func(v core.View) status.Job { return status.JobOf(j, c.viewer, v.TableWithLine()) })
 	job.Log = j.Log
 	return job, nil
 }
 
-// search returns the viewer's newest jobs that match, at least one if there is
-// any, and reports whether they are all.
+// search returns the viewer's newest jobs that match. One search at a time reads the archive.
 func (a *API) search(c call, limit int, matches func(*core.Job) bool) (found []*core.Job, complete bool) {
 	ctx, cancel := context.WithTimeout(c.Context(), searchWithin)
 	defer cancel()
-	met := map[string]bool{}
-	collect := func(j *core.Job) {
-		if !met[j.ID] && c.viewer.Sees(j.Caller) && matches(j) {
-			met[j.ID], found = true, append(found, j)
-		}
+	select {
+	case a.searching <- struct{}{}:
+		defer func() { <-a.searching }()
+	case <-ctx.Done():
 	}
-	stale := a.Ledger.Fresh(ctx)
-	for _, j := range store.Read(a.Ledger, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
-		collect(j)
-	}
-	if stale == nil && len(found) <= limit {
-		select {
-		case a.searching <- struct{}{}:
-			complete = a.Ledger.History(ctx, func(j *core.Job) bool { collect(j); return len(found) <= limit }) == nil
-			<-a.searching
-		case <-ctx.Done():
-		}
-	}
-	slices.SortFunc(found, func(a, b *core.Job) int { return b.Created.Compare(a.Created) })
-	kept := min(len(found), max(limit, 1))
-	return found[:kept], complete && len(found) <= limit
+	return observe.History(ctx, a.Ledger, limit, func(j *core.Job) bool { return c.viewer.Sees(j.Caller) && matches(j) })
 }

@@ -12,28 +12,33 @@ type Application struct {
 	// Exists is Proxmox's word, at the time Asked, on an ID that the job claims.
 	Exists bool
 	Asked  time.Time
-	// Patient is set once the applicant has waited out a TwinError.
-	Patient bool
+	// Waited is set once the applicant has waited out a TwinError.
+	Waited bool
 }
 
-// TwinError means that an equal request is held by another replica. If that one
-// has died this is the client's repeat, and if not it is a conflict. Wait until
-// Settled, and apply again.
+// RefusalError says which limit or guard stands in a request's way.
+type RefusalError string
+
+func (e RefusalError) Error() string { return string(e) }
+
+// TwinError means that the client of an equal request waits at another replica. If
+// that one has died this is the client's repeat, and if not it is a conflict. Wait
+// until Settled, and apply again.
 type TwinError struct {
-	Job, Holder string
-	Lease       time.Time
+	Job, Replica string
+	Lease        time.Time
 }
 
-func (TwinError) Error() string { return "an equal request is held by another replica" }
+func (TwinError) Error() string { return "an equal request waits at another replica" }
 
-// Settled reports whether the twin's holder has shown itself alive or dead.
+// Settled reports whether that replica has shown itself alive or dead.
 func (e TwinError) Settled(v View) bool {
 	twin := v.Job(e.Job)
-	return twin == nil || twin.Holder != e.Holder || v.LeaseEnd(e.Holder).After(e.Lease)
+	return twin == nil || twin.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
 }
 
-// Admit queues a job, held by this replica. It returns another job instead if
-// the request repeats that one.
+// Admit queues a job, whose client waits at this replica. If the request repeats
+// an earlier one, it returns that one's job instead.
 func (tx *Tx) Admit(a Application) (*Job, error) {
 	j := a.Job
 	if same := tx.Job(j.ID); same != nil {
@@ -42,64 +47,102 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	var repeated *Job
 	var err error
 	switch {
-	case j.Claims:
+	case j.Claims():
 		repeated, err = tx.contest(a)
-	case j.Destroys:
-		repeated, err = tx.pendingDestroy(&j), tx.CheckGuard(j.VMID, j.Caller, j.Origin)
+	case j.Effect == Removes:
+		repeated, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
+	}
+	if err == nil && repeated == nil {
+		err = tx.checkShare(&j)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if repeated != nil {
-		return tx.join(*repeated), nil
-	}
-	if tx.state.unfinished >= tx.Policy.QueueLength || tx.state.bytes+len(j.Request) > tx.Policy.QueueBytes {
-		tx.report(JobRefused, j.Caller, j.VMID, "the queue is full")
-		return nil, RefusalError(fmt.Sprintf("the queue is full, with %d jobs", tx.state.unfinished))
+		tx.reportJob(JobJoined, repeated, "the request repeats this job")
+		return repeated, nil
 	}
 
-	j.State, j.Holder, j.Round, j.Name = Queued, tx.Replica, tx.round(&j), clip(j.Name)
-	j.Created, j.QueuedAt = later(tx.Now, tx.state.arrival.Add(time.Nanosecond)), tx.Now
+	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
+		j.Identity = ""
+	}
+	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
+	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now
 	tx.reportJob(JobQueued, tx.save(j), "")
 	switch {
-	case j.Claims:
+	case j.Claims():
 		tx.claim(&j, a.Exists)
-	case j.Destroys:
-		tx.condemn(&j)
+	case j.Effect == Removes:
+		// The ID is withheld from the start, since the guest vanishes before its task is seen to end.
+		tx.markUsed(j.VMID)
+		tx.hold(j.holder(Destroyed), 0)
 	}
 	return tx.Job(j.ID), nil
+}
+
+// arrival is now, but later than that of every job which j will line up behind.
+// Jobs of one batch share a moment, and replicas read the clock a little apart.
+func (tx *Tx) arrival(j *Job) time.Time {
+	lines := [][]*Job{tx.state.queues[j.queue()]}
+	for _, need := range j.Locks {
+		lines = append(lines, tx.state.lines[Need{need.Lock, true}], tx.state.lines[Need{need.Lock, false}])
+	}
+	at := tx.Now
+	for _, line := range lines {
+		if len(line) > 0 {
+			at = later(at, line[len(line)-1].Created.Add(time.Nanosecond))
+		}
+	}
+	return at
+}
+
+// checkShare gives one caller at most three quarters of the places and one quarter
+// of the bytes that the others leave, so that the queue is never full for a newcomer.
+func (tx *Tx) checkShare(j *Job) error {
+	all, own, size := tx.state.queueUse, tx.state.callerUse[j.Caller], len(j.Sealed)
+	places, bytes := tx.Policy.QueueLength-all.jobs+own.jobs, tx.Policy.QueueBytes-all.bytes+own.bytes
+	why := ""
+	switch {
+	case all.jobs >= tx.Policy.QueueLength || all.bytes+size > tx.Policy.QueueBytes:
+		why = fmt.Sprintf("the queue is full, with %d jobs", all.jobs)
+	case own.jobs > 0 && (4*(own.jobs+1) > 3*places || 4*(own.bytes+size) > bytes):
+		why = fmt.Sprintf("the queue is full for this caller, with %d of its jobs", own.jobs)
+	default:
+		return nil
+	}
+	tx.report(JobRefused, j.Caller, j.VMID, why)
+	return RefusalError(why)
 }
 
 // contest decides whether a job may claim its ID.
 func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 	j := &a.Job
-	rival, h := tx.Claim(j.VMID), tx.Hold(j.VMID)
+	rival, reservation := tx.Claim(j.VMID), tx.OnID(j.VMID, Reserved)
 	exists := a.Exists || tx.createdSince(j.VMID, a.Asked) != nil
-	if rival == nil && exists && h != nil && h.Kind == Created {
-		rival = tx.Job(h.Job)
+	if made := tx.OnID(j.VMID, Created); rival == nil && exists && made != nil {
+		rival = tx.Job(made.Job)
 	}
 	if rival != nil && rival.Caller == j.Caller && rival.Digest == j.Digest {
 		if rival.Unanswered {
 			return rival, nil
 		}
-		if rival.Holder != "" && rival.Holder != tx.Replica && !a.Patient {
-			return nil, TwinError{Job: rival.ID, Holder: rival.Holder, Lease: tx.LeaseEnd(rival.Holder)}
+		if rival.WaitsAt != "" && rival.WaitsAt != tx.Replica && !a.Waited {
+			return nil, TwinError{Job: rival.ID, Replica: rival.WaitsAt, Lease: tx.LeaseEnd(rival.WaitsAt)}
 		}
+	}
+	winner := ""
+	if rival != nil {
+		winner = rival.Caller
 	}
 	switch {
 	case rival != nil && !rival.Finished():
-		return nil, tx.refuse(j, rival.Caller, "another request is creating it")
-	case exists && j.Overwrites:
-		return nil, nil
+		return nil, tx.refuseClaim(j, winner, "another request is creating it")
+	case exists && j.Effect == Replaces:
 	case exists:
 		tx.markUsed(j.VMID)
-		winner := ""
-		if rival != nil {
-			winner = rival.Caller
-		}
-		return nil, tx.refuse(j, winner, "a guest has this ID")
-	case h.Reserved() && h.Caller != j.Caller && tx.Now.Sub(h.Since) < tx.Policy.CheckFor:
-		return nil, tx.refuse(j, h.Caller, "it is reserved for another caller")
+		return nil, tx.refuseClaim(j, winner, "a guest has this ID")
+	case reservation != nil && reservation.Caller != j.Caller && tx.Now.Sub(reservation.Since) < tx.Policy.CheckFor:
+		return nil, tx.refuseClaim(j, reservation.Caller, "it is reserved for another caller")
 	}
 	return nil, nil
 }
@@ -107,39 +150,40 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
 func (tx *Tx) claim(j *Job, exists bool) {
 	tx.markUsed(j.VMID)
-	tx.guardHeir(j)
-	if tx.Hold(j.VMID).Reserved() { // It is used now, and no longer counts against the caller's limit.
-		tx.remove(holdKey(j.VMID))
-	}
-	for _, old := range slices.Clone(tx.state.byGuest[j.VMID]) {
-		if !exists && old.ID != j.ID && old.GuestType != "" && old.State == Queued {
+	tx.guardNewGuest(j)
+	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Reserved || h.Reason == Checking || h.Reason == OwnsVolume })
+	for _, old := range tx.Writes(j.VMID) {
+		if !exists && old.ID != j.ID && tx.Job(old.ID).State == Queued {
 			tx.fail(*old, ByGuest, "the guest is gone, and its ID has a new owner")
 		}
 	}
 }
 
-func (tx *Tx) pendingDestroy(j *Job) *Job {
-	for _, other := range tx.state.byGuest[j.VMID] {
-		same := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
-		if other.Destroys && other.Caller == j.Caller && same {
-			return other
+// equalRemoval finds the pending job that j repeats. One with other parameters is
+// no repeat: joining it would lose them.
+func (tx *Tx) equalRemoval(j *Job) *Job {
+	writes := tx.Writes(j.VMID)
+	at := slices.IndexFunc(writes, func(other *Job) bool {
+		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
+		return other.Effect == Removes && other.Digest == j.Digest && sameGuest
+	})
+	if at < 0 {
+		return nil
+	}
+	return writes[at]
+}
+
+// CallOff cancels the making of a guest that its owner has since asked to remove, and
+// all that was queued for it in between. It follows Admit in a commit of its own,
+// because an admission that was answered with an error must have no effect.
+func (tx *Tx) CallOff(removal *Job) {
+	making := tx.Claim(removal.VMID)
+	if making == nil || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
+		return
+	}
+	for _, j := range slices.Backward(tx.Writes(removal.VMID)) {
+		if j == making || (making.State == Queued && making.Effect == Makes && j.Effect != Removes) {
+			tx.Cancel(j.ID, "cancelled, because its owner destroyed the guest")
 		}
 	}
-	return nil
-}
-
-// condemn withholds the ID from the start, since the guest vanishes before
-// pvegate sees its destroy end. It also calls off the making of that guest.
-func (tx *Tx) condemn(j *Job) {
-	tx.markUsed(j.VMID)
-	tx.hold(Hold{VMID: j.VMID, Kind: Destroyed, Caller: j.Caller, Client: j.Client, Job: j.ID}, 0)
-	if making := tx.Claim(j.VMID); making != nil && making.Caller == j.Caller && making.GuestType == j.GuestType {
-		tx.Cancel(making.ID, "cancelled, because its owner destroyed the guest")
-	}
-}
-
-func (tx *Tx) join(j Job) *Job {
-	j.Unanswered = false
-	tx.reportJob(JobJoined, tx.save(j), "the request repeats this job")
-	return tx.Promise(j.ID)
 }

@@ -1,56 +1,79 @@
 package core
 
-// Promise gives a job its issued task ID, unless it has a task ID or has ended.
+const hungUp = "dropped, because its client went away unanswered"
+
+// Issue gives a job its spare task ID, unless it has a task ID or has ended.
 // From then on it runs whatever becomes of its client or of this replica.
-func (tx *Tx) Promise(id string) *Job {
+func (tx *Tx) Issue(id string) *Job {
 	j := tx.Job(id)
-	if j == nil || j.UPID != "" || j.Finished() || j.Patience > 0 {
+	if j == nil || j.TaskID != "" || j.Finished() || j.Taskless() {
 		return j
 	}
-	promised := *j
-	promised.UPID = j.Spare
-	promised.note("waiting for a turn on " + j.LaneNames())
-	j = tx.save(promised)
+	issued := *j
+	issued.TaskID = j.Spare
+	issued.note(tx.Table().Activity(j, func(string) bool { return false }))
+	j = tx.save(issued)
 	tx.reportJob(JobIssued, j, "")
 	return j
 }
 
-// Part records that this replica no longer holds a job's client, and whether
-// the client got its answer.
-func (tx *Tx) Part(id string, answered bool) {
-	if j := tx.Job(id); j != nil && j.Holder == tx.Replica {
-		tx.part(*j, answered)
-	}
+// Goodbye is how a client's wait for its answer ended.
+type Goodbye struct {
+	Job string
+	// Answered means that the client was still there to hear its answer, and TaskID is the one that it heard.
+	Answered bool
+	TaskID   string
+	// Sent is the last spell in which the call was handed to an attempt.
+	Sent Run
 }
 
-func (tx *Tx) part(j Job, answered bool) {
-	j.Holder, j.Unanswered = "", !answered
-	if j.State == Queued && j.UPID == "" {
-		tx.fail(j, ByHangUp, "dropped, because its client went away unanswered")
+// Leave records that a job's client no longer waits. Without a task ID, a job
+// that has not been sent is dropped: nobody would hear what became of it.
+func (tx *Tx) Leave(g Goodbye) {
+	stored := tx.Job(g.Job)
+	if stored == nil {
 		return
 	}
-	tx.save(j)
+	j := *stored
+	if g.TaskID != "" { // It may have been issued while the store was down.
+		j.TaskID = g.TaskID
+	}
+	if j.WaitsAt == tx.Replica || g.Answered {
+		j.WaitsAt, j.Unanswered = "", !g.Answered
+	}
+	unsent := j.State == Queued || (j.State == Sending && j.Owner == tx.Replica && !j.TakenOver && j.Run() != g.Sent)
+	switch {
+	case unsent && j.TaskID == "" && j.WaitsAt == "":
+		tx.fail(j, ByHangUp, hungUp)
+	case j.Answer != stored.Answer:
+		tx.save(j)
+	}
 }
 
-// UnansweredID returns the ID that an earlier, equal clone was given, if its
+// UnansweredID returns the ID that an earlier, equal request was given, if its
 // client never heard. A repeat that names no ID then joins it.
 func (v View) UnansweredID(digest string) int {
 	j := v.state.unanswered[digest]
 	if j == nil {
 		return 0
 	}
-	if h := v.Hold(j.VMID); !j.Finished() || (h != nil && h.Kind == Created && h.Job == j.ID) {
+	if made := v.OnID(j.VMID, Created); !j.Finished() || (made != nil && made.Job == j.ID) {
 		return j.VMID
 	}
 	return 0
 }
 
-// Cancel ends a queued job. One that has started is only kept from another attempt.
+// Cancellable reports whether Cancel would end the job at once.
+func (j *Job) Cancellable() bool { return j.State == Queued || (!j.Finished() && j.Phase == LockedOut) }
+
+// Cancel ends a job that is queued, or that nobody can watch. Any other is only kept from another attempt.
 func (tx *Tx) Cancel(id, why string) *Job {
 	switch j := tx.Job(id); {
 	case j == nil || j.Finished():
 	case j.State == Queued:
 		tx.fail(*j, ByCancel, why)
+	case j.Cancellable():
+		tx.fail(*j, ByUnknown, "outcome unknown: its credential had expired, and it was "+why)
 	default:
 		stopped := *j
 		stopped.Stop = true
@@ -62,7 +85,7 @@ func (tx *Tx) Cancel(id, why string) *Job {
 // OwedResult reports whether a client may yet ask how a guest's creation ended,
 // and would get another answer from Proxmox than from pvegate.
 func (j *Job) OwedResult() bool {
-	return j.Claims && !j.Seen && j.UPID != "" && (j.UPID == j.Spare || len(j.Tasks) > 1)
+	return j.Claims() && !j.Seen && j.TaskID != "" && (j.TaskID == j.Spare || len(j.Tasks) > 1)
 }
 
 // MarkSeen records that a finished job's client has read the result.
@@ -71,14 +94,5 @@ func (tx *Tx) MarkSeen(id string) {
 		seen := *j
 		seen.Seen = true
 		tx.save(seen)
-	}
-}
-
-// LendCredential lets a job whose own credential has expired be watched with a poller's.
-func (tx *Tx) LendCredential(id string, sealed []byte) {
-	if j := tx.Job(id); j != nil && j.NeedsWatcher && !j.Finished() {
-		lent := *j
-		lent.NeedsWatcher, lent.Watcher = false, sealed
-		tx.save(lent)
 	}
 }

@@ -8,8 +8,6 @@ type Asker struct {
 	Client Client
 	// Conn identifies the connection across replicas.
 	Conn string
-	// IDs is what the operator allows this caller.
-	IDs Range
 	// Asked is the store's time just before Proxmox was asked.
 	Asked time.Time
 }
@@ -33,37 +31,49 @@ const (
 // often many processes, so its own reservation proves little.
 func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	tx.noteCheck(vmid, a)
-	h := tx.Hold(vmid)
+	ids, reservation, volume := tx.Policy.RangeOf(a.Caller), tx.OnID(vmid, Reserved), tx.OnID(vmid, OwnsVolume)
 	switch {
 	case tx.Claim(vmid) != nil || tx.createdSince(vmid, a.Asked) != nil:
 		return tx.taken(vmid, a, "claimed by a job")
-	case h.Reserved() && h.Caller != a.Caller:
+	case reservation != nil && reservation.Caller != a.Caller:
 		return tx.taken(vmid, a, "reserved for another caller")
 	case a.Client.Person:
 		return Free
-	case h.Withheld():
+	case tx.OnID(vmid, withheld...) != nil:
 		return tx.taken(vmid, a, "withheld")
-	case a.Client.UsesReply && !a.IDs.allows(vmid):
+	case volume != nil && (volume.Caller != a.Caller || volume.Client != a.Client.Name): // Whoever made it may be about to make its guest.
+		return tx.taken(vmid, a, "it owns a volume")
+	case a.Client.UsesReply && !ids.allows(vmid):
 		return Substitute
-	case a.IDs.excludes(vmid):
+	case ids.excludes(vmid):
 		return tx.taken(vmid, a, "excluded from the caller's range")
-	case !h.Reserved():
-		return tx.reserve(Hold{VMID: vmid, Caller: a.Caller}, tx.Policy.CheckFor)
-	case h.Conn != "" && h.Conn == a.Conn:
-		return tx.renew(h)
+	case reservation == nil, reservation.Conn != "" && reservation.Conn == a.Conn:
 	case a.Client.UsesReply:
 		return Substitute
 	case !waited:
 		return AwaitRival
-	default:
-		return tx.renew(h)
 	}
+	return tx.reserveChecked(vmid, a.Caller, reservation)
 }
 
-// renew makes an old reservation as strong as the "free" that its caller now hears.
-func (tx *Tx) renew(h *Hold) Verdict {
-	left := tx.state.holds[h.VMID].Expires.Sub(tx.Now)
-	tx.hold(Hold{VMID: h.VMID, Kind: Reserved, Caller: h.Caller}, max(left, tx.Policy.CheckFor))
+// reserveChecked makes a reservation as strong as the "free" that its caller now
+// hears. But a caller that goes on checking is only watching the ID, so its checks
+// keep the ID from others for twice CheckFor in a row at most.
+func (tx *Tx) reserveChecked(vmid int, caller string, old *Holder) Verdict {
+	watch := Holder{Lock: IDLock(vmid), Reason: Checking, Caller: caller, Since: tx.Now, Until: tx.Now.Add(2 * tx.Policy.CheckFor)}
+	if earlier := tx.stored(watch); earlier != nil {
+		watch.Since = earlier.Since
+	}
+	left := min(watch.Since.Add(2*tx.Policy.CheckFor).Sub(tx.Now), tx.Policy.CheckFor)
+	reservation := Holder{Lock: IDLock(vmid), Reason: Reserved, Caller: caller}
+	switch {
+	case left <= 0:
+	case old != nil:
+		tx.hold(reservation, max(left, old.Until.Sub(tx.Now)))
+	case !tx.reserve(reservation, left, tx.Policy.RangeOf(caller).Span):
+		return OverLimit
+	}
+	tx.keep(watch)
 	return Free
 }
 
@@ -73,32 +83,26 @@ func (tx *Tx) SawGuest(vmid int, a Asker) {
 	tx.noteCheck(vmid, a)
 }
 
-// noteCheck looks out for the first half of an owner's letting go. A scan of a
-// range begins the same way, but then checks another ID.
-func (tx *Tx) noteCheck(vmid int, a Asker) {
-	if last := tx.state.checked[a.Conn]; last != nil && last.Hold.VMID != vmid {
-		passed := *last.Hold
-		passed.Asked, passed.Conn = time.Time{}, ""
-		tx.amend(passed)
-	}
-	if h := tx.Hold(vmid); h.Withheld() && h.Caller == a.Caller && !a.Client.Person {
-		asked := *h
-		asked.Asked, asked.Conn = tx.Now, a.Conn
-		tx.amend(asked)
-	}
-}
-
 func (tx *Tx) taken(vmid int, a Asker, why string) Verdict {
 	tx.report(IDRefused, a.Caller, vmid, why)
 	return Taken
 }
 
-func (tx *Tx) reserve(h Hold, d time.Duration) Verdict {
-	if tx.state.reserved[h.Caller] >= tx.Policy.Reservations {
-		return OverLimit
+// createdSince returns the holder that a guest left if it was finished after Proxmox was asked.
+func (v View) createdSince(vmid int, asked time.Time) *Holder {
+	// A replica's reading of the store's clock may be ahead of another's by a round trip.
+	if h := v.OnID(vmid, Created); h != nil && h.Since.After(asked.Add(-time.Second)) {
+		return h
 	}
-	h.Kind = Reserved
-	tx.hold(h, d)
-	tx.report(IDReserved, h.Caller, h.VMID, "for "+d.String())
-	return Free
+	return nil
+}
+
+// Pending reports whether a guest that Proxmox did not know when asked is one
+// that pvegate is making for this caller.
+func (v View) Pending(vmid int, caller string, asked time.Time) bool {
+	if j := v.Claim(vmid); j != nil {
+		return j.Caller == caller
+	}
+	h := v.createdSince(vmid, asked)
+	return h != nil && h.Caller == caller
 }

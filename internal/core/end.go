@@ -1,17 +1,14 @@
 package core
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
 // fail ends a job for a reason of pvegate's own.
 func (tx *Tx) fail(j Job, cause Cause, why string) { tx.end(j, cause, "pvegate: "+why) }
 
-// end finishes a job, as done if there is no cause, and erases its secrets.
+// end finishes a job, as done if there is no cause. That frees its locks and erases its secrets.
 func (tx *Tx) end(j Job, cause Cause, exit string) {
-	if cause == "" && j.Claims && j.UPID == "" { // Its task was never found, but its client expects one.
-		j.UPID = j.Spare
+	if cause == "" && j.TaskID == "" && j.TurnWait == 0 { // No task was found, but its client expects one.
+		j.TaskID = j.Spare
 	}
 	j.Waited = j.Wait(tx.Now)
 	j.State, j.Cause, j.Exit, j.Ended = Done, cause, clip(exit), tx.Now
@@ -19,55 +16,60 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 	if cause != "" {
 		j.State, decision = Failed, JobFailed
 	}
-	j.Request, j.Watcher, j.Login, j.Owner, j.Turn = nil, nil, "", "", time.Time{}
+	j.Sealed, j.Borrowed, j.Login, j.Locks, j.Owner, j.Phase = nil, nil, "", nil, "", Copying
 	tx.reportJob(decision, tx.save(j), j.Exit)
 	switch {
-	case j.Claims:
+	case j.Claims():
 		tx.endClaim(&j)
-	case j.Destroys:
-		tx.endDestroy(&j)
+	case j.Effect == Removes:
+		tx.endRemoval(&j)
 	}
 }
 
 func (tx *Tx) endClaim(j *Job) {
-	hold := Hold{VMID: j.VMID, Caller: j.Caller, Client: j.Client, Job: j.ID}
-	destroys := slices.DeleteFunc(slices.Clone(tx.state.byGuest[j.VMID]), func(d *Job) bool {
-		return !d.Destroys || d.State != Queued || d.Caller != j.Caller
+	removals := slices.DeleteFunc(tx.Writes(j.VMID), func(d *Job) bool {
+		return d.Effect != Removes || d.State != Queued || d.Caller != j.Caller
 	})
 	switch {
-	case len(destroys) > 0:
-		// If no guest was made, the destroy has nothing to do and must not hit another's.
+	case len(removals) > 0:
+		// If no guest was made, a removal has nothing to do and must not hit another's.
 		// But a task that failed may have left one.
-		maybeMade := j.State == Done || j.Overwrites || j.Cause == ByUnknown || (j.Cause == ByProxmox && len(j.Tasks) > 0)
-		if !maybeMade {
-			for _, d := range destroys {
-				spared := *tx.Promise(d.ID)
-				spared.note("the guest was never created, so there is nothing to destroy")
-				tx.end(spared, "", "OK")
-			}
+		if j.State == Done || j.Effect == Replaces || j.Cause == ByUnknown || (j.Cause == ByProxmox && len(j.Tasks) > 0) {
+			return
 		}
+		for _, d := range removals {
+			spared := *d
+			spared.note("the guest was never created, so there is nothing to destroy")
+			tx.end(spared, "", "OK")
+		}
+	case slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes }): // Its holder stays.
 	case j.State == Done:
-		hold.Kind = Created
-		tx.hold(hold, tx.Policy.CreatedFor)
-	case j.Overwrites:
-	case j.UPID != "" || j.Cause == ByUnknown:
-		hold.Kind = Abandoned
-		tx.withhold(hold, tx.Policy.FailedFor)
+		tx.hold(j.holder(Created), tx.Policy.CreatedFor)
+	case j.Effect == Makes && (j.TaskID != "" || j.Cause == ByUnknown):
+		tx.withhold(j, Abandoned, tx.Policy.FailedFor)
 	}
 }
 
-func (tx *Tx) endDestroy(j *Job) {
-	h := tx.Hold(j.VMID)
-	switch {
-	case h == nil || h.Job != j.ID: // Already let go, or taken over.
+func (tx *Tx) endRemoval(j *Job) {
+	switch h := tx.OnID(j.VMID, Destroyed); {
+	case h == nil: // Already let go, or claimed again.
 	case j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence:
-		tx.withhold(*h, tx.Policy.DestroyedFor)
-	default:
-		tx.remove(holdKey(j.VMID))
+		tx.Lift(h)
+		tx.withhold(j, Destroyed, tx.Policy.DestroyedFor)
+	case h.Job == j.ID:
+		tx.Lift(h)
 	}
 }
 
-func (tx *Tx) withhold(h Hold, d time.Duration) {
-	tx.hold(h, d)
-	tx.report(IDWithheld, h.Caller, h.VMID, "for "+d.String())
+// holder describes what a job leaves on its ID.
+func (j *Job) holder(reason Reason) Holder {
+	return Holder{Lock: IDLock(j.VMID), Reason: reason, Caller: j.Caller, Client: j.Client, Job: j.ID}
+}
+
+// Abort ends a job whose attempt met a fault in pvegate itself. It keeps nothing
+// that the attempt brought, since that may be what the store refused.
+func (tx *Tx) Abort(run Run) {
+	tx.step(run, func(j Job) {
+		tx.fail(j, ByUnknown, "outcome unknown: an internal error stopped this job; pvegate's log has the details")
+	})
 }

@@ -20,10 +20,11 @@ const (
 	OrphanedDisk FindingKind = "orphaned-disk"
 	SlowStorage  FindingKind = "slow-storage"
 	RangeLow     FindingKind = "range-low"
+	RangeUnknown FindingKind = "range-unknown"
 )
 
 // FindingKinds lists them all.
-var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow}
+var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown}
 
 // The decisions about findings. Their Detail is the finding's ID.
 const (
@@ -123,6 +124,9 @@ func (tx *Tx) Clear(id string) {
 		return
 	}
 	tx.remove(findingPrefix + id)
+	if f.Kind == OrphanedDisk { // The disk has been dealt with, so its ID may be offered again.
+		tx.liftWhere(f.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume && strings.HasSuffix(f.Subject, "/"+h.Detail) })
+	}
 	if !f.Suspected {
 		tx.report(FindingCleared, f.Caller, f.VMID, id)
 	}
@@ -130,23 +134,3 @@ func (tx *Tx) Clear(id string) {
 
 // Quoted makes Proxmox's or a guest's text fit to stand in a finding.
 func Quoted(text string) string { return `"` + clip(strings.TrimSpace(text)) + `"` }
-
-// Countable reports whether a range is small enough for its guests to fill it.
-func (s Span) Countable() bool { return s.To-s.From < 20_000 }
-
-// NearlyUsedUp reports whether a tenth or less of a range's IDs is free.
-func NearlyUsedUp(all, free int) bool { return 10*free <= all }
-
-// Offerable counts the IDs within bounds that the range allows, and those of
-// them that no guest, claim or hold has.
-func (v View) Offerable(r Range, bounds Span, guests map[int]bool) (all, free int) {
-	for id := bounds.From; id <= bounds.To; id++ {
-		if r.excludes(id) {
-			continue
-		}
-		if all++; !guests[id] && v.Hold(id) == nil && v.Claim(id) == nil {
-			free++
-		}
-	}
-	return all, free
-}

@@ -2,95 +2,111 @@ package core
 
 import (
 	"fmt"
-	"strings"
 	"time"
 )
 
-// erredFor outlasts bpg's repeats of a request that got a 5xx.
-const erredFor = 5 * time.Minute
+// A guard is a holder that keeps one caller from stopping or destroying a guest
+// which it takes for its own. The guest may be that of another program with the
+// same credential, so Detail narrows a guard to one kind of client or one origin.
 
-// Guard keeps a caller from stopping or destroying a guest that it takes for its
-// own. karpenter deletes the ID that it tried after any error.
-type Guard struct {
-	// Replaced means that the caller remembers the ID as that of a guest of its
-	// own, which is gone or never came to be.
-	Replaced bool `json:"replaced,omitempty"`
+// errorFor outlasts a client's repeats of a request that got a 5xx.
+const errorFor = 5 * time.Minute
+
+func (h *Holder) guards(caller, client, origin string) bool {
+	return (h.Reason == LostClaim || h.Reason == Remembers) && h.Caller == caller && (h.Detail == "" || h.Detail == client || h.Detail == origin)
 }
-
-// guardKeys names the guards that bind a program. A guard's scope is the whole
-// caller, one kind of client, or one origin, as the guest may be that of another
-// program with the same credential.
-func guardKeys(vmid int, caller, origin string) []string {
-	client, _, _ := strings.Cut(origin, " ")
-	return []string{guardKey(vmid, caller, client), guardKey(vmid, caller, origin), guardKey(vmid, caller, "")}
-}
-
-// Origin tells apart, roughly, the programs that share a caller.
-func Origin(client Client, host string) string { return client.Name + " " + host }
 
 // CheckGuard returns an error if a stop or destroy must be refused.
-func (v View) CheckGuard(vmid int, caller, origin string) error {
-	for _, key := range guardKeys(vmid, caller, origin) {
-		if r := v.get(key); r.Guard != nil {
+func (v View) CheckGuard(vmid int, caller, client, origin string) error {
+	for h := range v.HoldersOf(IDLock(vmid)) {
+		if h.guards(caller, client, origin) {
 			return RefusalError(fmt.Sprintf("ID %d went to another request, so this caller may not stop or destroy that guest for %s, or until `pvegate release %d`",
-				vmid, r.Expires.Sub(v.Now).Round(time.Second), vmid))
+				vmid, h.Until.Sub(v.Now).Round(time.Second), vmid))
 		}
 	}
 	return nil
 }
 
-// Replaced reports whether the guest with this ID is not the one that the caller's client remembers.
-func (v View) Replaced(vmid int, caller, client string) bool {
-	g := v.get(guardKey(vmid, caller, client)).Guard
-	return g != nil && g.Replaced
-}
-
-func (tx *Tx) guard(vmid int, caller, scope string, g Guard, until time.Time) {
-	tx.put(guardKey(vmid, caller, scope), Record{Guard: &g, Expires: later(until, tx.Now.Add(tx.Policy.GuardFor))})
-}
-
-// guardHeir protects a new guest from whoever its ID was being withheld for.
-func (tx *Tx) guardHeir(j *Job) {
-	for _, key := range guardKeys(j.VMID, j.Caller, j.Origin) {
-		tx.remove(key)
-	}
-	h := tx.Hold(j.VMID)
-	if h.Withheld() && h.Client != WebUI && (h.Caller != j.Caller || h.Client != j.Client) {
-		until := tx.state.holds[j.VMID].Expires
-		if until.IsZero() {
-			until = tx.Now.Add(tx.Policy.DestroyedFor)
+// Misremembers reports whether the guest with this ID is not the one that the caller's client remembers.
+func (v View) Misremembers(vmid int, caller, client string) bool {
+	for h := range v.HoldersOf(IDLock(vmid)) {
+		if h.Reason == Remembers && h.guards(caller, client, "") {
+			return true
 		}
-		tx.guard(j.VMID, h.Caller, h.Client, Guard{Replaced: true}, until)
+	}
+	return false
+}
+
+func (tx *Tx) guard(h Holder, d time.Duration) {
+	if tx.hasShareFor(h.Caller, LostClaim, Remembers) {
+		tx.hold(h, max(d, tx.Policy.GuardFor))
 	}
 }
 
-// NoteError records that a caller got a 5xx for a clone or create of this ID.
-func (tx *Tx) NoteError(vmid int, caller string) { tx.flag(erredKey(vmid, caller), erredFor) }
+// guardNewGuest frees a new guest's maker from its guards, and protects the guest
+// from whoever its ID was being withheld for.
+func (tx *Tx) guardNewGuest(j *Job) {
+	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.guards(j.Caller, j.Client, j.Origin) })
+	h := tx.OnID(j.VMID, withheld...)
+	if h == nil || !tx.Policy.Client(h.Client).DeletesLate || (h.Caller == j.Caller && h.Client == j.Client) {
+		return
+	}
+	left := tx.Policy.DestroyedFor
+	if !h.Until.IsZero() {
+		left = h.Until.Sub(tx.Now)
+	}
+	tx.guard(Holder{Lock: h.Lock, Reason: Remembers, Caller: h.Caller, Detail: h.Client}, left)
+}
+
+// NoteError records that a caller got a 5xx for a request to make a guest with this ID.
+func (tx *Tx) NoteError(vmid int, caller string) {
+	if tx.hasShareFor(caller, GotError) {
+		tx.hold(Holder{Lock: IDLock(vmid), Reason: GotError, Caller: caller}, errorFor)
+	}
+}
 
 // ConflictError refuses a claim. Its text is for the client.
 type ConflictError string
 
 func (e ConflictError) Error() string { return string(e) }
 
-// Conflict words a refusal. Telmate and Packer take a new ID when they read
-// "already exists", but bpg, on a repeat after a 5xx, reads that as success and
-// adopts the other guest.
-func (v View) Conflict(vmid int, caller, cause string) ConflictError {
+// conflict words a refusal. Some clients take a new ID when they read "already
+// exists". But on a repeat after a 5xx, others read that as success and adopt the
+// other guest.
+func (v View) conflict(j *Job, cause string) ConflictError {
 	what := "config file already exists"
-	if v.get(erredKey(vmid, caller)) != none {
+	if v.stored(Holder{Lock: IDLock(j.VMID), Reason: GotError, Caller: j.Caller}) != nil {
 		what = "the ID is not available"
 	}
-	return ConflictError(fmt.Sprintf("unable to create VM %d: %s (pvegate: %s)", vmid, what, cause))
+	return ConflictError(fmt.Sprintf("unable to create VM %d: %s (pvegate: %s)", j.VMID, what, cause))
 }
 
-// refuse answers a claim that lost. The winner is empty if it is not known.
-func (tx *Tx) refuse(j *Job, winner, cause string) error {
-	origin := j.Origin
-	if winner != "" && winner != j.Caller {
-		origin = ""
-	}
-	tx.guard(j.VMID, j.Caller, origin, Guard{}, tx.Now)
+// refuseClaim answers a claim that lost. The winner is empty if it is not known.
+func (tx *Tx) refuseClaim(j *Job, winner, cause string) error {
+	tx.guardWinner(j, winner)
 	tx.total(1, 0)
 	tx.report(IDConflict, j.Caller, j.VMID, cause)
-	return tx.Conflict(j.VMID, j.Caller, cause)
+	return tx.conflict(j, cause)
+}
+
+func (tx *Tx) guardWinner(loser *Job, winner string) {
+	if !tx.Policy.Client(loser.Client).DeletesAfterError {
+		return
+	}
+	h := Holder{Lock: IDLock(loser.VMID), Reason: LostClaim, Caller: loser.Caller, Detail: loser.Origin}
+	if winner != "" && winner != loser.Caller { // Then no program of this kind with the loser's credential has a claim to it.
+		h.Detail = loser.Client
+	}
+	tx.guard(h, 0)
+}
+
+// bypassed fails a job whose ID is another's. A program with a task ID may
+// believe the guest its own for as long as it stays wedged, and delete it then.
+func (tx *Tx) bypassed(j Job) {
+	if j.TaskID != "" && !tx.Policy.Client(j.Client).Person {
+		tx.guard(Holder{Lock: IDLock(j.VMID), Reason: Remembers, Caller: j.Caller, Detail: j.Client}, tx.Policy.FailedFor)
+	} else {
+		tx.guardWinner(&j, "")
+	}
+	tx.end(j, ByBypass, string(tx.conflict(&j, "someone took the ID without going through pvegate")))
 }

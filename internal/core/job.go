@@ -2,15 +2,24 @@ package core
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
 )
 
+// Job is one call that had to claim an ID or wait for a lock. It is three
+// records: what was asked, how its client is being answered, and its attempts.
+type Job struct {
+	ID    string   `json:"id"`
+	State JobState `json:"state"`
+	Request
+	Answer
+	Attempts
+}
+
 // JobState is a step in a job's life. Each is stored before it is acted on.
 //
 //	queued → sending → running → done or failed
-//	   ↑________|_________|  (not sent, or a lock timeout)
+//	   ↑________|_________|  (an error that a repeat can cure)
 type JobState string
 
 // The states.
@@ -22,17 +31,118 @@ const (
 	Failed  JobState = "failed"
 )
 
-// Class decides who goes first in a lane.
+// Request is what was asked. Package rules fills it in, and it is fixed from admission on.
+type Request struct {
+	// Kind is the call's name in the table of routes.
+	Kind   string `json:"kind"`
+	Caller string `json:"caller"`
+	Client string `json:"client"`
+	// Origin tells apart, roughly, the programs that share a caller.
+	Origin  string    `json:"origin,omitempty"`
+	Created time.Time `json:"created"`
+
+	Node string `json:"node"`
+	// GuestType is "qemu" or "lxc", or empty for a call about a volume.
+	GuestType string `json:"guest_type,omitempty"`
+	// VMID is the guest that the job makes or changes, and Source one that it copies.
+	VMID   int    `json:"vmid,omitempty"`
+	Source int    `json:"source,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Effect Effect `json:"-"`
+	// Identity is that of the guest which the call was meant for, if it is known.
+	Identity string `json:"identity,omitempty"`
+
+	// Locks are what the job waits for, and Lanes where people are shown it.
+	Locks []Need `json:"locks,omitempty"`
+	Lanes []Lane `json:"lanes,omitempty"`
+	Class Class  `json:"class"`
+	// Repeatable means that an attempt which times out on a storage's lock leaves nothing behind.
+	Repeatable bool `json:"retries,omitempty"`
+
+	// Sealed is the call and its credential, encrypted. It is erased at the end.
+	Sealed []byte `json:"request,omitempty"`
+	// Digest recognises a repeat of the request, and Login its credential.
+	Digest string `json:"digest,omitempty"`
+	Login  string `json:"login,omitempty"`
+}
+
+// Effect is what a job does to the ID of its guest. Most jobs have none.
+type Effect int
+
+// The effects.
+const (
+	// Makes gives a free ID a guest.
+	Makes Effect = iota + 1
+	// Replaces gives an ID a guest, whether it has one or not.
+	Replaces
+	// Removes takes an ID's guest away.
+	Removes
+)
+
+// Claims reports whether the job keeps all others from making a guest with its ID.
+func (r *Request) Claims() bool { return r.Effect == Makes || r.Effect == Replaces }
+
+// Class orders one caller's own jobs.
 type Class int
 
-// The classes, in order.
+// The classes.
 const (
-	// Short work ignores the copy cap too. Its clients wait as little as 30 s.
+	// Short work copies nothing, and its clients wait as little as 30 s.
 	Short Class = iota + 1
 	// Prompt work has a person waiting.
 	Prompt
 	Bulk
 )
+
+// Answer is how the job's client is being answered.
+type Answer struct {
+	// Spare is the task ID to issue if the client cannot wait for a real one.
+	Spare string `json:"spare"`
+	// TaskID is the one that the client polls: Spare, or the first attempt's. From
+	// the moment that it is set, the job runs whatever becomes of its client.
+	TaskID string `json:"upid,omitempty"`
+	// TurnWait is set for a call that returns no task, so that its client must be
+	// kept waiting. After this long it waits for a storage only behind other such calls.
+	TurnWait time.Duration `json:"patience,omitempty"`
+	// WaitsAt is the replica at which the client is waiting for its answer.
+	WaitsAt string `json:"holder,omitempty"`
+	// Unanswered means that the client went away without one.
+	Unanswered bool `json:"unanswered,omitempty"`
+	// Seen means that the client has read how the job ended.
+	Seen bool `json:"seen,omitempty"`
+}
+
+// Taskless reports whether the client can only be answered with the call's result.
+func (a *Answer) Taskless() bool { return a.TurnWait > 0 && a.TaskID == "" }
+
+// Attempts is what has been done about the job so far.
+type Attempts struct {
+	// Attempt is the latest one.
+	Attempt
+	Count int `json:"attempts,omitempty"`
+	// Tasks lists Proxmox's tasks for the job. While it runs, the last is current.
+	Tasks []string `json:"tasks,omitempty"`
+	// Stop means that no further attempt may start.
+	Stop bool `json:"stop,omitempty"`
+	// Unsure is when an attempt was sent of which no trace has been found.
+	Unsure time.Time `json:"unsure,omitzero"`
+	// Borrowed is another caller's sealed credential, once the job's own has died.
+	// It serves to watch the task, and never to send the call.
+	Borrowed []byte `json:"watcher,omitempty"`
+
+	// Waited is the time spent queued before QueuedAt.
+	Waited    time.Duration `json:"waited,omitempty"`
+	QueuedAt  time.Time     `json:"queued_at"`
+	NotBefore time.Time     `json:"not_before,omitzero"`
+
+	// Log covers all attempts, without the closing line.
+	Log   []string  `json:"log,omitempty"`
+	Ended time.Time `json:"ended,omitzero"`
+	// Exit is the task's exit status, as the client sees it.
+	Exit    string   `json:"exit,omitempty"`
+	Cause   Cause    `json:"cause,omitempty"`
+	Orphans []string `json:"orphans,omitempty"`
+}
 
 // Cause says why a job failed.
 type Cause string
@@ -53,104 +163,12 @@ const (
 	ByUnknown    Cause = "outcome-unknown"
 )
 
-// Job is one call that needs a claim or a turn.
-type Job struct {
-	ID string `json:"id"`
-	// Kind is the call's name in the route table.
-	Kind   string `json:"kind"`
-	Caller string `json:"caller"`
-	Client string `json:"client"`
-	Origin string `json:"origin,omitempty"`
-	Node   string `json:"node"`
-	// GuestType is "qemu" or "lxc", or empty for a call about a volume.
-	GuestType string `json:"guest_type,omitempty"`
-	// VMID is the guest that the job makes or changes, and Source a clone's original.
-	VMID   int    `json:"vmid,omitempty"`
-	Source int    `json:"source,omitempty"`
-	Name   string `json:"name,omitempty"`
-	Lanes  []Lane `json:"lanes,omitempty"`
-	Class  Class  `json:"class"`
-
-	Claims bool `json:"claims,omitempty"`
-	// Overwrites marks a forced restore, which claims an ID that may be in use.
-	Overwrites bool `json:"overwrites,omitempty"`
-	Destroys   bool `json:"destroys,omitempty"`
-	// Retries means that an attempt which times out on a lock leaves nothing behind.
-	Retries bool `json:"retries,omitempty"`
-	// Patience marks a call that cannot take an issued task ID. It waits this
-	// long for a turn, and then goes without one.
-	Patience time.Duration `json:"patience,omitempty"`
-	// Identity is that of the guest which the call was meant for.
-	Identity string `json:"identity,omitempty"`
-
-	// Request is the call and its credential, sealed. It is erased at the end.
-	Request []byte `json:"request,omitempty"`
-	// Watcher is a poller's sealed credential, once the job's own has expired.
-	Watcher []byte `json:"watcher,omitempty"`
-	// Digest recognises a repeat of the request, and Login its credential.
-	Digest string `json:"digest,omitempty"`
-	Login  string `json:"login,omitempty"`
-
-	// Spare is the task ID to issue if the client cannot wait for a real one.
-	Spare string `json:"spare"`
-	// UPID is the client's task ID: Spare or the first attempt's. Once it is set
-	// the job is promised.
-	UPID string `json:"upid,omitempty"`
-	// Holder is the replica on which the client is waiting for its answer.
-	Holder string `json:"holder,omitempty"`
-	// Unanswered means that the client went away without one.
-	Unanswered bool `json:"unanswered,omitempty"`
-	// Seen means that the client has read how the job ended.
-	Seen bool `json:"seen,omitempty"`
-
-	State JobState `json:"state"`
-	// Round spaces one caller's jobs out so that callers take turns.
-	Round int `json:"round"`
-	// Owner is the replica that sends or watches the job. Epoch changes with it.
-	Owner string `json:"owner,omitempty"`
-	Epoch int    `json:"epoch,omitempty"`
-	// Inherited marks a job whose earlier owner may have sent it.
-	Inherited bool `json:"inherited,omitempty"`
-	Attempts  int  `json:"attempts,omitempty"`
-	// Tasks lists Proxmox's tasks for the job. While running, the last is current.
-	Tasks []string `json:"tasks,omitempty"`
-	// Stop means that no further attempt may start.
-	Stop bool `json:"stop,omitempty"`
-
-	Created   time.Time     `json:"created"`
-	QueuedAt  time.Time     `json:"queued_at"`
-	NotBefore time.Time     `json:"not_before,omitzero"`
-	Waited    time.Duration `json:"waited,omitempty"`
-	Sent      time.Time     `json:"sent,omitzero"`
-	// Unsure is when an attempt was sent of which no trace has been found.
-	Unsure time.Time `json:"unsure,omitzero"`
-	// Turn is when the job last began to allocate, and zero while it copies.
-	Turn time.Time `json:"turn,omitzero"`
-	// Blind is when pvegate lost sight of the task. Such a job holds no lane.
-	Blind time.Time `json:"blind,omitzero"`
-	// NeedsWatcher means that Proxmox no longer accepts the job's credential.
-	NeedsWatcher bool      `json:"needs_watcher,omitempty"`
-	Ended        time.Time `json:"ended,omitzero"`
-
-	// Log covers all attempts, without the closing line. Read counts the lines
-	// of the current task that are in it.
-	Log     []string `json:"log,omitempty"`
-	Read    int      `json:"read,omitempty"`
-	Disks   int      `json:"disks,omitempty"`
-	Percent float64  `json:"percent,omitempty"`
-
-	// Exit is the task's exit status, as the client sees it.
-	Exit    string   `json:"exit,omitempty"`
-	Cause   Cause    `json:"cause,omitempty"`
-	Orphans []string `json:"orphans,omitempty"`
-}
-
 // Finished reports whether the job has ended.
 func (j *Job) Finished() bool { return j.State == Done || j.State == Failed }
 
 // Task returns the real task that is running now, if any.
 func (j *Job) Task() string {
-	if j.State != Running {
+	if j.State != Running || len(j.Tasks) == 0 {
 		return ""
 	}
 	return j.Tasks[len(j.Tasks)-1]
@@ -164,8 +182,8 @@ func (j *Job) Wait(now time.Time) time.Duration {
 	return j.Waited
 }
 
-// ArchiveKey is where a finished job is kept: under the ID that its client polls.
-func (j *Job) ArchiveKey() string { return cmp.Or(j.UPID, j.ID) }
+// ArchiveKey is where a finished job is kept: under the task ID that its client may poll.
+func (j *Job) ArchiveKey() string { return cmp.Or(j.TaskID, j.Spare, j.ID) }
 
 // LaneNames lists the job's lanes for people.
 func (j *Job) LaneNames() string {
@@ -176,15 +194,6 @@ func (j *Job) LaneNames() string {
 	return strings.Join(names, ", ")
 }
 
-// queue groups the jobs that wait for the same things and start in order, so
-// the scheduler need only look at the first of each.
-func (j *Job) queue() string {
-	if j.Patience > 0 {
-		return j.ID
-	}
-	return fmt.Sprint(j.Class, " ", j.Node, " ", j.Caller, " ", j.LaneNames())
-}
-
-func startOrder(a, b *Job) int {
-	return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Round, b.Round), a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID))
+func byArrival(a, b *Job) int {
+	return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID))
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+func leaseKey(replica string) string { return "lease/" + replica }
+
 // LeaseEnd returns when a replica loses its jobs unless it renews, or zero if it has no lease.
 func (v View) LeaseEnd(replica string) time.Time { return v.get(leaseKey(replica)).Expires }
 
@@ -26,24 +28,36 @@ func (tx *Tx) Reap(alone bool) {
 	}
 }
 
-// HandOver gives up this replica's jobs, so that others need not wait for its lease.
-func (tx *Tx) HandOver() { tx.dismiss(tx.Replica) }
+// Retire gives up all of this replica's jobs, so that others need not wait for its lease.
+func (tx *Tx) Retire() { tx.dismiss(tx.Replica) }
+
+// HandOver gives up the jobs whose tasks this replica is watching or looking for.
+func (tx *Tx) HandOver() {
+	for _, j := range slices.Collect(tx.Started()) {
+		if j.Owner == tx.Replica && (j.State == Running || j.TakenOver || j.Phase == Silent) {
+			unowned := *j
+			unowned.Owner = ""
+			tx.save(unowned)
+		}
+	}
+}
 
 func (tx *Tx) dismiss(replica string) {
 	for _, listed := range slices.Collect(tx.Jobs()) {
 		j := *tx.Job(listed.ID)
-		if j.Owner == replica {
-			j.Owner = ""
-			tx.save(j)
-		}
-		if j.Holder != replica {
+		if j.Owner != replica && j.WaitsAt != replica {
 			continue
 		}
-		if j.State == Queued && j.UPID == "" { // If it was only paused, its client is still there to read why.
-			j.Holder, j.Unanswered = "", true
+		if j.Owner == replica {
+			j.Owner = ""
+		}
+		if j.WaitsAt == replica {
+			j.WaitsAt, j.Unanswered = "", true
+		}
+		if j.State == Queued && j.TaskID == "" { // If the replica was only paused, its client is still there to read why.
 			tx.fail(j, ByHangUp, "dropped, because the replica that held its client went silent")
 		} else {
-			tx.part(j, false)
+			tx.save(j)
 		}
 	}
 	tx.remove(leaseKey(replica))

@@ -14,18 +14,20 @@ const (
 	Succeeded Result = iota + 1
 	// Errored is any failure that has no result of its own below.
 	Errored
+	// StorageTimeout means that Proxmox gave up waiting for a storage's lock.
 	StorageTimeout
-	// GuestTimeout means that a clone could not lock its source or its new ID.
-	GuestTimeout
+	// Passing is an error that came before any change, and that a repeat may not meet.
+	Passing
+	// IDTaken means that the ID which the job claimed has another's guest.
 	IDTaken
+	// GuestChanged means that a guest is not the one that the call was meant for. Exit says which.
 	GuestChanged
 	GuestGone
 	Unauthorized
-	// NotSent means that the lease ran short before the request could leave.
+	// NotSent means that this replica could not send the request, through no fault of the node's.
 	NotSent
-	// NotStarted means that Proxmox failed to start the task, and changed nothing.
-	NotStarted
-	// Unreachable means that the request surely did not reach the node.
+	// Unreachable means that the request surely did not reach the node. Exit is
+	// Proxmox's word for that, if another node gave one.
 	Unreachable
 	// NoTrace means that the reply was lost, and the node shows no sign of the request.
 	NoTrace
@@ -37,80 +39,76 @@ const (
 type Outcome struct {
 	Result Result
 	// Exit is Proxmox's exit status or error text.
-	Exit    string
-	Sight   Sight
+	Exit     string
+	Progress Progress
+	// Orphans names the disks that the attempt left behind.
 	Orphans []string
+	// Made and Freed name a volume that the attempt made for an ID with no guest, or deleted.
+	Made, Freed string
 }
+
+// UnnamedDisk begins the name of an orphan whose log gave only its storage.
+const UnnamedDisk = "a disk on "
 
 // Conclude decides what a job does after an attempt: end, or queue again.
 func (tx *Tx) Conclude(run Run, o Outcome) *Job {
-	j, ok := tx.owned(run)
-	if !ok {
-		return nil
-	}
-	if j.State == Running {
-		tx.see(&j, o.Sight)
-	}
-	for _, disk := range o.Orphans {
-		j.Orphans = append(slices.Clip(j.Orphans), disk)
-		j.note("left behind, to be removed by hand: " + disk)
-		tx.reportJob(DiskOrphaned, new(j), disk)
-	}
-	switch o.Result {
-	case Succeeded:
-		tx.measure(&j, o.Sight.Disks-j.Disks)
-		tx.end(j, "", o.Exit)
-	case StorageTimeout:
-		tx.slowDown(&j)
-		tx.retry(j, o)
-	case GuestTimeout:
-		tx.retry(j, o)
-	case IDTaken:
-		tx.bypassed(j)
-	case GuestChanged:
-		tx.fail(j, ByGuest, fmt.Sprintf("ID %d now names another guest, which was left alone", j.VMID))
-	case GuestGone:
-		tx.end(j, ByAbsence, o.Exit)
-	case Unauthorized:
-		tx.revoked(j)
-	case NotSent:
-		j.Attempts--
-		tx.requeue(j, 0, "it was not sent in time")
-	case NotStarted:
-		if tx.spent(&j) {
-			tx.end(j, ByProxmox, o.Exit)
-		} else {
-			tx.requeue(j, tx.Policy.Backoff, "Proxmox could not start its task")
+	return tx.step(run, func(j Job) {
+		if j.State == Running {
+			tx.see(&j, o.Progress)
 		}
-	case Unreachable:
-		tx.unreachable(j)
-	case NoTrace:
-		tx.noTrace(j)
-	case Unknown:
-		tx.fail(j, ByUnknown, "outcome unknown: "+o.Exit)
-	default:
-		tx.end(j, ByProxmox, o.Exit)
-	}
-	return tx.Job(j.ID)
+		tx.noteVolumes(&j, o)
+		switch o.Result {
+		case Succeeded:
+			tx.measure(&j, o.Progress.Disks)
+			tx.end(j, "", o.Exit)
+		case StorageTimeout:
+			tx.slowDown(&j)
+			tx.retry(j, o, j.Repeatable)
+		case Passing:
+			tx.retry(j, o, true)
+		case IDTaken:
+			tx.bypassed(j)
+		case GuestChanged:
+			tx.fail(j, ByGuest, o.Exit)
+		case GuestGone:
+			tx.end(j, ByAbsence, o.Exit)
+		case Unauthorized:
+			tx.revoked(j)
+		case NotSent, Unreachable:
+			tx.undelivered(j, o)
+		case NoTrace:
+			tx.noTrace(j)
+		case Unknown:
+			tx.fail(j, ByUnknown, "outcome unknown: "+o.Exit)
+		default:
+			tx.end(j, ByProxmox, o.Exit)
+		}
+	})
 }
 
-func (tx *Tx) spent(j *Job) bool {
-	if j.Patience > 0 && j.UPID == "" {
-		return j.Attempts >= tx.Policy.HeldAttempts
+// mayRepeat is the one test that every repeat of a call which reached Proxmox must pass.
+func (tx *Tx) mayRepeat(j *Job) bool {
+	limit := tx.Policy.Attempts
+	if j.Taskless() {
+		limit = tx.Policy.TasklessAttempts
 	}
-	return j.Attempts >= tx.Policy.Attempts
+	return j.Count < limit && j.Borrowed == nil && len(j.Orphans) == 0
 }
 
-// retry hides a lock timeout, if the attempt left nothing behind.
-func (tx *Tx) retry(j Job, o Outcome) {
-	if !j.Retries || len(o.Orphans) > 0 || j.Stop || j.Watcher != nil || tx.spent(&j) {
+// retry hides an error, if the attempt left nothing behind.
+func (tx *Tx) retry(j Job, o Outcome, safe bool) {
+	if !safe || j.Stop || !tx.mayRepeat(&j) {
 		tx.end(j, ByProxmox, o.Exit)
 		return
 	}
-	j.note(fmt.Sprintf("attempt %d met a busy lock, and will be repeated: %s", j.Attempts, o.Exit))
+	met := "a passing error"
+	if o.Result == StorageTimeout {
+		met = "a busy lock"
+	}
+	j.note(fmt.Sprintf("attempt %d met %s, and will be repeated: %s", j.Count, met, o.Exit))
 	tx.total(0, 1)
 	tx.reportJob(JobRetried, new(j), o.Exit)
-	tx.requeue(j, tx.Policy.Backoff*time.Duration(min(1<<min(j.Attempts-1, 5), 30)), "after a lock timeout")
+	tx.requeue(j, tx.Policy.Backoff*time.Duration(min(1<<min(j.Count-1, 5), 30)), "after "+met)
 }
 
 // requeue puts a job back at its old place, unless nobody wants it any more.
@@ -118,31 +116,38 @@ func (tx *Tx) requeue(j Job, pause time.Duration, why string) {
 	switch {
 	case j.Stop:
 		tx.fail(j, ByCancel, "cancelled before it could run")
-	case j.UPID == "" && j.Holder == "":
-		tx.fail(j, ByHangUp, "dropped, because its client went away unanswered")
+	case j.TaskID == "" && j.WaitsAt == "":
+		tx.fail(j, ByHangUp, hungUp)
 	default:
 		j.State, j.Owner, j.QueuedAt, j.NotBefore = Queued, "", tx.Now, tx.Now.Add(pause)
-		j.Turn, j.Blind = time.Time{}, time.Time{}
 		tx.reportJob(JobRequeued, tx.save(j), why)
 	}
 }
 
-func (tx *Tx) unreachable(j Job) {
+// undelivered makes a job wait for its node, unless its client is better told now.
+func (tx *Tx) undelivered(j Job, o Outcome) {
+	// A call that has not been kept waiting hears of a dead node when it would have without pvegate.
+	told := o.Exit != "" && j.TaskID == "" && (j.Taskless() || j.Waited < time.Second)
+	outwaited := j.Taskless() && tx.Now.Sub(j.Created) > tx.Policy.Client(j.Client).ProxmoxWait
 	// A node that answers every probe and no request would otherwise keep the job for ever.
-	if (j.Patience > 0 && j.UPID == "") || j.Waited > tx.Policy.QueueWait {
+	if told || outwaited || j.Waited > tx.Policy.QueueWait {
 		tx.fail(j, ByNode, fmt.Sprintf("node %s cannot be reached", j.Node))
 		return
 	}
-	if !tx.nodeDown(j.Node) {
-		tx.flag(downKey(j.Node), 0)
+	j.Count--
+	if o.Result == NotSent {
+		tx.requeue(j, tx.Policy.Backoff/4, "it was not sent in time")
+		return
 	}
-	j.Attempts--
+	if down := (Holder{Lock: NodeLock(j.Node), Reason: NodeDown}); tx.stored(down) == nil {
+		tx.hold(down, 0)
+	}
 	tx.requeue(j, tx.Policy.Backoff, "its node cannot be reached")
 }
 
 // noTrace sends only a new guest's request again: Proxmox refuses a second with one ID.
 func (tx *Tx) noTrace(j Job) {
-	if !j.Claims || j.Overwrites || j.Watcher != nil || tx.spent(&j) {
+	if j.Effect != Makes || !tx.mayRepeat(&j) {
 		tx.fail(j, ByUnknown, "outcome unknown: Proxmox's reply was lost, and it shows no trace of the request")
 		return
 	}
@@ -152,24 +157,13 @@ func (tx *Tx) noTrace(j Job) {
 	tx.requeue(j, 0, "Proxmox shows no trace of it")
 }
 
-// bypassed fails a job whose ID is another's. A client with a task ID may
-// believe the guest its own for as long as it stays wedged, and delete it then.
-func (tx *Tx) bypassed(j Job) {
-	if j.UPID != "" && j.Client != WebUI {
-		tx.guard(j.VMID, j.Caller, j.Client, Guard{Replaced: true}, tx.Now.Add(tx.Policy.FailedFor))
-	} else {
-		tx.guard(j.VMID, j.Caller, j.Origin, Guard{}, tx.Now)
-	}
-	tx.end(j, ByBypass, string(tx.Conflict(j.VMID, j.Caller, "someone took the ID without going through pvegate")))
-}
-
 // revoked fails all that waits on the same credential: each 401 costs a lane 3 s.
 func (tx *Tx) revoked(j Job) {
 	const why = "Proxmox no longer accepts the credential that this request came with"
 	tx.fail(j, ByCredential, why)
-	for _, other := range tx.Queue() {
-		if now := tx.Job(other.ID); now.Login == j.Login && now.State == Queued {
-			tx.fail(*now, ByCredential, why)
+	for _, listed := range slices.Collect(tx.Jobs()) {
+		if other := tx.Job(listed.ID); other.Login == j.Login && other.State == Queued {
+			tx.fail(*other, ByCredential, why)
 		}
 	}
 }

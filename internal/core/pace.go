@@ -32,7 +32,7 @@ type Pace struct {
 
 // Pace returns a lane's measurements, which are zero until it has cloned.
 func (v View) Pace(lane Lane) Pace {
-	if pace := v.get(paceKey(lane)).Pace; pace != nil {
+	if pace := v.get(pacePrefix + lane.String()).Pace; pace != nil {
 		return *pace
 	}
 	return Pace{Lane: lane, Cap: firstCap}
@@ -49,7 +49,7 @@ func (v View) Paces() iter.Seq[Pace] {
 	}
 }
 
-// Width is how many jobs may have a turn at once. A second one, already waiting
+// Width is how many jobs may share a storage's lock. A second one, already waiting
 // at the lock, keeps the storage busy, and is safe while allocation is well under
 // the timeout. Shared storage gets none: its lock is polled, so waiters can starve.
 func (v View) Width(lane Lane) int {
@@ -57,10 +57,10 @@ func (v View) Width(lane Lane) int {
 	if lane.Node == "" || lane.Storage == AnyStorage || allocation == 0 || allocation > v.Policy.LockTimeout*2/5 {
 		return 1
 	}
-	return 2
+	return min(2, v.Cap(lane))
 }
 
-// Cap is how many long jobs may run on a lane at once.
+// Cap is how many jobs may copy to a storage at once.
 func (v View) Cap(lane Lane) int {
 	if pinned := v.Policy.Copies[lane.Storage]; pinned > 0 {
 		return pinned
@@ -72,11 +72,11 @@ func (v View) Cap(lane Lane) int {
 // only if allocation is both near the timeout and slower than with no copy
 // running: fewer copies would not help a storage that is always slow.
 func (tx *Tx) measure(j *Job, disks int) {
-	if disks <= 0 || j.Turn.IsZero() || j.Inherited || !j.Blind.IsZero() {
+	if disks <= 0 || j.Phase != Allocating || j.TakenOver {
 		return
 	}
 	tx.adjust(j, func(pace *Pace, copying int) {
-		took := max(tx.Now.Sub(later(j.Turn, pace.LastTurn))/time.Duration(disks), time.Millisecond)
+		took := max(tx.Now.Sub(later(j.PhaseSince, pace.LastTurn))/time.Duration(disks), time.Millisecond)
 		pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
 		switch {
 		case copying == 0:
@@ -110,7 +110,7 @@ func (tx *Tx) adjust(j *Job, change func(pace *Pace, copying int)) {
 		before := tx.Cap(lane)
 		change(&pace, tx.copyingBeside(j, lane))
 		pace.Cap = min(max(pace.Cap, minCap), maxCap)
-		tx.put(paceKey(lane), Record{Pace: &pace, Expires: tx.Now.Add(paceFor)})
+		tx.put(pacePrefix+lane.String(), Record{Pace: &pace, Expires: tx.Now.Add(paceFor)})
 		if tx.Cap(lane) < before {
 			tx.reportJob(CapChanged, j, fmt.Sprintf("%s now takes %d copies at once", lane, pace.Cap))
 		}
@@ -119,7 +119,8 @@ func (tx *Tx) adjust(j *Job, change func(pace *Pace, copying int)) {
 
 func (v View) copyingBeside(j *Job, lane Lane) (copying int) {
 	for other := range v.Started() {
-		if other.ID != j.ID && other.Class != Short && other.Blind.IsZero() && !v.HasTurn(other) && slices.Contains(other.Lanes, lane) {
+		copies := slices.Contains(other.Locks, Need{Lock: CopyLock(lane)})
+		if other.ID != j.ID && copies && other.inSight() && !v.hasTurn(other) {
 			copying++
 		}
 	}

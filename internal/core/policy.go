@@ -1,12 +1,20 @@
-// Package core makes pvegate's decisions: who gets an ID, whose turn it is on a
-// storage, and what a job does next. It does no I/O and reads no clock. A View
-// answers questions about the records, and a Tx changes them.
 package core
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/pve"
+)
 
 // Policy holds every limit and duration that the rules go by.
 type Policy struct {
+	// Clients describes the programs that call. A job remembers only its client's name.
+	Clients []Client
+	// IDs is the overall range, and Callers the operator's settings by user or token.
+	IDs     Range
+	Callers map[string]Override
+
 	// OfferFor is how long plain nextid reserves. Some clients create minutes later.
 	OfferFor time.Duration
 	// CheckFor is how long a check of one ID reserves it, and how long any
@@ -22,14 +30,16 @@ type Policy struct {
 	// CreatedFor must outlast the gap between asking Proxmox about an ID and
 	// acting on the answer.
 	CreatedFor time.Duration
-	// LetGoWithin is how soon a read must follow a check to count as capmox's delete.
+	// LetGoWithin is how soon a read must follow a check to count as a client's delete sequence.
 	LetGoWithin time.Duration
 	// GuardFor keeps a refused caller's stop or destroy from the winner's guest.
 	GuardFor time.Duration
-	// Reservations is the most IDs that one caller may have reserved.
+	// Reservations is the most IDs that one caller may have reserved, and the most
+	// that may be withheld for it.
 	Reservations int
 
-	// Turn ends a turn whose log never shows that copying has begun.
+	// Turn is how long a job that copies may keep a storage's lock while its log
+	// does not show that the copy has begun. Shorter lets the next job meet the lock.
 	Turn time.Duration
 	// LockTimeout is Proxmox's wait for a storage lock. Pacing keeps clear of it.
 	LockTimeout time.Duration
@@ -40,9 +50,9 @@ type Policy struct {
 	QueueWait time.Duration
 	// QueueLength is the most unfinished jobs, and QueueBytes their requests' size.
 	QueueLength, QueueBytes int
-	// Attempts bounds the sends of one job, and HeldAttempts those of a config
-	// write, whose client waits through all of them.
-	Attempts, HeldAttempts int
+	// Attempts bounds the sends of one job, and TasklessAttempts those of a call
+	// that returns no task, whose client waits through all of them.
+	Attempts, TasklessAttempts int
 	// Backoff is the pause before the second attempt. It doubles, up to 30 times this.
 	Backoff time.Duration
 	// NodeDown is how long a job waits for a node that does not answer.
@@ -74,16 +84,35 @@ func DefaultPolicy() Policy {
 		Turn:        15 * time.Second,
 		LockTimeout: 10 * time.Second,
 
-		QueueWait:    2 * time.Hour,
-		QueueLength:  20_000,
-		QueueBytes:   64 << 20,
-		Attempts:     10,
-		HeldAttempts: 3,
-		Backoff:      time.Second,
-		NodeDown:     5 * time.Minute,
-		LostAfter:    5 * time.Second,
-		Lease:        8 * time.Second,
-		Recent:       500,
-		RecentFor:    time.Hour,
+		QueueWait:        2 * time.Hour,
+		QueueLength:      20_000,
+		QueueBytes:       64 << 20,
+		Attempts:         10,
+		TasklessAttempts: 3,
+		Backoff:          time.Second,
+		NodeDown:         5 * time.Minute,
+		LostAfter:        5 * time.Second,
+		Lease:            8 * time.Second,
+		Recent:           500,
+		RecentFor:        time.Hour,
 	}
 }
+
+// Client returns the client of that name, or one with no habits.
+func (p *Policy) Client(name string) Client {
+	if at := slices.IndexFunc(p.Clients, func(c Client) bool { return c.Name == name }); at >= 0 {
+		return p.Clients[at]
+	}
+	return Client{}
+}
+
+// Override returns a token's own settings, or else its user's.
+func (p *Policy) Override(caller string) Override {
+	if o, ok := p.Callers[caller]; ok {
+		return o
+	}
+	return p.Callers[pve.UserOf(caller)]
+}
+
+// RangeOf returns the IDs that a caller may be offered.
+func (p *Policy) RangeOf(caller string) Range { return p.Override(caller).IDs.Within(p.IDs) }

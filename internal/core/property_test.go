@@ -62,7 +62,7 @@ func (m *model) step(t *rapid.T, replica string, decide func(*Tx)) {
 			}
 		case JobStarted:
 			require.NotContains(t, m.ended, j.ID, "an ended job started")
-			require.True(t, j.UPID != "" || j.Holder == replica, "started where nobody can answer its client")
+			require.True(t, j.TaskID != "" || j.Holder == replica, "started where nobody can answer its client")
 			m.requireRoom(t, j)
 		}
 	}
@@ -142,7 +142,7 @@ func (m *model) answer(t *rapid.T) {
 	promise := rapid.Bool().Draw(t, "promise")
 	m.step(t, j.Holder, func(tx *Tx) {
 		if promise {
-			tx.Promise(j.ID)
+			tx.Issue(j.ID)
 		}
 		tx.Part(j.ID, promise)
 	})

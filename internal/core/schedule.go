@@ -1,101 +1,201 @@
 package core
 
-import "slices"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
 
-// Schedule starts every job whose turn has come, and takes over those without an
-// owner. A replica that is leaving starts only what it cannot hand over.
-func (tx *Tx) Schedule(leaving bool) {
-	if !leaving {
+// overtakeFor is how long a job lets its caller's later jobs of the next class go first.
+const overtakeFor = 5 * time.Minute
+
+// servedFor is how long a caller's last turn is remembered.
+const servedFor = 10 * time.Minute
+
+// Schedule starts every job that can have all its locks, and takes over the jobs
+// that have no owner. A replica that takes no work, because it is stopping or
+// cannot reach Proxmox, starts only the calls that it cannot leave to another.
+func (tx *Tx) Schedule(takesWork bool) {
+	if takesWork {
 		tx.adopt()
 	}
 	if len(tx.state.queues) > 0 {
-		loads := tx.Loads()
-		for j := tx.next(loads, leaving); j != nil; j = tx.next(loads, leaving) {
-			tx.addLoad(loads, tx.start(*j))
+		table := tx.Table()
+		for j := table.next(tx.Replica, takesWork); j != nil; j = table.next(tx.Replica, takesWork) {
+			table.grant(tx.start(*j))
 		}
 	}
 	tx.renewLease()
 }
 
-// next returns the first job that may start now on this replica. A job takes all
-// its lanes at once, and while it waits for one it keeps its place in all.
-func (tx *Tx) next(loads map[Lane]Load, leaving bool) *Job {
-	var firsts []*Job
-	for _, queue := range tx.state.queues {
-		if j := tx.firstReady(queue, loads); j != nil {
-			firsts = append(firsts, j)
+// HasWorkFor reports whether Schedule would give a replica a job.
+func (v View) HasWorkFor(replica string, takesWork bool) bool {
+	for j := range v.Started() {
+		if takesWork && j.ownerless() {
+			return true
 		}
 	}
-	slices.SortFunc(firsts, startOrder)
-	var kept []Lane
-	for _, j := range firsts {
-		blocked := slices.ContainsFunc(j.Lanes, func(l Lane) bool { return slices.ContainsFunc(kept, l.overlaps) || !tx.hasRoom(l, loads, j) })
-		if j.Patience > 0 && (leaving || tx.Now.Sub(j.QueuedAt) >= j.Patience) {
-			blocked = false
+	return len(v.state.queues) > 0 && v.Table().next(replica, takesWork) != nil
+}
+
+// next returns the first job that the replica may start now.
+func (t *Table) next(replica string, takesWork bool) *Job {
+	t.first = lockIndex{}
+	for _, j := range t.contenders() {
+		// Until a job has a task ID, only the replica at which its client waits can answer it.
+		waitsHere := replica != "" && j.WaitsAt == replica
+		mine := (waitsHere && j.Taskless()) || (takesWork && (waitsHere || j.TaskID != ""))
+		asking := j
+		if mine && !takesWork { // Its client will not be kept for much longer.
+			hurried := *j
+			hurried.TurnWait = time.Nanosecond
+			asking = &hurried
 		}
-		// Until it is promised, only the replica that holds the client can relay a reply.
-		mine := j.Holder == tx.Replica || j.UPID != ""
-		if !blocked && mine && (!leaving || (j.Patience > 0 && j.UPID == "")) {
+		wait, blocked := t.Wait(asking)
+		if !blocked && mine {
 			return j
 		}
-		for _, lane := range j.Lanes {
-			if !slices.Contains(kept, lane) {
-				kept = append(kept, lane)
+		for _, need := range j.Locks {
+			if need.Kind != nodeKind && need.Kind != guestKind && (!blocked || need.Kind == wait.Lock.Kind) {
+				t.first.add(need.Lock, j)
 			}
 		}
 	}
 	return nil
 }
 
-// firstReady skips the jobs that wait for something other than storage, so that
-// they hold nobody up.
-func (v View) firstReady(queue []*Job, loads map[Lane]Load) *Job {
-	sourceBusy := slices.ContainsFunc(queue[0].Lanes, func(l Lane) bool { return l.Guest != 0 && loads[l].Jobs > 0 })
-	if sourceBusy || (v.nodeDown(queue[0].Node) && queue[0].Patience == 0) {
-		return nil
-	}
-	for _, j := range queue {
-		if !v.Now.Before(j.NotBefore) && !v.overdue(j) && !v.behind(j) {
-			return j
+// contenders returns the first ready job of each queue, in the order in which they are served.
+func (v View) contenders() []*Job {
+	var ranks []rank
+	for _, queue := range v.state.queues {
+		if v.holderInTheWay(queue[0], NodeLock(queue[0].Node)) != nil {
+			continue
+		}
+		if at := slices.IndexFunc(queue, v.ready); at >= 0 {
+			ranks = append(ranks, rank{job: queue[at], served: v.lastServed(queue[at])})
 		}
 	}
-	return nil
+	return inOrder(ranks)
 }
 
-// behind keeps the calls on one guest in the order in which Proxmox would have
-// got them, whatever their class. A destroy also lets earlier work make or clone it.
-func (v View) behind(j *Job) bool {
-	if j.Patience > 0 || j.GuestType == "" {
-		return false
+// TableWithLine is Table with each lock's first in line filled in, so that it can say whom a job waits behind.
+func (v View) TableWithLine() *Table {
+	t := v.Table()
+	t.next("", false)
+	return t
+}
+
+// ready is false for a job that waits for something of its own, which must not hold up the rest of its queue.
+func (v View) ready(j *Job) bool {
+	waitsForGuest := func(n Need) bool {
+		return n.Kind == guestKind && (v.aheadOnGuest(j, n) != nil || v.holderInTheWay(j, n.Lock) != nil)
 	}
-	earlier := func(other *Job) bool { return other.Created.Before(j.Created) }
-	inTheWay := func(other *Job) bool {
-		return earlier(other) && (other.State != Running || (j.Destroys && other.Claims))
-	}
-	return slices.ContainsFunc(v.state.byGuest[j.VMID], inTheWay) || (j.Destroys && slices.ContainsFunc(v.state.bySource[j.VMID], earlier))
+	return !v.Now.Before(j.NotBefore) && !v.overdue(j) && !slices.ContainsFunc(j.Locks, waitsForGuest)
 }
 
 func (v View) overdue(j *Job) bool { return v.Now.Sub(j.QueuedAt) > v.Policy.QueueWait }
 
+// queue names the jobs that wait for the same shared locks and start in order of
+// arrival, so that the scheduler need only look at the first of each.
+func (j *Job) queue() string {
+	var name strings.Builder
+	fmt.Fprint(&name, j.Caller, " ", j.Class, " ", j.TurnWait)
+	for _, need := range j.Locks {
+		if need.Kind != guestKind {
+			fmt.Fprint(&name, " ", need.Lock.String(), need.Alone)
+		}
+	}
+	if j.Taskless() { // One replica's clients must not wait behind another's for a lock that they may skip.
+		name.WriteString(j.WaitsAt)
+	}
+	return name.String()
+}
+
+// rank places a job among those that want one lock. Callers take turns: the one
+// that was served longest ago goes first. A class only orders one caller's jobs.
+type rank struct {
+	job *Job
+	// round counts the jobs of its caller that go before it.
+	round  int
+	served time.Time
+}
+
+func inOrder(ranks []rank) []*Job {
+	slices.SortFunc(ranks, func(a, b rank) int {
+		return cmp.Or(a.round-b.round, a.served.Compare(b.served), byUrgency(a.job, b.job))
+	})
+	jobs := make([]*Job, len(ranks))
+	for i, r := range ranks {
+		jobs[i] = r.job
+	}
+	return jobs
+}
+
+func byUrgency(a, b *Job) int {
+	due := func(j *Job) time.Time { return j.Created.Add(time.Duration(j.Class) * overtakeFor) }
+	return cmp.Or(due(a).Compare(due(b)), byArrival(a, b))
+}
+
+func servedKey(caller string, lane Lane) string { return "served/" + lane.String() + "/" + caller }
+
+// lastServed returns when a job of the same caller last started in one of j's lanes.
+func (v View) lastServed(j *Job) (last time.Time) {
+	for _, lane := range j.Lanes {
+		last = later(last, v.get(servedKey(j.Caller, lane)).Written)
+	}
+	return last
+}
+
+// Queue returns all queued jobs in about the order in which they would start.
+func (v View) Queue() []*Job {
+	var ranks []rank
+	for _, queue := range v.state.queues {
+		served := v.lastServed(queue[0])
+		for _, j := range queue {
+			ranks = append(ranks, rank{job: j, served: served})
+		}
+	}
+	slices.SortFunc(ranks, func(a, b rank) int { return byUrgency(a.job, b.job) })
+	type share struct {
+		caller string
+		lane   Lane
+	}
+	rounds := map[share]int{}
+	for i, r := range ranks {
+		for _, lane := range r.job.Lanes {
+			ranks[i].round = max(ranks[i].round, rounds[share{r.job.Caller, lane}])
+			rounds[share{r.job.Caller, lane}]++
+		}
+	}
+	return inOrder(ranks)
+}
+
 func (tx *Tx) start(j Job) *Job {
-	j.Waited = j.Wait(tx.Now)
-	j.State, j.Owner, j.Inherited = Sending, tx.Replica, false
-	j.Sent, j.Turn = tx.Now, tx.Now
-	j.Read, j.Disks, j.Percent = 0, 0, 0
-	j.Epoch++
-	j.Attempts++
+	j.Waited, j.State = j.Wait(tx.Now), Sending
+	j.Attempt = Attempt{Owner: tx.Replica, Epoch: j.Epoch + 1, Sent: tx.Now, Phase: Allocating, PhaseSince: tx.Now}
+	j.Count++
+	for _, lane := range j.Lanes {
+		tx.flag(servedKey(j.Caller, lane), servedFor)
+	}
 	started := tx.save(j)
 	tx.reportJob(JobStarted, started, "")
 	return started
 }
 
+func (j *Job) ownerless() bool { return j.Owner == "" && j.Phase != LockedOut }
+
 func (tx *Tx) adopt() {
-	for _, j := range slices.Collect(tx.Started()) {
-		if j.Owner == "" && !j.NeedsWatcher {
-			adopted := *j
-			adopted.Owner, adopted.Inherited = tx.Replica, true
-			adopted.Epoch++
-			tx.reportJob(JobTakenOver, tx.save(adopted), "")
+	var orphans []Job
+	for j := range tx.Started() {
+		if j.ownerless() {
+			orphans = append(orphans, *j)
 		}
+	}
+	for _, j := range orphans {
+		j.Owner, j.TakenOver = tx.Replica, true
+		j.Epoch++
+		tx.reportJob(JobTakenOver, tx.save(j), "")
 	}
 }

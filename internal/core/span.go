@@ -1,14 +1,23 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
+
+// csiOwner is the ID under which the Kubernetes CSI plugin keeps its volumes, with
+// no guest. Destroying a guest with this ID can free them all, so only a range of
+// exactly this ID offers it.
+const csiOwner = 9999
 
 // Span is a run of IDs, both ends included.
 type Span struct{ From, To int }
 
-func (s Span) has(id int) bool { return s.From <= id && id <= s.To }
+// Has reports whether the span includes an ID.
+func (s Span) Has(id int) bool { return s.From <= id && id <= s.To }
 
 func (s Span) String() string { return fmt.Sprintf("%d-%d", s.From, s.To) }
 
@@ -21,37 +30,36 @@ type Range struct {
 // Within narrows a caller's range by the overall one: the caller's bounds win,
 // and both sets of exclusions apply.
 func (r Range) Within(overall Range) Range {
-	if r.Span == (Span{}) {
-		r.Span = overall.Span
-	}
-	r.Exclude = slices.Concat(r.Exclude, overall.Exclude)
-	return r
+	return Range{Span: cmp.Or(r.Span, overall.Span), Exclude: slices.Concat(r.Exclude, overall.Exclude)}
 }
 
 func (r Range) excludes(id int) bool { return r.excludedTo(id) >= id }
 
 // excludedTo returns the end of an exclusion that covers id, or 0.
 func (r Range) excludedTo(id int) int {
+	if id == csiOwner && r.Span != (Span{id, id}) {
+		return id
+	}
 	for _, s := range r.Exclude {
-		if s.has(id) {
+		if s.Has(id) {
 			return s.To
 		}
 	}
 	return 0
 }
 
-func (r Range) allows(id int) bool { return (r.Span == Span{} || r.Span.has(id)) && !r.excludes(id) }
+func (r Range) allows(id int) bool { return (r.Span == Span{} || r.Span.Has(id)) && !r.excludes(id) }
 
 // Bounds keeps the range within the datacenter's, as far as one is known.
 func (r Range) Bounds(datacenter Span) Span {
 	switch {
 	case r.Span == Span{}:
 		return datacenter
-	case datacenter == unsetDatacenter:
+	case datacenter == DefaultDatacenter:
 		return r.Span
 	}
 	return Span{max(r.Span.From, datacenter.From), min(r.Span.To, datacenter.To)}
 }
 
-// unsetDatacenter is Proxmox's default, which an operator's range may exceed.
-var unsetDatacenter = Span{100, 999_999}
+// DefaultDatacenter is Proxmox's range where none is set. An operator's may exceed it.
+var DefaultDatacenter = Span{pve.FirstID, pve.LastID}

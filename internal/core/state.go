@@ -4,7 +4,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -12,33 +11,40 @@ import (
 // independent of their number. It is not safe for concurrent use.
 type State struct {
 	records map[string]*Record
+	reports map[string]*Record
+	used    map[int]*Used
 
-	holds    map[int]*Record
-	checked  map[string]*Record // withheld IDs, by the connection that checked them
-	used     map[int]*Used
-	reserved map[string]int
-	down     map[string]bool
+	holders map[Lock][]*Holder
+	held    map[callerReason]int
+	checked map[string]*Holder // withheld IDs, by the connection that checked them
 
 	jobs       map[string]*Job
 	byTask     map[string]*Job
 	unanswered map[string]*Job // by digest
-	byGuest    map[int][]*Job  // unfinished
-	bySource   map[int][]*Job  // unfinished
-	queues     map[string][]*Job
 	started    map[string]*Job
-	engaged    map[string]int // jobs that each replica runs or holds a client for
-	unfinished int
-	bytes      int
-	arrival    time.Time
+	lines      map[Need][]*Job // the unfinished jobs that need each guest, by arrival
+	queues     map[string][]*Job
+	engaged    map[string]int // how many jobs each replica runs, or has the client of
+
+	queueUse  use
+	callerUse map[string]use
 }
+
+type callerReason struct {
+	caller string
+	reason Reason
+}
+
+// use counts unfinished jobs, and the size of their requests.
+type use struct{ jobs, bytes int }
 
 // NewState returns a state with no records.
 func NewState() *State {
 	return &State{
-		records: map[string]*Record{}, holds: map[int]*Record{}, used: map[int]*Used{}, reserved: map[string]int{},
-		jobs: map[string]*Job{}, byTask: map[string]*Job{}, byGuest: map[int][]*Job{}, queues: map[string][]*Job{},
-		started: map[string]*Job{}, engaged: map[string]int{}, unanswered: map[string]*Job{}, down: map[string]bool{},
-		checked: map[string]*Record{}, bySource: map[int][]*Job{},
+		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Used{},
+		holders: map[Lock][]*Holder{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
+		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
+		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, engaged: map[string]int{}, callerUse: map[string]use{},
 	}
 }
 
@@ -51,57 +57,65 @@ func (s *State) Record(key string) *Record { return s.records[key] }
 // Set stores a record, or deletes it if nil.
 func (s *State) Set(key string, record *Record) {
 	if old := s.records[key]; old != nil {
-		s.index(old, -1)
-		delete(s.records, key)
+		s.index(key, old, -1)
 	}
 	if record != nil {
-		s.records[key] = record
-		s.index(record, +1)
-	}
-	if node, ok := strings.CutPrefix(key, downPrefix); ok {
-		if s.down[node] = true; record == nil {
-			delete(s.down, node)
-		}
+		s.index(key, record, +1)
 	}
 }
 
 // index adds a record to the indexes if sign is +1, and removes it if -1.
-func (s *State) index(r *Record, sign int) {
+func (s *State) index(key string, r *Record, sign int) {
+	link(s.records, key, r, sign)
 	switch {
 	case r.Job != nil:
 		s.indexJob(r.Job, sign)
+	case r.Holder != nil:
+		s.indexHolder(r.Holder, sign)
+	case r.Report != nil:
+		link(s.reports, key, r, sign)
 	case r.Used != nil:
 		link(s.used, r.Used.Page, r.Used, sign)
-	case r.Hold != nil:
-		link(s.holds, r.Hold.VMID, r, sign)
-		if r.Hold.Reserved() {
-			count(s.reserved, r.Hold.Caller, sign)
-		} else if conn := r.Hold.Conn; conn != "" && (sign > 0 || s.checked[conn] == r) {
-			link(s.checked, conn, r, sign)
-		}
+	}
+}
+
+func (s *State) indexHolder(h *Holder, sign int) {
+	count(s.held, callerReason{h.Caller, h.Reason}, sign)
+	if h.Reason != Reserved && h.Conn != "" {
+		link(s.checked, h.Conn, h, sign)
+	}
+	if sign > 0 {
+		s.holders[h.Lock] = append(s.holders[h.Lock], h)
+	} else if s.holders[h.Lock] = slices.DeleteFunc(s.holders[h.Lock], func(o *Holder) bool { return o == h }); len(s.holders[h.Lock]) == 0 {
+		delete(s.holders, h.Lock)
 	}
 }
 
 func (s *State) indexJob(j *Job, sign int) {
 	link(s.jobs, j.ID, j, sign)
-	link(s.byTask, j.UPID, j, sign)
+	link(s.byTask, j.Spare, j, sign)
 	for _, task := range j.Tasks {
 		link(s.byTask, task, j, sign)
 	}
 	if j.Unanswered {
 		link(s.unanswered, j.Digest, j, sign)
 	}
-	count(s.engaged, j.Holder, sign)
-	count(s.engaged, j.Owner, sign)
-	s.arrival = later(s.arrival, j.Created)
+	for _, replica := range []string{j.WaitsAt, j.Owner} {
+		if replica != "" {
+			count(s.engaged, replica, sign)
+		}
+	}
 	if j.Finished() {
 		return
 	}
-	s.unfinished += sign
-	s.bytes += sign * len(j.Request)
-	enlist(s.byGuest, j.VMID, j, sign)
-	if j.Source != 0 {
-		enlist(s.bySource, j.Source, j, sign)
+	s.queueUse = s.queueUse.with(j, sign)
+	if s.callerUse[j.Caller] = s.callerUse[j.Caller].with(j, sign); s.callerUse[j.Caller].jobs == 0 {
+		delete(s.callerUse, j.Caller)
+	}
+	for _, need := range j.Locks {
+		if need.Kind == guestKind {
+			enlist(s.lines, need, j, sign)
+		}
 	}
 	if j.State == Queued {
 		enlist(s.queues, j.queue(), j, sign)
@@ -110,24 +124,27 @@ func (s *State) indexJob(j *Job, sign int) {
 	}
 }
 
-func link[K comparable, V *Job | *Record | *Used](index map[K]V, key K, value V, sign int) {
+func (u use) with(j *Job, sign int) use { return use{u.jobs + sign, u.bytes + sign*len(j.Sealed)} }
+
+// link removes an entry only if it is still this value's: two records can share a connection or a digest.
+func link[K, V comparable](index map[K]V, key K, value V, sign int) {
 	if sign > 0 {
 		index[key] = value
-	} else {
+	} else if index[key] == value {
 		delete(index, key)
 	}
 }
 
-func count(index map[string]int, key string, sign int) {
-	if index[key] += sign; index[key] == 0 || key == "" {
+func count[K comparable](index map[K]int, key K, sign int) {
+	if index[key] += sign; index[key] == 0 {
 		delete(index, key)
 	}
 }
 
-// enlist keeps each list in the order in which its jobs would start.
+// enlist keeps each list in order of arrival.
 func enlist[K comparable](index map[K][]*Job, key K, j *Job, sign int) {
 	jobs := index[key]
-	at, _ := slices.BinarySearchFunc(jobs, j, startOrder)
+	at, _ := slices.BinarySearchFunc(jobs, j, byArrival)
 	switch {
 	case sign > 0:
 		index[key] = slices.Insert(jobs, at, j)

@@ -3,8 +3,8 @@ package core
 import "time"
 
 // Tx is a batch of decisions made by one replica at one moment. It writes
-// straight into the state, and Undo takes the writes back out so that they show
-// only once the store has them.
+// straight into the state, so that each decision sees the last. Finish takes the
+// writes back out, so that others see them only once the store has them.
 type Tx struct {
 	View
 	// Replica names the process that is deciding.
@@ -25,18 +25,22 @@ func (v View) Begin(replica string) *Tx {
 	return &Tx{View: v, Replica: replica, before: map[string]*Record{}}
 }
 
-// Undo restores the state, and returns what the batch wrote and decided.
-func (tx *Tx) Undo() ([]Change, []Event) {
+// Finish returns what the batch wrote, with its events as one more record, and
+// puts the state back as it was. The commit's name orders those records.
+func (tx *Tx) Finish(commit string) []Change {
+	if len(tx.events) > 0 {
+		tx.put(eventsPrefix+commit, Record{Report: &Report{Replica: tx.Replica, Events: tx.events}, Expires: tx.Now.Add(eventsFor)})
+	}
 	changes := make([]Change, 0, len(tx.before))
 	for key, old := range tx.before {
 		changes = append(changes, Change{key, tx.state.records[key]})
 		tx.state.Set(key, old)
 	}
-	return changes, tx.events
+	return changes
 }
 
 func (tx *Tx) put(key string, r Record) {
-	r.Format, r.Written = Format, tx.Now
+	r.Written = tx.Now
 	if old := tx.state.records[key]; old != nil {
 		// A failover can set the store's clock back.
 		r.Written = later(tx.Now, old.Written.Add(time.Nanosecond))

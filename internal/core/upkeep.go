@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -13,55 +14,53 @@ const settleFor = 5 * time.Second
 func (tx *Tx) Upkeep() {
 	var expired []string
 	var late, finished []*Job
-	waitedFor := map[string]bool{}
+	waitedFor := map[Lock]bool{}
+	for _, o := range tx.Obstacles() {
+		waitedFor[o.Holder.Lock] = true
+	}
 	for key, r := range tx.state.records {
 		switch j := r.Job; {
-		case r.expired(tx.Now), tx.outlivedItsJob(r):
+		case r.expired(tx.Now), r.Holder != nil && !waitedFor[r.Holder.Lock] && tx.pointless(r.Holder):
 			expired = append(expired, key)
 		case j == nil:
 		case j.Finished():
 			finished = append(finished, j)
-		default:
-			waitedFor[j.Node] = true
-			if j.NeedsWatcher || (j.State == Queued && tx.Now.Sub(j.QueuedAt) > min(tx.Policy.NodeDown, tx.Policy.QueueWait)) {
-				late = append(late, j)
-			}
+		case j.Phase == LockedOut, j.State == Queued && tx.Now.Sub(j.QueuedAt) > min(tx.Policy.NodeDown, tx.Policy.QueueWait):
+			late = append(late, j)
 		}
 	}
 	for _, key := range expired {
 		tx.remove(key)
 	}
 	for _, j := range late {
-		tx.giveUpOn(tx.Job(j.ID))
-	}
-	for _, node := range tx.downNodes() {
-		if !waitedFor[node] {
-			tx.NodeUp(node)
-		}
+		tx.giveUpOn(*tx.Job(j.ID))
 	}
 	tx.forget(finished)
 }
 
-// outlivedItsJob finds a pending destroy's hold that came back when the store was restored.
-func (v View) outlivedItsJob(r *Record) bool {
-	if r.Hold == nil || !r.Expires.IsZero() {
-		return false
+// pointless reports whether a holder that no job waits for would otherwise stay for
+// ever: one that only a waiting job's credential can probe, or that of a removal
+// which has ended, as comes back when the store is restored.
+func (v View) pointless(h *Holder) bool {
+	if h.Reason == Destroyed && h.Until.IsZero() {
+		j := v.Job(h.Job)
+		return j == nil || j.Finished()
 	}
-	j := v.Job(r.Hold.Job)
-	return j == nil || j.Finished()
+	return h.Lock.Kind != idKind
 }
 
-func (tx *Tx) giveUpOn(j *Job) {
+func (tx *Tx) giveUpOn(j Job) {
+	down := tx.stored(Holder{Lock: NodeLock(j.Node), Reason: NodeDown})
 	switch {
 	case j.Finished():
-	case j.NeedsWatcher:
-		if tx.Now.Sub(j.Blind) > tx.Policy.QueueWait {
-			tx.fail(*j, ByUnknown, "outcome unknown: the job's credential expired, and nobody has asked about it since")
+	case j.State != Queued:
+		if tx.Now.Sub(j.PhaseSince) > tx.Policy.QueueWait {
+			tx.fail(j, ByUnknown, "outcome unknown: the job's credential expired, and nobody has asked about it since")
 		}
-	case tx.overdue(j):
-		tx.fail(*j, ByWait, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, j.LaneNames()))
-	case tx.nodeDown(j.Node) && tx.Now.Sub(*tx.get(downKey(j.Node)).Since) > tx.Policy.NodeDown:
-		tx.fail(*j, ByNode, fmt.Sprintf("node %s has been unreachable for %s", j.Node, tx.Policy.NodeDown))
+	case tx.overdue(&j):
+		tx.fail(j, ByWait, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, cmp.Or(j.LaneNames(), Lane{Guest: j.VMID}.String())))
+	case down != nil && tx.Now.Sub(down.Since) > tx.Policy.NodeDown:
+		tx.fail(j, ByNode, fmt.Sprintf("node %s has been unreachable for %s", j.Node, tx.Policy.NodeDown))
 	}
 }
 
@@ -70,7 +69,7 @@ func (tx *Tx) forget(finished []*Job) {
 	slices.SortFunc(finished, func(a, b *Job) int { return b.Ended.Compare(a.Ended) })
 	for i, j := range finished {
 		age := tx.Now.Sub(j.Ended)
-		needed := j.Holder != "" || (tx.Draining() && tx.owesResult(j))
+		needed := j.WaitsAt != "" || (tx.Draining() && tx.owesResult(j))
 		if (age > tx.Policy.RecentFor || (i >= tx.Policy.Recent && age > settleFor)) && (!needed || age > tx.Policy.QueueWait) {
 			tx.remove(JobKey(j.ID))
 		}

@@ -1,8 +1,13 @@
 package core
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 const idsPerPage = 1024
+
+func usedKey(page int) string { return "used/" + strconv.Itoa(page) }
 
 // Used marks, one bit each, the IDs of a page that have been seen in use since
 // their range last wrapped.

@@ -30,7 +30,7 @@ func (v View) get(key string) *Record {
 // Job returns an unfinished or recent job, or nil.
 func (v View) Job(id string) *Job { return v.state.jobs[id] }
 
-// JobByTask finds a job by its client's task ID or by that of any attempt.
+// JobByTask finds a job by its spare task ID or by that of any attempt.
 func (v View) JobByTask(upid string) *Job {
 	if upid == "" {
 		return nil
@@ -45,7 +45,7 @@ func (v View) Jobs() iter.Seq[*Job] { return maps.Values(v.state.jobs) }
 func (v View) Started() iter.Seq[*Job] { return maps.Values(v.state.started) }
 
 // Unfinished counts the jobs that have not ended.
-func (v View) Unfinished() int { return v.state.unfinished }
+func (v View) Unfinished() int { return v.state.queueUse.jobs }
 
 // Totals returns the running counts.
 func (v View) Totals() Totals {

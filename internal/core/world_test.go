@@ -26,7 +26,7 @@ func (w *world) view() View { return w.state.At(w.now, &w.policy) }
 func (w *world) on(replica string, decide func(*Tx)) []Event {
 	tx := w.view().Begin(replica)
 	decide(tx)
-	tx.Schedule(false)
+	tx.Schedule(true)
 	changes, events := tx.Undo()
 	for _, change := range changes {
 		w.state.Set(change.Key, change.Record)

@@ -12,50 +12,54 @@ type Order struct {
 	Request    pve.Request    `json:"request"`
 	Credential pve.Credential `json:"credential"`
 	Address    string         `json:"address,omitempty"`
-	Trace      Trace          `json:"trace,omitzero"`
+	Notes      Notes          `json:"trace,omitzero"`
 }
 
-// Trace says how to recognise the request's effect if its reply is lost, where
-// the type and ID of its task are not enough.
-type Trace struct {
-	// Home is the node on which a clone ends up.
+// Notes are what planning leaves for a Kind's functions.
+type Notes struct {
+	// Home is the node on which a new guest ends up.
 	Home string `json:"home,omitempty"`
-	// Settings are those that a config write changes, with their values before.
+	// SourceIdentity is that of the guest which was to be copied.
+	SourceIdentity string `json:"source_identity,omitempty"`
+	// Settings are those that the call changes, with their values before.
 	Settings map[string]string `json:"settings,omitempty"`
-	// Storage and Volume name what an allocation makes.
+	// Storage and Volume name the volume that the call is about.
 	Storage string `json:"storage,omitempty"`
 	Volume  string `json:"volume,omitempty"`
 }
 
-// Seal encrypts an order for one job.
-func (d *Dispatcher) Seal(jobID string, order Order) []byte {
-	plain, err := json.Marshal(order)
-	if err != nil {
-		panic(err) // An order is plain data.
-	}
-	return d.ledger.Seal(core.JobKey(jobID), plain)
+// seal encrypts an order for one job.
+func (e *Engine) seal(jobID string, order Order) []byte {
+	plain, _ := json.Marshal(order) // An order is plain data.
+	return e.Ledger.Seal(core.JobKey(jobID), plain)
 }
 
-// unseal opens a job's order, with a poller's credential if its own has expired.
-func (d *Dispatcher) unseal(job *core.Job) (Order, error) {
-	order, err := d.open(job.ID, job.Request)
-	if err != nil || job.Watcher == nil {
-		return order, err
-	}
-	watcher, err := d.open(job.ID, job.Watcher)
-	order.Credential, order.Address = watcher.Credential, watcher.Address
-	return order, err
-}
-
-func (d *Dispatcher) open(jobID string, sealed []byte) (Order, error) {
+func (e *Engine) open(jobID string, sealed []byte) (Order, error) {
 	var order Order
-	plain, err := d.ledger.Unseal(core.JobKey(jobID), sealed)
+	plain, err := e.Ledger.Unseal(core.JobKey(jobID), sealed)
 	if err == nil {
 		err = json.Unmarshal(plain, &order)
 	}
 	return order, err
 }
 
-func (d *Dispatcher) client(order Order) pve.Client {
-	return pve.Client{Transport: d.transport, Credential: order.Credential, Address: order.Address}
+// attemptAt opens a job. Its reads go out with the borrowed credential, if it has one.
+func (e *Engine) attemptAt(job *core.Job) (*Attempt, error) {
+	order, err := e.open(job.ID, job.Sealed)
+	reader := order
+	if err == nil && job.Borrowed != nil {
+		reader, err = e.open(job.ID, job.Borrowed)
+	}
+	a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: job, Order: order}
+	a.Proxmox = pve.Client{Transport: e.Transport, Credential: reader.Credential, Address: reader.Address}
+	if a.kind == nil { // A later release has admitted it.
+		a.kind = &Kind{}
+	}
+	return a, err
+}
+
+// lend lets a job that is locked out be watched as someone else.
+func (e *Engine) lend(job *core.Job, lender pve.Client) {
+	sealed := e.seal(job.ID, Order{Credential: lender.Credential, Address: lender.Address})
+	e.Ledger.Later(func(tx *core.Tx) { tx.Lend(job.ID, sealed) })
 }

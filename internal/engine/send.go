@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -15,96 +16,92 @@ import (
 // replyWithin is well past the 30 s after which Proxmox itself answers 596.
 const replyWithin = time.Minute
 
-// send makes the job's call, once.
-func (r *runner) send(ctx context.Context) *core.Outcome {
-	if outcome := r.confirmGuest(ctx); outcome != nil {
+// send makes the job's call, once, and follows its task.
+func (a *Attempt) send(ctx context.Context) *core.Outcome {
+	outcome := a.ConfirmGuest(ctx, a.Job.VMID, a.Job.Identity)
+	if outcome == nil && a.kind.Before != nil {
+		outcome = a.kind.Before(ctx, a)
+	}
+	if outcome != nil {
 		return outcome
 	}
-	r.confirmNoVolume(ctx)
-	deadline := r.sendBy()
+	deadline := a.sendBy()
 	// With that much time, a request that stays unsent is the node's fault.
-	hurried := time.Until(deadline) < r.ledger.Policy().Lease/4
+	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
-	reply, err := r.proxmox.Do(sendCtx, r.order.Request)
+	own := pve.Client{Transport: a.engine.Transport, Credential: a.Order.Credential, Address: a.Order.Address}
+	reply, err := own.Do(sendCtx, a.Order.Request)
 	cancel()
 	switch {
 	case errors.Is(err, upstream.ErrNotSent) && hurried:
 		return &core.Outcome{Result: core.NotSent}
-	case errors.Is(err, upstream.ErrNotSent), err == nil && reply.Status == pve.StatusUnreachable:
-		return &core.Outcome{Result: core.Unreachable}
+	case errors.Is(err, upstream.ErrNotSent):
+		return a.undelivered(err)
+	case err == nil && reply.Status == pve.StatusUnreachable:
+		return a.undelivered(reply)
 	case err != nil || pve.RelayFailed(reply.Status):
 		if ctx.Err() == nil {
-			r.log.Warn().Str("job", r.job.ID).Int("vmid", r.job.VMID).Msg("Proxmox's reply was lost; looking for the task")
+			a.engine.Log.Warn().Str("job", a.Job.ID).Int("vmid", a.Job.VMID).Msg("Proxmox's reply was lost; looking for the task")
 		}
-		return r.search(ctx, r.job.Sent)
+		return a.search(ctx, a.Job.Sent)
 	case !reply.OK():
-		return r.refusal(reply)
+		return a.refused(reply)
 	}
-	answer, _ := pve.Decode[string](reply) // A call that is done at once has other data.
-	if _, isTask := pve.ParseUPID(answer.Data); isTask {
-		return r.follow(ctx, answer.Data)
+	if task, ok := reply.Task(); ok {
+		return a.follow(ctx, task)
 	}
-	return r.success(reply)
+	a.Reply = reply
+	return &core.Outcome{Result: core.Succeeded, Exit: "OK"}
 }
 
-// sendBy is the last moment at which the job is surely still this replica's.
-func (r *runner) sendBy() time.Time {
-	now := time.Now()
-	return store.Read(r.ledger, func(v core.View) time.Time {
-		end := v.LeaseEnd(r.ledger.Replica())
-		if end.IsZero() || v.Owned(r.job.Run(), r.ledger.Replica()) == nil {
+// sendBy is the last moment at which the job is surely still this replica's, and still unsent.
+func (a *Attempt) sendBy() time.Time {
+	now, replica := time.Now(), a.engine.Ledger.Replica()
+	return store.Read(a.engine.Ledger, func(v core.View) time.Time {
+		end := v.LeaseEnd(replica)
+		if end.IsZero() || v.Owned(a.Job.Run(), replica) == nil {
 			return now
 		}
 		return now.Add(end.Sub(v.Now) - v.Policy.Lease/8)
 	})
 }
 
-// confirmGuest keeps a delayed call from hitting the next guest with its ID.
-func (r *runner) confirmGuest(ctx context.Context) *core.Outcome {
-	if r.job.Identity == "" {
+// ConfirmGuest keeps a call that has waited from meeting a later guest with the same ID.
+// It returns nil if the guest still has the identity, or none is known.
+func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Outcome {
+	if identity == "" || a.Job.Waited == 0 {
 		return nil
 	}
-	config, err := r.proxmox.Config(ctx, r.guest(r.job.Node), "")
+	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
 	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
-		return r.refusal(reply)
+		return a.refused(reply)
 	} else if err != nil {
-		return &core.Outcome{Result: core.Unreachable}
+		return a.undelivered(err)
 	}
-	if config.Identity() != r.job.Identity {
-		return &core.Outcome{Result: core.GuestChanged}
+	if config.Identity() != identity {
+		return &core.Outcome{Result: core.GuestChanged, Exit: fmt.Sprintf("ID %d now names another guest, which was left alone", vmid)}
 	}
 	return nil
 }
 
-// confirmNoVolume keeps an older volume from passing for the one that a lost request made.
-func (r *runner) confirmNoVolume(ctx context.Context) {
-	if r.order.Trace.Volume != "" {
-		id, err := r.findVolume(ctx)
-		r.volumeIsNew = id == "" && err == nil
+// undelivered blames the node, unless it may be this replica that is cut off.
+func (a *Attempt) undelivered(err error) *core.Outcome {
+	if reply, ok := errors.AsType[*pve.Reply](err); ok {
+		a.Reply = reply
+		return &core.Outcome{Result: core.Unreachable, Exit: reply.Error()}
+	} else if a.engine.cutOff() {
+		return &core.Outcome{Result: core.NotSent}
 	}
+	return &core.Outcome{Result: core.Unreachable}
 }
 
-func (r *runner) guest(node string) pve.Guest {
-	return pve.Guest{Node: node, Type: r.job.GuestType, VMID: r.job.VMID}
-}
-
-func (r *runner) success(reply *pve.Reply) *core.Outcome {
-	r.mailboxes.deliver(r.job.ID, reply)
-	return &core.Outcome{Result: core.Succeeded, Exit: "OK"}
-}
-
-func (r *runner) refusal(reply *pve.Reply) *core.Outcome {
-	r.mailboxes.deliver(r.job.ID, reply)
+func (a *Attempt) refused(reply *pve.Reply) *core.Outcome {
+	a.Reply = reply
 	switch text := reply.Explain(); {
 	case reply.Status == http.StatusUnauthorized:
 		return &core.Outcome{Result: core.Unauthorized}
-	case pve.WorkerNotStarted(text) && (!r.job.Claims || (r.job.Source != 0 && r.job.GuestType == pve.QEMU)):
-		// Other ways of making a guest have written its config by then.
-		return &core.Outcome{Result: core.NotStarted, Exit: text}
-	case r.job.Destroys && pve.SaysMissing(text):
-		return &core.Outcome{Result: core.GuestGone, Exit: text}
-	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text): // A forced unlink reports it as a 400.
-		return r.failure(text)
+	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text) != "": // A change that stays pending is a 400.
+		return a.judge(text)
 	default:
 		return &core.Outcome{Result: core.Errored, Exit: text}
 	}

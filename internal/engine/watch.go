@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 const (
 	fastestPoll = 25 * time.Millisecond
-	// slowestTurnPoll bounds how long a lane stays idle after a turn has ended.
+	// slowestTurnPoll bounds how long a storage stays idle after a turn has ended.
 	slowestTurnPoll = 100 * time.Millisecond
 	// copyPoll is the pace early in a copy, which holds up nobody but its own client.
 	copyPoll    = 200 * time.Millisecond
@@ -27,76 +28,93 @@ const (
 
 // tail is a task's log as far as it has been read.
 type tail struct {
-	task     pve.UPID
-	progress pve.Progress
-	// unsaved holds the lines that the job's record lacks.
-	unsaved []string
-	read    int
-	closed  bool
+	task   pve.UPID
+	reader LogReader
+	step   Step
+	// unsaved holds the lines that the job's record lacks, and measured counts the disks that it knows of.
+	unsaved        []string
+	read, measured int
+	// closing means that the log's last line reads like a task's last. A caller's text can, so only the status is proof.
+	closing bool
 	exit    string
-	// phase is when the task began its present step: allocating, copying, or tidying up after a copy.
-	phase, asked time.Time
+	// stepBegan is when the task began to allocate, to copy, or to tidy up after a copy.
+	stepBegan, asked time.Time
+}
+
+// follow records the job's task and watches it.
+func (a *Attempt) follow(ctx context.Context, task string) *core.Outcome {
+	spell := a.Job.Run()
+	if !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Begun(spell, task) }) {
+		return nil
+	}
+	return a.watch(ctx)
 }
 
 // watch polls the job's task until it ends, whether or not the client does.
-func (r *runner) watch(ctx context.Context) *core.Outcome {
-	task, _ := pve.ParseUPID(r.job.Task())
-	t := &tail{task: task, phase: time.Now(), asked: time.Now()}
-	if r.job.Stop {
-		_, _ = r.proxmox.StopTask(ctx, task) // The stop came before there was a task. If this fails the task runs on.
+func (a *Attempt) watch(ctx context.Context) *core.Outcome {
+	t := &tail{stepBegan: time.Now(), asked: time.Now()}
+	t.task, _ = pve.ParseUPID(a.Job.Task())
+	if a.kind.NewLog != nil {
+		t.reader = a.kind.NewLog(a.Job)
 	}
-	run, saved := r.job.Run(), time.Now()
-	for sleep(ctx, t.pause(time.Since(t.phase), r.ledger.Policy().Turn)) {
-		before := t.progress
-		if err := t.poll(ctx, r.proxmox); err != nil {
-			if outcome, goOn := r.endure(ctx, err); !goOn {
+	if a.Job.Stop && a.Job.Borrowed == nil {
+		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
+	}
+	spell, saved := a.Job.Run(), time.Now()
+	for pause.Sleep(ctx, t.pause(time.Since(t.stepBegan), a.engine.Ledger.Policy().Turn)) {
+		if err := t.poll(ctx, a.Proxmox); err != nil {
+			if outcome, goOn := a.outlast(ctx, err); !goOn {
 				return outcome
 			}
 			continue
 		}
-		r.silentSince = time.Time{}
-		if t.exit != "" {
-			return r.ending(t)
+		if a.silentSince = (time.Time{}); t.exit != "" {
+			return a.ending(t)
 		}
-		if t.progress.NewStepSince(before) {
-			t.phase = time.Now()
+		phase := core.Allocating
+		if t.step.Copying {
+			phase = core.Copying
 		}
-		turned := t.progress.Copying != r.job.Turn.IsZero()
-		if turned || !r.job.Blind.IsZero() || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
-			sight := t.sight()
-			if !r.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(run, sight) }) {
+		if phase != a.Job.Phase || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+			progress := t.take()
+			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(spell, progress) }) {
 				return nil
 			}
-			t.unsaved, saved = nil, time.Now()
 		}
 	}
 	return nil
 }
 
-func (r *runner) ending(t *tail) *core.Outcome {
+func (a *Attempt) ending(t *tail) *core.Outcome {
 	outcome := &core.Outcome{Result: core.Succeeded, Exit: t.exit}
 	if !pve.Succeeded(t.exit) {
-		outcome = r.failure(t.exit)
+		outcome = a.judge(t.exit)
 	}
-	outcome.Sight, outcome.Orphans = t.sight(), t.progress.Orphans
+	if outcome.Progress = t.take(); t.reader != nil {
+		outcome.Orphans = t.reader.Orphans(pve.Succeeded(t.exit))
+	}
 	return outcome
 }
 
-func (t *tail) sight() core.Sight {
-	p := t.progress
-	return core.Sight{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: p.Copying, Disks: p.Disks, Percent: p.Percent}
+// take returns what the job's record lacks.
+func (t *tail) take() core.Progress {
+	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.step.Copying, Disks: t.step.Disks - t.measured, Percent: t.step.Percent}
+	if t.unsaved = nil; p.Copying {
+		t.measured = t.step.Disks
+	}
+	return p
 }
 
 // poll reads the log, and asks for the status only when it may have changed.
 func (t *tail) poll(ctx context.Context, proxmox pve.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, pollWithin)
 	defer cancel()
-	if err := t.readLog(ctx, proxmox); err != nil || (!t.closed && time.Since(t.asked) < statusEvery) {
+	if err := t.readLog(ctx, proxmox); err != nil || (!t.closing && time.Since(t.asked) < statusEvery) {
 		return err
 	}
 	t.asked = time.Now()
 	exit, err := proxmox.TaskExit(ctx, t.task)
-	if exit != "" {
+	if exit != "" && !t.closing {
 		err = t.readLog(ctx, proxmox)
 	}
 	if err == nil {
@@ -105,36 +123,47 @@ func (t *tail) poll(ctx context.Context, proxmox pve.Client) error {
 	return err
 }
 
+// readLog leaves a closing line unread, so that it is read as text if more follows it.
 func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
-	for !t.closed {
+	for {
 		lines, err := proxmox.TaskLog(ctx, t.task, t.read)
-		for _, line := range lines {
-			if t.closed = t.closed || pve.IsLastLine(line); !t.closed {
-				t.progress.Read(line)
-				t.unsaved = append(t.unsaved, line)
-				t.read++
-			}
+		more := len(lines) == pve.LogPage
+		if t.closing = len(lines) > 0 && pve.IsLastLine(lines[len(lines)-1]); t.closing {
+			lines = lines[:len(lines)-1]
 		}
-		if err != nil || len(lines) < pve.LogPage {
+		t.unsaved, t.read = append(t.unsaved, lines...), t.read+len(lines)
+		if t.reader != nil {
+			for _, line := range lines {
+				t.reader.Read(line)
+			}
+			t.advance(t.reader.Step())
+		}
+		if err != nil || !more {
 			return err
 		}
 	}
-	return nil
+}
+
+// advance starts the clock again whenever a copy begins or ends.
+func (t *tail) advance(step Step) {
+	nextCopy := step.Disks != t.step.Disks || (step.Percent >= 100) != (t.step.Percent >= 100)
+	if step.Copying != t.step.Copying || (step.Copying && nextCopy) {
+		t.stepBegan = time.Now()
+	}
+	t.step = step
 }
 
 // pause is the wait before the next poll, once a step has lasted so long. It is
 // short while others may wait for the turn or the end is near, and grows during a copy.
 func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
-	pause, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.progress.Percent
+	wait, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.step.Percent
 	switch {
-	case t.closed:
-		return fastestPoll
-	case !t.progress.Copying && elapsed < turn:
-		pause = min(elapsed/lateness, slowestTurnPoll)
-	case t.progress.Copying && percent > 0 && percent < 100:
+	case t.closing, !t.step.Copying && elapsed < turn:
+		wait = min(elapsed/lateness, slowestTurnPoll)
+	case t.step.Copying && percent > 0 && percent < 100:
 		// A copy can leap ahead over an empty stretch of disk, so the estimate is trusted only so far.
 		remaining := float64(elapsed) * (100 - percent) / percent
-		pause = time.Duration(max(min(remaining/2, float64(elapsed/4)), float64(copyPoll/2)))
+		wait = time.Duration(max(min(remaining/2, float64(elapsed/4)), float64(copyPoll/2)))
 	}
-	return min(max(pause, fastestPoll), slowestPoll)
+	return min(max(wait, fastestPoll), slowestPoll)
 }

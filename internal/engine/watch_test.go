@@ -5,27 +5,25 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // pollThrough follows one step of a task, and returns the polls made and how late the last saw the end.
-func pollThrough(length time.Duration, progressAt func(part float64) pve.Progress) (polls int, late time.Duration) {
+func pollThrough(length time.Duration, progressAt func(part float64) Step) (polls int, late time.Duration) {
 	var elapsed time.Duration
 	for ; elapsed < length; polls++ {
-		t := tail{progress: progressAt(float64(elapsed) / float64(length))}
+		t := tail{step: progressAt(float64(elapsed) / float64(length))}
 		elapsed += t.pause(elapsed, 15*time.Second)
 	}
 	return polls, elapsed - length
 }
 
 func TestPollingIsPromptAndBacksOff(t *testing.T) {
-	allocating := func(float64) pve.Progress { return pve.Progress{} }
-	silent := func(float64) pve.Progress { return pve.Progress{Copying: true} }
-	steady := func(part float64) pve.Progress { return pve.Progress{Copying: true, Percent: float64(int(100 * part))} }
-	leaping := func(part float64) pve.Progress { return pve.Progress{Copying: true, Percent: 10 * part} }
+	allocating := func(float64) Step { return Step{} }
+	silent := func(float64) Step { return Step{Copying: true} }
+	steady := func(part float64) Step { return Step{Copying: true, Percent: float64(int(100 * part))} }
+	leaping := func(part float64) Step { return Step{Copying: true, Percent: 10 * part} }
 	for name, c := range map[string]struct {
-		progress     func(float64) pve.Progress
+		progress     func(float64) Step
 		length, late time.Duration
 		polls        int
 	}{

@@ -12,11 +12,11 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/dashboard"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/upstream"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 func (g *Gateway) listenAdmin(addr string) (err error) {
@@ -32,24 +32,18 @@ func (g *Gateway) AdminAddr() net.Addr { return g.admin.Addr() }
 
 func (g *Gateway) source() status.Source { return status.Source{Ledger: g.Ledger, Nodes: g.pool.Nodes} }
 
-// startObserving must come before anything that makes decisions.
 func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 	g.metrics = metrics.New(g.source())
-	g.findings = findings.Start(findings.Options{Ledger: g.Ledger, Access: proxmox, Log: o.Log, After: o.FindingsAfter})
-	g.closers = append(g.closers, g.findings.Close)
-}
-
-func (g *Gateway) observe(o proxy.Observation) {
-	g.metrics.Observe(o)
-	g.findings.Observe(o)
-}
-
-func (g *Gateway) hear(e core.Event) {
-	if e.Decision != core.FindingRaised { // The watcher logs that, with its cause and cure.
-		logEvent(g.log, e)
+	watcher := findings.Start(findings.Options{Ledger: g.Ledger, Access: proxmox, Log: o.Log, After: o.FindingsAfter})
+	onEvent := []func(core.Event){g.metrics.Hear, func(e core.Event) { observe.LogEvent(o.Log, e) }}
+	if o.OnEvent != nil {
+		onEvent = append(onEvent, o.OnEvent)
 	}
-	g.metrics.Hear(e)
-	g.findings.Hear(e)
+	g.Observer = observe.Start(observe.Options{
+		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw},
+		OnEvent: onEvent, OnAnyEvent: []func(core.Event){watcher.Hear},
+	})
+	g.closers = append(g.closers, watcher.Close, g.Observer.Close)
 }
 
 // serveAdmin serves the admin listener, and returns the main listener's handler:
@@ -78,14 +72,24 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 	})
 }
 
-// ready ignores the store: while it is down all replicas are alike, and each
-// still passes calls through and answers task polls.
-func (g *Gateway) ready(w http.ResponseWriter, _ *http.Request) {
+func (g *Gateway) reachesProxmox() bool {
+	return slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Healthy })
+}
+
+// ready stays up while the store cannot be reached: all replicas are then alike, and each
+// still passes calls through and answers task polls. A store that answers and takes no
+// writes looks well from outside, so that fails the check, unless it has ?exclude=store.
+func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) {
+	_, storeErr := g.Ledger.Health()
 	switch {
 	case g.stopping.Load():
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
-	case !slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Healthy }):
+	case !g.reachesProxmox():
 		http.Error(w, "no Proxmox node answers", http.StatusServiceUnavailable)
+	case g.Ledger.RefusesWrites() && r.URL.Query().Get("exclude") != "store":
+		http.Error(w, "the store takes no writes", http.StatusServiceUnavailable)
+	case storeErr != nil:
+		fmt.Fprintln(w, "ok, but the store is down")
 	default:
 		fmt.Fprintln(w, "ok")
 	}

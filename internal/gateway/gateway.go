@@ -18,12 +18,13 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
-	"github.com/pvegate/pvegate/internal/observe/findings"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
 	"github.com/pvegate/pvegate/proxy"
+	"github.com/pvegate/pvegate/rules"
 )
 
 // storeOpensWithin bounds start-up against a store that does not answer.
@@ -37,24 +38,24 @@ type Options struct {
 	Tune func(*core.Policy)
 	// FindingsAfter shortens the time that a trouble must last to be a finding, for simulations.
 	FindingsAfter time.Duration
-	// OnEvent also hears of each decision. It must not block.
+	// OnEvent also hears of each decision.
 	OnEvent func(core.Event)
 }
 
 // Gateway is a running replica.
 type Gateway struct {
-	Ledger *store.Ledger
+	Ledger   *store.Ledger
+	Observer *observe.Observer
 
-	log        zerolog.Logger
-	pool       *upstream.Pool
-	dispatcher *engine.Dispatcher
-	server     *listener.Server
-	admin      net.Listener
-	operator   admin.Login
-	metrics    *metrics.Metrics
-	findings   *findings.Watcher
-	stopping   atomic.Bool
-	failed     chan error
+	log      zerolog.Logger
+	pool     *upstream.Pool
+	engine   *engine.Engine
+	server   *listener.Server
+	admin    net.Listener
+	operator admin.Login
+	metrics  *metrics.Metrics
+	stopping atomic.Bool
+	failed   chan error
 	// closers release what Start has opened, last first.
 	closers []func()
 }
@@ -100,13 +101,12 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
 	proxmox := access.New(transport, access.TrustFor)
 	g.startObserving(o, proxmox)
-	g.dispatcher = engine.Start(g.Ledger, transport, o.Log)
-	g.closers = append(g.closers, g.dispatcher.Halt)
-	handler = proxy.New(proxy.Options{
-		Ledger: g.Ledger, Dispatcher: g.dispatcher, Access: proxmox, LocalNode: g.pool.LocalName,
-		IDs: s.IDs, Callers: overridesOf(s.Callers), Log: o.Log, Observe: g.observe,
+	g.engine = engine.Start(engine.Options{
+		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: transport,
+		Reachable: g.reachesProxmox, LocalNode: g.pool.LocalName, Log: o.Log,
 	})
-	handler = g.serveAdmin(handler, proxmox)
+	g.closers = append(g.closers, g.engine.Halt)
+	handler = g.serveAdmin(proxy.New(g.engine, g.Observer), proxmox)
 	go g.serve(g.server.Serve)
 	return g, nil
 }
@@ -137,7 +137,7 @@ func (g *Gateway) Failed() <-chan error { return g.failed }
 func (g *Gateway) Stop(grace time.Duration) error {
 	defer g.Close()
 	g.stopping.Store(true)
-	g.dispatcher.Leave()
+	g.engine.Leave()
 	requests, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	if err := g.server.Shutdown(requests); err != nil {
@@ -145,7 +145,8 @@ func (g *Gateway) Stop(grace time.Duration) error {
 	}
 	handOver, cancel := context.WithTimeout(context.Background(), 7*time.Second)
 	defer cancel()
-	return g.dispatcher.Stop(handOver)
+	defer g.Observer.CatchUp()
+	return g.engine.Stop(handOver)
 }
 
 // Close ends the replica at once, as a crash would.

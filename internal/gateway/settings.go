@@ -17,6 +17,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/store/bolt"
 	"github.com/pvegate/pvegate/internal/store/redis"
+	"github.com/pvegate/pvegate/rules"
 )
 
 // retention is how long, and for how many jobs, a task ID keeps answering. With Redis's
@@ -55,12 +56,6 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	g.closers = append(g.closers, func() { _ = records.Close() })
 	g.Ledger, err = store.Open(ctx, store.Options{
 		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o), Log: o.Log,
-		OnEvent: func(e core.Event) {
-			g.hear(e)
-			if o.OnEvent != nil {
-				o.OnEvent(e)
-			}
-		},
 	})
 	if err == nil {
 		g.closers = append(g.closers, g.Ledger.Close)
@@ -72,16 +67,12 @@ func policyOf(o Options) core.Policy {
 	s, policy := o.Settings, core.DefaultPolicy()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
 	policy.Reservations, policy.Copies = s.MaxReservations, s.Copies
+	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, map[string]core.Override{}
+	for name, c := range s.Callers {
+		policy.Callers[name] = core.Override{IDs: c.IDs, Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+	}
 	if o.Tune != nil {
 		o.Tune(&policy)
 	}
 	return policy
-}
-
-func overridesOf(callers map[string]config.Caller) map[string]core.Override {
-	overrides := make(map[string]core.Override, len(callers))
-	for name, c := range callers {
-		overrides[name] = core.Override{IDs: c.IDs, Answer: c.Answer, AnswerAfter: c.AnswerAfter}
-	}
-	return overrides
 }

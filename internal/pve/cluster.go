@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // Proxmox's own range for plain nextid, both ends included.
@@ -14,6 +16,9 @@ const (
 	FirstID = 100
 	LastID  = 999_999
 )
+
+// MaxID is the highest ID that a guest can have.
+const MaxID = 999_999_999
 
 // Verify returns nil if Proxmox accepts the credential, for writing if asked.
 func (c Client) Verify(ctx context.Context, write bool) error {
@@ -40,6 +45,28 @@ func (c Client) Privileges(ctx context.Context, path string) (Params, error) {
 		return privileges, err
 	}
 	return nil, err
+}
+
+// GuestPrivileges returns what the caller may do to any guest or in any pool, as keys.
+func (c Client) GuestPrivileges(ctx context.Context) (Params, error) {
+	paths, err := Get[map[string]Params](ctx, c, nil, "access", "permissions")
+	all := Params{}
+	for path, privileges := range paths {
+		if strings.HasPrefix(path, "/vms") || strings.HasPrefix(path, "/pool") {
+			maps.Copy(all, privileges)
+		}
+	}
+	return all, err
+}
+
+// Volumes lists the IDs of the volumes that a guest's ID owns on a storage.
+func (c Client) Volumes(ctx context.Context, node, storage string, vmid int) ([]string, error) {
+	volumes, err := Get[[]struct{ VolID string }](ctx, c, url.Values{"vmid": {strconv.Itoa(vmid)}}, "nodes", node, "storage", storage, "content")
+	ids := make([]string, len(volumes))
+	for i, volume := range volumes {
+		ids[i] = volume.VolID
+	}
+	return ids, err
 }
 
 // NextID returns the lowest ID that no guest has.
@@ -70,8 +97,8 @@ func (c Client) VisibleIDs(ctx context.Context) ([]int, error) {
 	return ids, err
 }
 
-// IDRange returns the datacenter's range, both ends included. It is Proxmox's
-// default for a caller who may not read it.
+// IDRange returns the datacenter's range, both ends included. Proxmox leaves it out
+// for a caller without Sys.Audit on /, who therefore gets the default.
 func (c Client) IDRange(ctx context.Context) (from, to int, err error) {
 	options, err := Get[struct {
 		NextID Params `json:"next-id"`

@@ -44,6 +44,11 @@ func (p Params) NewDisks() []Disk {
 	return slices.DeleteFunc(p.Disks(), func(d Disk) bool { return !d.New })
 }
 
+// Imports reports whether a call's parameters ask Proxmox to copy a disk from elsewhere.
+func (p Params) Imports() bool {
+	return slices.ContainsFunc(p.NewDisks(), func(d Disk) bool { return property(p[d.Key], "import-from") != "" })
+}
+
 // Disk reads one setting as Disks does.
 func (p Params) Disk(key string) (Disk, bool) {
 	if !IsDiskKey(key) {
@@ -73,10 +78,15 @@ var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 // IsCloudInit reports whether a volume is a cloud-init drive.
 func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
 
-var guestVolume = regexp.MustCompile(`^(\d+/|(vm|base|subvol|basevol)-\d+-)`)
+// A volume's ID goes into commands that people paste, so it is held to what the
+// storage plugins make. The last group of a name is its owner: a linked clone's
+// begins with that of its base. LINSTOR puts the owner at the end.
+var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,99}:(?:[\w.@+/-]{1,150}/)?` +
+	`(?:(\d+)/[\w.@+-]{1,150}|(?:vm|base|subvol|basevol)-(\d+)-[\w.@+-]{1,150}|pm-[0-9a-f]{8}_(\d+))$`)
 
-// IsGuestVolume tells a guest's disk from an ISO image, a template or a backup.
-func IsGuestVolume(name string) bool { return guestVolume.MatchString(name) }
+// VolumeOwner returns the ID that owns a volume. It reports false for an ISO image,
+// a template or a backup, and for anything that is not a plain volume ID.
+func VolumeOwner(volume string) (int, bool) { return ParseVMID(firstGroup(guestVolume, volume)) }
 
 var storageName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.-]{0,253}[a-zA-Z0-9]$`)
 

@@ -60,7 +60,7 @@ func FuzzParseParams(f *testing.F) {
 			}
 		}
 		for name, value := range ours {
-			if value != list {
+			if !strings.HasPrefix(value, listMark) {
 				require.Contains(t, theirs.Params, name)
 			}
 		}

@@ -1,6 +1,8 @@
 package pve
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +14,13 @@ import (
 // MaxBody is the largest body that Proxmox takes, uploads apart.
 const MaxBody = 512 << 10
 
-// list stands for a repeated or structured value. No parameter that pvegate
-// reads may be one, and no check for an ID or a name accepts it.
-const list = "\x00list"
+// maxParams is more than any call accepts. Parsed, each takes many times its bytes in memory.
+const maxParams = 1000
+
+var errTooMany = errors.New("too many parameters")
+
+// listMark begins a repeated or structured value, and separates its parts. No check for an ID or a name accepts it.
+const listMark = "\x00"
 
 // Params are a call's parameters, each as the string that Perl would see.
 type Params map[string]string
@@ -33,11 +39,15 @@ func ParseParams(query, contentType string, body []byte) (Params, error) {
 		}
 	case len(body) == 0:
 	case contentType == "" || contentType == "0" || contentType == "application/x-www-form-urlencoded":
-		params.readForm(string(body))
+		if err := params.readForm(string(body)); err != nil {
+			return nil, err
+		}
 	default:
 		return nil, errors.New("unsupported content type")
 	}
-	params.readForm(query)
+	if err := params.readForm(query); err != nil {
+		return nil, err
+	}
 	delete(params, "_dc")
 	if drive, ok := params["cdrom"]; ok { // Proxmox's alias.
 		params["ide2"] = drive + ",media=cdrom"
@@ -45,33 +55,48 @@ func ParseParams(query, contentType string, body []byte) (Params, error) {
 	return params, nil
 }
 
-func (p Params) readForm(form string) {
-	read := Params{}
+func (p Params) readForm(form string) error {
+	read, left := Params{}, maxParams
 	for pair := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
+		if left--; left < 0 {
+			return errTooMany
+		}
 		name, value, hasValue := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
 		value, _, _ = strings.Cut(value, "=")
 		name = unescape(name)
-		switch _, repeated := read[name]; {
+		switch earlier, repeated := read[name]; {
 		case !hasValue: // A bare name unsets the parameter.
 			delete(read, name)
 			delete(p, name)
 		case repeated:
-			read[name] = list
+			read[name] = listMark + strings.TrimPrefix(earlier, listMark) + listMark + unescape(value)
 		default:
 			read[name] = unescape(value)
 		}
 	}
 	maps.Copy(p, read)
+	return nil
 }
 
 func (p Params) readJSON(body []byte) error {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(body, &fields); err != nil {
-		return fmt.Errorf("malformed JSON: %w", err)
+	if !json.Valid(body) {
+		return errors.New("malformed JSON")
 	}
-	for name, raw := range fields {
+	// Field by field, so that a body with too many is given up before they are all in memory.
+	fields := json.NewDecoder(bytes.NewReader(body))
+	if start, _ := fields.Token(); start != json.Delim('{') && start != nil {
+		return errors.New("the JSON is not an object")
+	}
+	for left := maxParams; fields.More(); left-- {
+		var raw json.RawMessage
+		name, _ := fields.Token()
+		if err := fields.Decode(&raw); err != nil || left == 0 {
+			return cmp.Or(err, errTooMany)
+		}
 		if value, ok := scalar(raw); ok {
-			p[name] = value
+			p[fmt.Sprint(name)] = value
+		} else {
+			delete(p, fmt.Sprint(name))
 		}
 	}
 	return nil
@@ -87,7 +112,11 @@ func scalar(raw json.RawMessage) (string, bool) {
 	case 'f':
 		return "0", true
 	case '[', '{':
-		return list, true
+		var parts []string
+		if len(raw) < maxParams*10 {
+			_ = json.Unmarshal(raw, &parts) // Only a list of short strings is ever read.
+		}
+		return listMark + strings.Join(parts, listMark), true
 	case '"':
 		var s string
 		err := json.Unmarshal(raw, &s)
@@ -120,7 +149,7 @@ func (p Params) Int(name string, fallback int) int {
 	return fallback
 }
 
-// List splits a value such as "unused0,ide2".
+// List splits a value such as "unused0,ide2", which may also be repeated or a JSON array.
 func (p Params) List(name string) []string {
-	return strings.FieldsFunc(p[name], func(r rune) bool { return strings.ContainsRune(",; \t\n", r) })
+	return strings.FieldsFunc(p[name], func(r rune) bool { return strings.ContainsRune(",; \t\n"+listMark, r) })
 }

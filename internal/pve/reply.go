@@ -84,6 +84,13 @@ func (r *Reply) Error() string { return fmt.Sprintf("%d %s", r.Status, r.Reason)
 // OK reports whether the call succeeded.
 func (r *Reply) OK() bool { return r.Status == http.StatusOK }
 
+// Task returns the task ID in a reply, if that is its data.
+func (r *Reply) Task() (string, bool) {
+	answer, _ := Decode[string](r) // A call that is done at once has other data.
+	_, ok := ParseUPID(answer.Data)
+	return answer.Data, ok
+}
+
 // Explain returns the error text with the details that a 400 keeps in its body.
 func (r *Reply) Explain() string {
 	var envelope struct{ Errors json.RawMessage }
@@ -104,6 +111,11 @@ func StatusOf(err error) int {
 		return reply.Status
 	}
 	return 0
+}
+
+// Unanswered reports whether an error means that a call did not get through to Proxmox and back.
+func Unanswered(err error) bool {
+	return err != nil && (StatusOf(err) == 0 || RelayFailed(StatusOf(err)))
 }
 
 // ReasonOf extracts the reason phrase from a response.

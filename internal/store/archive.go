@@ -8,9 +8,9 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
-// JobByUPID returns the job that a client knows by this task ID, or nil if there
+// JobByTask returns the job that a client knows by this task ID, or nil if there
 // is none. An error means that the store cannot say.
-func (l *Ledger) JobByUPID(ctx context.Context, upid string) (*core.Job, error) {
+func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) {
 	find := func(v core.View) *core.Job { return v.JobByTask(upid) }
 	job := Read(l, find)
 	if job == nil {
@@ -20,7 +20,7 @@ func (l *Ledger) JobByUPID(ctx context.Context, upid string) (*core.Job, error) 
 		job = Read(l, find)
 	}
 	if job != nil {
-		if job.UPID != upid { // A later attempt's task is Proxmox's to answer for.
+		if job.TaskID != upid && job.Spare != upid { // A later attempt's task is Proxmox's to answer for.
 			return nil, nil
 		}
 		return job, nil
@@ -34,7 +34,7 @@ func (l *Ledger) JobByUPID(ctx context.Context, upid string) (*core.Job, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	record, err := decode(Record{Key: upid, Value: value})
+	record, err := core.Decode(upid, value)
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +46,8 @@ func (l *Ledger) History(ctx context.Context, visit func(*core.Job) bool) error 
 	var damaged error
 	err := l.store.ScanArchive(ctx, func(stored Record) bool {
 		var record *core.Record
-		record, damaged = decode(stored)
-		return damaged == nil && visit(record.Job)
+		record, damaged = core.Decode(stored.Key, stored.Value)
+		return damaged == nil && (record.Job == nil || visit(record.Job))
 	})
 	return cmp.Or(err, damaged)
 }

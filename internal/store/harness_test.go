@@ -107,7 +107,7 @@ type replica struct {
 func open(t *testing.T, s Backend, tune ...func(*Options)) replica {
 	n := &line{}
 	n.moveTo(s)
-	o := Options{Store: n, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop(), OnEvent: func(core.Event) {}}
+	o := Options{Store: n, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop()}
 	for _, change := range tune {
 		change(&o)
 	}
@@ -134,10 +134,13 @@ func (r replica) job(id string) (j *core.Job) {
 // promise queues a clone whose client has its task ID.
 func (r replica) promise(id string, vmid int) {
 	r.do(func(tx *core.Tx) {
-		job := core.Job{ID: id, Caller: "a@pve", Node: "pve1", VMID: vmid, Claims: true, Class: core.Bulk, Spare: spare(id)}
+		job := core.Job{ID: id, Answer: core.Answer{Spare: spare(id)}}
+		job.Request = core.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: core.Makes, Class: core.Bulk}
+		job.Take(core.NodeLock("pve1"), false)
+		job.Take(core.GuestLock(vmid), true)
 		if _, err := tx.Admit(core.Application{Job: job}); err == nil {
-			tx.Promise(id)
-			tx.Part(id, true)
+			tx.Issue(id)
+			tx.Leave(core.Goodbye{Job: id, Answered: true})
 		}
 	})
 }
@@ -146,7 +149,7 @@ func spare(id string) string {
 	return fmt.Sprintf("UPID:pve1:40000001:00000001:00000001:qmclone:%s:a@pve:", id)
 }
 
-func schedule(tx *core.Tx) { tx.Schedule(false) }
+func schedule(tx *core.Tx) { tx.Schedule(true) }
 
 func finish(id string) func(*core.Tx) {
 	return func(tx *core.Tx) {

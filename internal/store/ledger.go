@@ -17,6 +17,9 @@ import (
 // ErrUnavailable wraps every failure to reach the store in time.
 var ErrUnavailable = errors.New("the store is unavailable")
 
+// ErrRejected means that a decision panicked, or wrote what no store can hold. It had no effect.
+var ErrRejected = errors.New("an internal error stopped this request; pvegate's log has the details")
+
 // Options configures a ledger.
 type Options struct {
 	Store Backend
@@ -26,8 +29,6 @@ type Options struct {
 	Replicated bool
 	Policy     core.Policy
 	Log        zerolog.Logger
-	// OnEvent hears of each decision of this replica, once it is stored. It must not block.
-	OnEvent func(core.Event)
 }
 
 // Ledger is safe for concurrent use.
@@ -37,13 +38,14 @@ type Ledger struct {
 	policy  core.Policy
 	replica string
 	log     zerolog.Logger
-	onEvent func(core.Event)
 
 	replicated bool
 	// synced is the store's time when the copy was last current, and committed
 	// this replica's own last commit. They belong to the writer.
 	synced    time.Time
 	committed Version
+	// step is how far the store's clock has jumped, until the records have been moved with it.
+	step time.Duration
 
 	// Only the writer changes these, under mu.
 	mu      sync.RWMutex
@@ -52,18 +54,12 @@ type Ledger struct {
 
 	clock    atomic.Pointer[clockReading]
 	health   atomic.Pointer[health]
-	finisher atomic.Pointer[func(*core.Tx)]
 	backlog  backlog
 	watchers watchers
 
 	life context.Context
 	end  context.CancelFunc
 	wg   sync.WaitGroup
-}
-
-type health struct {
-	err   error
-	since time.Time
 }
 
 // Open loads the records and checks the secret against the store's.
@@ -73,7 +69,7 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l := &Ledger{
-		Sealer: sealer, store: o.Store, policy: o.Policy, replica: rand.Text()[:10], log: o.Log, onEvent: o.OnEvent,
+		Sealer: sealer, store: o.Store, policy: o.Policy, replica: rand.Text()[:10], log: o.Log,
 		replicated: o.Replicated, state: core.NewState(), backlog: backlog{wake: make(chan struct{}, 1)},
 	}
 	l.health.Store(&health{since: time.Now()})
@@ -107,28 +103,6 @@ func (l *Ledger) Shared() bool { return l.store.Shared() }
 
 // Policy returns the limits in force.
 func (l *Ledger) Policy() *core.Policy { return &l.policy }
-
-// Health returns the store's last error, or nil if it works, and for how long that
-// has been so. A pause of this process or a restore starts the count again.
-func (l *Ledger) Health() (time.Duration, error) {
-	h := l.health.Load()
-	return time.Since(h.since), h.err
-}
-
-func (l *Ledger) setHealth(err error) {
-	old := l.health.Load()
-	switch {
-	case l.life.Err() != nil, err == nil && old.err == nil:
-	case err == nil:
-		l.log.Info().Str("down_for", time.Since(old.since).Round(time.Millisecond).String()).Msg("the store is back")
-		l.health.Store(&health{since: time.Now()})
-	case old.err == nil:
-		l.log.Error().Err(err).Msg("the store is down: governed calls wait, and all others pass through")
-		l.health.Store(&health{err, time.Now()})
-	default:
-		l.health.Store(&health{err, old.since})
-	}
-}
 
 // Read answers a question from this replica's copy.
 func Read[T any](l *Ledger, read func(core.View) T) T {

@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -49,10 +51,10 @@ func TestReadsGoOnAndNotesWaitWhileTheStoreIsDown(t *testing.T) {
 	r.cut.Store(true)
 	require.ErrorIs(t, r.Fresh(t.Context()), errCut)
 
-	job, err := r.JobByUPID(t.Context(), spare("a"))
+	job, err := r.JobByTask(t.Context(), spare("a"))
 	require.NoError(t, err)
 	require.Equal(t, 200, job.VMID)
-	_, err = r.JobByUPID(t.Context(), spare("b"))
+	_, err = r.JobByTask(t.Context(), spare("b"))
 	require.ErrorIs(t, err, ErrUnavailable, "it cannot know that there is no such job")
 
 	gone, cancel := context.WithCancel(t.Context())
@@ -62,6 +64,31 @@ func TestReadsGoOnAndNotesWaitWhileTheStoreIsDown(t *testing.T) {
 	r.cut.Store(false)
 	require.Equal(t, core.Queued, r.job("a").State)
 	require.True(t, Read(r.Ledger, core.View.Draining))
+}
+
+func TestADecisionAtFaultFailsAloneAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*core.Tx){
+		"a panic":              func(*core.Tx) { panic("at fault") },
+		"a key that is long":   func(tx *core.Tx) { tx.Keep(strings.Repeat("k", 5000), []byte("v")) },
+		"a value that is big":  func(tx *core.Tx) { tx.Keep("k", make([]byte, 5<<20)) },
+		"a number with no end": func(tx *core.Tx) { tx.Saw(tx.Job("a").Run(), core.Progress{Percent: math.Inf(1)}) },
+	} {
+		r := open(t, newStore(t))
+		r.promise("a", 200)
+		r.do(schedule)
+		r.cut.Store(true) // So that they all share a batch.
+		for range 5 {
+			r.Later(func(tx *core.Tx) { increment(tx) })
+		}
+		r.Later(func(tx *core.Tx) { increment(tx); fault(tx) })
+		r.Later(func(tx *core.Tx) { increment(tx) })
+		r.cut.Store(false)
+		require.ErrorIs(t, r.Do(t.Context(), fault), ErrRejected, name)
+		count, err := Update(t.Context(), r.Ledger, increment)
+		require.NoError(t, err, name)
+		require.Equal(t, 7, count, name)
+	}
 }
 
 func TestAbandonedRequestsDoNotPileUpBehindAStuckWriter(t *testing.T) {

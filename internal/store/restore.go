@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
 	"time"
 
@@ -34,10 +35,9 @@ func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) 
 	putBack := len(changes)
 	tx := stored.At(l.Now(), &l.policy).Begin(l.replica)
 	tx.BeginRestoring()
-	flag, _ := tx.Undo()
-	changes = append(changes, flag...)
+	changes = append(changes, tx.Finish("")...)
 
-	version, err := l.commit(ctx, base, changes)
+	version, err := l.commit(ctx, base, rand.Text()[:12], changes)
 	if err != nil {
 		return base, err
 	}

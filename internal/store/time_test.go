@@ -10,27 +10,45 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
-func TestLeasesGoByTheStoresClock(t *testing.T) {
+func TestAStepOfTheStoresClockChangesNoLease(t *testing.T) {
+	for _, step := range []time.Duration{3 * time.Hour, -time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStore(t)
+			holder, other := open(t, s), open(t, s)
+			takeOver := func(tx *core.Tx) {
+				tx.Upkeep()
+				tx.Reap(false)
+				schedule(tx)
+			}
+			holder.promise("a", 200)
+			holder.do(schedule)
+			holder.skew.Store(int64(step))
+			other.skew.Store(int64(step))
+			time.Sleep(holder.Policy().Lease - time.Second)
+			other.do(takeOver)
+			require.Equal(t, holder.Replica(), other.job("a").Owner, step)
+			require.WithinDuration(t, time.Now().Add(step), holder.Now(), time.Second)
+
+			time.Sleep(time.Second)
+			other.do(takeOver)
+			require.Equal(t, other.Replica(), other.job("a").Owner, step)
+			holder.do(finish("a"))
+			require.Equal(t, core.Sending, other.job("a").State, "only the new owner may end it")
+		})
+	}
+}
+
+func TestAClockThatWasSetBackDuringAStopKeepsNoLeaseAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
-		holder, other := open(t, s), open(t, s)
-		setClock := func(ahead time.Duration) {
-			holder.skew.Store(int64(ahead))
-			other.skew.Store(int64(ahead))
-		}
-		reap := func(tx *core.Tx) { tx.Reap(false) }
-		setClock(-time.Hour)
-		holder.promise("a", 200)
-		holder.do(schedule)
-		other.do(reap)
-		require.Equal(t, holder.Replica(), other.job("a").Owner)
-
-		setClock(-time.Hour + holder.Policy().Lease) // No time passes on either host.
-		other.do(reap)
-		other.do(schedule)
-		require.Equal(t, other.Replica(), other.job("a").Owner)
-		holder.do(finish("a"))
-		require.Equal(t, core.Sending, other.job("a").State, "only the new owner may end it")
+		dead := open(t, s)
+		dead.promise("a", 200)
+		dead.do(schedule)
+		dead.Close()
+		next := open(t, s, func(o *Options) { o.Store.(*line).skew.Store(int64(-time.Hour)) })
+		time.Sleep(next.Policy().Lease)
+		next.do(func(tx *core.Tx) { tx.Reap(false) })
+		require.Empty(t, next.job("a").Owner)
 	})
 }
 
@@ -63,7 +81,9 @@ func TestJobEndsThoughItsNodeAnswersOnlyProbes(t *testing.T) {
 		for i := 0; i < 20 && !r.job("a").Finished(); i++ {
 			time.Sleep(r.Policy().Backoff)
 			r.do(func(tx *core.Tx) {
-				tx.NodeUp("pve1")
+				for _, o := range tx.Obstacles() {
+					tx.Lift(o.Holder)
+				}
 				schedule(tx)
 				tx.Conclude(tx.Job("a").Run(), core.Outcome{Result: core.Unreachable})
 			})
@@ -78,10 +98,10 @@ func TestRestoredHoldOfAnEndedDestroyDoesNotLastForEver(t *testing.T) {
 		r := open(t, s)
 		held := func() bool {
 			r.do((*core.Tx).Upkeep)
-			return Read(r.Ledger, func(v core.View) bool { return v.Hold(200) != nil })
+			return Read(r.Ledger, func(v core.View) bool { return v.Keeper(200) != nil })
 		}
 		r.do(func(tx *core.Tx) {
-			_, _ = tx.Admit(core.Application{Job: core.Job{ID: "a", VMID: 200, Destroys: true}})
+			_, _ = tx.Admit(core.Application{Job: core.Job{ID: "a", Request: core.Request{VMID: 200, Effect: core.Removes}}})
 		})
 		require.True(t, held())
 		snapshot := s.fork(t)

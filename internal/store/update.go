@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,14 +25,20 @@ const (
 type request struct {
 	ctx    context.Context
 	decide func(*core.Tx)
-	done   chan struct{}
+	done   chan error
 }
 
 func (r request) abandoned() bool { return r.ctx.Err() != nil }
 
+// answer returns true, so that it can serve as a filter.
+func (r request) answer(err error) bool {
+	r.done <- err
+	return true
+}
+
 // Update runs decide on current records and commits what it wrote. decide may
-// run more than once, so it must do nothing else. After an error its writes may
-// still take effect.
+// run more than once, so it must do nothing else. After ErrUnavailable its writes
+// may still take effect, if they were on their way when the store fell silent.
 func Update[T any](ctx context.Context, l *Ledger, decide func(*core.Tx) T) (T, error) {
 	var result, zero T
 	if err := l.Do(ctx, func(tx *core.Tx) { result = decide(tx) }); err != nil {
@@ -40,13 +47,26 @@ func Update[T any](ctx context.Context, l *Ledger, decide func(*core.Tx) T) (T, 
 	return result, nil
 }
 
+// Decide is Update for a decision that can refuse. What it wrote is committed even then.
+func Decide[T any](ctx context.Context, l *Ledger, decide func(*core.Tx) (T, error)) (T, error) {
+	type answer struct {
+		value T
+		err   error
+	}
+	a, err := Update(ctx, l, func(tx *core.Tx) answer {
+		value, err := decide(tx)
+		return answer{value, err}
+	})
+	return a.value, cmp.Or(err, a.err)
+}
+
 // Do is Update for a decision with no result.
 func (l *Ledger) Do(ctx context.Context, decide func(*core.Tx)) error {
-	r := request{ctx, decide, make(chan struct{})}
+	r := request{ctx, decide, make(chan error, 1)}
 	l.backlog.add(r)
 	select {
-	case <-r.done:
-		return nil
+	case err := <-r.done:
+		return err
 	case <-ctx.Done():
 	case <-l.life.Done():
 	}
@@ -59,7 +79,7 @@ func (l *Ledger) Do(ctx context.Context, decide func(*core.Tx)) error {
 // Later commits a decision in its turn, however long the store is down.
 func (l *Ledger) Later(decide func(*core.Tx)) {
 	if l.backlog.len() < maxBacklog {
-		l.backlog.add(request{l.life, decide, make(chan struct{})})
+		l.backlog.add(request{l.life, decide, make(chan error, 1)})
 	}
 }
 
@@ -76,9 +96,6 @@ func (l *Ledger) Fresh(ctx context.Context) error {
 	defer cancel()
 	return l.Do(ctx, nil)
 }
-
-// FinishWith sets a decision that closes every batch.
-func (l *Ledger) FinishWith(decide func(*core.Tx)) { l.finisher.Store(&decide) }
 
 type backlog struct {
 	mu       sync.Mutex

@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	mathrand "math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pause"
 )
 
 // retryEvery paces calls to a store that is failing.
@@ -28,88 +31,133 @@ func (l *Ledger) write() {
 			}
 			continue
 		}
-		if err := l.catchUp(l.life); errors.Is(err, ErrConflict) { // Another replica is restoring too.
-			continue
-		} else if err != nil {
-			l.setHealth(err)
-			l.pause(retryEvery)
-			continue
-		}
-		if Read(l, core.View.Restoring) {
-			l.health.Store(&health{since: time.Now()})
-			batch = release(batch, false)
-			l.pause(retryEvery / 4)
-			continue
-		}
-		if err := l.decide(batch); err != nil {
+		var err error
+		switch batch, err = l.serve(batch); {
+		case err == nil:
+			conflicts = 0
+		case errors.Is(err, ErrConflict), errors.Is(err, ErrTooOld):
 			// Jitter keeps a replica from losing every race to a faster one.
 			conflicts++
-			l.pause(mathrand.N(time.Duration(min(conflicts, 10)) * 200 * time.Microsecond))
-			continue
+			pause.Sleep(l.life, mathrand.N(time.Duration(min(conflicts, 10))*200*time.Microsecond))
+		default:
+			pause.Sleep(l.life, retryEvery)
 		}
-		l.setHealth(nil)
-		batch, conflicts = release(batch, true), 0
 	}
 }
 
-// release answers the requests that only waited to catch up, or all of them.
-func release(batch []request, all bool) []request {
-	return slices.DeleteFunc(batch, func(r request) bool {
-		if all || r.decide == nil {
-			close(r.done)
-			return true
+// serve takes one step, and returns the requests that are still to be answered.
+func (l *Ledger) serve(batch []request) ([]request, error) {
+	if err := l.catchUp(l.life); err != nil {
+		if !errors.Is(err, ErrConflict) { // That means that another replica is restoring too.
+			l.setHealth(err, false)
 		}
-		return false
+		return batch, err
+	}
+	_, down := l.Health()
+	switch {
+	case Read(l, core.View.Restoring):
+		l.health.Store(&health{since: time.Now()})
+		pause.Sleep(l.life, retryEvery/4)
+		return slices.DeleteFunc(batch, func(r request) bool { return r.decide == nil && r.answer(nil) }), nil
+	case down != nil:
+		// An empty commit shows when writes work again, and risks nobody's decision meanwhile.
+		return batch, l.save(rand.Text()[:12], nil)
+	case l.step != 0:
+		return batch, l.followStep()
+	}
+	return l.decideAll(batch)
+}
+
+// decideAll commits a batch. If one of its decisions is at fault, it halves the
+// batch until that one stands alone, so that it fails and the rest carry on.
+func (l *Ledger) decideAll(batch []request) ([]request, error) {
+	err := l.decide(func(tx *core.Tx) {
+		for _, r := range batch {
+			if r.decide != nil {
+				r.decide(tx)
+			}
+		}
 	})
+	switch {
+	case err == nil:
+		return slices.DeleteFunc(batch, func(r request) bool { return r.answer(nil) }), nil
+	case !errors.Is(err, ErrInvalid):
+		return batch, err
+	case len(batch) == 1:
+		l.log.Error().Err(err).Msg("a decision was rejected")
+		batch[0].answer(ErrRejected)
+		return nil, nil
+	}
+	left, err := l.decideAll(slices.Clone(batch[:len(batch)/2]))
+	return append(left, batch[len(batch)/2:]...), err
 }
 
-func (l *Ledger) decide(batch []request) error {
-	l.mu.Lock()
-	tx := l.state.At(l.Now(), &l.policy).Begin(l.replica)
-	for _, r := range batch {
-		if r.decide != nil {
-			r.decide(tx)
-		}
+// decide runs decisions on the copy, and commits what they wrote.
+func (l *Ledger) decide(decisions func(*core.Tx)) error {
+	stamp := rand.Text()[:12]
+	changes, err := l.run(decisions, fmt.Sprintf("%020d-%s", l.version.Rev+1, stamp))
+	if err != nil || len(changes) == 0 {
+		return err
 	}
-	if finish := l.finisher.Load(); finish != nil {
-		(*finish)(tx)
-	}
-	changes, events := tx.Undo()
-	l.mu.Unlock()
+	return l.save(stamp, changes)
+}
 
-	if len(changes) > 0 {
-		version, err := l.commit(l.life, l.version, changes)
-		if err != nil {
-			return err
+func (l *Ledger) run(decisions func(*core.Tx), commit string) (changes []core.Change, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	tx := l.state.At(l.Now(), &l.policy).Begin(l.replica)
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: panic: %v\n%s", ErrInvalid, cause, debug.Stack())
 		}
+		changes = tx.Finish(commit)
+	}()
+	decisions(tx)
+	return nil, nil
+}
+
+// save commits changes on top of the copy, and applies them to it.
+func (l *Ledger) save(stamp string, changes []core.Change) error {
+	version, err := l.commit(l.life, l.version, stamp, changes)
+	if err == nil {
 		l.committed = version
+		l.setHealth(nil, false)
 		l.apply(version, changes)
 	}
-	for _, event := range events {
-		l.onEvent(event)
-	}
-	return nil
+	return err
 }
 
 // commit repeats one commit until the store says that it did or did not apply.
 // Deciding afresh after a timeout could apply a decision twice. After a very long
 // pause the store cannot say; by then the lease is gone, and admission goes by job ID.
-func (l *Ledger) commit(ctx context.Context, base Version, changes []core.Change) (Version, error) {
-	c := Commit{Base: base, Stamp: rand.Text()[:12]}
+func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes []core.Change) (Version, error) {
+	c := Commit{Base: base, Stamp: stamp}
 	for _, change := range changes {
-		value := encode(change.Record)
-		c.Live = append(c.Live, Record{Key: change.Key, Value: value})
-		if r := change.Record; r != nil && r.Job != nil && r.Job.Finished() {
-			c.Archive = append(c.Archive, Record{Key: r.Job.ArchiveKey(), Value: value})
+		stored := Record{Key: change.Key}
+		if r := change.Record; r != nil {
+			var err error
+			if stored.Value, err = r.Encode(); err != nil {
+				return base, fmt.Errorf("%w: record %q: %w", ErrInvalid, change.Key, err)
+			}
+			if r.Job != nil && r.Job.Finished() {
+				c.Archive = append(c.Archive, Record{Key: r.Job.ArchiveKey(), Value: stored.Value})
+			}
 		}
+		c.Live = append(c.Live, stored)
 	}
 	for {
 		err := l.store.Commit(ctx, c)
-		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrTooOld) || ctx.Err() != nil {
-			return Version{Rev: base.Rev + 1, Stamp: c.Stamp}, err
+		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrTooOld) || errors.Is(err, ErrInvalid) || ctx.Err() != nil {
+			return Version{Rev: base.Rev + 1, Stamp: stamp}, err
 		}
-		l.setHealth(err)
-		l.pause(retryEvery)
+		if _, down := l.Health(); down == nil { // Readers should not wait while the rest is found out.
+			l.setHealth(err, false)
+		}
+		_, unreadable := l.store.Archived(ctx, stamp)
+		if l.setHealth(err, errors.Is(unreadable, ErrNotFound)); errors.Is(err, ErrRefused) {
+			return base, err
+		}
+		pause.Sleep(ctx, retryEvery)
 	}
 }
 
@@ -121,11 +169,4 @@ func (l *Ledger) apply(version Version, changes []core.Change) {
 	l.version = version
 	l.mu.Unlock()
 	l.watchers.notify(changes)
-}
-
-func (l *Ledger) pause(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-l.life.Done():
-	}
 }

@@ -43,15 +43,22 @@ func requireAllOK(t *testing.T, c rig.Caller, upids []string) {
 	}
 }
 
-// requireLoad waits for a load, and shows that the lane then starts no more: every commit ends with scheduling.
-func requireLoad(t *testing.T, r *rig.Rig, want core.Load) {
+// load counts the jobs that have the shared storage's locks.
+type load struct{ Turns, Copies int }
+
+func loadOf(v core.View) load {
+	return load{len(v.Table().Holding(core.StorageLock(sharedLane))), len(v.Table().Holding(core.CopyLock(sharedLane)))}
+}
+
+// requireLoad waits for a load, and shows that the lane then starts no more.
+func requireLoad(t *testing.T, r *rig.Rig, want load) {
 	t.Helper()
-	r.Await(fmt.Sprintf("the lane carries %+v", want), func(v core.View) bool { return v.Loads()[sharedLane] == want })
-	var load core.Load
+	r.Await(fmt.Sprintf("the lane carries %+v", want), func(v core.View) bool { return loadOf(v) == want })
+	var got load
 	for range 2 {
-		require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) { load = tx.Loads()[sharedLane] }))
+		require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) { tx.Schedule(true); got = loadOf(tx.View) }))
 	}
-	require.Equal(t, want, load)
+	require.Equal(t, want, got)
 }
 
 func awaitLogged(r *rig.Rig, vmid int, line string) {
@@ -66,7 +73,7 @@ func TestATurnEndsWhenCopyingBegins(t *testing.T) {
 			rig.OnBothStores(t, turnRig(pvesim.Config{Old: old}, ""), func(t *testing.T, r *rig.Rig) {
 				allocate, copyDisks, c := r.Sim.HoldAllocations(""), r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 				upids := queueOnShared(r, c, 200, 5)
-				requireLoad(t, r, core.Load{Turns: 1, Copies: 1, Jobs: 1})
+				requireLoad(t, r, load{Turns: 1, Copies: 1})
 
 				allocate()
 				r.AwaitSim("all five copy at once", func() bool { return r.Sim.StorageStats("", "shared").Copies == 5 })
@@ -110,13 +117,13 @@ func TestATurnResumesForASecondDisk(t *testing.T) {
 	r.Sim.AddGuest(pvesim.Guest{VMID: 9001, Template: true, Config: map[string]string{"scsi0": "shared:1", "scsi1": "shared:1"}})
 	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 	upids := []string{c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu/9001/clone", "newid=200&full=1"))}
-	requireLoad(t, r, core.Load{Copies: 1, Jobs: 1})
+	requireLoad(t, r, load{Copies: 1})
 
 	allocate := r.Sim.HoldAllocations("")
 	copyDisks()
 	awaitLogged(r, 200, "create full clone of drive scsi1 (shared:base-9001-disk-1)")
 	upids = append(upids, queueOnShared(r, c, 201, 1)...)
-	requireLoad(t, r, core.Load{Turns: 1, Copies: 1, Jobs: 1})
+	requireLoad(t, r, load{Turns: 1, Copies: 1})
 	allocate()
 	requireAllOK(t, c, upids)
 }
@@ -144,7 +151,7 @@ func TestAPinnedCapHolds(t *testing.T) {
 			rig.OnBothStores(t, turnRig(pvesim.Config{}, fmt.Sprintf("copies:\n  shared: %d\n", pinned)), func(t *testing.T, r *rig.Rig) {
 				copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 				upids := queueOnShared(r, c, 200, 6)
-				requireLoad(t, r, core.Load{Copies: pinned, Jobs: pinned})
+				requireLoad(t, r, load{Copies: pinned})
 				r.AwaitSim("they copy", func() bool { return r.Sim.StorageStats("", "shared").Copies == pinned })
 				copyDisks()
 				requireAllOK(t, c, upids)
@@ -159,19 +166,19 @@ func TestTheCapFallsWhenCopiesGetInTheWay(t *testing.T) {
 	for name, c := range map[string]struct {
 		hinder func(*pvesim.Sim)
 		cap    int
-		load   core.Load
+		load   load
 	}{
-		"a lock timeout": {func(sim *pvesim.Sim) { sim.TimeOutAllocations("shared", 1) }, 4, core.Load{Copies: 7, Jobs: 7}},
+		"a lock timeout": {func(sim *pvesim.Sim) { sim.TimeOutAllocations("shared", 1) }, 4, load{Copies: 7}},
 		"slow allocation": {func(sim *pvesim.Sim) {
 			sim.UpdateStorage("shared", func(s *pvesim.Storage) { s.CopySlowdown = 750 }) // Past half the timeout.
-		}, 6, core.Load{Copies: 8, Jobs: 8}},
+		}, 6, load{Copies: 8}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := rig.Start(t, turnRig(pvesim.Config{}, ""))
 			copyDisks, root := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 			upids := queueOnShared(r, root, 200, 7)
-			requireLoad(t, r, core.Load{Copies: 7, Jobs: 7})
+			requireLoad(t, r, load{Copies: 7})
 
 			c.hinder(r.Sim)
 			upids = append(upids, queueOnShared(r, root, 210, 3)...)
@@ -198,7 +205,7 @@ func TestOneCloneIsNotStarvedByAnotherCallersBatch(t *testing.T) {
 		for _, task := range r.Sim.Tasks("qmclone")[:3] {
 			order = append(order, task.VMID)
 		}
-		require.Equal(t, []int{200, 201, 500}, order)
+		require.Equal(t, []int{200, 500, 201}, order)
 	})
 }
 
@@ -241,7 +248,7 @@ func TestPollingBacksOffDuringACopy(t *testing.T) {
 	r := rig.Start(t, turnRig(pvesim.Config{}, ""))
 	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 	upids := queueOnShared(r, c, 200, 1)
-	requireLoad(t, r, core.Load{Copies: 1, Jobs: 1})
+	requireLoad(t, r, load{Copies: 1})
 
 	// At the pace of a turn, these polls would take 0.3 s. A busy machine only makes them slower.
 	began, before := time.Now(), r.Sim.Count(pvesim.RouteTaskLog)

@@ -72,7 +72,7 @@ func (m *mill) rest() {
 		for range v.Jobs() {
 			n++
 		}
-		for range v.Holds() {
+		for range v.Holders() {
 			return false
 		}
 		return n <= v.Policy.Recent
@@ -92,7 +92,7 @@ func TestTenThousandJobsLeaveNothingBehind(t *testing.T) {
 	records := liveRecords(t, m.Rig)
 	require.Less(t, len(records), core.DefaultPolicy().Recent+20)
 	for _, record := range records {
-		require.True(t, record.Job == nil || record.Job.Request == nil, "an ended job still has its credential")
+		require.True(t, record.Job == nil || record.Job.Sealed == nil, "an ended job still has its credential")
 	}
 }
 

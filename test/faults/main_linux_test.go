@@ -59,7 +59,11 @@ func serveAs(role string) error {
 		return err
 	}
 	if role == resenderRole {
-		g.Ledger.FinishWith(resendBlindly)
+		go func() {
+			for range time.Tick(slowReply / 10) {
+				g.Ledger.Later(resendBlindly)
+			}
+		}()
 	}
 	log.Info().Stringer("listen", g.Addr()).Stringer("admin", g.AdminAddr()).Msg("serving")
 	return <-g.Failed()
@@ -72,7 +76,7 @@ func resendBlindly(tx *core.Tx) {
 			tx.Conclude(j.Run(), core.Outcome{Result: core.NotSent})
 		}
 	}
-	tx.Schedule(false)
+	tx.Schedule(true)
 }
 
 var build = sync.OnceValues(func() ([]byte, error) {

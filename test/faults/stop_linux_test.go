@@ -52,7 +52,7 @@ func TestSIGTERMAnswersEveryClientAndHandsOver(t *testing.T) {
 			require.Zero(t, leaver.wait())
 			require.NotContains(t, leaver.log(), `"warn"`)
 			for _, record := range liveRecords(t, f.Rig) {
-				require.True(t, record.Job == nil || record.Job.Owner+record.Job.Holder == "", "nothing waits for a lease to lapse")
+				require.True(t, record.Job == nil || record.Job.Owner+record.Job.WaitsAt == "", "nothing waits for a lease to lapse")
 			}
 
 			c = c.At(f.serve().URL)

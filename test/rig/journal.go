@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 )
 
 // journal collects the logs and decisions of all replicas.
@@ -15,6 +16,17 @@ type journal struct {
 	lines   []string
 	events  []core.Event
 	changed chan struct{}
+	readers []*observe.Observer
+}
+
+// catchUp brings in the events that have been committed and not yet read.
+func (j *journal) catchUp() {
+	j.mu.Lock()
+	readers := j.readers
+	j.mu.Unlock()
+	for _, reader := range readers {
+		reader.CatchUp()
+	}
 }
 
 func (j *journal) Write(line []byte) (int, error) {
@@ -50,10 +62,14 @@ func (j *journal) tail(n int) string {
 }
 
 // Log returns all that the replicas have logged.
-func (r *Rig) Log() string { return r.journal.tail(1 << 30) }
+func (r *Rig) Log() string {
+	r.journal.catchUp()
+	return r.journal.tail(1 << 30)
+}
 
 // Events returns the decisions of one kind so far.
 func (r *Rig) Events(d core.Decision) []core.Event {
+	r.journal.catchUp()
 	r.journal.mu.Lock()
 	defer r.journal.mu.Unlock()
 	var events []core.Event

@@ -142,6 +142,7 @@ func (r *Rig) NewGate() *gateway.Gateway {
 	g, err := gateway.Start(r.t.Context(), o)
 	require.NoError(r.t, err)
 	r.t.Cleanup(g.Close)
+	r.journal.change(func() { r.journal.readers = append(r.journal.readers, g.Observer) })
 	return g
 }
 

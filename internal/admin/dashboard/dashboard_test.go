@@ -102,10 +102,11 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 	refused, err := store.Update(r.Ctx, r.Gates[0].Ledger, func(tx *core.Tx) error {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
-			if _, err := tx.Admit(core.Application{Job: core.Job{
-				ID: id, Spare: id, Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id,
-				Class: core.Bulk, Lanes: []core.Lane{{Node: "pve1", Storage: "local-lvm"}},
-			}}); err != nil {
+			job, lane := core.Job{ID: id, Answer: core.Answer{Spare: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
+			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: core.Bulk}
+			job.Take(core.StorageLock(lane), false)
+			job.Take(core.CopyLock(lane), false)
+			if _, err := tx.Admit(core.Application{Job: job}); err != nil {
 				return err
 			}
 		}

@@ -61,7 +61,7 @@ func showProgress(t *testing.T, r *rig.Rig) {
 	})
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for _, j := range copying(tx.View) {
-			tx.Saw(j.Run(), core.Sight{Copying: true, Disks: j.Disks, Percent: float64(90 - j.VMID*37%70)})
+			tx.Saw(j.Run(), core.Progress{Copying: true, Percent: float64(90 - j.VMID*37%70)})
 		}
 	}))
 }

@@ -77,7 +77,6 @@ func (l *lane) gap(class core.Class, longestTurn time.Duration) time.Duration {
 }
 
 func (r *report) addQueued() {
-	loads, down := r.view.Loads(), r.view.Stranded()
 	for _, j := range r.view.Queue() {
 		seen := r.viewer.Sees(j.Caller)
 		position, wait, listed := 1, time.Duration(0), len(j.Lanes) == 0 && r.Counts.Queued < r.limit
@@ -102,35 +101,12 @@ func (r *report) addQueued() {
 		if !listed {
 			continue
 		}
-		job := JobOf(j, r.viewer, r.Now)
-		job.Position = position
-		if down[j.Node] != nil {
-			job.Activity = "waiting for node " + j.Node + ", which is down"
-		} else {
-			job.Activity = cmp.Or(r.obstacle(j, loads), job.Activity)
+		job := JobOf(j, r.viewer, r.view)
+		if job.Position = position; r.view.Explain(j).Holder == nil { // Nothing tells when a holder will go.
 			job.LikelyWaitSeconds = seconds(max(wait, j.NotBefore.Sub(r.Now)))
 		}
 		r.Jobs = append(r.Jobs, job)
 	}
-}
-
-// obstacle names what keeps a job queued, if it is more than the jobs ahead of it.
-func (r *report) obstacle(j *core.Job, loads map[core.Lane]core.Load) string {
-	if j.NotBefore.After(r.Now) {
-		return "pausing before another attempt"
-	}
-	if j.Destroys && r.view.Claim(j.VMID) != nil {
-		return "waiting until the guest is made"
-	}
-	for _, l := range j.Lanes {
-		if l.Guest != 0 && loads[l].Jobs > 0 {
-			return "waiting for its source"
-		}
-		if j.Class != core.Short && loads[l].Copies >= r.lane(l).CopyCap {
-			return "waiting for a copy to end"
-		}
-	}
-	return ""
 }
 
 // addLanes lists the lanes with work and, for an auditor, the idle ones that have been measured.

@@ -47,8 +47,8 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 
 // Of describes the records alone.
 func Of(v core.View, viewer Viewer, limit int) Status {
-	r := report{view: v, viewer: viewer, limit: limit, lanes: map[core.Lane]*lane{}}
-	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, IDs: []Hold{}, Findings: []Finding{}}
+	r := report{view: v.TableWithLine(), viewer: viewer, limit: limit, lanes: map[core.Lane]*lane{}}
+	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		jobs, results := v.Outstanding()
 		r.Drain = &Drain{Jobs: jobs, Results: results, Safe: jobs+results == 0 && !v.Restoring()}
@@ -69,7 +69,7 @@ func Of(v core.View, viewer Viewer, limit int) Status {
 // report is a Status in the making.
 type report struct {
 	Status
-	view   core.View
+	view   *core.Table
 	viewer Viewer
 	limit  int
 	lanes  map[core.Lane]*lane
@@ -88,7 +88,7 @@ func (r *report) addRecent() {
 			r.learn(j)
 		}
 		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
-			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.Now))
+			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.view))
 		}
 	}
 }
@@ -103,19 +103,17 @@ func (r *report) addStarted() {
 		for _, l := range j.Lanes {
 			r.lane(l).Running++
 		}
-		r.Jobs = append(r.Jobs, JobOf(j, r.viewer, r.Now))
+		r.Jobs = append(r.Jobs, JobOf(j, r.viewer, r.view))
 	}
 }
 
 func (r *report) addHolds() {
-	for h, until := range r.view.Holds() {
-		if hold, ok := HoldOf(r.view, h, until, r.viewer); ok {
-			r.IDs = append(r.IDs, hold)
-			if h.Reserved() {
-				r.Counts.Reserved++
-			} else {
-				r.Counts.Withheld++
-			}
+	r.IDs = HoldsOf(r.view.View, r.viewer)
+	for _, h := range r.IDs {
+		if h.State == string(core.Reserved) {
+			r.Counts.Reserved++
+		} else {
+			r.Counts.Withheld++
 		}
 	}
 	slices.SortFunc(r.IDs, func(a, b Hold) int { return cmp.Or(b.Since.Compare(a.Since), b.VMID-a.VMID) })
@@ -139,21 +137,27 @@ func (r *report) addFindings() {
 	slices.SortFunc(r.Findings, func(a, b Finding) int { return cmp.Or(b.Since.Compare(a.Since), strings.Compare(a.ID, b.ID)) })
 }
 
-// HoldOf describes a hold, if it is a reservation or withholding that the viewer may see.
-// A claim supersedes both.
-func HoldOf(v core.View, h *core.Hold, until time.Time, viewer Viewer) (Hold, bool) {
-	return Hold{
-		VMID: h.VMID, State: string(h.Kind), Caller: h.Caller, Since: h.Since, Until: until, Releasable: viewer.Changes(h.Caller),
-	}, (h.Reserved() || h.Withheld()) && viewer.Sees(h.Caller) && v.Claim(h.VMID) == nil
+// HoldsOf lists the reserved and withheld IDs that the viewer may see, each once. A claim supersedes both.
+func HoldsOf(v core.View, viewer Viewer) []Hold {
+	holds := []Hold{}
+	for h := range v.Holders() {
+		if h == v.Keeper(h.VMID()) && viewer.Sees(h.Caller) && v.Claim(h.VMID()) == nil {
+			holds = append(holds, Hold{
+				VMID: h.VMID(), State: string(h.Reason), Caller: h.Caller, Since: h.Since, Until: h.Until, Releasable: viewer.Changes(h.Caller),
+			})
+		}
+	}
+	return holds
 }
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.
-func JobOf(j *core.Job, viewer Viewer, now time.Time) Job {
+func JobOf(j *core.Job, viewer Viewer, table *core.Table) Job {
+	now := table.Now
 	job := Job{
 		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
-		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: activity(j), TaskID: j.UPID, Attempts: j.Attempts,
+		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: table.Activity(j, viewer.Sees), TaskID: j.TaskID, Attempts: j.Count,
 		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(j.Wait(now)), RunSeconds: seconds(Ran(j, now)),
-		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.State == core.Queued && viewer.Changes(j.Caller),
+		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.Cancellable() && viewer.Changes(j.Caller),
 	}
 	for i, l := range j.Lanes {
 		job.Lanes[i] = l.String()
@@ -161,32 +165,16 @@ func JobOf(j *core.Job, viewer Viewer, now time.Time) Job {
 	if j.State == core.Running {
 		job.Percent = j.Percent
 	}
+	if j.State == core.Queued {
+		wait := table.Explain(j)
+		job.WaitsFor = &Wait{Lock: wait.Lock.String(), Holders: wait.Holders(j, viewer.Sees)}
+	}
 	return job
 }
 
 // Ran returns the time that a job has spent started, in all its attempts.
 func Ran(j *core.Job, now time.Time) time.Duration {
 	return max(cmp.Or(j.Ended, now).Sub(j.Created)-j.Wait(now), 0)
-}
-
-func activity(j *core.Job) string {
-	switch {
-	case j.Finished():
-		return ""
-	case j.State == core.Queued:
-		return "waiting for its turn"
-	case j.NeedsWatcher:
-		return "out of sight: its credential has expired"
-	case !j.Blind.IsZero():
-		return "out of sight: its node does not answer"
-	case j.State == core.Sending:
-		return "starting"
-	case j.Turn.IsZero():
-		return "copying"
-	case j.Source != 0:
-		return "allocating"
-	}
-	return "working"
 }
 
 func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }

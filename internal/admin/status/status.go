@@ -129,6 +129,8 @@ type Job struct {
 	State string `json:"state"`
 	// Activity says in words what an unfinished job does or waits for.
 	Activity string `json:"activity,omitempty"`
+	// WaitsFor is there for a queued job.
+	WaitsFor *Wait `json:"waits_for,omitempty"`
 	// TaskID is the one that the client polls.
 	TaskID   string `json:"task_id,omitempty"`
 	Attempts int    `json:"attempts"`
@@ -152,14 +154,22 @@ type Job struct {
 	Cancellable bool     `json:"cancellable"`
 }
 
+// Wait is the lock that a queued job waits for.
+type Wait struct {
+	// Lock is such as "guest/200" or "storage/pve1/local-lvm".
+	Lock string `json:"lock"`
+	// Holders says in words who has it, or is ahead in line for it. It is empty for a job that is next.
+	Holders []string `json:"holders"`
+}
+
 // Hold is an ID that has no guest and is not free.
 type Hold struct {
 	VMID int `json:"vmid"`
-	// State is "reserved", or says why the ID is withheld: "destroyed" or "failed".
+	// State is "reserved", or says why the ID is withheld: "destroyed", "failed" or "volumes".
 	State  string    `json:"state"`
 	Caller string    `json:"caller"`
 	Since  time.Time `json:"since"`
-	// Until is absent while the guest's destroy is pending.
+	// Until is absent while the guest's destroy is pending, or the ID owns volumes.
 	Until      time.Time `json:"until,omitzero"`
 	Releasable bool      `json:"releasable"`
 }

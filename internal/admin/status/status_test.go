@@ -21,10 +21,11 @@ func queued(n int, name string) core.View {
 	state, policy := core.NewState(), core.DefaultPolicy()
 	policy.Copies = map[string]int{"lvm": 1}
 	for i := range n + 1 {
-		j := core.Job{
-			ID: strconv.Itoa(i), Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Lanes: []core.Lane{lvm},
-			Class: core.Bulk, State: core.Queued, Round: i, Created: now.Add(-time.Minute), QueuedAt: now.Add(-time.Minute),
-		}
+		j := core.Job{ID: strconv.Itoa(i), State: core.Queued}
+		j.Request = core.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: core.Bulk}
+		j.Created, j.QueuedAt = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
+		j.Take(core.StorageLock(lvm), false)
+		j.Take(core.CopyLock(lvm), false)
 		if i == 0 {
 			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), 50, 30*time.Second
 		}
@@ -41,6 +42,7 @@ func TestQueuedJobsHaveAPlaceAReasonAndALikelyWait(t *testing.T) {
 	for i, j := range s.Jobs[1:] {
 		require.Equal(t, i+1, j.Position)
 		require.Equal(t, "waiting for a copy to end", j.Activity)
+		require.Equal(t, &Wait{Lock: "copy/pve1/lvm", Holders: []string{"job 0 (qemu-clone)"}}, j.WaitsFor)
 		require.EqualValues(t, 30+60*i, j.LikelyWaitSeconds)
 	}
 	require.Contains(t, s.Text(), "copying 50%")

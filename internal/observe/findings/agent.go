@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 const (
@@ -25,7 +25,7 @@ var (
 	agentEnabled = regexp.MustCompile(`(?i)(^|,)(enabled=)?(1|on|yes|true)(,|$)`)
 )
 
-func (w *Watcher) observeAgent(o *proxy.Observation, g pve.Guest, command string) {
+func (w *Watcher) observeAgent(o *observe.Answer, g pve.Guest, command string) {
 	exec := command == "exec" && o.Request.Method == http.MethodPost
 	switch {
 	case o.Status == http.StatusOK && exec, pve.SaysMissing(o.Reason), o.Reason == fmt.Sprintf("VM %d is not running", g.VMID):

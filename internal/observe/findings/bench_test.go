@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/proxy"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -23,11 +24,11 @@ func BenchmarkObserve(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			r := httptest.NewRequest(http.MethodGet, "/api2/json/"+path, nil)
 			call, _ := pve.ParseCall(r.RequestURI)
-			o := proxy.Observation{Request: r, Call: call, Status: http.StatusOK, Passed: true, Took: time.Millisecond}
+			o := observe.Answer{Request: r, Call: &engine.Call{Target: call, Arrived: time.Now()}, Status: http.StatusOK, Passed: true}
 			b.ReportAllocs()
 			for b.Loop() {
-				counters.Observe(o)
-				watcher.Observe(o)
+				counters.Saw(o)
+				watcher.Saw(o)
 			}
 		})
 	}

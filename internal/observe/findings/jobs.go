@@ -8,21 +8,16 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
-// unnamedDisk begins the description of an orphan whose log gave only its storage.
-const unnamedDisk = "a disk on "
-
 func (w *Watcher) hearEnd(j *core.Job) {
 	done := j.State == core.Done
 	switch {
-	case j.Claims && done:
+	case j.Claims() && done:
 		w.over(j.VMID, core.IDBypassed)
 		w.startClock(j.VMID)
-	case j.Claims:
+	case j.Claims():
 		w.over(j.VMID, core.Unconfigured)
-	case j.Destroys && done:
+	case j.Effect == core.Removes && done:
 		w.over(j.VMID, core.AgentSilent, core.ExecFailing, core.Unconfigured)
-	case done:
-		w.clearRemoved(j)
 	}
 	if j.Cause == core.ByBypass {
 		w.raise(bypassed(j), eventFor)
@@ -51,22 +46,11 @@ func orphaned(j *core.Job, disk string) core.Finding {
 	f.Title = fmt.Sprintf("Guest %s has left %s behind", label(j.VMID, j.Name), disk)
 	f.Cause = fmt.Sprintf("The %s of %s could not free it, most likely because something else held the storage's lock. "+
 		"It takes up space, and pvegate never deletes a disk.", j.Kind, j.Caller)
+	// The log's reader has held the disk's name to characters that mean nothing to a shell.
 	remove := "run `pvesm free " + disk + "`"
-	if storage, unnamed := strings.CutPrefix(disk, unnamedDisk); unnamed {
+	if storage, unnamed := strings.CutPrefix(disk, core.UnnamedDisk); unnamed {
 		remove = fmt.Sprintf("find it with `pvesm list %s --vmid %d` and remove it with `pvesm free`", storage, j.VMID)
 	}
 	f.Cure = fmt.Sprintf("Check that no guest uses it. Then, on node %s, %s, and dismiss this finding.", j.Node, remove)
 	return f
-}
-
-// clearRemoved ends the finding about an orphan that has been deleted through pvegate.
-func (w *Watcher) clearRemoved(j *core.Job) {
-	for _, line := range j.Log {
-		if quoted, ok := strings.CutPrefix(line, "Removed volume "); ok {
-			volume := strings.Trim(quoted, "'")
-			storage, _, _ := strings.Cut(volume, ":")
-			w.clear(orphanID(j.VMID, volume))
-			w.clear(orphanID(j.VMID, unnamedDisk+storage))
-		}
-	}
 }

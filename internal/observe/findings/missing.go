@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/store"
 )
 
 // examineMissing asks whether the guest exists at all: a token limited to a pool
@@ -46,28 +45,21 @@ func (w *Watcher) examineMissing(ctx context.Context, t *trouble) bool {
 }
 
 // lastJob returns the latest job that made or destroyed a guest, or failed to make it.
-func (w *Watcher) lastJob(ctx context.Context, vmid int) (last *core.Job) {
-	older := func(j *core.Job) bool {
-		decisive := j.VMID == vmid && (j.Claims || (j.Destroys && j.State == core.Done))
-		if decisive && (last == nil || j.Created.After(last.Created)) {
-			last = j
-		}
-		return last == nil
+func (w *Watcher) lastJob(ctx context.Context, vmid int) *core.Job {
+	found, _ := observe.History(ctx, w.Ledger, 0, func(j *core.Job) bool { // The finding stands without the history.
+		return j.VMID == vmid && (j.Claims() || (j.Effect == core.Removes && j.State == core.Done))
+	})
+	if len(found) == 0 {
+		return nil
 	}
-	for _, j := range store.Read(w.Ledger, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
-		older(j)
-	}
-	if last == nil {
-		_ = w.Ledger.History(ctx, older) // The finding stands without the history.
-	}
-	return last
+	return found[0]
 }
 
 func fate(j *core.Job) string {
 	switch {
 	case !j.Finished():
 		return fmt.Sprintf("%s is still making it, in job %s.", j.Caller, j.ID)
-	case j.Destroys:
+	case j.Effect == core.Removes:
 		return fmt.Sprintf("%s destroyed it at %s.", j.Caller, stamp(j.Ended))
 	case j.State == core.Failed:
 		return fmt.Sprintf("It was never made: the %s of %s failed at %s with %s.", j.Kind, j.Caller, stamp(j.Ended), core.Quoted(j.Exit))

@@ -3,13 +3,14 @@ package findings
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 const (
@@ -23,14 +24,9 @@ const (
 // ranges remembers which ranges have been drawn from since they were last counted.
 type ranges struct {
 	mu    sync.Mutex
-	drawn map[core.Span]draw
+	drawn map[core.Span]pve.Client
 	// guests is used by the watcher's goroutine alone.
 	guests map[core.Span]guestList
-}
-
-type draw struct {
-	ids     core.Range
-	proxmox pve.Client
 }
 
 type guestList struct {
@@ -42,20 +38,32 @@ func aboutRange(bounds core.Span, caller string) core.Finding {
 	return core.Finding{Kind: core.RangeLow, Subject: bounds.String(), Caller: caller, Cure: widen}
 }
 
+func unknownRange(caller string) core.Finding {
+	return core.Finding{
+		Kind: core.RangeUnknown, Subject: "datacenter", Caller: caller, Title: "pvegate may offer IDs above the datacenter's range",
+		Cause: "The datacenter's next-id range is set, but reading it takes Sys.Audit on /, which " + caller + " lacks. So its upper end is not known.",
+		Cure:  "Set the same range with `--id-range`, or ask for /cluster/nextid through pvegate once as a user who has that privilege.",
+	}
+}
+
 // observeOffer hears of nextid's answer, which Proxmox has checked the caller for.
-func (w *Watcher) observeOffer(o *proxy.Observation) {
-	counted := !o.Exhausted() && o.Bounds.Countable()
+func (w *Watcher) observeOffer(o *observe.Answer) {
+	if o.Offer.Blind {
+		w.raise(unknownRange(o.Caller), ongoingFor)
+	}
+	exhausted := strings.HasPrefix(o.Reason, "unable to get any free VMID")
+	counted := !exhausted && o.Offer.Bounds.Countable()
 	w.ranges.mu.Lock()
-	if delete(w.ranges.drawn, o.Bounds); counted {
+	if delete(w.ranges.drawn, o.Offer.Bounds); counted {
 		if w.ranges.drawn == nil {
-			w.ranges.drawn = map[core.Span]draw{}
+			w.ranges.drawn = map[core.Span]pve.Client{}
 		}
-		w.ranges.drawn[o.Bounds] = draw{o.IDs, w.Access.Client(o.Request)}
+		w.ranges.drawn[o.Offer.Bounds] = o.Proxmox
 	}
 	w.ranges.mu.Unlock()
 
-	f := aboutRange(o.Bounds, callerOf(o))
-	if o.Exhausted() {
+	f := aboutRange(o.Offer.Bounds, o.Caller)
+	if exhausted {
 		f.Title = "No VMID is left for " + f.Caller
 		f.Cause = "Every ID in its range has a guest, or is reserved or withheld, so nextid answers " + core.Quoted(o.Reason) + "."
 		w.raise(f, ongoingFor)
@@ -66,6 +74,9 @@ func (w *Watcher) observeOffer(o *proxy.Observation) {
 
 // countRanges counts once for a whole burst of calls.
 func (w *Watcher) countRanges() {
+	if store.Read(w.Ledger, core.View.Datacenter) != nil {
+		w.clear(core.FindingID(core.RangeUnknown, "datacenter"))
+	}
 	w.ranges.mu.Lock()
 	drawn := w.ranges.drawn
 	w.ranges.drawn = nil
@@ -80,10 +91,10 @@ func (w *Watcher) countRanges() {
 	}
 }
 
-func (w *Watcher) countRange(ctx context.Context, bounds core.Span, d draw) {
+func (w *Watcher) countRange(ctx context.Context, bounds core.Span, proxmox pve.Client) {
 	list, known := w.ranges.guests[bounds]
 	if !known {
-		ids, err := d.proxmox.VisibleIDs(ctx)
+		ids, err := proxmox.VisibleIDs(ctx)
 		if err != nil {
 			return
 		}
@@ -98,10 +109,10 @@ func (w *Watcher) countRange(ctx context.Context, bounds core.Span, d draw) {
 	}
 	var all int
 	free := store.Read(w.Ledger, func(v core.View) (free int) {
-		all, free = v.Offerable(d.ids, bounds, list.ids)
+		all, free = v.Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, list.ids)
 		return free
 	})
-	switch f := aboutRange(bounds, d.proxmox.Credential.Name()); {
+	switch f := aboutRange(bounds, proxmox.Credential.Name()); {
 	case core.NearlyUsedUp(all, free):
 		f.Title = "The ID range " + f.Subject + " is nearly used up"
 		f.Cause = fmt.Sprintf("At most %d of its %d IDs are free; the others have a guest, or are reserved or withheld. "+

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 const (
@@ -117,7 +117,7 @@ type trouble struct {
 
 // failed counts a failure. Once they have lasted, describe looks into them with
 // the caller's own credential, and reports whether they are a finding.
-func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *proxy.Observation, describe func(context.Context, *trouble) bool) {
+func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *observe.Answer, describe func(context.Context, *trouble) bool) {
 	caller := callerOf(o)
 	if caller == "" {
 		return
@@ -143,7 +143,7 @@ func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *proxy.Observatio
 
 // cured ends a trouble for the caller who has just succeeded. Most reads of a
 // guest come here, so with nothing to end it must do next to nothing.
-func (w *Watcher) cured(kind core.FindingKind, vmid int, o *proxy.Observation) {
+func (w *Watcher) cured(kind core.FindingKind, vmid int, o *observe.Answer) {
 	f := w.finding(core.GuestFindingID(kind, vmid))
 	if f == nil && !w.streaks.any(vmid) {
 		return

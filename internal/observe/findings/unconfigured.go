@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 // After any error from nextid or a clone, capmox clones again and then skips all
@@ -24,10 +24,10 @@ func (w *Watcher) stumbleOf(caller, name string) core.Finding {
 	return core.Finding{Kind: stumble, Subject: w.Ledger.Digest(fmt.Appendf(nil, "%q %q", caller, name)), Caller: caller, Suspected: true}
 }
 
-func (w *Watcher) observeStumble(o *proxy.Observation) {
-	path := o.Call.Path
+func (w *Watcher) observeStumble(o *observe.Answer) {
+	path := o.Target.Path
 	cloning := o.Request.Method == http.MethodPost && len(path) == 5 && path[2] == pve.QEMU && path[4] == "clone"
-	choosing := o.Is(http.MethodGet, "cluster", "nextid") && o.Status != http.StatusBadRequest // A 400 says "taken".
+	choosing := slices.Equal(path, []string{"cluster", "nextid"}) && o.Status != http.StatusBadRequest // A 400 says "taken".
 	if credential := pve.CredentialOf(o.Request.Header); (cloning || choosing) && w.Access.Familiar(credential) {
 		f := w.stumbleOf(credential.Name(), o.Params.GuestName())
 		f.Cause = core.Quoted(o.Reason)
@@ -36,7 +36,7 @@ func (w *Watcher) observeStumble(o *proxy.Observation) {
 }
 
 func (w *Watcher) suspectUnconfigured(j *core.Job) {
-	if j.Client != core.GoProxmox || j.Source == 0 || j.GuestType != pve.QEMU {
+	if !w.Ledger.Policy().Client(j.Client).SkipsSetupAfterError || j.Source == 0 || j.GuestType != pve.QEMU {
 		return
 	}
 	for _, name := range []string{j.Name, ""} {

@@ -8,16 +8,17 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
-	"github.com/pvegate/pvegate/proxy"
 )
 
 const (
@@ -96,31 +97,31 @@ func (w *Watcher) examine(work func(context.Context)) {
 	}
 }
 
-// Observe hears of an answer to a client. The web UI's formats say 200 for an
+// Saw hears of an answer to a client. The web UI's formats say 200 for an
 // error, and a person sees that error anyway, so only JSON counts.
-func (w *Watcher) Observe(o proxy.Observation) {
-	if o.Call.Format != pve.JSON || o.Status == http.StatusUnauthorized {
+func (w *Watcher) Saw(o observe.Answer) {
+	if o.Target.Format != pve.JSON || o.Status == http.StatusUnauthorized {
 		return
 	}
-	if o.Bounds != (core.Span{}) {
+	if o.Offer.Bounds != (core.Span{}) && (o.Status == http.StatusOK || !strings.HasPrefix(o.Reason, "pvegate: ")) {
 		w.observeOffer(&o)
 	}
-	if o.Client == core.GoProxmox && o.Status != http.StatusOK {
+	if o.Client.SkipsSetupAfterError && o.Status != http.StatusOK {
 		w.observeStumble(&o)
 	}
-	if path := o.Call.Path; len(path) >= 4 && path[0] == "nodes" && (path[2] == pve.QEMU || path[2] == pve.LXC) {
+	if path := o.Target.Path; len(path) >= 4 && path[0] == "nodes" && (path[2] == pve.QEMU || path[2] == pve.LXC) {
 		if vmid, err := strconv.Atoi(path[3]); err == nil && vmid >= pve.FirstID {
 			w.observeGuest(&o, pve.Guest{Node: path[1], Type: path[2], VMID: vmid}, path[4:])
 		}
 	}
 }
 
-func (w *Watcher) observeGuest(o *proxy.Observation, g pve.Guest, rest []string) {
+func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 	agent := len(rest) == 2 && rest[0] == "agent"
 	switch {
 	case o.Status == http.StatusOK:
 		w.cured(core.GuestMissing, g.VMID, o)
-		if o.Client == core.GoProxmox && o.Request.Method != http.MethodGet {
+		if o.Client.SkipsSetupAfterError && o.Request.Method != http.MethodGet {
 			w.cured(core.Unconfigured, g.VMID, o)
 		}
 	case pve.SaysMissing(o.Reason), o.Status == http.StatusForbidden && o.Request.Method == http.MethodGet && !agent:
@@ -131,8 +132,11 @@ func (w *Watcher) observeGuest(o *proxy.Observation, g pve.Guest, rest []string)
 	}
 }
 
-// Hear is told of each of this replica's decisions.
+// Hear is told of each decision. To hear one twice does no harm.
 func (w *Watcher) Hear(e core.Event) {
+	if e.JobID != "" && e.Job == nil { // It was stored long ago, and its job has been forgotten.
+		return
+	}
 	switch e.Decision {
 	case core.FindingRaised:
 		w.logFinding(e)
@@ -142,6 +146,10 @@ func (w *Watcher) Hear(e core.Event) {
 		w.hearEnd(e.Job)
 	case core.DiskOrphaned:
 		w.raise(orphaned(e.Job, e.Detail), eventFor)
+	case core.DiskFreed:
+		storage, _, _ := strings.Cut(e.Detail, ":")
+		w.clear(orphanID(e.VMID, e.Detail))
+		w.clear(orphanID(e.VMID, core.UnnamedDisk+storage))
 	case core.IDReleased:
 		w.clear(core.GuestFindingID(core.IDBypassed, e.VMID))
 	}
@@ -180,7 +188,7 @@ func (w *Watcher) clear(id string) {
 	}
 }
 
-func callerOf(o *proxy.Observation) string { return pve.CredentialOf(o.Request.Header).Name() }
+func callerOf(o *observe.Answer) string { return pve.CredentialOf(o.Request.Header).Name() }
 
 func aboutGuest(kind core.FindingKind, vmid int, caller string) core.Finding {
 	return core.Finding{Kind: kind, Subject: strconv.Itoa(vmid), VMID: vmid, Caller: caller}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
-	"github.com/pvegate/pvegate/proxy"
+	"github.com/pvegate/pvegate/internal/observe"
 )
 
 // Metrics counts what this replica does, and reads the rest at each scrape.
@@ -82,23 +83,23 @@ func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
 }
 
-// Observe counts an answer to a client.
-func (m *Metrics) Observe(o proxy.Observation) {
+// Saw counts an answer to a client.
+func (m *Metrics) Saw(o observe.Answer) {
 	r := &m.answered
 	if o.Passed {
 		r = &m.passed
 	}
 	r.byClass[min(max(o.Status/100, 1), 5)-1].Inc()
-	r.duration.Observe(o.Took.Seconds())
+	r.duration.Observe(time.Since(o.Arrived).Seconds())
 }
 
 // Hear counts a decision.
 func (m *Metrics) Hear(e core.Event) {
 	m.decisions.WithLabelValues(string(e.Decision)).Inc()
-	if j := e.Job; e.Decision == core.JobDone || e.Decision == core.JobFailed {
+	if j := e.Job; j != nil && (e.Decision == core.JobDone || e.Decision == core.JobFailed) {
 		m.finished.WithLabelValues(string(cmp.Or(j.Cause, done))).Inc()
 		m.wait.WithLabelValues(j.Kind).Observe(j.Waited.Seconds())
-		if j.Attempts > 0 {
+		if j.Count > 0 {
 			m.run.WithLabelValues(j.Kind).Observe(status.Ran(j, j.Ended).Seconds())
 		}
 	}

@@ -63,7 +63,9 @@ func TestLaneLabelsAreBoundedWhateverClientsName(t *testing.T) {
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for i := range 300 {
 			lanes := []core.Lane{{Node: "pve1", Storage: fmt.Sprint("s", i)}, {Node: "pve1", Storage: "\xff"}, {Guest: 100 + i}}
-			_, _ = tx.Admit(core.Application{Job: core.Job{ID: fmt.Sprint(i), Class: core.Bulk, Lanes: lanes, NotBefore: tx.Now.Add(time.Hour)}})
+			job := core.Job{ID: fmt.Sprint(i), Request: core.Request{Class: core.Bulk, Lanes: lanes}}
+			job.NotBefore = tx.Now.Add(time.Hour)
+			_, _ = tx.Admit(core.Application{Job: job})
 		}
 	}))
 	metrics := scrape(t, r)

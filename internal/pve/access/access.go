@@ -74,10 +74,19 @@ func (a *Access) Verify(ctx context.Context, c pve.Client, write bool) error {
 // Allowed reports whether the caller has a privilege on an ACL path. A refusal
 // is never taken from memory.
 func (a *Access) Allowed(ctx context.Context, c pve.Client, path, privilege string) (bool, error) {
-	if set, ok := a.granted.get(key{c.Credential.Sum(), path}); ok && set.has(privilege) {
+	return a.has(ctx, c, path, privilege, func(ctx context.Context) (pve.Params, error) { return c.Privileges(ctx, path) })
+}
+
+// MayCreate reports whether there is any ID or pool where the caller may make a guest.
+func (a *Access) MayCreate(ctx context.Context, c pve.Client) (bool, error) {
+	return a.has(ctx, c, "any guest", "VM.Allocate", c.GuestPrivileges)
+}
+
+func (a *Access) has(ctx context.Context, c pve.Client, topic, privilege string, call func(context.Context) (pve.Params, error)) (bool, error) {
+	if set, ok := a.granted.get(key{c.Credential.Sum(), topic}); ok && set.has(privilege) {
 		return true, nil
 	}
-	privileges, err := a.ask(ctx, c, path, func(ctx context.Context) (pve.Params, error) { return c.Privileges(ctx, path) })
+	privileges, err := a.ask(ctx, c, topic, call)
 	if pve.StatusOf(err) == http.StatusBadRequest { // No such path can be granted.
 		return false, nil
 	}
@@ -94,6 +103,7 @@ func (a *Access) ask(ctx context.Context, c pve.Client, topic string, call func(
 		privileges, err := call(ctx)
 		if err == nil {
 			a.granted.put(k, setOf(privileges), until)
+			a.granted.put(key{k.sum, "read"}, setOf(nil), until) // Any answer shows that the credential is good.
 		}
 		return privileges, err
 	})

@@ -1,0 +1,159 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Attempt is one sending of a job's call, and the watching of its task.
+type Attempt struct {
+	// Owner is the replica that sends or watches it. Epoch rises with each attempt and each new owner.
+	Owner string `json:"owner,omitempty"`
+	Epoch int    `json:"epoch,omitempty"`
+	// TakenOver means that an earlier owner may have sent the call.
+	TakenOver bool      `json:"inherited,omitempty"`
+	Sent      time.Time `json:"sent,omitzero"`
+
+	Phase      Phase     `json:"-"`
+	PhaseSince time.Time `json:"-"`
+	// Read counts the lines of the task's log that are in the job's.
+	Read    int     `json:"read,omitempty"`
+	Percent float64 `json:"percent,omitempty"`
+}
+
+// Phase is what a started job's task is doing, as far as pvegate can tell.
+type Phase int
+
+// The phases. In the last two a job keeps only its guest, since nothing would tell when it is done with the rest.
+const (
+	// Copying means that the task has let go of the storage's lock, for now.
+	Copying Phase = iota
+	// Allocating means that it may be holding or awaiting that lock.
+	Allocating
+	// Silent means that its node does not answer.
+	Silent
+	// LockedOut means that Proxmox no longer accepts the job's credential.
+	LockedOut
+)
+
+func (a *Attempt) inSight() bool { return a.Phase == Copying || a.Phase == Allocating }
+
+// Run names one replica's spell as a job's owner. A report from any other spell
+// is ignored, so a replica that was paused and lost the job changes nothing.
+type Run struct {
+	Job   string
+	Epoch int
+}
+
+// Run returns the job's present spell.
+func (j *Job) Run() Run { return Run{j.ID, j.Epoch} }
+
+// Owned returns the job if the replica is still running it in that spell, or nil.
+func (v View) Owned(run Run, replica string) *Job {
+	if j := v.state.started[run.Job]; j != nil && j.Epoch == run.Epoch && j.Owner == replica {
+		return j
+	}
+	return nil
+}
+
+// step applies a change to a job that is still this replica's, and returns the job as it leaves it.
+func (tx *Tx) step(run Run, change func(Job)) *Job {
+	j := tx.Owned(run, tx.Replica)
+	if j == nil {
+		return nil
+	}
+	change(*j)
+	return tx.Job(j.ID)
+}
+
+// Begun records the task that Proxmox started for a job.
+func (tx *Tx) Begun(run Run, task string) *Job {
+	return tx.step(run, func(j Job) {
+		if j.Task() == task {
+			return
+		}
+		if j.TaskID != "" {
+			j.note("running as " + task)
+		}
+		j.State, j.TaskID, j.Tasks, j.Read = Running, cmp.Or(j.TaskID, task), append(slices.Clip(j.Tasks), task), 0
+		tx.save(j)
+	})
+}
+
+// lateFor is how long a request that pvegate has given up on may still start a task.
+const lateFor = time.Minute
+
+// HasLookalike reports whether a task that seems to be the job's may be that of
+// another job, whose own task is not known either.
+func (v View) HasLookalike(j *Job) bool {
+	for other := range v.Jobs() {
+		untraced := other.State == Sending || (other.Cause == ByUnknown && j.Sent.Sub(other.Ended) < lateFor)
+		if untraced && other.ID != j.ID && other.Kind == j.Kind && other.VMID == j.VMID && other.Caller == j.Caller {
+			return true
+		}
+	}
+	return false
+}
+
+// Progress is what a look at a task's log has shown.
+type Progress struct {
+	// Lines are new, and bring the number read to Read.
+	Lines   []string
+	Read    int
+	Copying bool
+	// Disks counts the allocations begun since the task last copied.
+	Disks   int
+	Percent float64
+}
+
+// Saw records progress. A turn ends when copying begins, and resumes for the next disk.
+func (tx *Tx) Saw(run Run, p Progress) *Job {
+	return tx.step(run, func(j Job) {
+		tx.see(&j, p)
+		tx.save(j)
+	})
+}
+
+func (tx *Tx) see(j *Job, p Progress) {
+	if fresh := p.Read - j.Read; fresh > 0 {
+		j.addLines(p.Lines[max(len(p.Lines)-fresh, 0):])
+		j.Read = p.Read
+	}
+	phase := Allocating
+	if p.Copying {
+		tx.measure(j, p.Disks)
+		phase = Copying
+	}
+	if phase != j.Phase {
+		j.Phase, j.PhaseSince = phase, tx.Now
+	}
+	j.Percent = p.Percent
+}
+
+// LostSight records that a job's task cannot be read. A job that is locked out then
+// waits, unowned, for someone to lend it a credential.
+func (tx *Tx) LostSight(run Run, phase Phase) *Job {
+	return tx.step(run, func(j Job) {
+		why := "its node does not answer"
+		if phase == LockedOut {
+			why, j.Owner, j.Borrowed = "Proxmox no longer accepts its credential", "", nil
+		}
+		switch {
+		case phase == LockedOut && j.TaskID == "": // Without a task ID nobody can ask about it.
+			tx.fail(j, ByUnknown, "outcome unknown: Proxmox's reply was lost, and the credential has expired")
+		case phase != j.Phase:
+			j.Phase, j.PhaseSince = phase, tx.Now
+			tx.reportJob(JobUnwatched, tx.save(j), why)
+		}
+	})
+}
+
+// Lend lets a job that is locked out be watched with another caller's credential.
+func (tx *Tx) Lend(id string, sealed []byte) {
+	if j := tx.Job(id); j != nil && j.Phase == LockedOut && !j.Finished() {
+		lent := *j
+		lent.Phase, lent.Borrowed = Silent, sealed
+		tx.save(lent)
+	}
+}

@@ -1,0 +1,58 @@
+package core
+
+import (
+	"cmp"
+	"time"
+)
+
+// Client is what a program that calls Proxmox can bear, and what habits it has.
+// All that pvegate does differently for different programs follows from these.
+type Client struct {
+	Name string
+	// Agent begins its User-Agent.
+	Agent string
+	// Person means the web UI. It checks an ID at every keystroke, and shows an error to someone who can try again.
+	Person bool
+
+	// AnswerAfter is how long it waits for a queued call before it needs an issued
+	// task ID. Zero means that it waits until the call is sent.
+	AnswerAfter time.Duration
+	// TurnWait is how long a call that returns no task waits behind tasks for a storage.
+	TurnWait time.Duration
+	// StoreWait is how long it waits for a store that is down. Zero means for as
+	// long as it could have been queued.
+	StoreWait time.Duration
+	// ProxmoxWait is how long it waits while no Proxmox node answers.
+	ProxmoxWait time.Duration
+
+	// UsesReply means that after checking an ID it takes the number in the answer.
+	UsesReply bool
+	// TrustsOddStatus means that it reads any status but 400, 401, 403, 500 and 501 as success.
+	TrustsOddStatus bool
+	// DeletesAfterError means that when a clone is refused, it deletes the ID that it tried.
+	DeletesAfterError bool
+	// DeletesLate means that it may delete an ID long after its guest has gone,
+	// without checking whose guest has the ID by then.
+	DeletesLate bool
+	// SkipsSetupAfterError means that after any error it clones again, and then never configures the guest.
+	SkipsSetupAfterError bool
+}
+
+// Override is what an operator has set for one user or token.
+type Override struct {
+	IDs Range
+	// Answer is "hold", "task", or empty to go by the client.
+	Answer      string
+	AnswerAfter time.Duration
+}
+
+// With applies an operator's choice of how to answer.
+func (c Client) With(o Override) Client {
+	switch {
+	case o.Answer == "hold":
+		c.AnswerAfter, c.TurnWait = 0, 20*time.Second
+	case o.Answer == "task" || o.AnswerAfter > 0:
+		c.AnswerAfter = cmp.Or(o.AnswerAfter, c.AnswerAfter, 3*time.Second)
+	}
+	return c
+}

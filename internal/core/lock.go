@@ -1,0 +1,122 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// AnyStorage stands for all that a node can reach, when a job's storages are not known.
+const AnyStorage = "*"
+
+// Lane is a place where work queues: a node's local storage, a shared storage
+// (no Node), or a guest that can be copied only once at a time.
+type Lane struct {
+	Node    string `json:"node,omitempty"`
+	Storage string `json:"storage,omitempty"`
+	Guest   int    `json:"guest,omitempty"`
+}
+
+func (l Lane) String() string {
+	if l.Guest != 0 {
+		return "guest " + strconv.Itoa(l.Guest)
+	}
+	return strings.Trim(l.Node+"/"+l.Storage, "/")
+}
+
+// covers reports whether l is a node's AnyStorage, and other a storage that the node can reach.
+func (l Lane) covers(other Lane) bool {
+	return l.Storage == AnyStorage && (other.Node == l.Node || other.Node == "")
+}
+
+// Lock names one thing that jobs take turns at. The functions below make them.
+type Lock struct {
+	Kind LockKind `json:"kind"`
+	Lane
+}
+
+// LockKind decides how many jobs may share a lock, and for how long they keep it.
+type LockKind string
+
+const (
+	idKind      LockKind = "id"
+	nodeKind    LockKind = "node"
+	guestKind   LockKind = "guest"
+	sourceKind  LockKind = "source"
+	copyKind    LockKind = "copy"
+	storageKind LockKind = "storage"
+)
+
+// lockOrder is the order in which a job lines up for its locks. It keeps its place
+// only in the first kind that it cannot get, so that a job which waits for its
+// guest or for a copy to end keeps nobody from the storage.
+var lockOrder = []LockKind{nodeKind, guestKind, sourceKind, copyKind, storageKind}
+
+// IDLock keeps an ID from being offered, or a caller from its guest. No job waits
+// for it: a claim that meets a holder is refused, so that its client can take another ID.
+func IDLock(vmid int) Lock { return Lock{idKind, Lane{Guest: vmid}} }
+
+// NodeLock is shared by all jobs on a node. Only the node's own trouble closes it.
+func NodeLock(node string) Lock { return Lock{nodeKind, Lane{Node: node}} }
+
+// GuestLock is granted strictly in order of arrival, and kept until the job has
+// ended. A write takes it alone, and jobs that only read the guest share it.
+func GuestLock(vmid int) Lock { return Lock{guestKind, Lane{Guest: vmid}} }
+
+// SourceLock is taken alone by each job that copies a guest which Proxmox locks meanwhile.
+func SourceLock(vmid int) Lock { return Lock{sourceKind, Lane{Guest: vmid}} }
+
+// CopyLock is shared, up to the storage's copy cap, by the jobs that copy to it.
+func CopyLock(storage Lane) Lock { return Lock{copyKind, storage} }
+
+// StorageLock is held while Proxmox holds its own lock on the storage. That spell is
+// a job's turn: all of its task if it copies nothing, and else each allocation.
+func StorageLock(storage Lane) Lock { return Lock{storageKind, storage} }
+
+func (l Lock) String() string {
+	if l.Guest != 0 {
+		return string(l.Kind) + "/" + strconv.Itoa(l.Guest)
+	}
+	return string(l.Kind) + "/" + l.Lane.String()
+}
+
+// overlaps reports whether two locks may be the same one in Proxmox.
+func (l Lock) overlaps(other Lock) bool {
+	return l == other || (l.Kind == storageKind && other.Kind == storageKind && (l.covers(other.Lane) || other.covers(l.Lane)))
+}
+
+// Need is a job's request for a lock.
+type Need struct {
+	Lock
+	// Alone means that the job shares the lock with no other.
+	Alone bool `json:"alone,omitempty"`
+}
+
+// Take adds a lock to those that a job needs.
+func (r *Request) Take(lock Lock, alone bool) {
+	locks := slices.Clone(r.Locks)
+	if at := slices.IndexFunc(locks, func(n Need) bool { return n.Lock == lock }); at >= 0 {
+		locks[at].Alone = locks[at].Alone || alone
+	} else {
+		locks = append(locks, Need{lock, alone})
+	}
+	slices.SortFunc(locks, func(a, b Need) int {
+		return cmp.Or(slices.Index(lockOrder, a.Kind)-slices.Index(lockOrder, b.Kind), strings.Compare(a.String(), b.String()))
+	})
+	r.Locks = locks
+	if (lock.Kind == storageKind || lock.Kind == sourceKind) && !slices.Contains(r.Lanes, lock.Lane) {
+		r.Lanes = append(slices.Clone(r.Lanes), lock.Lane)
+		slices.SortFunc(r.Lanes, func(a, b Lane) int { return strings.Compare(a.String(), b.String()) })
+	}
+}
+
+// Copies reports whether the job copies data, which Proxmox does outside the storage's lock.
+func (r *Request) Copies() bool {
+	return slices.ContainsFunc(r.Locks, func(n Need) bool { return n.Kind == copyKind })
+}
+
+// MayUse reports whether a storage is, or may be, one of the job's.
+func (r *Request) MayUse(storage string) bool {
+	return slices.ContainsFunc(r.Lanes, func(l Lane) bool { return l.Storage == storage || l.Storage == AnyStorage })
+}

@@ -1,0 +1,113 @@
+package core
+
+import (
+	"slices"
+	"time"
+)
+
+// maxVolumes bounds the volumes that are remembered for one ID. Beyond it the ID
+// stays withheld until a guest or a person takes it.
+const maxVolumes = 8
+
+// withhold keeps the ID of a guest that is gone, or was never made, from being
+// offered while the job's client may still act on it. That costs other callers an
+// ID, so beyond the caller's share, or in another's range, the caller is kept from
+// the ID's next guest instead.
+func (tx *Tx) withhold(j *Job, reason Reason, d time.Duration) {
+	if tx.hasShareFor(j.Caller, Destroyed, Abandoned) && !tx.Policy.isAnothers(j.VMID, j.Caller) {
+		tx.hold(j.holder(reason), d)
+		tx.report(IDWithheld, j.Caller, j.VMID, "for "+d.String())
+	} else if tx.Policy.Client(j.Client).DeletesLate {
+		tx.guard(Holder{Lock: IDLock(j.VMID), Reason: Remembers, Caller: j.Caller, Detail: j.Client}, d)
+	}
+}
+
+func (v View) hasShareFor(caller string, reasons ...Reason) bool {
+	held := 0
+	for _, reason := range reasons {
+		held += v.state.held[callerReason{caller, reason}]
+	}
+	return held < v.Policy.Reservations
+}
+
+// isAnothers reports whether an ID is in a range that was set for another caller, and not in this one's own.
+func (p *Policy) isAnothers(vmid int, caller string) bool {
+	for _, other := range p.Callers {
+		if other.IDs.Span.Has(vmid) {
+			return !p.Override(caller).IDs.Span.Has(vmid)
+		}
+	}
+	return false
+}
+
+// noteVolumes records the volumes that an attempt has left to an ID, or taken from it.
+func (tx *Tx) noteVolumes(j *Job, o Outcome) {
+	owned := Holder{Lock: IDLock(j.VMID), Reason: OwnsVolume, Caller: j.Caller}
+	for _, disk := range o.Orphans {
+		disk = clip(disk)
+		j.Orphans = append(slices.Clip(j.Orphans), disk)
+		j.note("left behind, to be removed by hand: " + disk)
+		tx.reportJob(DiskOrphaned, new(*j), disk)
+		if j.Effect == Removes || (j.Effect == Makes && o.Result != Succeeded) {
+			tx.keepVolume(owned, disk)
+		}
+	}
+	if owned.Client = j.Client; o.Made != "" {
+		tx.keepVolume(owned, clip(o.Made))
+	}
+	if o.Freed != "" {
+		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume && h.Detail == o.Freed })
+		tx.reportJob(DiskFreed, new(*j), clip(o.Freed))
+	}
+}
+
+func (tx *Tx) keepVolume(h Holder, volume string) {
+	if h.Detail = volume; len(tx.state.holders[h.Lock]) >= maxVolumes {
+		h.Detail = "more volumes"
+	}
+	if tx.hasShareFor(h.Caller, OwnsVolume) {
+		tx.hold(h, 0)
+	}
+}
+
+// noteCheck looks out for the first half of an owner's letting go. A scan of a
+// range begins the same way, but then checks another ID.
+func (tx *Tx) noteCheck(vmid int, a Asker) {
+	if last := tx.state.checked[a.Conn]; last != nil && last.VMID() != vmid {
+		passed := *last
+		passed.Checked, passed.Conn = time.Time{}, ""
+		tx.keep(passed)
+	}
+	if h := tx.OnID(vmid, withheld...); h != nil && h.Caller == a.Caller && !a.Client.Person {
+		checked := *h
+		checked.Checked, checked.Conn = tx.Now, a.Conn
+		tx.keep(checked)
+	}
+}
+
+// LettingGo reports whether a failed read of a withheld ID completes its owner's
+// delete sequence: a check of the ID, then at once the read.
+func (v View) LettingGo(vmid int, caller string) bool {
+	h := v.OnID(vmid, withheld...)
+	return h != nil && h.Caller == caller && v.Now.Sub(h.Checked) <= v.Policy.LetGoWithin && v.Claim(vmid) == nil
+}
+
+// LetGo frees a withheld ID whose owner has seen that the guest is gone.
+func (tx *Tx) LetGo(vmid int, caller string) bool {
+	if !tx.LettingGo(vmid, caller) {
+		return false
+	}
+	tx.Lift(tx.OnID(vmid, withheld...))
+	tx.report(IDReleased, caller, vmid, "its owner has let go")
+	return true
+}
+
+// Release takes every holder off an ID at a person's word, and reports whether
+// there was one. It does not end a job's claim.
+func (tx *Tx) Release(vmid int, by string) bool {
+	found := tx.liftWhere(vmid, func(h *Holder) bool { return h.Reason != GotError && h.Reason != Checking })
+	if found {
+		tx.report(IDReleased, by, vmid, "released by hand")
+	}
+	return found
+}

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pause"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// Attempt takes one job from its sending to an outcome. Its steps return that
+// outcome, or nil if the job is no longer this replica's to conclude.
+type Attempt struct {
+	Job     *core.Job
+	Order   Order
+	Proxmox pve.Client
+	// Reply is what Proxmox answered, if that was not a task.
+	Reply *pve.Reply
+	// SawNoEffect is set by a Kind that has looked, before the call was sent, and found its effect not yet there.
+	SawNoEffect bool
+
+	engine *Engine
+	kind   *Kind
+	// silentSince is when the node stopped answering, and zero while it answers.
+	silentSince time.Time
+	// lostAt is when the request was sent that is being looked for.
+	lostAt time.Time
+}
+
+// attempt runs one spell. A fault in pvegate itself ends this job, and no other.
+func (e *Engine) attempt(ctx context.Context, job *core.Job, r *run) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e.Log.Error().Str("job", job.ID).Str("stack", string(debug.Stack())).Msgf("a job panicked: %v", cause)
+			e.abort(r.spell)
+		}
+	}()
+	a, err := e.attemptAt(job)
+	outcome := &core.Outcome{Result: core.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
+	if err == nil {
+		outcome = a.reach(ctx)
+	}
+	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.
+		r.final.Store(a.Reply)
+		a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Conclude(r.spell, *outcome) })
+	}
+}
+
+func (e *Engine) abort(spell core.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(spell) }) }
+
+// reach goes on from wherever the job stands.
+func (a *Attempt) reach(ctx context.Context) (outcome *core.Outcome) {
+	switch {
+	case a.Job.State == core.Running:
+		outcome = a.watch(ctx)
+	case a.Job.TakenOver:
+		outcome = a.search(ctx, a.Job.Sent)
+	default:
+		outcome = a.send(ctx)
+	}
+	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Unsure.IsZero() {
+		// What took the ID may be an earlier attempt that arrived late.
+		outcome = a.search(ctx, a.Job.Unsure)
+	}
+	if outcome != nil && a.kind.After != nil {
+		a.kind.After(ctx, a, outcome)
+	}
+	return outcome
+}
+
+// record stores a step, and reports whether the job is still this attempt's.
+func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *core.Job) bool {
+	e, spell := a.engine, a.Job.Run()
+	job, err := store.Update(ctx, e.Ledger, func(tx *core.Tx) *core.Job {
+		job := step(tx)
+		e.schedule(tx)
+		return job
+	})
+	if errors.Is(err, store.ErrRejected) {
+		e.abort(spell)
+	}
+	if job == nil || job.Owner == "" {
+		return false
+	}
+	a.Job = job
+	return true
+}
+
+// Guest is the job's guest, or the one that it copies, as seen from the job's node.
+func (a *Attempt) Guest(vmid int) pve.Guest {
+	return pve.Guest{Node: a.Job.Node, Type: a.Job.GuestType, VMID: vmid}
+}
+
+// View answers a question from this replica's copy of the records.
+func (a *Attempt) View(holds func(core.View) bool) bool { return store.Read(a.engine.Ledger, holds) }
+
+// judge says what the text of a failed call or task means.
+func (a *Attempt) judge(text string) *core.Outcome {
+	outcome := &core.Outcome{Result: core.Errored, Exit: text}
+	if storage := pve.StorageTimeout(text); storage != "" && a.Job.MayUse(storage) {
+		outcome.Result = core.StorageTimeout
+	} else if a.kind.Judge != nil {
+		outcome.Result = max(a.kind.Judge(a, text), core.Errored)
+	}
+	return outcome
+}
+
+// outlast deals with a read that failed. A failed read says nothing about the task,
+// so the attempt goes on unless the credential or the node is gone for good.
+func (a *Attempt) outlast(ctx context.Context, err error) (outcome *core.Outcome, goOn bool) {
+	if a.silentSince.IsZero() {
+		a.silentSince = time.Now()
+	}
+	policy, silent := a.engine.Ledger.Policy(), time.Since(a.silentSince)
+	loseSight := func(phase core.Phase) bool {
+		spell := a.Job.Run()
+		return a.record(ctx, func(tx *core.Tx) *core.Job { return tx.LostSight(spell, phase) })
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, false
+	case pve.StatusOf(err) == http.StatusUnauthorized:
+		return nil, loseSight(core.LockedOut)
+	case silent > policy.NodeDown && !a.engine.cutOff():
+		a.engine.Log.Warn().Err(err).Str("job", a.Job.ID).Msg("giving up on a task that cannot be read")
+		why := fmt.Sprintf("node %s has not answered about the task for %s", a.Job.Node, policy.NodeDown)
+		return &core.Outcome{Result: core.Unknown, Exit: why}, false
+	case silent > policy.Turn && a.Job.Phase != core.Silent:
+		return nil, loseSight(core.Silent)
+	}
+	return nil, pause.Sleep(ctx, policy.Backoff/2)
+}

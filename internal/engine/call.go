@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// Rules is what pvegate does with each call, and for each client.
+type Rules struct {
+	Routes []Route
+	// Clients are tried in order. The last matches any.
+	Clients []core.Client
+}
+
+// Route is a call that pvegate does not simply pass through.
+type Route struct {
+	Method string
+	// Path has {node}, {vmid} and {name} for one segment, and {name...} for the rest.
+	Path   string
+	Handle func(*Call) Result
+	// Review, if set, may replace Proxmox's refusal of a call that Handle passed through.
+	Review func(c *Call, status int, reason string) *pve.Reply
+	// Kind is set if the call can become a job.
+	Kind *Kind
+}
+
+// Result is what becomes of a call: a reply, an error to be worded as one, or neither.
+type Result struct {
+	Reply *pve.Reply
+	Err   error
+}
+
+// Pass leaves a call to Proxmox, as it came.
+var Pass Result
+
+// Answer is the result with a reply, unless there is an error.
+func Answer(reply *pve.Reply, err error) Result {
+	if err != nil {
+		return Fail(err)
+	}
+	return Result{Reply: reply}
+}
+
+// Fail is the result with an error.
+func Fail(err error) Result { return Result{Err: err} }
+
+// Call is one request, read as Proxmox would read it.
+type Call struct {
+	Engine  *Engine
+	Ctx     context.Context
+	Arrived time.Time
+
+	Method      string
+	Target      pve.Call
+	ContentType string
+	Body        []byte
+	Params      pve.Params
+	// Guest, Item and Rest are what the route's path names. Item is a storage, a task or a snapshot.
+	Guest      pve.Guest
+	Item, Rest string
+
+	Client core.Client
+	// Caller is who the credential claims to be. Call Verify before acting on it.
+	Caller  string
+	Proxmox pve.Client
+	// Host is the client's address, and Conn names its connection across replicas.
+	Host, Conn string
+
+	// Offer is set once an ID has been looked for.
+	Offer Offer
+}
+
+// Request is the call as pvegate sends it itself.
+func (c *Call) Request() pve.Request {
+	return pve.Request{Method: c.Method, Target: c.Target.Target(), ContentType: c.ContentType, Body: c.Body}
+}
+
+// Origin tells apart, roughly, the programs that share a caller.
+func (c *Call) Origin() string { return c.Client.Name + " " + c.Host }
+
+// Asked returns the store's time at which the call arrived.
+func (c *Call) Asked() time.Time { return c.Engine.Ledger.Now().Add(-time.Since(c.Arrived)) }
+
+// Verify returns nil if Proxmox accepts the caller for this method.
+func (c *Call) Verify() error {
+	return c.Engine.Access.Verify(c.Ctx, c.Proxmox, c.Method != http.MethodGet)
+}
+
+// Allowed reports whether the caller has a privilege on an ACL path.
+func (c *Call) Allowed(path, privilege string) (bool, error) {
+	return c.Engine.Access.Allowed(c.Ctx, c.Proxmox, path, privilege)
+}
+
+// Read answers a question from this replica's copy of the records.
+func Read[T any](c *Call, read func(core.View) T) T { return store.Read(c.Engine.Ledger, read) }
+
+// ReadFresh is Read on the freshest records to be had without waiting for the store.
+func ReadFresh[T any](c *Call, read func(core.View) T) T {
+	_ = c.Engine.Ledger.Fresh(c.Ctx) // A copy that may be stale beats failing a call that could pass.
+	return Read(c, read)
+}

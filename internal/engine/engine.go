@@ -1,0 +1,169 @@
+// Package engine is one replica at work on one cluster. It admits the jobs that
+// package rules has planned, sends each when core gives it its locks, watches its
+// task, and finds out what became of a request whose reply was lost.
+//
+// A call enters at Submit, NextID or Task. What is particular to one kind of call
+// comes in as a Kind.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve/access"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// Options are the parts that an engine works with.
+type Options struct {
+	Rules  Rules
+	Ledger *store.Ledger
+	// Access is the way to Proxmox for a client's own calls, and Transport that for jobs.
+	Access    *access.Access
+	Transport http.RoundTripper
+	// Reachable reports whether this replica reaches any Proxmox node.
+	Reachable func() bool
+	// LocalNode names the node that "localhost" reaches, or returns "".
+	LocalNode func() string
+	Log       zerolog.Logger
+}
+
+// Engine is safe for concurrent use.
+type Engine struct {
+	Options
+	kinds map[string]*Kind
+	// taskTypes are those that a job's task can have.
+	taskTypes map[string]bool
+	facts     facts
+	// choosing lets one request at a time pick an ID that it has not reserved.
+	choosing chan struct{}
+
+	mu   sync.Mutex
+	runs map[core.Run]*run
+	// handOver is closed while waiting clients should take a task ID, so that another replica can run their jobs.
+	handOver chan struct{}
+
+	// leaving ends when the replica begins to stop, and life when it has.
+	leaving, life context.Context
+	leave, end    context.CancelFunc
+	wg            sync.WaitGroup
+}
+
+// Start begins to run jobs, and to take over those of replicas that have died.
+func Start(o Options) *Engine {
+	e := &Engine{
+		Options: o, kinds: map[string]*Kind{}, taskTypes: map[string]bool{}, choosing: make(chan struct{}, 1),
+		runs: map[core.Run]*run{}, handOver: make(chan struct{}),
+	}
+	for _, route := range o.Rules.Routes {
+		if route.Kind != nil {
+			for name, task := range route.Kind.Tasks {
+				e.kinds[name], e.taskTypes[task] = route.Kind, true
+			}
+		}
+	}
+	e.life, e.end = context.WithCancel(context.Background())
+	e.leaving, e.leave = context.WithCancel(e.life)
+	e.wg.Go(e.supervise)
+	e.wg.Go(e.keepUp)
+	return e
+}
+
+// Leave makes the replica start no more jobs, so that waiting clients get a task ID instead.
+func (e *Engine) Leave() {
+	e.leave()
+	e.setHandOver(true)
+}
+
+// Stop waits for replies that are on their way, and hands the running jobs over.
+// If ctx ends first, other replicas take them when the lease lapses.
+func (e *Engine) Stop(ctx context.Context) error {
+	e.Leave()
+	_ = e.Ledger.Do(ctx, nil) // A batch that began before Leave may yet start a job.
+	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_ = e.Ledger.Await(patience, store.AnyKey, func(v core.View) bool { // The next owner can look for a reply too.
+		for j := range v.Started() {
+			if j.Owner == e.Ledger.Replica() && j.State == core.Sending && !j.TakenOver {
+				return false
+			}
+		}
+		return true
+	})
+	e.Halt()
+	return e.Ledger.Do(ctx, (*core.Tx).Retire)
+}
+
+// Halt stops at once and hands nothing over, as a crash would.
+func (e *Engine) Halt() {
+	e.mu.Lock() // No attempt begins after this.
+	e.end()
+	e.mu.Unlock()
+	e.wg.Wait()
+}
+
+// cutOff reports whether this replica reaches no node, while another might.
+func (e *Engine) cutOff() bool { return e.Ledger.Shared() && !e.Reachable() }
+
+func (e *Engine) takesWork() bool { return e.leaving.Err() == nil && !e.cutOff() }
+
+// schedule closes each decision that may have queued a job or freed a lock, so that the next job starts in the same commit.
+func (e *Engine) schedule(tx *core.Tx) { tx.Schedule(e.takesWork()) }
+
+func (e *Engine) setHandOver(on bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	on = on || e.leaving.Err() != nil
+	select {
+	case <-e.handOver:
+		if !on {
+			e.handOver = make(chan struct{})
+		}
+	default:
+		if on {
+			close(e.handOver)
+		}
+	}
+}
+
+func (e *Engine) handingOver() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.handOver
+}
+
+// busyStoreWait is how much longer a call waits for a store that is slow but not down.
+const busyStoreWait = 30 * time.Second
+
+// decide commits a decision for a client, and waits so long for a store that is down.
+func decide[T any](c *Call, patience time.Duration, rule func(*core.Tx) (T, error)) (T, error) {
+	ledger := c.Engine.Ledger
+	ctx, cancel := context.WithTimeout(c.Ctx, patience+busyStoreWait)
+	defer cancel()
+	impatient := time.AfterFunc(patience, func() {
+		if _, err := ledger.Health(); err != nil {
+			cancel()
+		}
+	})
+	defer impatient.Stop()
+	return store.Decide(ctx, ledger, rule)
+}
+
+func (c *Call) storeWait() time.Duration {
+	return cmp.Or(c.Client.StoreWait, c.Engine.Ledger.Policy().QueueWait)
+}
+
+// AwaitStore comes before asking Proxmox, whose answer would go stale during an outage.
+func (c *Call) AwaitStore() error {
+	if _, err := c.Engine.Ledger.Health(); err == nil {
+		return nil
+	}
+	_, err := decide(c, c.storeWait(), func(*core.Tx) (bool, error) { return true, nil })
+	return err
+}

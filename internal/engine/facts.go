@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// factsFor is how long a change to the cluster's settings may go unnoticed.
+const factsFor = 30 * time.Second
+
+// facts are what callers have lately been able to read of the cluster. Most are by caller, since not all may read the same.
+type facts struct {
+	storages   memo[map[string]pve.Storage]
+	datacenter memo[struct{}]
+	hidesRange memo[bool]
+	volumes    memo[[]string]
+}
+
+type memo[V any] struct {
+	mu      sync.Mutex
+	known   map[string]V
+	expires time.Time
+}
+
+// get returns what read has lately returned for the key, if that is good enough, and else reads again.
+func (m *memo[V]) get(key string, good func(V) bool, read func() (V, error)) (V, error) {
+	m.mu.Lock()
+	if time.Now().After(m.expires) {
+		m.known, m.expires = map[string]V{}, time.Now().Add(factsFor)
+	}
+	value, known := m.known[key]
+	m.mu.Unlock()
+	if known && (good == nil || good(value)) {
+		return value, nil
+	}
+	value, err := read()
+	if err == nil {
+		m.mu.Lock()
+		m.known[key] = value
+		m.mu.Unlock()
+	}
+	return value, err
+}
+
+// Storages lists those that the caller may see. The list is read afresh if it lacks the one wanted.
+func (c *Call) Storages(wanted string) (map[string]pve.Storage, error) {
+	has := func(storages map[string]pve.Storage) bool { _, ok := storages[wanted]; return ok }
+	return c.Engine.facts.storages.get(c.Caller, has, func() (map[string]pve.Storage, error) { return c.Proxmox.Storages(c.Ctx) })
+}
+
+// ReadDatacenter stores the datacenter's range for all callers, if this one may read it.
+func (c *Call) ReadDatacenter() error {
+	_, err := c.Engine.facts.datacenter.get(c.Caller, nil, func() (done struct{}, err error) {
+		if auditor, err := c.Allowed("/", "Sys.Audit"); !auditor {
+			return done, err
+		}
+		var span core.Span
+		if span.From, span.To, err = c.Proxmox.IDRange(c.Ctx); err != nil {
+			return done, err
+		}
+		if known := Read(c, core.View.Datacenter); known == nil || *known != span {
+			_, err = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.SawDatacenter(span); return true, nil })
+		}
+		return done, err
+	})
+	return err
+}
+
+// RecentVolumes lists the volumes of the job's ID on a storage, as they were up to half a
+// minute ago. A listing can take a node seconds, so a burst of jobs shares one.
+func (a *Attempt) RecentVolumes(ctx context.Context, storage string) ([]string, error) {
+	return a.engine.facts.volumes.get(fmt.Sprint(a.Job.Caller, " ", a.Job.Node, " ", storage, " ", a.Job.VMID), nil, func() ([]string, error) {
+		return a.Proxmox.Volumes(ctx, a.Job.Node, storage, a.Job.VMID)
+	})
+}

@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// listAfter is the number of misses after which the list of guests is worth its size.
+const listAfter = 20
+
+// Offer says what an ID was chosen from.
+type Offer struct {
+	Bounds core.Span
+	// Blind means that the datacenter has a range which no caller has been able to read.
+	Blind bool
+}
+
+func (c *Call) asker(asked time.Time) core.Asker {
+	return core.Asker{Caller: c.Caller, Client: c.Client, Conn: c.Conn, Asked: asked}
+}
+
+// NextID reserves an ID for the caller. Next is Proxmox's own answer to plain nextid, or 0
+// if the caller has not asked that. It takes offers until Proxmox confirms that one is free.
+func (e *Engine) NextID(c *Call, next int) (int, error) {
+	search, err := e.newSearch(c, next)
+	for err == nil {
+		var vmid int
+		var exists bool
+		asked := search
+		if vmid, err = decide(c, c.storeWait(), func(tx *core.Tx) (int, error) { return tx.Offer(asked) }); err != nil {
+			break
+		}
+		if exists, err = c.Proxmox.Exists(c.Ctx, vmid); err != nil || !exists {
+			return vmid, err
+		}
+		err = miss(c, &search, vmid)
+	}
+	return 0, err
+}
+
+func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
+	s.Asker, s.Next = c.asker(e.Ledger.Now()), next
+	if next == 0 {
+		s.Conn = "" // It has no offer to confirm.
+		if s.Next, err = c.Proxmox.NextID(c.Ctx); err != nil {
+			return s, err
+		}
+	}
+	if err := c.ReadDatacenter(); err != nil {
+		return s, err
+	}
+	datacenter, ids := core.DefaultDatacenter, e.Ledger.Policy().RangeOf(c.Caller)
+	if known := Read(c, core.View.Datacenter); known != nil {
+		datacenter = *known
+	} else if ids.Span == (core.Span{}) {
+		c.Offer.Blind, _ = e.facts.hidesRange.get("", nil, func() (bool, error) { return skipsFreeIDs(c, s.Next) })
+	}
+	// Proxmox's own answer is always in range, so it corrects what is out of date or was never known.
+	if datacenter.From = min(datacenter.From, s.Next); s.Next > datacenter.To {
+		datacenter = core.Span{From: s.Next, To: pve.MaxID}
+	}
+	s.Bounds = ids.Bounds(datacenter)
+	c.Offer.Bounds = s.Bounds
+	return s, nil
+}
+
+// skipsFreeIDs samples the IDs below Proxmox's own answer. One that is free shows that a range is set.
+func skipsFreeIDs(c *Call, next int) (bool, error) {
+	for _, id := range slices.Compact([]int{pve.FirstID, (pve.FirstID + next) / 2, next - 1}) {
+		if id < next && id >= pve.FirstID {
+			if exists, err := c.Proxmox.Exists(c.Ctx, id); !exists {
+				return err == nil, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// miss tells a search that its pick is a guest's.
+func miss(c *Call, s *core.Search, vmid int) error {
+	if s.Misses = append(s.Misses, vmid); len(s.Misses) != listAfter {
+		return nil
+	}
+	ids, err := c.Proxmox.VisibleIDs(c.Ctx)
+	s.Guests = make(map[int]bool, len(ids))
+	for _, id := range ids {
+		s.Guests[id] = true
+	}
+	return err
+}
+
+// CheckID judges an ID that Proxmox, asked at that time, has called free. It never returns AwaitRival.
+func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (core.Verdict, error) {
+	for waited := false; ; waited = true {
+		verdict, err := decide(c, c.storeWait(), func(tx *core.Tx) (core.Verdict, error) { return tx.Check(vmid, c.asker(asked), waited), nil })
+		if verdict != core.AwaitRival {
+			return verdict, err
+		}
+		ctx, cancel := context.WithTimeout(c.Ctx, e.Ledger.Policy().RivalWait)
+		_ = e.Ledger.Await(ctx, store.AnyKey, func(v core.View) bool { // Running out of time is an answer too.
+			return v.Claim(vmid) != nil || v.OnID(vmid, core.Reserved) == nil
+		})
+		cancel()
+	}
+}
+
+// SawGuest notes a check of an ID that Proxmox has called taken. It waits, so that the
+// replica which gets the caller's next call knows of it.
+func (e *Engine) SawGuest(c *Call, vmid int) {
+	_, _ = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.SawGuest(vmid, c.asker(tx.Now)); return true, nil })
+}
+
+// LetGo frees a withheld ID whose owner has seen that its guest is gone.
+func (e *Engine) LetGo(c *Call, vmid int) {
+	e.Ledger.Later(func(tx *core.Tx) { tx.LetGo(vmid, c.Caller) })
+	_ = e.Ledger.Fresh(c.Ctx) // The caller's next check may go to another replica.
+}

@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+// Kind is how one kind of job is run. Every function may be left out.
+type Kind struct {
+	// Tasks gives, for each name that such a job can have, the type of Proxmox's task for it.
+	Tasks map[string]string
+	// Before runs just before the call is sent. An outcome ends the attempt unsent.
+	Before func(context.Context, *Attempt) *core.Outcome
+	// NewLog returns a reader for the task's log. Without one the log is kept but
+	// not read, and the job has its storages until it ends or its turn lapses.
+	NewLog func(*core.Job) LogReader
+	// Judge says what the text of a failed call or task means, or returns 0 if it has
+	// no view. A call is repeated only on its word, or if its job is Repeatable.
+	Judge func(a *Attempt, text string) core.Result
+	// After may add to the outcome.
+	After func(context.Context, *Attempt, *core.Outcome)
+	// Find looks for the effect of a call whose reply was lost. The default is FindTask.
+	Find func(context.Context, *Attempt) (Found, error)
+}
+
+// LogReader follows one task's log.
+//
+// A log repeats what callers wrote, line breaks included. So a reader takes only the
+// lines that its own kind of task writes, and bounds all that it keeps from them.
+type LogReader interface {
+	Read(line string)
+	Step() Step
+	// Orphans names the disks that the task has surely left behind.
+	Orphans(succeeded bool) []string
+}
+
+// Step is where a task's log shows it to be.
+type Step struct {
+	// Copying means that the task has let go of the storage's lock, for now.
+	Copying bool
+	// Disks counts the disks that it has begun to allocate.
+	Disks int
+	// Percent is how far the present disk's copy has come.
+	Percent float64
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// Plan is a call that has been checked, and is ready to become a job.
+type Plan struct {
+	Job   core.Job
+	Notes Notes
+	// TaskAbout is what Proxmox will put in the ID field of its task.
+	TaskAbout string
+	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
+	IDParam string
+}
+
+// Submit makes a job of a plan, and returns once there is something to tell its client.
+func (e *Engine) Submit(c *Call, p Plan) Result {
+	if err := c.AwaitStore(); err != nil {
+		return Fail(err)
+	}
+	e.identify(c, &p)
+	bye := core.Goodbye{Job: p.Job.ID}
+	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
+	defer func() {
+		e.Ledger.Later(func(tx *core.Tx) {
+			tx.Leave(bye)
+			e.schedule(tx)
+		})
+	}()
+
+	admit := e.admit
+	if p.IDParam != "" {
+		admit = e.admitWithNewID
+	}
+	job, err := admit(c, p)
+	if conflict, ok := errors.AsType[core.ConflictError](err); ok {
+		return Fail(pve.Failure(http.StatusBadRequest, conflict.Error()))
+	} else if err != nil {
+		return Fail(err)
+	} else if job == nil { // A drain has begun.
+		return Pass
+	}
+	if job.Effect == core.Removes && Read(c, func(v core.View) bool { return v.Claim(job.VMID) != nil }) {
+		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(job) })
+	}
+	w := waiter{Call: c, job: job, joined: job.ID != p.Job.ID, showsID: p.IDParam != ""}
+	result := w.answer()
+	if !w.joined || w.bye.Answered {
+		bye = w.bye
+	}
+	return result
+}
+
+// identify gives a job its ID, its spare task ID, and the digests that recognise a repeat of it.
+func (e *Engine) identify(c *Call, p *Plan) {
+	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
+	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
+	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
+	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
+	j.Spare = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
+}
+
+// application seals a plan's request, and asks Proxmox about the ID that it claims.
+func (e *Engine) application(c *Call, p Plan, request pve.Request) (a core.Application, err error) {
+	a.Job, a.Asked = p.Job, e.Ledger.Now()
+	a.Job.Sealed = e.seal(p.Job.ID, Order{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
+	if p.Job.Claims() {
+		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Job.VMID)
+	}
+	return a, err
+}
+
+// admit returns the plan's job, or the one that it repeats, or nil during a drain.
+func (e *Engine) admit(c *Call, p Plan) (*core.Job, error) {
+	for waited := false; ; waited = true {
+		a, err := e.application(c, p, c.Request())
+		if err != nil {
+			return nil, err
+		}
+		a.Waited = waited
+		job, err := decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) { return e.enter(tx, a) })
+		twin, undecided := errors.AsType[core.TwinError](err)
+		if !undecided {
+			return job, err
+		}
+		ctx, cancel := context.WithTimeout(c.Ctx, 2*e.Ledger.Policy().Lease)
+		_ = e.Ledger.Await(ctx, store.AnyKey, twin.Settled) // Running out of time leaves a conflict.
+		cancel()
+	}
+}
+
+func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
+	// In a drain, a removal must still call off a job that is making its guest.
+	if tx.Draining() && (a.Job.Effect != core.Removes || tx.Claim(a.Job.VMID) == nil) {
+		return nil, nil
+	}
+	defer e.schedule(tx)
+	return tx.Admit(a)
+}
+
+// admitWithNewID picks an ID and claims it in one commit, so that a refusal leaves nothing reserved.
+func (e *Engine) admitWithNewID(c *Call, p Plan) (*core.Job, error) {
+	select {
+	case e.choosing <- struct{}{}:
+		defer func() { <-e.choosing }()
+	case <-c.Ctx.Done():
+		return nil, c.Ctx.Err()
+	}
+	withID := func(vmid int) (Plan, pve.Request) {
+		chosen, request := p, c.Request()
+		chosen.Job.VMID, request.Target = vmid, c.Target.With(p.IDParam, strconv.Itoa(vmid)).Target()
+		chosen.Job.Take(core.GuestLock(vmid), true)
+		return chosen, request
+	}
+	search, err := e.newSearch(c, 0)
+	for err == nil {
+		repeated := ReadFresh(c, func(v core.View) int { return v.UnansweredID(p.Job.Digest) })
+		vmid := cmp.Or(repeated, Read(c, func(v core.View) int { return v.Pick(search) }))
+		if vmid == 0 {
+			return decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) { return nil, tx.Exhausted(search) })
+		}
+		chosen, request := withID(vmid)
+		var a core.Application
+		if a, err = e.application(c, chosen, request); err != nil {
+			break
+		}
+		if a.Exists && repeated == 0 {
+			err = miss(c, &search, vmid)
+			continue
+		}
+		var job *core.Job
+		job, err = decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) {
+			if repeated == 0 {
+				if tx.Job(a.Job.ID) == nil && !tx.Available(vmid) {
+					return nil, errOutpaced
+				}
+				tx.Drawn(search, vmid)
+			}
+			return e.enter(tx, a)
+		})
+		if !errors.Is(err, errOutpaced) {
+			return job, err
+		}
+		err = nil
+	}
+	return nil, err
+}
+
+var errOutpaced = errors.New("another request took the ID first")
+
+// NoteError remembers that a request for a new guest got a 5xx.
+func (e *Engine) NoteError(c *Call, vmid int) {
+	e.Ledger.Later(func(tx *core.Tx) { tx.NoteError(vmid, c.Caller) })
+}

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// Task returns the job that a client knows by this task ID, or nil if the task is Proxmox's to answer for.
+func (e *Engine) Task(c *Call, task pve.UPID) *core.Job {
+	if !task.Issued() && !e.taskTypes[task.Type] {
+		return nil
+	}
+	job, err := e.Ledger.JobByTask(c.Ctx, c.Item)
+	if err != nil && task.Issued() { // Until the store is back, the honest answer is that no end is known.
+		return &core.Job{State: core.Queued}
+	}
+	return job
+}
+
+// Polled notes that a caller who may do so has asked about a job.
+func (e *Engine) Polled(c *Call, job *core.Job) {
+	if job.Phase == core.LockedOut {
+		e.lend(job, c.Proxmox)
+	}
+}
+
+// ToldResult notes that a caller is being told how a job ended.
+func (e *Engine) ToldResult(c *Call, job *core.Job) {
+	if job.OwedResult() && job.Caller == c.Caller {
+		e.Ledger.Later(func(tx *core.Tx) { tx.MarkSeen(job.ID) })
+	}
+}
+
+// StopTask cancels a queued job, or stops its present attempt and forbids another.
+func (e *Engine) StopTask(c *Call) (*pve.Reply, error) {
+	task, err := decide(c, c.storeWait(), func(tx *core.Tx) (string, error) {
+		job := tx.JobByTask(c.Item)
+		if job == nil {
+			return "", nil
+		}
+		tx.Cancel(job.ID, "stopped by "+c.Caller)
+		e.schedule(tx)
+		return job.Task(), nil
+	})
+	if running, ok := pve.ParseUPID(task); ok && err == nil {
+		return c.Proxmox.StopTask(c.Ctx, running)
+	}
+	return pve.Success[*string](nil), err
+}

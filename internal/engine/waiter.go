@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// issueWithin is how long a task ID waits to be stored before it is given out regardless.
+const issueWithin = time.Second
+
+// waiter keeps a job's client until it can be answered.
+//
+// Until a job has a task ID, only its waiter sends it. So once a client has been
+// answered with an error, nobody is left who would run its request, whatever the
+// store does later. And once a job may have a task ID, no error is given any more.
+type waiter struct {
+	*Call
+	job *core.Job
+	// joined means that the request repeats a job which another request made.
+	joined bool
+	// showsID adds the guest's ID to the answer.
+	showsID bool
+	// last is the latest attempt that this waiter began.
+	last *run
+	bye  core.Goodbye
+}
+
+func (w *waiter) answer() Result {
+	w.bye.Job = w.job.ID
+	err := w.wait()
+	if w.last != nil {
+		w.bye.Sent = w.last.spell
+	}
+	if err != nil {
+		return Fail(err)
+	}
+	w.bye.Answered = w.Ctx.Err() == nil
+	return w.result()
+}
+
+// wait returns nil once w.job has a task ID or has ended.
+func (w *waiter) wait() error {
+	e, id := w.Engine, w.job.ID
+	changed, stop := e.Ledger.Watch(core.JobKey(id))
+	defer stop()
+	var impatient, storeCheck <-chan time.Time
+	var handOver <-chan struct{}
+	switch {
+	case w.job.Taskless():
+		storeCheck = time.Tick(issueWithin / 4)
+	case w.joined:
+		impatient = time.After(0)
+	case w.Client.AnswerAfter > 0:
+		impatient = time.After(time.Until(w.Arrived.Add(w.Client.AnswerAfter)))
+		fallthrough
+	default:
+		handOver = e.handingOver()
+	}
+	for {
+		switch w.job = Read(w.Call, func(v core.View) *core.Job { return v.Job(id) }); {
+		case w.job == nil:
+			return core.RefusalError("the request was accepted, but its outcome is unknown")
+		case w.job.TaskID != "" || w.job.Finished():
+			return nil
+		case w.Ctx.Err() != nil:
+			return w.Ctx.Err()
+		case w.job.Owner == e.Ledger.Replica() && !w.joined:
+			w.last = e.begin(w.job)
+		}
+		select {
+		case <-changed:
+		case <-impatient:
+			return w.issue()
+		case <-handOver:
+			return w.issue()
+		case <-storeCheck:
+			if over, err := w.outlastStore(); over {
+				return err
+			}
+		case <-w.Ctx.Done():
+		case <-e.life.Done():
+			return core.RefusalError("this replica has stopped, so the outcome is unknown")
+		}
+	}
+}
+
+// issue gives the job its spare task ID. If the store cannot take that now, the
+// client gets the ID all the same: the job is stored under it, and Leave will tell the store.
+func (w *waiter) issue() error {
+	id := w.job.ID
+	issued, err := decide(w.Call, issueWithin, func(tx *core.Tx) (*core.Job, error) { return tx.Issue(id), nil })
+	switch {
+	case err == nil && issued != nil:
+		w.job = issued
+	case w.Ctx.Err() != nil:
+		return w.Ctx.Err()
+	default:
+		w.job = new(*w.job)
+		w.job.TaskID, w.bye.TaskID = w.job.Spare, w.job.Spare
+	}
+	return nil
+}
+
+// outlastStore ends the wait for a call with no task when the store is down: with
+// Proxmox's reply if it has come, or with an error if the call is not on its way.
+func (w *waiter) outlastStore() (over bool, err error) {
+	down, err := w.Engine.Ledger.Health()
+	switch reply := w.last.reply(); {
+	case err == nil:
+		return false, nil
+	case reply != nil && reply.OK():
+		return true, nil
+	case down < w.storeWait() || (w.job.State != core.Queued && reply == nil):
+		return false, nil
+	}
+	return true, store.ErrUnavailable
+}
+
+func (w *waiter) result() Result {
+	job, own := w.job, w.last.reply()
+	switch {
+	case own != nil && own.OK():
+		return Answer(own, nil)
+	case job.TaskID != "":
+		envelope := pve.Envelope[string]{Data: job.TaskID}
+		if !w.showsID {
+			return Answer(envelope.Reply(http.StatusOK, "OK"), nil)
+		}
+		envelope.VMID = job.VMID
+		reply := envelope.Reply(http.StatusOK, "OK")
+		reply.Header.Set("X-Pvegate-Vmid", strconv.Itoa(job.VMID))
+		return Answer(reply, nil)
+	case job.State == core.Done: // Another replica took the job over.
+		return Answer(pve.Success[*string](nil), nil)
+	case job.Cause == core.ByBypass:
+		return Fail(pve.Failure(http.StatusBadRequest, job.Exit))
+	case own != nil && job.Cause != core.ByCancel && job.Cause != core.ByHangUp && job.Cause != core.ByWait:
+		return Fail(own)
+	}
+	return Fail(pve.Failure(http.StatusInternalServerError, job.Exit))
+}

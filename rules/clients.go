@@ -1,0 +1,39 @@
+package rules
+
+import (
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+// clients is all that pvegate knows of the programs that call it. core.Client explains each field.
+var clients = []core.Client{
+	// The web UI is known by the format that it asks for, and gives up after 30 s.
+	{
+		Name: "web-ui", Person: true,
+		AnswerAfter: 3 * time.Second, TurnWait: 15 * time.Second, StoreWait: 10 * time.Second,
+	},
+	// Terraform's providers and Packer set no timeout, and time a task from its reply.
+	{
+		Name: "go", Agent: "Go-http-client", UsesReply: true,
+		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
+	},
+	{
+		Name: "karpenter", Agent: "Karpenter", TrustsOddStatus: true, DeletesAfterError: true, DeletesLate: true,
+		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
+	},
+	{
+		Name: "k8s-proxmox", Agent: "k8s-proxmox/", DeletesLate: true,
+		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
+	},
+	// capmox has one worker, and any error leaves it with an unconfigured machine.
+	{
+		Name: "go-proxmox", Agent: "go-proxmox", TrustsOddStatus: true, DeletesLate: true, SkipsSetupAfterError: true,
+		AnswerAfter: 900 * time.Millisecond, TurnWait: 20 * time.Second,
+	},
+	// Any other may be Ansible, which gives up after 5 s.
+	{
+		Name:        "other",
+		AnswerAfter: 3 * time.Second, TurnWait: 2 * time.Second, StoreWait: 3 * time.Second,
+	},
+}

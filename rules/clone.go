@@ -1,0 +1,203 @@
+package rules
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// A clone, from request to result:
+//
+//  1. planClone checks the caller, and names the ID to claim and the locks to wait for.
+//  2. engine.Submit stores the job, and keeps the client until there is a task ID.
+//  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
+//  4. cloneLog follows the task, and frees the storage for the next job while this one copies.
+//  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
+var clone = &kind{planClone, engine.Kind{
+	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
+	Before: confirmSource,
+	NewLog: func(j *core.Job) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
+	Judge:  judgeClone,
+	Find:   findClone,
+}}
+
+func planClone(p *plan) {
+	source := p.Guest.VMID
+	p.needOnGuest("VM.Clone")
+	if !p.Params.Has("newid") { // Proxmox demands one, so this is free for pvegate to give a meaning.
+		p.idParam = "newid"
+	}
+	p.claim("newid", core.Makes)
+	if target := p.Params["target"]; target != "localhost" && pve.ValidNode(target) {
+		p.notes.Home = target
+	}
+	// A clone that fails frees its disks and removes its config.
+	p.job.Source, p.job.Repeatable = source, true
+	// Clones share their source, and a later write to it waits until they have ended.
+	p.job.Take(core.GuestLock(source), false)
+
+	config := p.config(p.Params["snapname"])
+	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
+		exists, err := p.Proxmox.Exists(p.Ctx, source)
+		if p.fail(err); !exists {
+			p.pass()
+		}
+	}
+	if !p.Params.Has("snapname") {
+		p.notes.SourceIdentity = p.identity(config)
+	}
+	linked := p.Params["full"] == "0" || (!p.Params.Has("full") && config.Bool("template"))
+	if malformedClone(p.Params, linked) {
+		return // It takes no turn, so that its client gets Proxmox's refusal at once.
+	}
+	if p.copies(); locksItsSource(p, config) {
+		p.job.Take(core.SourceLock(source), true)
+	}
+	// Each disk lands on the storage that is named, or else on that of its original.
+	storage := p.Params["storage"]
+	if config == nil {
+		p.use(p.Guest.Node, storage)
+	}
+	for _, disk := range config.Disks() {
+		if disk.Storage = cmp.Or(storage, disk.Storage); !disk.Unused {
+			p.allocate(disk)
+		}
+	}
+}
+
+var (
+	dnsName = regexp.MustCompile(`^([a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?\.)*[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`)
+
+	cloneParams = map[string]*regexp.Regexp{
+		"name": dnsName, "hostname": dnsName, "target": dnsName,
+		"storage": regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`),
+		"format":  regexp.MustCompile(`^(raw|qcow2|vmdk)$`),
+		"full":    regexp.MustCompile(`^[01]$`),
+	}
+)
+
+// malformedClone reports a value that Proxmox is known to refuse. A parameter that
+// is not known here may be a later release's, so it proves nothing.
+func malformedClone(params pve.Params, linked bool) bool {
+	for name, form := range cloneParams {
+		if params.Has(name) && !form.MatchString(strings.TrimSuffix(params[name], "\n")) {
+			return true
+		}
+	}
+	return linked && (params.Has("storage") || params.Has("format"))
+}
+
+// locksItsSource reports whether Proxmox lets only one clone at a time copy the source: a container, or a running VM.
+func locksItsSource(p *plan, config pve.Params) bool {
+	if p.Guest.Type == pve.LXC || config == nil || config.Bool("template") || !p.authorized() {
+		return p.Guest.Type == pve.LXC
+	}
+	running, err := p.Proxmox.Running(p.Ctx, p.Guest)
+	p.fail(err)
+	return running
+}
+
+// confirmSource fails a clone whose source was replaced, behind pvegate's back, while it waited.
+func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
+	return a.ConfirmGuest(ctx, a.Job.Source, a.Order.Notes.SourceIdentity)
+}
+
+var (
+	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of drive (\w*) ?\((.*)\)$`)
+	cloneTarget  = regexp.MustCompile(`^creating a clone of \w+ \d+ with ID (\d+)`)
+	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
+)
+
+// cloneLog follows a VM's clone from disk to disk. Proxmox takes the storage's lock
+// at "create full clone of drive", and has let go by the line that names the new
+// volume or, before spring 2026, by the first line of progress. A container's log shows neither.
+type cloneLog struct {
+	diskLog
+	// original is the volume that is being copied.
+	original string
+	// tiny means that this disk takes no time to copy. The next allocation follows at once, so the turn goes on.
+	tiny bool
+}
+
+func (l *cloneLog) Read(line string) {
+	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
+		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
+		l.step = engine.Step{Disks: l.step.Disks + 1}
+	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
+		l.noteMade(m[1])
+		l.step.Copying = !l.tiny
+	} else if percent, ok := pve.Transferred(line); ok {
+		l.step.Copying, l.step.Percent = !l.tiny, percent
+	} else {
+		l.noteTimeout(line)
+	}
+}
+
+// judgeClone repeats what fails before the clone has begun: a VM's clone takes the
+// locks of its source and its new ID first, and writes nothing until its task runs.
+// A container's has written two configs before it starts its task.
+func judgeClone(a *engine.Attempt, text string) core.Result {
+	switch {
+	case pve.IDInUse(text):
+		return core.IDTaken
+	case pve.GuestTimeout(text) != 0, pve.WorkerNotStarted(text) && a.Job.GuestType == pve.QEMU:
+		return core.Passing
+	}
+	return core.Errored
+}
+
+// findClone reads the candidates' logs, because a clone's task bears the ID of its source.
+func findClone(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
+	tasks, err := a.Candidates(ctx)
+	if err != nil {
+		return engine.Found{}, err
+	}
+	var mute []pve.Task
+	for _, task := range tasks {
+		upid, _ := pve.ParseUPID(task.UPID)
+		lines, err := a.Proxmox.TaskLog(ctx, upid, 0)
+		if err != nil {
+			return engine.Found{}, err
+		}
+		at := slices.IndexFunc(lines, cloneTarget.MatchString)
+		if at < 0 { // Releases before spring 2026 do not say what they make.
+			mute = append(mute, task)
+		} else if target, _ := pve.ParseVMID(cloneTarget.FindStringSubmatch(lines[at])[1]); target == a.Job.VMID {
+			return engine.Found{Task: task.UPID}, nil
+		}
+	}
+	return findClonedGuest(ctx, a, mute)
+}
+
+// findClonedGuest serves where no log names the new ID. The guest counts as the
+// job's only if it has the name asked for, and one of the mute tasks succeeded.
+func findClonedGuest(ctx context.Context, a *engine.Attempt, mute []pve.Task) (engine.Found, error) {
+	exists, err := a.Proxmox.Exists(ctx, a.Job.VMID)
+	if err != nil || !exists {
+		return engine.NoTrace, err
+	}
+	taken := engine.Found{Fallback: &core.Outcome{Result: core.IDTaken}}
+	if slices.ContainsFunc(mute, func(t pve.Task) bool { return t.EndTime == 0 }) {
+		taken.Fallback = nil
+	}
+	if !slices.ContainsFunc(mute, func(t pve.Task) bool { return pve.Succeeded(t.Status) }) {
+		return taken, nil
+	}
+	guest := a.Guest(a.Job.VMID)
+	guest.Node = cmp.Or(a.Order.Notes.Home, guest.Node)
+	config, err := a.Proxmox.Config(ctx, guest, "")
+	if pve.IsMissing(err) || pve.StatusOf(err) == http.StatusForbidden {
+		return taken, nil
+	}
+	if err == nil && !config.Has("lock") && (a.Job.Name == "" || a.Job.Name == config.GuestName()) {
+		return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+	}
+	return taken, err
+}

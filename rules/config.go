@@ -1,0 +1,98 @@
+package rules
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// config has no log reader: its task's log begins with all that the caller wrote.
+var config = &kind{planConfig, engine.Kind{
+	Tasks: map[string]string{"qemu-config": "qmconfig", "lxc-config": ""},
+	Judge: judgeWrite,
+	Find:  findConfig,
+}}
+
+// planConfig takes a turn only if the write allocates or frees a disk.
+func planConfig(p *plan) {
+	p.taskless()
+	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
+	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.Params)), func(key string) bool { return !pve.IsDiskKey(key) })
+	if len(touched) == 0 {
+		return
+	}
+	p.needOnGuest("VM.Config.Disk", "VM.Config.CDROM", "VM.Config.Cloudinit")
+	config, made := p.config(""), p.Params.NewDisks()
+	var freed []pve.Disk
+	for _, key := range touched { // Any other disk is only detached.
+		old, had := config.Disk(key)
+		next, _ := p.Params.Disk(key)
+		gone := slices.Contains(deleted, key)
+		if had && ((old.CloudInit && (gone || next != old)) || (gone && (old.Unused || p.Params.Bool("force")))) {
+			freed = append(freed, old)
+		}
+	}
+	// Proxmox saves the config after each setting. So a repeat is safe with one such disk,
+	// but with two it could allocate the first again, and a digest would no longer match.
+	// A template's new disk takes the lock twice. And if Proxmox cannot free a cloud-init
+	// drive, it only warns.
+	changed := slices.Concat(made, freed)
+	p.job.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
+		(len(freed) == 0 || !freed[0].CloudInit)
+	if config != nil {
+		p.notes.Settings = map[string]string{}
+		for _, disk := range changed {
+			p.notes.Settings[disk.Key] = config[disk.Key]
+		}
+	}
+	if p.Params.Imports() {
+		p.copies()
+	}
+	if p.allocate(made...); len(freed) > 0 || (config == nil && slices.ContainsFunc(deleted, pve.IsDiskKey)) {
+		p.useDisks(config, freed)
+	}
+}
+
+// findConfig goes by the disks that the write changes. A guest has many config
+// tasks, so a POST's is the one whose log names them all.
+func findConfig(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
+	settings := a.Order.Notes.Settings
+	switch {
+	case a.Order.Request.Method == put:
+		return findSettings(ctx, a, settings)
+	case len(settings) == 0:
+		return engine.FindTask(ctx, a)
+	}
+	tasks, err := a.Candidates(ctx)
+	for _, task := range tasks {
+		upid, _ := pve.ParseUPID(task.UPID)
+		lines, err := a.Proxmox.TaskLog(ctx, upid, 0)
+		if err != nil {
+			return engine.Found{}, err
+		}
+		log := strings.Join(lines, "\n")
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(settings)), func(key string) bool { return !strings.Contains(log, key) }) {
+			return engine.Found{Task: task.UPID}, nil
+		}
+	}
+	return engine.NoTrace, err
+}
+
+func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]string) (engine.Found, error) {
+	config, err := a.Proxmox.Config(ctx, a.Guest(a.Job.VMID), "")
+	if pve.IsMissing(err) || len(settings) == 0 {
+		return engine.NoTrace, nil
+	}
+	for key, before := range settings {
+		if err != nil || config[key] == before {
+			return engine.NoTrace, err
+		}
+	}
+	a.Reply = pve.Success[*string](nil)
+	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+}

@@ -1,0 +1,59 @@
+package rules
+
+import (
+	"regexp"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+var destroy = &kind{planDestroy, engine.Kind{
+	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
+	NewLog: func(j *core.Job) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
+	Judge:  judgeDestroy,
+}}
+
+// planDestroy is not repeatable: a destroy that times out on a storage's lock still
+// removes the VM, and leaves the disk. So it has each storage to itself until it ends.
+func planDestroy(p *plan) {
+	p.job.Effect = core.Removes
+	p.fail(guarded(p.Call))
+	p.needOnGuest("VM.Allocate")
+	config := p.config("")
+	p.useDisks(config, config.Disks())
+}
+
+// guarded returns an error if the caller takes another's guest for its own.
+func guarded(c *engine.Call) error {
+	return engine.Read(c, func(v core.View) error { return v.CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) })
+}
+
+var keptDisk = regexp.MustCompile(`^(?:WARN: )?(?:Could not remove disk '([^']+)', check manually|failed to delete (?:mountpoint )?volume '?([^' ]+?)'?):? `)
+
+// destroyLog finds the warning with which Proxmox gives up on a disk.
+type destroyLog struct {
+	diskLog
+	kept []string
+}
+
+func (l *destroyLog) Read(line string) {
+	if m := keptDisk.FindStringSubmatch(line); m != nil && l.owns(m[1]+m[2]) {
+		note(&l.kept, m[1]+m[2])
+	}
+}
+
+// Orphans names no disk of a guest that is still there.
+func (l *destroyLog) Orphans(succeeded bool) []string {
+	if !succeeded {
+		return nil
+	}
+	return l.kept
+}
+
+func judgeDestroy(a *engine.Attempt, text string) core.Result {
+	if pve.SaysMissing(text) {
+		return core.GuestGone
+	}
+	return judgeWrite(a, text)
+}

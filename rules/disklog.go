@@ -1,0 +1,70 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// maxNoted bounds each list that is taken from a log. No guest has more disks worth naming.
+const maxNoted = 64
+
+// diskLog is what the log readers of tasks that make or free disks have in common.
+// People delete what it names, so it names only volumes that the job's own ID owns,
+// and only storages that the job uses.
+type diskLog struct {
+	job  *core.Job
+	step engine.Step
+	// made lists the volumes that the task has made, and blocked the storages where it could not free one.
+	made, blocked []string
+}
+
+func (l *diskLog) Step() engine.Step { return l.step }
+
+func (l *diskLog) owns(volume string) bool {
+	owner, _ := pve.VolumeOwner(volume)
+	return owner == l.job.VMID
+}
+
+func note(list *[]string, entry string) {
+	if len(*list) < maxNoted && !slices.Contains(*list, entry) {
+		*list = append(*list, entry)
+	}
+}
+
+func (l *diskLog) noteMade(volume string) {
+	if l.owns(volume) {
+		note(&l.made, volume)
+	}
+}
+
+func (l *diskLog) noteTimeout(line string) {
+	if storage := pve.CleanUpTimeout(line); pve.ValidStorage(storage) && l.job.MayUse(storage) {
+		note(&l.blocked, storage)
+	}
+}
+
+// Orphans names what the clean-up after a failure could not free.
+func (l *diskLog) Orphans(succeeded bool) []string {
+	if succeeded {
+		return nil
+	}
+	return l.leftOf(l.made)
+}
+
+// leftOf names a disk for each blocked storage. The log gives only the storage, so
+// a name is certain only if just one of the volumes that were to be freed is there.
+func (l *diskLog) leftOf(volumes []string) []string {
+	var left []string
+	for _, storage := range l.blocked {
+		there := slices.DeleteFunc(slices.Clone(volumes), func(v string) bool { return !strings.HasPrefix(v, storage+":") })
+		if len(there) != 1 {
+			there = []string{core.UnnamedDisk + storage}
+		}
+		left = append(left, there[0])
+	}
+	return left
+}

@@ -1,0 +1,72 @@
+package rules
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// kind is a call that can become a job.
+type kind struct {
+	// plan says which privileges and locks the call needs.
+	plan func(*plan)
+	// Kind says how its job is run.
+	engine.Kind
+}
+
+// job makes the route for a kind of call. The name is the one that logs and metrics show.
+func job(method, path, name string, k *kind) engine.Route {
+	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
+		// In a drain, a destroy must still call off a job that is making its guest.
+		if method != del && engine.Read(c, core.View.Draining) {
+			return engine.Pass
+		}
+		if err := c.Verify(); err != nil {
+			return engine.Fail(err)
+		}
+		p := newPlan(c, name)
+		k.plan(p)
+		result := p.submit()
+		if status := pve.StatusOf(result.Err); result.Err != nil && (status == 0 || status >= http.StatusInternalServerError) && p.job.Claims() && p.job.VMID != 0 {
+			c.Engine.NoteError(c, p.job.VMID)
+		}
+		return result
+	}}
+}
+
+func newPlan(c *engine.Call, name string) *plan {
+	p := &plan{Call: c, taskAbout: strconv.Itoa(c.Guest.VMID)}
+	p.job.Request = core.Request{
+		Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(),
+		Node: c.Guest.Node, GuestType: c.Guest.Type, VMID: c.Guest.VMID, Class: core.Short,
+	}
+	if c.Guest.VMID != 0 {
+		p.ahead = engine.ReadFresh(c, func(v core.View) []*core.Job { return v.Writes(c.Guest.VMID) })
+	}
+	return p
+}
+
+// submit hands a finished plan to the engine, if the call needs a claim or a turn.
+func (p *plan) submit() engine.Result {
+	if len(p.lanes) == 0 && p.job.Effect == 0 {
+		p.pass()
+	}
+	if !p.authorized() {
+		return p.result
+	}
+	j := &p.job
+	j.Take(core.NodeLock(j.Node), false)
+	if j.GuestType != "" && j.VMID != 0 {
+		j.Take(core.GuestLock(j.VMID), true)
+	}
+	for _, lane := range p.lanes {
+		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
+		if j.Take(core.StorageLock(lane), !j.Repeatable); j.Class != core.Short {
+			j.Take(core.CopyLock(lane), false)
+		}
+	}
+	return p.Engine.Submit(p.Call, engine.Plan{Job: p.job, Notes: p.notes, TaskAbout: p.taskAbout, IDParam: p.idParam})
+}

@@ -1,0 +1,48 @@
+package rules
+
+import (
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+var migrate = &kind{planMigrate, engine.Kind{
+	Tasks: map[string]string{"qemu-migrate": "qmigrate", "lxc-migrate": "vzmigrate", "ha-migrate": "hamigrate"},
+	Judge: judgeWrite,
+}}
+
+// planMigrate takes a turn wherever a local disk lands. It is not repeatable,
+// because a timeout does not show in the task's result.
+func planMigrate(p *plan) {
+	target := p.Params["target"]
+	if !pve.ValidNode(target) {
+		p.pass()
+	}
+	p.needOnGuest("VM.Migrate")
+	p.copies()
+	config := p.config("")
+	if config == nil {
+		p.use(target, core.AnyStorage)
+	}
+	mapping := append(p.Params.List("targetstorage"), p.Params.List("target-storage")...)
+	for _, disk := range config.Disks() {
+		if !p.storage(disk.Storage).Shared {
+			p.use(target, mapStorage(mapping, disk.Storage))
+		}
+	}
+}
+
+// mapStorage applies a list of "from:to" pairs and a default, where "1" means no change.
+func mapStorage(mapping []string, storage string) string {
+	target := storage
+	for _, entry := range mapping {
+		if from, to, isPair := strings.Cut(entry, ":"); isPair && from == storage {
+			return to
+		} else if !isPair && entry != "1" {
+			target = entry
+		}
+	}
+	return target
+}

@@ -1,0 +1,212 @@
+package rules
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// maxLanes bounds what one call can cost in checks and locks. Beyond it, a job takes its turn on the whole node.
+const maxLanes = 8
+
+// plan is a job in the making. It reads only what the caller may read, and nothing
+// before the caller's privileges so far have been confirmed.
+//
+// Once a step has settled the call, by passing it through or failing it, the later
+// steps do nothing. So a kind's plan need check no errors.
+type plan struct {
+	*engine.Call
+	job   core.Job
+	notes engine.Notes
+	// taskAbout and idParam are as in engine.Plan.
+	taskAbout, idParam string
+	// lanes are the storages on which the job takes a turn.
+	lanes []core.Lane
+	// ahead are the unfinished jobs that change the guest in the path.
+	ahead []*core.Job
+
+	// needs are still to be confirmed, each by any one of its grants.
+	needs    [][]grant
+	storages map[string]pve.Storage
+	settled  bool
+	result   engine.Result
+}
+
+// grant is a privilege on an ACL path.
+type grant struct{ path, privilege string }
+
+func onGuest(vmid int, privilege string) grant { return grant{"/vms/" + strconv.Itoa(vmid), privilege} }
+
+// pass leaves the call to Proxmox, which also words any refusal better than pvegate could.
+func (p *plan) pass() { p.settle(engine.Pass) }
+
+func (p *plan) fail(err error) {
+	if err != nil {
+		p.settle(engine.Fail(err))
+	}
+}
+
+func (p *plan) settle(result engine.Result) {
+	if !p.settled {
+		p.settled, p.result = true, result
+	}
+}
+
+// need demands any one of some grants.
+func (p *plan) need(anyOf ...grant) { p.needs = append(p.needs, anyOf) }
+
+// needOnGuest demands any one of some privileges on the guest in the path. A guest
+// that is still to be made has no ACL yet: its maker may queue any call for it,
+// which Proxmox checks when it is sent.
+func (p *plan) needOnGuest(anyOf ...string) {
+	if p.ownUnmade() {
+		return
+	}
+	var grants []grant
+	for _, privilege := range anyOf {
+		grants = append(grants, onGuest(p.Guest.VMID, privilege))
+	}
+	p.need(grants...)
+}
+
+// ownUnmade reports whether the guest in the path is one that a job of this caller has yet to make.
+func (p *plan) ownUnmade() bool {
+	return slices.ContainsFunc(p.ahead, func(j *core.Job) bool {
+		return j.Effect == core.Makes && j.Caller == p.Caller && j.GuestType == p.Guest.Type
+	})
+}
+
+// authorized confirms the needs so far, and reports whether planning may go on.
+func (p *plan) authorized() bool {
+	for ; len(p.needs) > 0 && !p.settled; p.needs = p.needs[1:] {
+		if !slices.ContainsFunc(p.needs[0], p.has) {
+			p.pass()
+		}
+	}
+	return !p.settled
+}
+
+func (p *plan) has(g grant) bool {
+	allowed, err := p.Allowed(g.path, g.privilege)
+	p.fail(err)
+	return allowed || p.settled
+}
+
+// claim makes the job one for a new guest, whose ID is in a parameter, and demands the right to make it.
+func (p *plan) claim(param string, effect core.Effect) {
+	p.job.Effect, p.job.Name, p.job.VMID = effect, p.Params.GuestName(), 0
+	anyOf := []grant{{"/vms", "VM.Allocate"}}
+	if p.idParam == "" {
+		var valid bool
+		if p.job.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
+			p.pass()
+		}
+		anyOf[0] = onGuest(p.job.VMID, "VM.Allocate")
+	}
+	if pool := p.Params["pool"]; pool != "" && len(pool) < 256 {
+		anyOf = slices.Insert(anyOf, 0, grant{"/pool/" + pool, "VM.Allocate"})
+	}
+	if effect == core.Replaces {
+		anyOf = append(anyOf, onGuest(p.job.VMID, "VM.Backup"))
+	}
+	if p.need(anyOf...); p.authorized() && engine.Read(p.Call, core.View.Datacenter) == nil {
+		_ = p.ReadDatacenter() // It only serves other callers.
+	}
+}
+
+// copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
+func (p *plan) copies() {
+	if p.job.Class = core.Bulk; p.Client.Person {
+		p.job.Class = core.Prompt
+	}
+}
+
+// taskless marks a call that returns no task, so that its client must be kept until it is done.
+func (p *plan) taskless() { p.job.TurnWait = p.Client.TurnWait }
+
+// config reads the settings of the guest in the path, or of a snapshot. They are nil
+// if the caller may not read them, or the guest is not yet what it will be.
+func (p *plan) config(snapshot string) pve.Params {
+	if !p.authorized() || p.ownUnmade() {
+		return nil
+	}
+	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
+	switch status := pve.StatusOf(err); {
+	case pve.IsMissing(err) && p.job.Effect == core.Removes: // Passed through, it could hit the ID's next owner.
+		p.fail(err)
+	case pve.IsMissing(err), status == http.StatusBadRequest:
+		p.pass()
+	case status != http.StatusForbidden && status != http.StatusInternalServerError: // Those are no proof that the call itself would fail.
+		p.fail(err)
+	}
+	if config["lock"] == "clone" || config["lock"] == "create" || slices.ContainsFunc(p.ahead, (*core.Job).Claims) {
+		return nil
+	}
+	if !p.job.Claims() {
+		p.job.Name, p.job.Identity = config.GuestName(), p.identity(config)
+	}
+	return config
+}
+
+// identity tells the guest from a later one with its ID, unless a job that is ahead may change what that goes by.
+func (p *plan) identity(config pve.Params) string {
+	if slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return strings.HasSuffix(j.Kind, "-config") }) {
+		return ""
+	}
+	return config.Identity()
+}
+
+// storage describes a storage. One that the caller cannot see counts as local.
+func (p *plan) storage(name string) pve.Storage {
+	if p.storages == nil && p.authorized() {
+		var err error
+		p.storages, err = p.Storages(name)
+		p.fail(err)
+	}
+	return p.storages[name]
+}
+
+// use takes a turn on a storage as seen from a node. Without a usable name that is all which the node can reach.
+func (p *plan) use(node, name string) {
+	switch {
+	case !pve.ValidStorage(name) || len(p.lanes) >= maxLanes:
+		name = core.AnyStorage
+	case p.storage(name).Shared:
+		node = ""
+	}
+	if lane := (core.Lane{Node: node, Storage: name}); !slices.Contains(p.lanes, lane) {
+		p.lanes = append(p.lanes, lane)
+	}
+}
+
+// allocate takes the turns for new disks, which need a privilege on their storage unless they are cloud-init drives.
+func (p *plan) allocate(disks ...pve.Disk) {
+	for _, disk := range disks {
+		if pve.ValidStorage(disk.Storage) && !disk.CloudInit && len(p.lanes) < maxLanes {
+			p.need(grant{"/storage/" + disk.Storage, "Datastore.AllocateSpace"})
+		}
+		p.use(p.Guest.Node, disk.Storage)
+	}
+}
+
+// useDisks takes turns wherever some disks of the guest are, or will be once the jobs ahead are done.
+func (p *plan) useDisks(config pve.Params, disks []pve.Disk) {
+	for _, j := range p.ahead {
+		for _, lane := range j.Lanes {
+			if lane.Guest == 0 {
+				p.use(p.Guest.Node, lane.Storage)
+			}
+		}
+	}
+	for _, disk := range disks {
+		p.use(p.Guest.Node, disk.Storage)
+	}
+	if config == nil && !p.ownUnmade() {
+		p.use(p.Guest.Node, core.AnyStorage)
+	}
+}

@@ -1,0 +1,63 @@
+// Package rules says what pvegate does with each call, in one file for each. Start
+// with the table below, then read clone.go.
+//
+// To govern another call, give it a file with a kind, and a row in the table.
+//
+// This package is part of the pvegate program, and not a library: all that it
+// exports is one table, of an internal type.
+package rules
+
+import (
+	"net/http"
+
+	"github.com/pvegate/pvegate/internal/engine"
+)
+
+const (
+	get, post, put, del = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete
+
+	node = "nodes/{node}"
+	vm   = node + "/qemu/{vmid}"
+	ct   = node + "/lxc/{vmid}"
+)
+
+// Table has every call that pvegate does not simply pass through, and every client that it tells apart.
+var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
+	{Method: get, Path: "cluster/nextid", Handle: nextID},
+	{Method: get, Path: "cluster/options", Handle: datacenterOptions},
+
+	{Method: get, Path: node + "/tasks/{upid}/status", Handle: taskStatus},
+	{Method: get, Path: node + "/tasks/{upid}/log", Handle: taskLog},
+	{Method: del, Path: node + "/tasks/{upid}", Handle: stopTask},
+	{Method: get, Path: node + "/tasks", Handle: nodeTasks},
+
+	{Method: get, Path: vm + "/{what...}", Handle: readGuest, Review: guestNotFound},
+	{Method: get, Path: ct + "/{what...}", Handle: readGuest, Review: guestNotFound},
+	{Method: post, Path: vm + "/status/stop", Handle: stopGuest},
+	{Method: post, Path: ct + "/status/stop", Handle: stopGuest},
+	{Method: post, Path: vm + "/status/shutdown", Handle: stopGuest},
+	{Method: post, Path: ct + "/status/shutdown", Handle: stopGuest},
+
+	job(post, vm+"/clone", "qemu-clone", clone),
+	job(post, ct+"/clone", "lxc-clone", clone),
+	job(post, node+"/qemu", "qemu-create", create),
+	job(post, node+"/lxc", "lxc-create", create),
+	job(del, vm, "qemu-destroy", destroy),
+	job(del, ct, "lxc-destroy", destroy),
+	job(post, vm+"/template", "qemu-template", template),
+	job(post, ct+"/template", "lxc-template", template),
+	job(post, vm+"/migrate", "qemu-migrate", migrate),
+	job(post, ct+"/migrate", "lxc-migrate", migrate),
+
+	job(put, vm+"/config", "qemu-config", config),
+	job(post, vm+"/config", "qemu-config", config),
+	job(put, vm+"/unlink", "qemu-config", config),
+	job(put, ct+"/config", "lxc-config", config),
+	job(post, vm+"/move_disk", "qemu-move-disk", move),
+	job(post, ct+"/move_volume", "lxc-move-volume", move),
+	job(put, vm+"/resize", "qemu-resize", resize),
+	job(put, ct+"/resize", "lxc-resize", resize),
+
+	job(post, node+"/storage/{storage}/content", "volume-allocate", allocate),
+	job(del, node+"/storage/{storage}/content/{volume...}", "volume-delete", free),
+}}

@@ -1,0 +1,21 @@
+package rules
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryJobsRouteHasATaskTypeAndIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../docs/calls.md")
+	require.NoError(t, err)
+	for _, r := range Table.Routes {
+		if r.Kind != nil {
+			require.NotEmpty(t, r.Kind.Tasks, r.Path)
+			path := strings.NewReplacer(vm, "", ct, "", node, "").Replace(r.Path)
+			require.Contains(t, string(manual), "`"+strings.TrimSpace(r.Method+" "+path)+"`", "docs/calls.md lacks a row")
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package rules
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pause"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// pollPatience rides out a restart of Proxmox's proxy: one failed poll fails a Terraform apply.
+const pollPatience = 20 * time.Second
+
+// withTask answers from the job behind the task ID in the path, if the caller owns the
+// task or has the privilege on its node. Other tasks are Proxmox's to answer for.
+func withTask(c *engine.Call, privilege string, answer func(*core.Job) engine.Result) engine.Result {
+	upid, valid := pve.ParseUPID(c.Item)
+	if !valid {
+		return engine.Pass
+	}
+	job := c.Engine.Task(c, upid)
+	if job == nil {
+		return engine.Pass
+	}
+	err := c.Verify()
+	for pve.Unanswered(err) && c.Client.AnswerAfter == 0 && time.Since(c.Arrived) < pollPatience && pause.Sleep(c.Ctx, time.Second/2) {
+		err = c.Verify()
+	}
+	if path := "/nodes/" + upid.Node; err == nil && !pve.Owns(c.Caller, upid.Caller) {
+		var allowed bool
+		if allowed, err = c.Allowed(path, privilege); err == nil && !allowed {
+			err = pve.Failure(http.StatusForbidden, fmt.Sprintf("Permission check failed (%s, %s)", path, privilege))
+		}
+	}
+	if err != nil {
+		return engine.Fail(err)
+	}
+	c.Engine.Polled(c, job)
+	return answer(job)
+}
+
+// taskStatus reads "running" until the job's last attempt ends, which hides a repeat.
+func taskStatus(c *engine.Call) engine.Result {
+	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
+		task := taskNamed(c.Item)
+		if task.Status = "running"; job.Finished() {
+			task.Status, task.ExitStatus = "stopped", job.Exit
+			c.Engine.ToldResult(c, job)
+		}
+		return engine.Answer(pve.Success(task), nil)
+	})
+}
+
+func taskNamed(id string) pve.Task {
+	upid, _ := pve.ParseUPID(id)
+	task := upid.Task()
+	task.UPID = id
+	return task
+}
+
+func taskLog(c *engine.Call) engine.Result {
+	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
+		if job.LogIsCut() {
+			return engine.Pass
+		}
+		lines := job.Log
+		if job.Finished() {
+			lines = append(slices.Clip(lines), pve.LastLine(job.Exit))
+		} else if len(lines) == 0 {
+			lines = []string{pve.NoContent}
+		}
+		if c.Params.Bool("download") {
+			reply := pve.Text(http.StatusOK, "OK", strings.Join(lines, "\n")+"\n")
+			reply.Header.Set("Content-Disposition", `attachment; filename="task-`+job.ID+`.log"`)
+			return engine.Answer(reply, nil)
+		}
+		page := []pve.LogLine{}
+		limit := c.Params.Int("limit", 50)
+		for i := max(c.Params.Int("start", 0), 0); i < len(lines) && (limit <= 0 || len(page) < limit); i++ {
+			page = append(page, pve.LogLine{N: i + 1, T: lines[i]})
+		}
+		return engine.Answer(pve.Envelope[[]pve.LogLine]{Data: page, Total: len(lines)}.Reply(http.StatusOK, "OK"), nil)
+	})
+}
+
+func stopTask(c *engine.Call) engine.Result {
+	return withTask(c, "Sys.Modify", func(*core.Job) engine.Result { return engine.Answer(c.Engine.StopTask(c)) })
+}

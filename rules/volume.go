@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+var allocate = &kind{planAllocate, engine.Kind{
+	Tasks:  map[string]string{"volume-allocate": ""},
+	Before: confirmNoVolume,
+	After:  noteLoneVolume,
+	Find:   findVolume,
+}}
+
+func planAllocate(p *plan) {
+	var valid bool
+	if p.job.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
+		p.pass()
+	}
+	p.taskless()
+	p.job.Repeatable, p.job.Name = true, p.Params["filename"]
+	p.notes.Storage, p.notes.Volume = p.Item, p.Params["filename"]
+	p.allocate(pve.Disk{Storage: p.Item})
+}
+
+func volumeNamed(volumes []string, name string) string {
+	at := slices.IndexFunc(volumes, func(id string) bool { return strings.HasSuffix(id, ":"+name) || strings.HasSuffix(id, "/"+name) })
+	if at < 0 {
+		return ""
+	}
+	return volumes[at]
+}
+
+// confirmNoVolume keeps an older volume from passing for the one that a lost request
+// made. The list may be a little old, so the jobs since then count too.
+func confirmNoVolume(ctx context.Context, a *engine.Attempt) *core.Outcome {
+	volumes, err := a.RecentVolumes(ctx, a.Order.Notes.Storage)
+	a.SawNoEffect = err == nil && volumeNamed(volumes, a.Order.Notes.Volume) == "" && !a.View(func(v core.View) bool {
+		for j := range v.Jobs() {
+			if j.Finished() && j.Kind == a.Job.Kind && j.Name == a.Job.Name && slices.Equal(j.Lanes, a.Job.Lanes) {
+				return true
+			}
+		}
+		return false
+	})
+	return nil
+}
+
+func findVolume(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
+	if !a.SawNoEffect {
+		const why = "Proxmox's reply was lost, and the volume may have been there before"
+		return engine.Found{Outcome: &core.Outcome{Result: core.Unknown, Exit: why}}, nil
+	}
+	volumes, err := a.Proxmox.Volumes(ctx, a.Job.Node, a.Order.Notes.Storage, a.Job.VMID)
+	id := volumeNamed(volumes, a.Order.Notes.Volume)
+	if id == "" {
+		return engine.NoTrace, err
+	}
+	a.Reply = pve.Success(id)
+	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+}
+
+// noteLoneVolume keeps an ID from being offered once it owns a volume and has no guest.
+func noteLoneVolume(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
+	if o.Result != core.Succeeded || a.View(func(v core.View) bool { return v.Claim(a.Job.VMID) != nil }) {
+		return
+	}
+	if !a.View(func(v core.View) bool { return v.OnID(a.Job.VMID, core.OwnsVolume) != nil }) {
+		if exists, _ := a.Proxmox.Exists(ctx, a.Job.VMID); exists {
+			return
+		}
+	}
+	made, _ := pve.Decode[string](a.Reply)
+	o.Made = made.Data
+}
+
+var free = &kind{planFree, engine.Kind{
+	Tasks: map[string]string{"volume-delete": "imgdel"},
+	Judge: judgeWrite,
+	After: func(_ context.Context, a *engine.Attempt, o *core.Outcome) {
+		if o.Result == core.Succeeded {
+			o.Freed = a.Order.Notes.Volume
+		}
+	},
+}}
+
+// planFree leaves ISO images alone: capmox waits only 5 s for their deletion.
+func planFree(p *plan) {
+	volume := p.Rest
+	if !strings.Contains(volume, ":") {
+		volume = p.Item + ":" + volume
+	}
+	storage, _, _ := strings.Cut(volume, ":")
+	var isDisk bool
+	if p.job.VMID, isDisk = pve.VolumeOwner(volume); !isDisk || !pve.ValidStorage(storage) {
+		p.pass()
+	}
+	p.job.Repeatable, p.notes.Volume, p.taskAbout = true, volume, strconv.Itoa(p.job.VMID)+"@"+storage
+	if p.Params.Has("delay") { // The caller wants the result, not a task.
+		p.taskless()
+	}
+	p.need(grant{"/storage/" + storage, "Datastore.Allocate"})
+	p.use(p.Guest.Node, storage)
+}
