@@ -77,12 +77,13 @@ func (c *chaos) loseReplies() {
 			time.Sleep(slowReply)
 		}
 		runs, name := c.clones, r.Params["name"]
+		request := cloneKey(name, r.Params["description"])
 		if r.Is(pvesim.RouteDestroy) {
 			guest, _ := c.Sim.Guest(r.VMID)
-			runs, name = c.destroys, guest.Name
+			runs, name, request = c.destroys, guest.Name, destroyKey(guest.Name)
 		}
 		if fault == pvesim.Pass || fault.Run {
-			c.change(func() { runs[name]++ })
+			c.change(func() { runs[name]++; c.ran[request] = true })
 		}
 		return fault
 	})
@@ -136,6 +137,12 @@ func (c *chaos) settle() {
 	}
 }
 
+// refuseWrites keeps up a fault of Redis until the least patient clients have had their errors.
+func refuseWrites(strike func() (restore func())) {
+	defer strike()()
+	time.Sleep(5 * time.Second)
+}
+
 // faults deals every kind in a shuffled order, again and again.
 func (c *chaos) faults() (strike func()) {
 	random := rand.New(rand.NewPCG(c.seed, 1<<63))
@@ -164,6 +171,8 @@ func (c *chaos) faults() (strike func()) {
 		}},
 		{"Redis restarts", func() { c.redis.RestartPrimary() }},
 		{"Sentinel failovers", func() { c.redis.Failover() }},
+		{"read-only spells", func() { refuseWrites(c.redis.Primary().MakeReadOnly) }},
+		{"spells out of memory", func() { refuseWrites(c.redis.Primary().ExhaustMemory) }},
 	}
 	var deck []int
 	return func() {
@@ -186,6 +195,23 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 	require.Empty(t, c.Sim.Orphans())
 	require.Greater(t, c.counts["clones accepted"], *chaosOps/2)
 	require.Positive(t, c.counts["clones refused"])
+}
+
+// Whether a refused request lingers depends on what is being committed as the fault begins, so it strikes often.
+func TestNoRefusedRequestRunsOnceRedisTakesWritesAgain(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("each outage takes seconds")
+	}
+	const ops = 4 * opsPerFault
+	c := newChaos(t, rig.Options{Replicas: 1}, ops, func(int) []string { return nil })
+	faults := []func() func(){c.Redis.MakeReadOnly, c.Redis.ExhaustMemory}
+	struck := 0
+	require.Empty(t, c.run(ops, func() {
+		refuseWrites(faults[struck%len(faults)])
+		struck++
+	}))
+	require.Positive(t, c.counts["refusals for want of the store"])
 }
 
 func TestCheckerCatchesReplicasThatShareNothing(t *testing.T) {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/http"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // A step is one thing that a client saw happen to one ID.
@@ -75,13 +79,32 @@ type history struct {
 	results map[string]string
 	// clones counts, by name, the requests that Proxmox acted on, and destroys likewise.
 	clones, destroys map[string]int
+	// turnedDown has the error of each request whose client was told that it did not run,
+	// and ran has the requests that Proxmox acted on. Both go by cloneKey or destroyKey.
+	turnedDown map[string]string
+	ran        map[string]bool
 	// unfinished is what the store had once all was over.
 	unfinished []*core.Job
 }
 
 func newHistory() *history {
-	return &history{steps: map[int][]porcupine.Operation{}, results: map[string]string{}, clones: map[string]int{}, destroys: map[string]int{}}
+	return &history{
+		steps: map[int][]porcupine.Operation{}, results: map[string]string{}, clones: map[string]int{}, destroys: map[string]int{},
+		turnedDown: map[string]string{}, ran: map[string]bool{},
+	}
 }
+
+// cloneKey tells apart the tries of one clone, which differ in their description.
+func cloneKey(name, description string) string { return "the clone of " + name + ", " + description }
+
+func destroyKey(name string) string { return "the destroy of " + name }
+
+// saysNotRun reports whether a reply is an error of pvegate's that leaves no doubt.
+func saysNotRun(reply *pve.Reply) bool {
+	return !reply.OK() && strings.Contains(reply.Reason, "pvegate: ") && !unknownOutcome.MatchString(reply.Reason)
+}
+
+var unknownOutcome = regexp.MustCompile(`outcome (is )?unknown`)
 
 var epoch = time.Now()
 
@@ -105,6 +128,7 @@ const (
 	jobTwice = "a job ran twice"
 	jobLost  = "a job was lost"
 	laneHeld = "a lane is still held"
+	errorRan = "a request that was answered with an error ran"
 )
 
 // violations lists the evidence against each promise that was broken.
@@ -138,6 +162,11 @@ func (h *history) violations() map[string][]string {
 			broken(jobLost, "%s: its client read %q, and Proxmox ran it %d times", name, result, h.clones[name])
 		}
 	}
+	for request, reason := range h.turnedDown {
+		if h.ran[request] {
+			broken(errorRan, "%s: its client read %q", request, reason)
+		}
+	}
 	for _, j := range h.unfinished {
 		broken(laneHeld, "%s: %s is %s", j.LaneNames(), j.Name, j.State)
 	}
@@ -155,6 +184,8 @@ func TestCheckerNamesEachBrokenPromise(t *testing.T) {
 		h.saw(step{released, 1, "a"}, 10, 15)
 		h.saw(step{accepted, 1, "d"}, 11, 12)
 		h.results["a"], h.results["d"], h.clones["a"], h.clones["d"], h.destroys["a"] = "OK", "OK", 1, 1, 1
+		h.turnedDown[cloneKey("a", "try0")], h.turnedDown[destroyKey("d")] = "pvegate: no", "pvegate: no"
+		h.ran[cloneKey("a", "try1")], h.ran[destroyKey("a")] = true, true
 		return h
 	}
 	require.Empty(t, sound().violations())
@@ -170,10 +201,25 @@ func TestCheckerNamesEachBrokenPromise(t *testing.T) {
 		{jobTwice, func(h *history) { h.destroys["a"]++ }},
 		{jobLost, func(h *history) { h.results["a"] = "400 no such task" }},
 		{jobLost, func(h *history) { h.clones["a"] = 0 }},
+		{errorRan, func(h *history) { h.ran[cloneKey("a", "try0")] = true }},
+		{errorRan, func(h *history) { h.ran[destroyKey("d")] = true }},
 		{laneHeld, func(h *history) { h.unfinished = []*core.Job{{State: core.Running}} }},
 	} {
 		h := sound()
 		c.breach(h)
 		require.Equal(t, []string{c.promise}, slices.Collect(maps.Keys(h.violations())), "case %d", i)
+	}
+}
+
+func TestCheckerTellsARefusalFromADoubt(t *testing.T) {
+	t.Parallel()
+	for reason, refusal := range map[string]bool{
+		"pvegate: the store is unavailable":                                             true,
+		"unable to create VM 1: the ID is not available (pvegate: a guest has this ID)": true,
+		"pvegate: Proxmox's reply was lost, so the outcome is unknown":                  false,
+		"pvegate: outcome unknown: node pve1 has not answered":                          false,
+		"Connection timed out": false,
+	} {
+		require.Equal(t, refusal, saysNotRun(pve.Failure(http.StatusInternalServerError, reason)), reason)
 	}
 }

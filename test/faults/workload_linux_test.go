@@ -75,13 +75,20 @@ func (w *worker) nextID() int {
 }
 
 // clone repeats the request until it has a task ID or a conflict, as bpg does.
+// After a clear refusal it changes the description, so that Proxmox's record shows
+// which try ran. Once a try is in doubt it must repeat that one exactly.
 func (w *worker) clone(s step, storage string) (upid string) {
 	form := fmt.Sprintf("full=1&newid=%d&name=%s&storage=%s", s.vmid, s.name, storage)
+	try, inDoubt := 0, false
 	for ok := true; ok && s.act != refused; ok = w.mayRetry() {
-		began := tick()
-		reply := w.call(time.Minute, http.MethodPost, clonePath, form)
+		began, description := tick(), fmt.Sprint("try", try)
+		reply := w.call(time.Minute, http.MethodPost, clonePath, form+"&description="+description)
 		task, _ := pve.Decode[string](reply)
 		ended := tick()
+		if inDoubt = inDoubt || !saysNotRun(reply); !inDoubt {
+			w.turnDown(cloneKey(s.name, description), reply)
+			try++
+		}
 		switch {
 		case reply.OK():
 			s.act = accepted
@@ -96,6 +103,13 @@ func (w *worker) clone(s step, storage string) (upid string) {
 		}
 	}
 	return ""
+}
+
+func (w *worker) turnDown(request string, reply *pve.Reply) {
+	w.change(func() { w.turnedDown[request] = reply.Reason })
+	if strings.Contains(reply.Reason, "the store is unavailable") {
+		w.count("refusals for want of the store")
+	}
 }
 
 // result polls a task. A poll may fail only if its replica is dead or paused, or
@@ -115,8 +129,11 @@ func (w *worker) result(upid string) string {
 // destroy is never repeated, since it could hit the ID's next owner.
 func (w *worker) destroy(s step) {
 	began, result := tick(), ""
-	if task, err := pve.Decode[string](w.call(time.Minute, http.MethodDelete, fmt.Sprint("nodes/pve1/qemu/", s.vmid), "")); err == nil {
+	reply := w.call(time.Minute, http.MethodDelete, fmt.Sprint("nodes/pve1/qemu/", s.vmid), "")
+	if task, err := pve.Decode[string](reply); err == nil {
 		result = w.result(task.Data)
+	} else if saysNotRun(reply) {
+		w.turnDown(destroyKey(s.name), reply)
 	}
 	if result != "OK" {
 		w.count("destroys not confirmed")
