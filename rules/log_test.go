@@ -1,4 +1,4 @@
-package pve
+package rules
 
 import (
 	"strings"
