@@ -78,7 +78,7 @@ var (
 	cloneParams = map[string]*regexp.Regexp{
 		"name": dnsName, "hostname": dnsName, "target": dnsName,
 		"storage": regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`),
-		"format":  regexp.MustCompile(`^(raw|qcow2|vmdk)$`),
+		"format":  regexp.MustCompile(`^\w+$`),
 		"full":    regexp.MustCompile(`^[01]$`),
 	}
 )

@@ -18,15 +18,22 @@ var config = &kind{planConfig, engine.Kind{
 	Find:  findConfig,
 }}
 
+// configPrivileges are those of which Proxmox demands one before it looks at each setting.
+var configPrivileges = []string{
+	"VM.Config.Disk", "VM.Config.CDROM", "VM.Config.Cloudinit", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Network", "VM.Config.HWType", "VM.Config.Options",
+}
+
 // planConfig takes a turn only if the write allocates or frees a disk.
 func planConfig(p *plan) {
-	p.taskless()
+	if p.Method == put || p.Params.Has("background_delay") {
+		p.taskless()
+	}
+	p.needOnGuest(configPrivileges...)
 	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
 	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.Params)), func(key string) bool { return !pve.IsDiskKey(key) })
 	if len(touched) == 0 {
 		return
 	}
-	p.needOnGuest("VM.Config.Disk", "VM.Config.CDROM", "VM.Config.Cloudinit")
 	config, made := p.config(""), p.Params.NewDisks()
 	var freed []pve.Disk
 	for _, key := range touched { // Any other disk is only detached.

@@ -39,7 +39,7 @@ type destroyLog struct {
 
 func (l *destroyLog) Read(line string) {
 	if m := keptDisk.FindStringSubmatch(line); m != nil && l.owns(m[1]+m[2]) {
-		note(&l.kept, m[1]+m[2])
+		note(&l.kept, orphan(m[1]+m[2]))
 	}
 }
 

@@ -62,10 +62,8 @@ var resize = &kind{planResize, engine.Kind{
 	Judge: judgeWrite,
 }}
 
-// planResize takes a turn only on LVM, the one kind of storage that locks for it. Its
-// client is kept, because capmox never waits for the task and would start the VM first.
+// planResize takes a turn only on LVM, the one kind of storage that locks for it.
 func planResize(p *plan) {
-	p.taskless()
 	p.job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	config := p.config("")

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,9 +63,20 @@ func (l *diskLog) leftOf(volumes []string) []string {
 	for _, storage := range l.blocked {
 		there := slices.DeleteFunc(slices.Clone(volumes), func(v string) bool { return !strings.HasPrefix(v, storage+":") })
 		if len(there) != 1 {
-			there = []string{core.UnnamedDisk + storage}
+			there = []string{storage + ":?"}
 		}
-		left = append(left, there[0])
+		left = append(left, orphan(there[0]))
 	}
 	return left
+}
+
+var plainVolume = regexp.MustCompile(`^[\w.:@+/-]+$`)
+
+// orphan names a disk for people, who will paste the name into a shell. One whose
+// name could mean anything there is known by its storage alone.
+func orphan(volume string) string {
+	if storage, _, _ := strings.Cut(volume, ":"); !plainVolume.MatchString(volume) {
+		return core.UnnamedDisk + storage
+	}
+	return volume
 }

@@ -51,7 +51,7 @@ func newPlan(c *engine.Call, name string) *plan {
 
 // submit hands a finished plan to the engine, if the call needs a claim or a turn.
 func (p *plan) submit() engine.Result {
-	if len(p.lanes) == 0 && p.job.Effect == 0 {
+	if len(p.lanes) == 0 && p.job.Effect == 0 && !engine.Read(p.Call, func(v core.View) bool { return v.InUse(p.job.VMID) }) {
 		p.pass()
 	}
 	if !p.authorized() {

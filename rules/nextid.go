@@ -2,6 +2,7 @@ package rules
 
 import (
 	"encoding/json"
+	"net/http"
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -60,8 +61,12 @@ func offer(c *engine.Call, next int) engine.Result {
 
 // datacenterOptions learns the datacenter's range from a caller who is about to read it anyway.
 func datacenterOptions(c *engine.Call) engine.Result {
-	if _, down := c.Engine.Ledger.Health(); down == nil && c.Engine.Access.Familiar(c.Proxmox.Credential) {
-		_ = c.ReadDatacenter() // It only serves other callers.
+	if _, down := c.Engine.Ledger.Health(); down != nil {
+		return engine.Pass
+	}
+	// It only serves other callers, so only a refusal of the credential counts: a second would take another 3 s.
+	if err := c.ReadDatacenter(); pve.StatusOf(err) == http.StatusUnauthorized {
+		return engine.Fail(err)
 	}
 	return engine.Pass
 }

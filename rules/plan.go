@@ -76,9 +76,24 @@ func (p *plan) needOnGuest(anyOf ...string) {
 
 // ownUnmade reports whether the guest in the path is one that a job of this caller has yet to make.
 func (p *plan) ownUnmade() bool {
-	return slices.ContainsFunc(p.ahead, func(j *core.Job) bool {
-		return j.Effect == core.Makes && j.Caller == p.Caller && j.GuestType == p.Guest.Type
-	})
+	making := p.making()
+	return making != nil && making.Caller == p.Caller
+}
+
+// awaitsGuest reports whether the call is meant for a guest that a job has yet to make.
+// Another caller's removal of one that is only queued is taken for a late delete of an earlier guest.
+func (p *plan) awaitsGuest() bool {
+	making := p.making()
+	return making != nil && (making.Caller == p.Caller || making.State != core.Queued || p.job.Effect != core.Removes)
+}
+
+func (p *plan) making() *core.Job {
+	for _, j := range p.ahead {
+		if j.Effect == core.Makes && j.GuestType == p.Guest.Type {
+			return j
+		}
+	}
+	return nil
 }
 
 // authorized confirms the needs so far, and reports whether planning may go on.
@@ -132,7 +147,7 @@ func (p *plan) taskless() { p.job.TurnWait = p.Client.TurnWait }
 // config reads the settings of the guest in the path, or of a snapshot. They are nil
 // if the caller may not read them, or the guest is not yet what it will be.
 func (p *plan) config(snapshot string) pve.Params {
-	if !p.authorized() || p.ownUnmade() {
+	if !p.authorized() || p.awaitsGuest() {
 		return nil
 	}
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
@@ -206,7 +221,7 @@ func (p *plan) useDisks(config pve.Params, disks []pve.Disk) {
 	for _, disk := range disks {
 		p.use(p.Guest.Node, disk.Storage)
 	}
-	if config == nil && !p.ownUnmade() {
+	if config == nil && p.making() == nil {
 		p.use(p.Guest.Node, core.AnyStorage)
 	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,9 @@ import (
 // stopGrace leaves time for the hand-over within the 30 s that supervisors allow.
 const stopGrace = 20 * time.Second
 
+// memoryGoal makes the collector work harder under a flood, where it would let the heap double. It is no cap.
+const memoryGoal = 128 << 20
+
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve",
@@ -21,6 +26,9 @@ func newServeCommand() *cobra.Command {
 		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
 			if err := settings.RequireUpstream(); err != nil {
 				return err
+			}
+			if os.Getenv("GOMEMLIMIT") == "" {
+				debug.SetMemoryLimit(memoryGoal)
 			}
 			log := config.Logger(cmd.ErrOrStderr(), settings.LogLevel, settings.LogFormat)
 			g, err := gateway.Start(cmd.Context(), gateway.Options{Settings: settings, Log: log})

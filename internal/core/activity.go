@@ -2,8 +2,9 @@ package core
 
 import (
 	"fmt"
-	"strings"
 )
+
+const awaitingTurn = "waiting for its turn"
 
 // Activity says in words what an unfinished job does or waits for. It names
 // another job only if that is the same caller's, or sees allows it.
@@ -35,7 +36,7 @@ func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
 	case t.Now.Before(j.NotBefore):
 		return "pausing before another attempt"
 	case !blocked || wait.Lock.Kind == storageKind:
-		return strings.TrimSuffix("waiting for a turn on "+j.LaneNames(), " on ")
+		return awaitingTurn
 	case wait.Lock.Kind == copyKind:
 		return "waiting for a copy to end"
 	case wait.Lock.Kind == sourceKind:

@@ -96,7 +96,7 @@ func (tx *Tx) arrival(j *Job) time.Time {
 	return at
 }
 
-// checkShare gives one caller at most three quarters of the places and one quarter
+// checkShare gives one caller at most three quarters of the places and half
 // of the bytes that the others leave, so that the queue is never full for a newcomer.
 func (tx *Tx) checkShare(j *Job) error {
 	all, own, size := tx.state.queueUse, tx.state.callerUse[j.Caller], len(j.Sealed)
@@ -105,7 +105,7 @@ func (tx *Tx) checkShare(j *Job) error {
 	switch {
 	case all.jobs >= tx.Policy.QueueLength || all.bytes+size > tx.Policy.QueueBytes:
 		why = fmt.Sprintf("the queue is full, with %d jobs", all.jobs)
-	case own.jobs > 0 && (4*(own.jobs+1) > 3*places || 4*(own.bytes+size) > bytes):
+	case own.jobs > 0 && (4*(own.jobs+1) > 3*places || 2*(own.bytes+size) > bytes):
 		why = fmt.Sprintf("the queue is full for this caller, with %d of its jobs", own.jobs)
 	default:
 		return nil

@@ -11,7 +11,11 @@ func (tx *Tx) Issue(id string) *Job {
 	}
 	issued := *j
 	issued.TaskID = j.Spare
-	issued.note(tx.Table().Activity(j, func(string) bool { return false }))
+	why := tx.Table().Activity(j, func(string) bool { return false })
+	if why == awaitingTurn && len(j.Lanes) > 0 {
+		why = "waiting for a turn on " + j.LaneNames()
+	}
+	issued.note(why)
 	j = tx.save(issued)
 	tx.reportJob(JobIssued, j, "")
 	return j

@@ -115,6 +115,11 @@ func (v View) Writes(vmid int) []*Job {
 	return slices.Clone(v.state.lines[Need{GuestLock(vmid), true}])
 }
 
+// InUse reports whether any unfinished job changes or copies a guest.
+func (v View) InUse(vmid int) bool {
+	return len(v.state.lines[Need{GuestLock(vmid), true}])+len(v.state.lines[Need{GuestLock(vmid), false}]) > 0
+}
+
 // Claim returns the unfinished job that is making a guest with this ID, or nil.
 func (v View) Claim(vmid int) *Job {
 	for _, j := range v.state.lines[Need{GuestLock(vmid), true}] {

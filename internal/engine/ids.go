@@ -60,6 +60,9 @@ func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
 	} else if ids.Span == (core.Span{}) {
 		c.Offer.Blind, _ = e.facts.hidesRange.get("", nil, func() (bool, error) { return skipsFreeIDs(c, s.Next) })
 	}
+	if c.Offer.Blind {
+		datacenter.To = pve.MaxID
+	}
 	// Proxmox's own answer is always in range, so it corrects what is out of date or was never known.
 	if datacenter.From = min(datacenter.From, s.Next); s.Next > datacenter.To {
 		datacenter = core.Span{From: s.Next, To: pve.MaxID}

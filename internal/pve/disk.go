@@ -78,14 +78,13 @@ var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 // IsCloudInit reports whether a volume is a cloud-init drive.
 func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
 
-// A volume's ID goes into commands that people paste, so it is held to what the
-// storage plugins make. The last group of a name is its owner: a linked clone's
-// begins with that of its base. LINSTOR puts the owner at the end.
-var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,99}:(?:[\w.@+/-]{1,150}/)?` +
-	`(?:(\d+)/[\w.@+-]{1,150}|(?:vm|base|subvol|basevol)-(\d+)-[\w.@+-]{1,150}|pm-[0-9a-f]{8}_(\d+))$`)
+// The last part of a volume's name has its owner: a linked clone's begins with the
+// name of its base. LINSTOR puts the owner at the end.
+var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,99}:(?:\S{1,150}/)?` +
+	`(?:(\d+)/[^\s/]{1,150}|(?:vm|base|subvol|basevol)-(\d+)-[^\s/]{1,150}|pm-[0-9a-f]{8}_(\d+))$`)
 
 // VolumeOwner returns the ID that owns a volume. It reports false for an ISO image,
-// a template or a backup, and for anything that is not a plain volume ID.
+// a template or a backup.
 func VolumeOwner(volume string) (int, bool) { return ParseVMID(firstGroup(guestVolume, volume)) }
 
 var storageName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.-]{0,253}[a-zA-Z0-9]$`)

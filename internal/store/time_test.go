@@ -44,7 +44,7 @@ func TestAClockThatWasSetBackDuringAStopKeepsNoLeaseAlive(t *testing.T) {
 		dead := open(t, s)
 		dead.promise("a", 200)
 		dead.do(schedule)
-		dead.Close()
+		dead.Ledger.Close()
 		next := open(t, s, func(o *Options) { o.Store.(*line).skew.Store(int64(-time.Hour)) })
 		time.Sleep(next.Policy().Lease)
 		next.do(func(tx *core.Tx) { tx.Reap(false) })

@@ -96,7 +96,7 @@ func (l *lab) askForIDs(ctx context.Context, guests int, blind, gated bool) (cos
 	sim.RemoveGuest(template)
 	sim.SeedGuests(node, 101, guests)
 	if blind {
-		sim.token = sim.BlindToken().Header()
+		sim.token = sim.PoolToken("blind").Header()
 	}
 	c, _, done, err := l.reach(ctx, sim.proxmox, gated, "")
 	if err != nil {

@@ -34,8 +34,9 @@ func TestNextIDAscendsAndLeavesProxmoxsOwnTenAlone(t *testing.T) {
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		r.Sim.SeedGuests("pve1", 112, 1)
 		var ids []int
+		token := r.Sim.PoolToken("team")
 		for i := range 4 {
-			ids = append(ids, offered(t, r.Caller(r.Sim.BlindToken(), rig.Ansible).At(r.URL(i))))
+			ids = append(ids, offered(t, r.Caller(token, rig.Ansible).At(r.URL(i))))
 		}
 		require.Equal(t, []int{110, 111, 113, 114}, ids)
 	})
@@ -45,7 +46,7 @@ func TestNextIDCrossesThousandsOfUnseenGuests(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{})
 	r.Sim.SeedGuests("pve1", 101, 5000)
-	blind := r.Caller(r.Sim.BlindToken(), rig.Terraform)
+	blind := r.Caller(r.Sim.PoolToken("team"), rig.Terraform)
 	require.Greater(t, offered(t, blind), 5100)
 	cold := r.Sim.Stats().Total()
 	require.Less(t, cold, 25)

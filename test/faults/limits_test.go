@@ -54,8 +54,8 @@ func TestStrangersLargeBodyIsNotWaitedFor(t *testing.T) {
 func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]rig.Options{
-		"jobs":  {YAML: "queue-length: 2"},
-		"bytes": {Tune: func(p *core.Policy) { p.QueueBytes = 35_000 }},
+		"jobs":  {YAML: "queue-length: 3"},
+		"bytes": {Tune: func(p *core.Policy) { p.QueueBytes = 60_000 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -64,7 +64,7 @@ func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
 			release := r.Sim.HoldAllocations("")
 			c.Data(c.Clone(200, description))
 			last := c.Data(c.Clone(201, description))
-			requireRefusal(t, c.Clone(202, description), http.StatusInternalServerError, "pvegate: the queue is full, with 2 jobs")
+			requireRefusal(t, c.Clone(202, description), http.StatusInternalServerError, "pvegate: the queue is full for this caller, with 2 of its jobs")
 			require.Equal(t, "running", c.Status(last).Status)
 			release()
 			require.Equal(t, "OK", c.Wait(last))
