@@ -55,6 +55,7 @@ func TestDefaults(t *testing.T) {
 	require.Equal(t, zerolog.InfoLevel, s.LogLevel)
 	require.Equal(t, 2*time.Hour, s.QueueWait)
 	require.Equal(t, 5*time.Minute, s.NodeDownLimit)
+	require.Equal(t, 10*time.Minute, s.GuestWait)
 	require.Equal(t, 20000, s.QueueLength)
 	require.Equal(t, 2000, s.MaxReservations)
 	require.Equal(t, s.DataDir, s.TLS.ExportDir)

@@ -48,6 +48,8 @@ type Settings struct {
 	QueueLength     int
 	MaxReservations int
 	NodeDownLimit   time.Duration
+	// GuestWait is 0 if calls do not wait for a guest that someone else has locked.
+	GuestWait time.Duration
 
 	LogLevel  zerolog.Level
 	LogFormat string

@@ -99,6 +99,8 @@ func (s *Settings) table() []setting {
 			help: "longest wait in a queue, after which a job fails"},
 		{name: "queue-length", arg: "N", def: "20000", field: one(&s.QueueLength, atLeast(1)),
 			help: "most jobs that may wait; more are refused"},
+		{name: "guest-wait", arg: "DURATION", def: "10m", field: one(&s.GuestWait, parseDurationOrZero),
+			help: "how long a call waits for a guest that someone else's task has locked; 0 turns this off"},
 		{name: "node-down-limit", arg: "DURATION", def: "5m", field: one(&s.NodeDownLimit, parseDuration),
 			help: "how long a job waits for a node that is down before it fails"},
 

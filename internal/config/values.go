@@ -82,9 +82,17 @@ func atLeast(least int) func(string) (int, error) {
 }
 
 func parseDuration(value string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
-	if err != nil || d <= 0 {
+	d, err := parseDurationOrZero(value)
+	if err != nil || d == 0 {
 		return 0, fmt.Errorf("%s is not a length of time above zero: give a unit, as in 90s, 5m or 2h", quote(value))
+	}
+	return d, nil
+}
+
+func parseDurationOrZero(value string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%s is not a length of time: give a unit, as in 90s, 5m or 2h, or write 0", quote(value))
 	}
 	return d, nil
 }

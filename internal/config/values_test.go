@@ -47,7 +47,8 @@ func TestFingerprintsAsPeoplePasteThem(t *testing.T) {
 func TestOtherValuesAsPeopleTypeThem(t *testing.T) {
 	s := mustLoad(t, "--listen=8007", "--admin-listen=[::1]:0", "--id-range=1000 – 1999", "--id-exclude=1500, 1600 - 1650",
 		"--copies=local-lvm = 2", "--copies=ceph=1", "--trusted-proxy=10.0.0.7/8,::1", "--tls-name=Gate.Example.,[::1]",
-		"--acme-dns-resolver=192.0.2.53", "PVEGATE_UPSTREAM_INSECURE=Yes", "--log-format=JSON", "--queue-wait=1h 30m")
+		"--acme-dns-resolver=192.0.2.53", "PVEGATE_UPSTREAM_INSECURE=Yes", "--log-format=JSON", "--queue-wait=1h 30m", "--guest-wait=0")
+	require.Zero(t, s.GuestWait)
 	require.Equal(t, ":8007", s.Listen)
 	require.Equal(t, "[::1]:0", s.AdminListen)
 	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, s.IDs)
@@ -82,6 +83,9 @@ func TestBadValuesNameTheSettingAndTheFix(t *testing.T) {
 		"--copies=local=0":               "local-lvm=2",
 		"--copies=a=1,a=2":               "keep one",
 		"--queue-length=20,000":          "digits only",
+		"--queue-wait=0":                 "above zero",
+		"--guest-wait=-1s":               "or write 0",
+		"--guest-wait=30":                "give a unit",
 		"--queue-wait=-1s":               "above zero",
 		"--tls-name=https://gate":        "no scheme or port",
 		"--acme-directory=http://ca":     "HTTPS URL",
