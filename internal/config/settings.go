@@ -76,7 +76,8 @@ func (s Settings) RequireUpstream() error {
 
 // ForPool returns how to reach and verify Proxmox.
 func (s Settings) ForPool(log zerolog.Logger) upstream.Options {
-	o := upstream.Options{URLs: s.Upstreams, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure, Log: log}
+	o := upstream.Options{URLs: s.Upstreams, CAFile: s.UpstreamCA, Fingerprints: s.UpstreamFingerprints, Insecure: s.UpstreamInsecure,
+		RealIPHeader: s.RealIPHeader, Log: log}
 	if s.UpstreamTrustFirstSeen {
 		o.FirstSeen = &upstream.FirstSeen{Dir: filepath.Join(s.DataDir, "upstreams")}
 	}

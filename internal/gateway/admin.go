@@ -86,6 +86,8 @@ func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case !g.reachesProxmox():
 		http.Error(w, "no Proxmox node answers", http.StatusServiceUnavailable)
+	case !slices.ContainsFunc(g.pool.Nodes(), upstream.Node.Ready):
+		http.Error(w, "no Proxmox node that answers has quorum", http.StatusServiceUnavailable)
 	case g.Ledger.RefusesWrites() && r.URL.Query().Get("exclude") != "store":
 		http.Error(w, "the store takes no writes", http.StatusServiceUnavailable)
 	case storeErr != nil:

@@ -23,7 +23,7 @@ func (r *request) sendTo(n *node) (*http.Response, error) {
 	}
 	if c := n.take(r.read); c != nil {
 		resp, err := r.exchange(c)
-		if err == nil || r.sent && !r.read || ctx.Err() != nil || errors.Is(err, errNoReply) {
+		if err == nil || !r.repeatable() || ctx.Err() != nil || errors.Is(err, errNoReply) {
 			return resp, err
 		}
 	}
@@ -57,6 +57,7 @@ func (r *request) sendTo(n *node) (*http.Response, error) {
 func (r *request) exchange(c *conn) (*http.Response, error) {
 	if err := r.pool.admitted(c); err != nil {
 		c.close()
+		r.barred = true
 		return nil, err
 	}
 	ctx := r.Context()

@@ -28,9 +28,14 @@ type node struct {
 	tls       *tls.Config
 	limits    *limits
 	// status is replaced, never changed, so requests read it without a lock.
-	status atomic.Pointer[Node]
+	status      atomic.Pointer[Node]
+	quorumCheck atomic.Pointer[quorumCheck]
+	// standalone says that the node is in no cluster, and so has no quorum to lose.
+	standalone atomic.Bool
 
 	mu sync.Mutex
+	// quorumSeen is when a check last told whether the node has quorum.
+	quorumSeen time.Time
 	// idle has the most recently used connection last.
 	idle   []*conn
 	closed bool
@@ -39,6 +44,7 @@ type node struct {
 func newNode(u *url.URL, trust *trust, limits *limits) *node {
 	n := &node{url: "https://" + u.Host, addr: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), limits: limits}
 	n.status.Store(&Node{URL: n.url})
+	n.quorumCheck.Store(&quorumCheck{})
 	n.tls = &tls.Config{
 		ServerName:         u.Hostname(),
 		MinVersion:         tls.VersionTLS12,
@@ -68,6 +74,8 @@ func (n *node) update(change func(*Node)) Node {
 }
 
 func (n *node) healthy() bool { return n.status.Load().Healthy }
+
+func (n *node) ready() bool { return n.status.Load().Ready() }
 
 func (n *node) dial(ctx context.Context) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, n.limits.dial)

@@ -33,7 +33,9 @@ type Options struct {
 	Insecure bool
 	// FirstSeen, if set, serves where neither CAFile nor Fingerprints is given.
 	FirstSeen *FirstSeen
-	Log       zerolog.Logger
+	// RealIPHeader carries a caller's address, which goes wherever its credential does.
+	RealIPHeader string
+	Log          zerolog.Logger
 }
 
 // limits are the pool's times. Only tests change them.
@@ -52,6 +54,11 @@ type limits struct {
 	stall time.Duration
 	// No new attempt at a read begins after retryWindow, which allows one after a 596.
 	retryWindow, retryPause time.Duration
+	// waitPause lies between the rounds of a request that waits for Proxmox to come back.
+	waitPause time.Duration
+	// While requests pass, a node's quorum is checked every quorumEvery, for at most
+	// quorumCheck. A lack of it is believed for quorumMemory after the last check.
+	quorumEvery, quorumCheck, quorumMemory time.Duration
 }
 
 var defaultLimits = limits{
@@ -61,14 +68,17 @@ var defaultLimits = limits{
 	replyPoll: time.Second, unhealthyReply: 35 * time.Second, reply: 10 * time.Minute,
 	stall:       2 * time.Minute,
 	retryWindow: 40 * time.Second, retryPause: 50 * time.Millisecond,
+	waitPause:   200 * time.Millisecond,
+	quorumEvery: 3 * time.Second, quorumCheck: 2 * time.Second, quorumMemory: 10 * time.Second,
 }
 
 // Pool is an http.RoundTripper that picks the node for each request.
 type Pool struct {
-	nodes  []*node
-	limits limits
-	log    zerolog.Logger
-	admit  atomic.Pointer[func(url string, id Identity) error]
+	nodes        []*node
+	limits       limits
+	log          zerolog.Logger
+	realIPHeader string
+	admit        atomic.Pointer[func(url string, id Identity) error]
 
 	// life ends with Close.
 	life     context.Context
@@ -84,11 +94,17 @@ type Node struct {
 	Healthy bool
 	// Error says why the node is not healthy.
 	Error string
+	// NoQuorum says that the node was lately seen without quorum. It may be healthy all the same.
+	// Where no caller has Sys.Audit on /, this is inferred from its seeing most nodes offline.
+	NoQuorum bool
 	// Fingerprint is of the certificate last seen, trusted or not, written as Proxmox shows it.
 	Fingerprint string
 	// Identity is of the certificate last trusted, or "" if there has been none.
 	Identity Identity
 }
+
+// Ready reports whether the node can answer for the whole cluster.
+func (n Node) Ready() bool { return n.Healthy && !n.NoQuorum }
 
 // New checks the options. It makes no connection.
 func New(o Options) (*Pool, error) {
@@ -99,7 +115,7 @@ func New(o Options) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{limits: defaultLimits, log: o.Log}
+	p := &Pool{limits: defaultLimits, log: o.Log, realIPHeader: o.RealIPHeader}
 	for _, u := range o.URLs {
 		if u == nil || u.Scheme != "https" || u.Hostname() == "" {
 			return nil, errors.New("--upstream must have the form https://host:8006")

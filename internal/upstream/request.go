@@ -26,15 +26,20 @@ type request struct {
 	*http.Request
 	pool   *Pool
 	target string
-	sendBy time.Time
+	// node is the one that the target names, if any.
+	node string
+	// sendBy and waitUntil are zero unless SendBy and WaitUntil set them.
+	sendBy, waitUntil time.Time
 	// read says that the request is safe to repeat.
 	read bool
 	// pinned says that no other node would do.
 	pinned bool
 	// buffer holds a short body.
 	buffer *[bufferSize]byte
-	// sent says that some attempt may have reached a node.
+	// sent says that a node may have acted on some attempt.
 	sent bool
+	// barred says that the last attempt met a node that Restrict refuses.
+	barred bool
 	// upload, once set, has taken a long body over, and will close it.
 	upload *upload
 }
@@ -43,6 +48,13 @@ func (r *request) method() string { return cmp.Or(r.Method, http.MethodGet) }
 
 func (r *request) streamed() bool { return r.ContentLength > bufferSize }
 
+func (r *request) repeatable() bool { return r.read || !r.sent }
+
+// addresses reports whether the target names n, so that n is the one to carry the request out.
+func (r *request) addresses(n *node) bool {
+	return r.node == "localhost" || r.node != "" && r.node == n.status.Load().Name
+}
+
 // prepare checks the request and reads a short body, so that no connection waits on a slow client.
 func (r *request) prepare() error {
 	if r.URL == nil {
@@ -50,6 +62,8 @@ func (r *request) prepare() error {
 	}
 	r.target = r.URL.RequestURI()
 	r.sendBy, _ = r.Context().Value(sendByKey{}).(time.Time)
+	r.waitUntil, _ = r.Context().Value(waitUntilKey{}).(time.Time)
+	r.node = nodeInPath(r.target)
 	r.read = (r.method() == http.MethodGet || r.method() == http.MethodHead) && !r.streamed()
 	if err := r.validate(); err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// ErrNotSent marks an error after which no byte of the request can have reached a node.
+// ErrNotSent marks an error after which no node can have acted on the request.
 var ErrNotSent = errors.New("not sent")
 
 var (
@@ -52,26 +52,25 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, err
 }
 
-// deliver tries nodes until one answers. A write goes on only while it is surely unsent.
-func (p *Pool) deliver(r *request) (*http.Response, error) {
+// tryNodes tries nodes until one answers. A write goes on only while it surely has not run.
+func (p *Pool) tryNodes(r *request, attempts int) (*http.Response, error) {
 	if p.life.Err() != nil {
 		return nil, errClosed
 	}
 	ctx, began := r.Context(), time.Now()
-	name := nodeInPath(r.target)
-	attempts := len(p.nodes)
-	if r.read {
-		attempts = max(attempts, minReadAttempts)
-	}
 	var tried uint64
-	for i := p.pick(name, 0); ; {
+	for i := p.pick(r.node, 0); ; {
 		n := p.nodes[i]
+		r.barred = false
 		resp, err := r.sendTo(n)
-		if err == nil && (!r.read || !pve.RelayFailed(resp.StatusCode)) {
+		if err == nil && p.final(r, n, resp) {
 			return resp, nil
 		}
+		if err == nil && r.restarting(resp) && r.mayWait() && !r.streamed() {
+			r.sent = false
+		}
 		attempts--
-		if attempts == 0 || r.sent && !r.read || ctx.Err() != nil || passed(r.sendBy) || time.Since(began) > p.limits.retryWindow {
+		if attempts == 0 || !r.repeatable() || ctx.Err() != nil || passed(r.sendBy) || time.Since(began) > p.limits.retryWindow {
 			if err != nil {
 				err = fmt.Errorf("%s: %w", n.url, err)
 			}
@@ -79,11 +78,11 @@ func (p *Pool) deliver(r *request) (*http.Response, error) {
 		}
 
 		tried |= 1 << i
-		next := p.pick(name, tried)
+		next := p.pick(r.node, tried)
 		if err == nil {
 			resp.Body.Close()
-			// This node answers, so it beats one that does not. And elsewhere "localhost" is another node.
-			if name == "localhost" || !p.nodes[next].healthy() {
+			// This node answers, so it beats one that is not ready. And elsewhere "localhost" is another node.
+			if r.node == "localhost" || !p.nodes[next].ready() {
 				next = i
 			}
 		}
@@ -93,20 +92,33 @@ func (p *Pool) deliver(r *request) (*http.Response, error) {
 	}
 }
 
-// pick returns the index of the best node: untried before tried, then healthy
-// before unhealthy, then the named one if it is healthy, then in configured order.
+// final reports whether n's reply is one that no further attempt would better.
+func (p *Pool) final(r *request, n *node, resp *http.Response) bool {
+	if pve.RelayFailed(resp.StatusCode) {
+		return r.dead(n, resp)
+	}
+	p.checkQuorums(r, n, resp)
+	return !p.outdated(r, n)
+}
+
+// pick returns the index of the best node: untried before tried, then healthy before unhealthy,
+// then the named one, then one with quorum, then in configured order. The named node needs no
+// quorum, as any other would relay the request to it.
 func (p *Pool) pick(name string, tried uint64) int {
 	best, bestScore := 0, -1
 	for i, n := range p.nodes {
 		status, score := n.status.Load(), 0
 		if tried&(1<<i) == 0 {
-			score += 4
+			score += 8
 		}
 		if status.Healthy {
-			score += 2
+			score += 4
 			if name != "" && status.Name == name {
-				score++
+				score += 2
 			}
+		}
+		if !status.NoQuorum {
+			score++
 		}
 		if score > bestScore {
 			best, bestScore = i, score

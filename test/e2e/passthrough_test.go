@@ -54,7 +54,7 @@ func TestOnlyHTTP11IsSpokenAndChunksAreRefusedAsInProxmox(t *testing.T) {
 func TestProxmoxLearnsTheClientsAddress(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{})
-	seen := make(chan string, 1)
+	seen := make(chan string, 3)
 	r.Sim.OnRequest(func(req pvesim.Request) pvesim.Fault {
 		if req.Is(pvesim.RouteClone) || req.Path == "/nodes" {
 			seen <- strings.Join(req.Header.Values("X-Forwarded-For"), ",")
@@ -65,6 +65,7 @@ func TestProxmoxLearnsTheClientsAddress(t *testing.T) {
 	liar.Header.Set("X-Forwarded-For", "192.0.2.1")
 	require.True(t, liar.Get("nodes").OK())
 	require.Equal(t, "127.0.0.1", <-seen)
+	require.Equal(t, "127.0.0.1", <-seen, "the check of quorum, made with its credential")
 	require.True(t, liar.Clone(200, "").OK())
 	require.Equal(t, "127.0.0.1", <-seen)
 }
