@@ -10,6 +10,7 @@ import (
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/upstream"
 )
 
 // exchange is one request on its way to an answer.
@@ -41,7 +42,9 @@ func (x *exchange) handle() (result engine.Result) {
 	if x.Target, isAPI = pve.ParseCall(x.r.RequestURI); !isAPI {
 		return engine.Pass
 	}
-	x.Client = findClient(x.engine.Rules.Clients, x.r.UserAgent(), x.Target.Format)
+	policy := x.engine.Ledger.Policy()
+	x.Client = findClient(policy.Clients, x.r.UserAgent(), x.Target.Format)
+	x.Ctx = upstream.WaitUntil(x.Ctx, x.Arrived.Add(policy.ProxmoxWaitOf(x.Client)))
 	route, at := findRoute(x.engine.Rules.Routes, x.Method, x.Target.Path)
 	takesBody := x.Method == http.MethodPost || x.Method == http.MethodPut
 	if route == nil || (x.r.ContentLength > 0 && !takesBody) {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -36,7 +37,7 @@ func (x *exchange) failure(err error) *pve.Reply {
 	case errors.Is(err, store.ErrRejected):
 		text = store.ErrRejected.Error()
 	case x.forwarded && x.Method != http.MethodGet && !errors.Is(err, upstream.ErrNotSent):
-		text = "Proxmox's reply was lost, so the outcome is unknown"
+		text = engine.ErrReplyLost.Error()
 	}
 	x.engine.Log.Warn().Err(err).Str("method", x.Method).Str("client", x.Client.Name).Msg("answered with an error: " + text)
 	return pve.Failure(http.StatusInternalServerError, "pvegate: "+text)

@@ -6,11 +6,30 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// judgeWrite serves the calls that change nothing before their task runs.
+// judgeWrite serves every call that takes its guest's lock file, and then looks at the
+// "lock" in its config, before it changes anything. Proxmox's lock_config and check_lock
+// do that for nearly all writes. A kind's own judge covers what is different.
 func judgeWrite(a *engine.Attempt, text string) core.Result {
-	// As a task's own result, this comes from a second task that it started after its change.
-	if pve.WorkerNotStarted(text) && a.Reply != nil {
+	switch word := pve.LockWord(text); {
+	case word == "suspended" || word == "mounted": // No task ends these.
+		return core.Errored
+	case word != "", pve.GuestTimeout(text) != 0, pve.MigrationTimeout(text):
+		return engine.GuestBusy
+	case pve.WrongPowerState(text):
+		return engine.MaybeBusy
+	case pve.WorkerNotStarted(text) && a.Reply != nil:
+		// Proxmox kills a worker that it has not told to begin. But as a task's own
+		// result, this text is about a second task, which it starts after its change.
 		return core.Passing
 	}
-	return core.Errored
+	return 0
+}
+
+// judgeConfigFirst is judgeWrite for a call whose first change is to write its guest's
+// config. Without quorum that write is refused, so nothing has happened.
+func judgeConfigFirst(a *engine.Attempt, text string) core.Result {
+	if pve.ConfigIsReadOnly(text) && len(a.Job.Lanes) == 0 {
+		return engine.NoQuorum
+	}
+	return judgeWrite(a, text)
 }

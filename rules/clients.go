@@ -11,7 +11,7 @@ var clients = []core.Client{
 	// The web UI is known by the format that it asks for, and gives up after 30 s.
 	{
 		Name: "web-ui", Person: true,
-		AnswerAfter: 3 * time.Second, TurnWait: 15 * time.Second, StoreWait: 10 * time.Second,
+		AnswerAfter: 3 * time.Second, TurnWait: 15 * time.Second, StoreWait: 10 * time.Second, ProxmoxWait: 10 * time.Second,
 	},
 	// Terraform's providers and Packer set no timeout, and time a task from its reply.
 	{
@@ -29,7 +29,13 @@ var clients = []core.Client{
 	// capmox has one worker, and any error leaves it with an unconfigured machine.
 	{
 		Name: "go-proxmox", Agent: "go-proxmox", TrustsOddStatus: true, DeletesLate: true, SkipsSetupAfterError: true,
-		AnswerAfter: 900 * time.Millisecond, TurnWait: 20 * time.Second,
+		FailureIsFinal: true, HurriesISOs: true,
+		AnswerAfter: 900 * time.Millisecond, TurnWait: 20 * time.Second, ProxmoxWait: 5 * time.Minute,
+	},
+	// The Kubernetes CSI plugin is built on the same library, but works on many volumes at once.
+	{
+		Name: "csi", Agent: "ProxmoxCSIPlugin", TrustsOddStatus: true,
+		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
 	// Any other may be Ansible, which gives up after 5 s.
 	{

@@ -140,17 +140,21 @@ func (l *cloneLog) Read(line string) {
 	}
 }
 
-// judgeClone repeats what fails before the clone has begun: a VM's clone takes the
-// locks of its source and its new ID first, and writes nothing until its task runs.
-// A container's has written two configs before it starts its task.
+// judgeClone repeats what fails before the clone has begun. It takes the locks of its
+// source and its new ID first, and a VM's writes nothing until its task runs. But a
+// container's has written two configs before it starts its task.
 func judgeClone(a *engine.Attempt, text string) core.Result {
 	switch {
 	case pve.IDInUse(text):
 		return core.IDTaken
-	case pve.GuestTimeout(text) != 0, pve.WorkerNotStarted(text) && a.Job.GuestType == pve.QEMU:
+	case pve.GuestTimeout(text) == a.Job.VMID, text == "unexpected state change": // The source was started or stopped just then.
 		return core.Passing
+	case pve.WorkerNotStarted(text) && a.Job.GuestType == pve.LXC:
+		return core.Errored
+	case pve.ConfigIsReadOnly(text) && a.Job.GuestType == pve.QEMU: // Once it has written a config, the text begins "clone failed".
+		return engine.NoQuorum
 	}
-	return core.Errored
+	return judgeWrite(a, text)
 }
 
 // findClone reads the candidates' logs, because a clone's task bears the ID of its source.

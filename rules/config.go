@@ -14,7 +14,7 @@ import (
 // config has no log reader: its task's log begins with all that the caller wrote.
 var config = &kind{planConfig, engine.Kind{
 	Tasks: map[string]string{"qemu-config": "qmconfig", "lxc-config": ""},
-	Judge: judgeWrite,
+	Judge: judgeConfigFirst,
 	Find:  findConfig,
 }}
 
@@ -29,6 +29,9 @@ func planConfig(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest(configPrivileges...)
+	if p.Client.HurriesISOs && p.Params.AttachesISO() {
+		p.hurried()
+	}
 	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
 	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.Params)), func(key string) bool { return !pve.IsDiskKey(key) })
 	if len(touched) == 0 {
@@ -103,3 +106,11 @@ func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]st
 	a.Reply = pve.Success[*string](nil)
 	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
 }
+
+// cloudInit writes a VM's cloud-init drive anew, which is the same however often it is done.
+// It takes a storage's lock only if the drive's volume is missing, so only a repeat takes a turn.
+var cloudInit = &kind{func(p *plan) {
+	p.needOnGuest("VM.Config.Cloudinit")
+	p.job.Repeatable = true
+	p.taskless()
+}, engine.Kind{Tasks: map[string]string{"qemu-cloudinit": ""}, Judge: judgeWrite}}

@@ -36,8 +36,7 @@ func planCreate(p *plan) {
 	// lock twice: if the second try times out, nothing frees the disk.
 	p.job.Repeatable = effect == core.Makes && (container || !restore) && !p.Params.Bool("template")
 	if effect == core.Replaces && p.authorized() { // Without a guest that it can read, there is none to compare with later.
-		p.Guest.VMID = p.job.VMID
-		p.ahead = engine.Read(p.Call, func(v core.View) []*core.Job { return v.Writes(p.job.VMID) })
+		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.job.VMID})
 		old, _ := p.Proxmox.Config(p.Ctx, p.Guest, "")
 		p.job.Identity = p.identity(old)
 	}
@@ -75,12 +74,18 @@ func (l *createLog) Read(line string) {
 	}
 }
 
+var createRefused = regexp.MustCompile(`^unable to (?:create|restore) (?:VM|CT) \d+ - (.*)`)
+
 // judgeCreate does not repeat "got no worker upid": by then Proxmox has written the new config.
+// An overwrite looks at the old guest's locks before it touches anything.
 func judgeCreate(a *engine.Attempt, text string) core.Result {
 	if a.Job.Effect == core.Makes && pve.IDInUse(text) {
 		return core.IDTaken
 	}
-	return core.Errored
+	if m := createRefused.FindStringSubmatch(text); m != nil && a.Reply != nil && judgeWrite(a, m[1]) == engine.GuestBusy {
+		return engine.GuestBusy
+	}
+	return 0
 }
 
 // findCreate takes a guest without a task of this caller's for someone else's.
@@ -95,3 +100,11 @@ func findCreate(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 	}
 	return found, err
 }
+
+// incoming is the first call of a migration from another cluster. It makes a guest with the ID in its path.
+var incoming = &kind{func(p *plan) {
+	p.Params["vmid"] = strconv.Itoa(p.Guest.VMID)
+	p.need(grant{"/", "Sys.Incoming"})
+	p.claim("vmid", core.Makes)
+	p.taskless()
+}, engine.Kind{Tasks: map[string]string{"qemu-incoming": "", "lxc-incoming": ""}, Judge: judgeCreate}}

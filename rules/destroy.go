@@ -2,6 +2,7 @@ package rules
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
@@ -14,13 +15,15 @@ var destroy = &kind{planDestroy, engine.Kind{
 	Judge:  judgeDestroy,
 }}
 
-// planDestroy is not repeatable: a destroy that times out on a storage's lock still
-// removes the VM, and leaves the disk. So it has each storage to itself until it ends.
+// planDestroy is not repeatable for a VM: a destroy that times out on a storage's lock still
+// removes it, and leaves the disk. So it has each storage to itself until it ends. A
+// container's fails and keeps its config, and with one volume the container is then whole.
 func planDestroy(p *plan) {
 	p.job.Effect = core.Removes
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.Allocate")
 	config := p.config("")
+	p.job.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return len(j.Lanes) > 0 })
 	p.useDisks(config, config.Disks())
 }
 

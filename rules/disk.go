@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -19,6 +20,10 @@ var move = &kind{planMove, engine.Kind{
 func planMove(p *plan) {
 	p.job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
+	if target, ok := pve.ParseVMID(p.Params["target-vmid"]); ok {
+		p.need(onGuest(target, "VM.Config.Disk"))
+		p.job.Take(core.GuestLock(target), true)
+	}
 	config, storage := p.config(""), p.Params["storage"]
 	if storage != "" { // Without one it gives the disk to another guest, which only renames it.
 		p.copies()
@@ -59,16 +64,29 @@ func (l *moveLog) Orphans(succeeded bool) []string {
 
 var resize = &kind{planResize, engine.Kind{
 	Tasks: map[string]string{"qemu-resize": "resize", "lxc-resize": "resize"},
-	Judge: judgeWrite,
+	Judge: judgeResize,
 }}
 
-// planResize takes a turn only on LVM, the one kind of storage that locks for it.
+// planResize takes a turn only on LVM, the one kind of storage that locks for it. It does so
+// around the whole change, so a timeout on that lock leaves the disk as it was.
 func planResize(p *plan) {
 	p.job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	config := p.config("")
+	p.notes.Absolute = !strings.HasPrefix(strings.TrimSpace(p.Params["size"]), "+")
 	disks := diskNamed(config, p.Params["disk"])
 	if config == nil || (len(disks) > 0 && strings.HasPrefix(p.storage(disks[0].Storage).Type, "lvm")) {
 		p.useDisks(config, disks)
 	}
+}
+
+var resizeTimeout = regexp.MustCompile(`^command '/usr/bin/qemu-img resize .*' failed: got timeout$`)
+
+// judgeResize repeats a resize that Proxmox has killed, and that may have grown the disk, only
+// if it names the final size. For a container it does not: there the same size is an error.
+func judgeResize(a *engine.Attempt, text string) core.Result {
+	if resizeTimeout.MatchString(text) && a.Order.Notes.Absolute && a.Job.GuestType == pve.QEMU {
+		return core.Passing
+	}
+	return judgeWrite(a, text)
 }

@@ -20,8 +20,8 @@ type kind struct {
 // job makes the route for a kind of call. The name is the one that logs and metrics show.
 func job(method, path, name string, k *kind) engine.Route {
 	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
-		// In a drain, a destroy must still call off a job that is making its guest.
-		if method != del && engine.Read(c, core.View.Draining) {
+		// In a drain, a destroy must still call off a job that is making its guest, and a guard must still hold.
+		if engine.Read(c, core.View.Draining) && k != destroy && guarded(c) == nil {
 			return engine.Pass
 		}
 		if err := c.Verify(); err != nil {
@@ -39,25 +39,21 @@ func job(method, path, name string, k *kind) engine.Route {
 
 func newPlan(c *engine.Call, name string) *plan {
 	p := &plan{Call: c, taskAbout: strconv.Itoa(c.Guest.VMID)}
-	p.job.Request = core.Request{
-		Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(),
-		Node: c.Guest.Node, GuestType: c.Guest.Type, VMID: c.Guest.VMID, Class: core.Short,
-	}
-	if c.Guest.VMID != 0 {
-		p.ahead = engine.ReadFresh(c, func(v core.View) []*core.Job { return v.Writes(c.Guest.VMID) })
+	p.job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
+	p.about(c.Guest)
+	if c.Params.Bool("skiplock") { // It is meant to ignore whatever has the guest.
+		p.pass()
 	}
 	return p
 }
 
-// submit hands a finished plan to the engine, if the call needs a claim or a turn.
+// submit hands a finished plan to the engine.
 func (p *plan) submit() engine.Result {
-	if len(p.lanes) == 0 && p.job.Effect == 0 && !engine.Read(p.Call, func(v core.View) bool { return v.InUse(p.job.VMID) }) {
-		p.pass()
-	}
-	if !p.authorized() {
+	if p.settled {
 		return p.result
 	}
 	j := &p.job
+	onlyItsGuest := len(j.Locks) == 0 && len(p.lanes) == 0 && j.Effect == 0
 	j.Take(core.NodeLock(j.Node), false)
 	if j.GuestType != "" && j.VMID != 0 {
 		j.Take(core.GuestLock(j.VMID), true)
@@ -67,6 +63,25 @@ func (p *plan) submit() engine.Result {
 		if j.Take(core.StorageLock(lane), !j.Repeatable); j.Class != core.Short {
 			j.Take(core.CopyLock(lane), false)
 		}
+		if j.Claims() && p.Client.FailureIsFinal && lane.Storage != core.AnyStorage {
+			j.Take(core.RoomLock(lane), false)
+		}
+		if j.Taskless() {
+			j.Take(core.WorkerLock(j.Node), false)
+		}
 	}
-	return p.Engine.Submit(p.Call, engine.Plan{Job: p.job, Notes: p.notes, TaskAbout: p.taskAbout, IDParam: p.idParam})
+	plan := engine.Plan{
+		Job: p.job, Notes: p.notes, TaskAbout: p.taskAbout, IDParam: p.idParam,
+		Overtakes: p.overtakes, Untracked: p.untracked, ErrorAsTask: p.errorAsTask,
+	}
+	// A call that is sent at once needs no check of its privileges: Proxmox makes that.
+	if onlyItsGuest {
+		if result, sent := p.Engine.SendAtOnce(p.Call, &plan); sent {
+			return result
+		}
+	}
+	if !p.authorized() {
+		return p.result
+	}
+	return p.Engine.Submit(p.Call, plan)
 }

@@ -13,8 +13,8 @@ var migrate = &kind{planMigrate, engine.Kind{
 	Judge: judgeWrite,
 }}
 
-// planMigrate takes a turn wherever a local disk lands. It is not repeatable,
-// because a timeout does not show in the task's result.
+// planMigrate takes a turn wherever a local disk lands, and where it is freed at the end.
+// It is not repeatable, because a timeout does not show in the task's result.
 func planMigrate(p *plan) {
 	target := p.Params["target"]
 	if !pve.ValidNode(target) {
@@ -30,6 +30,7 @@ func planMigrate(p *plan) {
 	for _, disk := range config.Disks() {
 		if !p.storage(disk.Storage).Shared {
 			p.use(target, mapStorage(mapping, disk.Storage))
+			p.use(p.Guest.Node, disk.Storage)
 		}
 	}
 }
@@ -46,3 +47,9 @@ func mapStorage(mapping []string, storage string) string {
 	}
 	return target
 }
+
+// emigrate moves a guest to another cluster, whose storages are not pvegate's to queue for.
+var emigrate = &kind{func(p *plan) { p.needOnGuest("VM.Migrate") }, engine.Kind{
+	Tasks: map[string]string{"qemu-remote-migrate": "qmigrate", "lxc-remote-migrate": "vzmigrate"},
+	Judge: judgeWrite,
+}}

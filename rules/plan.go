@@ -23,8 +23,9 @@ type plan struct {
 	*engine.Call
 	job   core.Job
 	notes engine.Notes
-	// taskAbout and idParam are as in engine.Plan.
-	taskAbout, idParam string
+	// These are as in engine.Plan.
+	taskAbout, idParam                string
+	overtakes, untracked, errorAsTask bool
 	// lanes are the storages on which the job takes a turn.
 	lanes []core.Lane
 	// ahead are the unfinished jobs that change the guest in the path.
@@ -41,6 +42,22 @@ type plan struct {
 type grant struct{ path, privilege string }
 
 func onGuest(vmid int, privilege string) grant { return grant{"/vms/" + strconv.Itoa(vmid), privilege} }
+
+// about says which guest the call is about. That is the one in its path, unless the path has none.
+func (p *plan) about(g pve.Guest) {
+	p.Guest, p.job.GuestType, p.job.VMID = g, g.Type, g.VMID
+	if g.VMID != 0 {
+		p.ahead = engine.ReadFresh(p.Call, func(v core.View) []*core.Job { return v.Writes(g.VMID) })
+	}
+}
+
+// before is ahead with the call that was last passed on to the guest, whose task may still run.
+func (p *plan) before() []*core.Job {
+	if passed := engine.Read(p.Call, func(v core.View) *core.Job { return v.Dormant(p.Guest.VMID) }); passed != nil {
+		return append(slices.Clip(p.ahead), passed)
+	}
+	return p.ahead
+}
 
 // pass leaves the call to Proxmox, which also words any refusal better than pvegate could.
 func (p *plan) pass() { p.settle(engine.Pass) }
@@ -85,6 +102,11 @@ func (p *plan) ownUnmade() bool {
 func (p *plan) awaitsGuest() bool {
 	making := p.making()
 	return making != nil && (making.Caller == p.Caller || making.State != core.Queued || p.job.Effect != core.Removes)
+}
+
+// arrives reports whether an earlier call may yet bring the guest to the node in the path.
+func (p *plan) arrives() bool {
+	return slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Node != p.Guest.Node })
 }
 
 func (p *plan) making() *core.Job {
@@ -144,6 +166,9 @@ func (p *plan) copies() {
 // taskless marks a call that returns no task, so that its client must be kept until it is done.
 func (p *plan) taskless() { p.job.TurnWait = p.Client.TurnWait }
 
+// hurried keeps a client until its call is sent, because it would not wait for a queued task.
+func (p *plan) hurried() { p.Client.AnswerAfter = 0 }
+
 // config reads the settings of the guest in the path, or of a snapshot. They are nil
 // if the caller may not read them, or the guest is not yet what it will be.
 func (p *plan) config(snapshot string) pve.Params {
@@ -154,7 +179,7 @@ func (p *plan) config(snapshot string) pve.Params {
 	switch status := pve.StatusOf(err); {
 	case pve.IsMissing(err) && p.job.Effect == core.Removes: // Passed through, it could hit the ID's next owner.
 		p.fail(err)
-	case pve.IsMissing(err), status == http.StatusBadRequest:
+	case (pve.IsMissing(err) && !p.arrives()) || status == http.StatusBadRequest:
 		p.pass()
 	case status != http.StatusForbidden && status != http.StatusInternalServerError: // Those are no proof that the call itself would fail.
 		p.fail(err)
@@ -170,7 +195,9 @@ func (p *plan) config(snapshot string) pve.Params {
 
 // identity tells the guest from a later one with its ID, unless a job that is ahead may change what that goes by.
 func (p *plan) identity(config pve.Params) string {
-	if slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return strings.HasSuffix(j.Kind, "-config") }) {
+	if slices.ContainsFunc(p.before(), func(j *core.Job) bool {
+		return strings.HasSuffix(j.Kind, "-config") || strings.HasSuffix(j.Kind, "-rollback")
+	}) {
 		return ""
 	}
 	return config.Identity()
@@ -205,6 +232,13 @@ func (p *plan) allocate(disks ...pve.Disk) {
 		if pve.ValidStorage(disk.Storage) && !disk.CloudInit && len(p.lanes) < maxLanes {
 			p.need(grant{"/storage/" + disk.Storage, "Datastore.AllocateSpace"})
 		}
+		p.use(p.Guest.Node, disk.Storage)
+	}
+}
+
+// useStorageOf takes a turn where one disk is, if the guest has it.
+func (p *plan) useStorageOf(config pve.Params, key string) {
+	if disk, ok := config.Disk(key); ok {
 		p.use(p.Guest.Node, disk.Storage)
 	}
 }

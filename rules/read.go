@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"cmp"
+	"crypto/sha1"
 	"fmt"
 	"net/http"
 
@@ -13,8 +15,8 @@ import (
 // is still to come does not exist: a deleting client would walk away from it.
 func readGuest(c *engine.Call) engine.Result {
 	reply := engine.Read(c, func(v core.View) *pve.Reply {
-		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && making.Caller == c.Caller && making.Effect == core.Makes {
-			return unmade(c)
+		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type {
+			return unmade(c, making.Kind)
 		}
 		// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
 		if c.Client.DeletesLate && v.Misremembers(c.Guest.VMID, c.Caller, c.Client.Name) {
@@ -28,8 +30,45 @@ func readGuest(c *engine.Call) engine.Result {
 	return engine.Answer(reply, c.Verify())
 }
 
-func unmade(c *engine.Call) *pve.Reply {
-	return pve.Failure(http.StatusInternalServerError, fmt.Sprintf("pvegate: VM %d is queued", c.Guest.VMID))
+// unmade answers for a guest that is still to come, as Proxmox does for one that it has just begun to make.
+// Any other read would be refused then too, or say nothing.
+func unmade(c *engine.Call, kind string) *pve.Reply {
+	lock, vmid := "create", c.Guest.VMID
+	if kind == "qemu-clone" {
+		lock = "clone"
+	}
+	switch c.Rest {
+	case "config":
+		return pve.Success(map[string]string{"lock": lock, "digest": fmt.Sprintf("%x", sha1.Sum([]byte("lock: "+lock+"\n")))})
+	case "status/current":
+		status := unmadeStatus{VMID: vmid, Name: fmt.Sprint("CT", vmid), Status: "stopped", Lock: lock, CPUs: 1, MaxMem: 512 << 20}
+		if c.Guest.Type == pve.QEMU {
+			status.Name, status.QMPStatus = fmt.Sprint("VM ", vmid), "stopped"
+		}
+		return pve.Success(status)
+	}
+	return pve.Failure(http.StatusInternalServerError, fmt.Sprintf("pvegate: VM %d is queued", vmid))
+}
+
+// unmadeStatus is what Proxmox makes of an empty config.
+type unmadeStatus struct {
+	VMID      int    `json:"vmid"`
+	Name      string `json:"name"`
+	Status    string `json:"status"`
+	QMPStatus string `json:"qmpstatus,omitempty"`
+	Lock      string `json:"lock"`
+	CPUs      int    `json:"cpus"`
+	CPU       int    `json:"cpu"`
+	Mem       int    `json:"mem"`
+	MaxMem    int    `json:"maxmem"`
+	Disk      int    `json:"disk"`
+	MaxDisk   int    `json:"maxdisk"`
+	NetIn     int    `json:"netin"`
+	NetOut    int    `json:"netout"`
+	Uptime    int    `json:"uptime"`
+	HA        struct {
+		Managed int `json:"managed"`
+	} `json:"ha"`
 }
 
 // guestNotFound returns a truer answer than Proxmox's, if there is one.
@@ -45,7 +84,7 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 		return nil
 	}
 	if pending {
-		return unmade(c)
+		return unmade(c, engine.Read(c, func(v core.View) string { return cmp.Or(v.Claim(vmid), &core.Job{}).Kind }))
 	}
 	if exists, err := c.Proxmox.Exists(c.Ctx, vmid); err != nil || exists {
 		return nil

@@ -5,16 +5,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
-	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
 )
-
-// pollPatience rides out a restart of Proxmox's proxy: one failed poll fails a Terraform apply.
-const pollPatience = 20 * time.Second
 
 // withTask answers from the job behind the task ID in the path, if the caller owns the
 // task or has the privilege on its node. Other tasks are Proxmox's to answer for.
@@ -28,9 +23,6 @@ func withTask(c *engine.Call, privilege string, answer func(*core.Job) engine.Re
 		return engine.Pass
 	}
 	err := c.Verify()
-	for pve.Unanswered(err) && c.Client.AnswerAfter == 0 && time.Since(c.Arrived) < pollPatience && pause.Sleep(c.Ctx, time.Second/2) {
-		err = c.Verify()
-	}
 	if path := "/nodes/" + upid.Node; err == nil && !pve.Owns(c.Caller, upid.Caller) {
 		var allowed bool
 		if allowed, err = c.Allowed(path, privilege); err == nil && !allowed {
@@ -46,6 +38,10 @@ func withTask(c *engine.Call, privilege string, answer func(*core.Job) engine.Re
 
 // taskStatus reads "running" until the job's last attempt ends, which hides a repeat.
 func taskStatus(c *engine.Call) engine.Result {
+	upid, _ := pve.ParseUPID(c.Item)
+	if result, dormant := c.Engine.PollDormant(c, upid); dormant {
+		return result
+	}
 	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
 		task := taskNamed(c.Item)
 		if task.Status = "running"; job.Finished() {

@@ -90,21 +90,25 @@ var free = &kind{planFree, engine.Kind{
 	},
 }}
 
-// planFree leaves ISO images alone: capmox waits only 5 s for their deletion.
+// planFree covers ISO images and backups too, which Proxmox frees under the same lock. A timeout leaves the volume whole.
 func planFree(p *plan) {
 	volume := p.Rest
 	if !strings.Contains(volume, ":") {
 		volume = p.Item + ":" + volume
 	}
 	storage, _, _ := strings.Cut(volume, ":")
-	var isDisk bool
-	if p.job.VMID, isDisk = pve.VolumeOwner(volume); !isDisk || !pve.ValidStorage(storage) {
+	if !pve.ValidStorage(storage) {
 		p.pass()
 	}
-	p.job.Repeatable, p.notes.Volume, p.taskAbout = true, volume, strconv.Itoa(p.job.VMID)+"@"+storage
+	p.job.Repeatable, p.taskAbout = true, storage
+	if owner, isDisk := pve.VolumeOwner(volume); isDisk {
+		p.job.VMID, p.notes.Volume, p.taskAbout = owner, volume, strconv.Itoa(owner)+"@"+storage
+	} else if p.Client.HurriesISOs {
+		p.hurried()
+	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.
 		p.taskless()
 	}
-	p.need(grant{"/storage/" + storage, "Datastore.Allocate"})
+	p.need(grant{"/storage/" + storage, "Datastore.Allocate"}, grant{"/storage/" + storage, "Datastore.AllocateSpace"})
 	p.use(p.Guest.Node, storage)
 }

@@ -35,7 +35,7 @@ func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
 		return "waiting for " + wait.Holder.String()
 	case t.Now.Before(j.NotBefore):
 		return "pausing before another attempt"
-	case !blocked || wait.Lock.Kind == storageKind:
+	case !blocked || wait.Lock.Kind == storageKind || wait.Lock.Kind == workerKind:
 		return awaitingTurn
 	case wait.Lock.Kind == copyKind:
 		return "waiting for a copy to end"
@@ -73,12 +73,4 @@ func (j *Job) nameFor(waiting *Job, sees func(caller string) bool) string {
 		return "another caller's job"
 	}
 	return fmt.Sprintf("job %s (%s)", j.ID, j.Kind)
-}
-
-// String completes "waiting for".
-func (h *Holder) String() string {
-	if h.Reason == NodeDown {
-		return "node " + h.Lock.Node + ", which is down"
-	}
-	return fmt.Sprintf("%s (%s)", h.Lock, h.Reason)
 }

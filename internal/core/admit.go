@@ -66,6 +66,9 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
 		j.Identity = ""
 	}
+	for _, vmid := range j.Guests() {
+		tx.Wake(vmid)
+	}
 	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
 	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now
 	tx.reportJob(JobQueued, tx.save(j), "")

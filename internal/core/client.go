@@ -22,7 +22,7 @@ type Client struct {
 	// StoreWait is how long it waits for a store that is down. Zero means for as
 	// long as it could have been queued.
 	StoreWait time.Duration
-	// ProxmoxWait is how long it waits while no Proxmox node answers.
+	// ProxmoxWait is how long it waits while no Proxmox node answers, if that is not the usual time.
 	ProxmoxWait time.Duration
 
 	// UsesReply means that after checking an ID it takes the number in the answer.
@@ -36,6 +36,10 @@ type Client struct {
 	DeletesLate bool
 	// SkipsSetupAfterError means that after any error it clones again, and then never configures the guest.
 	SkipsSetupAfterError bool
+	// FailureIsFinal means that it gives a guest up for good if the task that makes it fails.
+	FailureIsFinal bool
+	// HurriesISOs means that it gives the task that attaches or deletes an ISO image only seconds.
+	HurriesISOs bool
 }
 
 // Override is what an operator has set for one user or token.

@@ -23,15 +23,19 @@ func (tx *Tx) Shift(d time.Duration) {
 			}
 		}
 	}
+	shiftJob := func(j Job) *Job {
+		shift(&j.Created, &j.QueuedAt, &j.NotBefore, &j.Sent, &j.PhaseSince, &j.Unsure, &j.BusySince, &j.Ended)
+		return &j
+	}
 	tx.flag(SteppedKey, 0)
 	for key, old := range maps.Clone(tx.state.records) {
 		r := *old
 		shift(&r.Written, &r.Expires)
 		switch {
 		case r.Job != nil:
-			r.Job = new(*r.Job)
-			j := r.Job
-			shift(&j.Created, &j.QueuedAt, &j.NotBefore, &j.Sent, &j.PhaseSince, &j.Unsure, &j.Ended)
+			r.Job = shiftJob(*r.Job)
+		case r.Dormant != nil:
+			r.Dormant = shiftJob(*r.Dormant)
 		case r.Holder != nil:
 			r.Holder = new(*r.Holder)
 			shift(&r.Holder.Since, &r.Holder.Until, &r.Holder.Checked)

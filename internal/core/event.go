@@ -33,6 +33,7 @@ const (
 
 	DiskOrphaned Decision = "disk-orphaned"
 	DiskFreed    Decision = "disk-freed"
+	StorageFull  Decision = "storage-full"
 	CapChanged   Decision = "copy-cap-changed"
 	DrainChanged Decision = "drain-changed"
 )

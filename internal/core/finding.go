@@ -19,12 +19,13 @@ const (
 	IDBypassed   FindingKind = "id-taken"
 	OrphanedDisk FindingKind = "orphaned-disk"
 	SlowStorage  FindingKind = "slow-storage"
+	FullStorage  FindingKind = "storage-full"
 	RangeLow     FindingKind = "range-low"
 	RangeUnknown FindingKind = "range-unknown"
 )
 
 // FindingKinds lists them all.
-var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown}
+var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage}
 
 // The decisions about findings. Their Detail is the finding's ID.
 const (

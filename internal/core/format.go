@@ -20,9 +20,10 @@ const Format = 1
 type storedRecord struct {
 	Format int `json:"format"`
 	Record
-	Job   *storedJob   `json:"job,omitempty"`
-	Hold  *storedHold  `json:"hold,omitempty"`
-	Guard *storedGuard `json:"guard,omitempty"`
+	Job     *storedJob   `json:"job,omitempty"`
+	Dormant *storedJob   `json:"dormant,omitempty"`
+	Hold    *storedHold  `json:"hold,omitempty"`
+	Guard   *storedGuard `json:"guard,omitempty"`
 }
 
 // storedJob spells out a job's Effect and Phase.
@@ -71,15 +72,7 @@ func (h *Holder) key() string {
 
 // Encode returns a record's stored form.
 func (r *Record) Encode() ([]byte, error) {
-	s := storedRecord{Format: Format, Record: *r}
-	if j := r.Job; j != nil {
-		s.Job = &storedJob{Job: *j, Claims: j.Claims(), Overwrites: j.Effect == Replaces, Destroys: j.Effect == Removes, NeedsWatcher: j.Phase == LockedOut}
-		if started := j.State == Sending || j.State == Running; started && j.Phase == Allocating {
-			s.Job.Turn = j.PhaseSince
-		} else if started && !j.inSight() {
-			s.Job.Blind = j.PhaseSince
-		}
-	}
+	s := storedRecord{Format: Format, Record: *r, Job: storeJob(r.Job), Dormant: storeJob(r.Dormant)}
 	if h := r.Holder; h != nil {
 		switch family, _, _ := strings.Cut(h.key(), "/"); family {
 		case "hold":
@@ -104,9 +97,8 @@ func Decode(key string, value []byte) (*Record, error) {
 		return nil, fmt.Errorf("record %q is damaged (%w): restore the store from a backup, or start with an empty one", key, err)
 	}
 	r := s.Record
-	if s.Job != nil {
-		r.Job = s.Job.read()
-	} else if h := s.readHolder(key); h != nil {
+	r.Job, r.Dormant = s.Job.read(), s.Dormant.read()
+	if h := s.readHolder(key); h != nil {
 		h.Since, h.Until = cmp.Or(h.Since, r.Written), r.Expires
 		r.Holder, r.Since = h, nil
 	}
@@ -131,7 +123,23 @@ func (s *storedRecord) readHolder(key string) *Holder {
 	return nil
 }
 
+func storeJob(j *Job) *storedJob {
+	if j == nil {
+		return nil
+	}
+	s := &storedJob{Job: *j, Claims: j.Claims(), Overwrites: j.Effect == Replaces, Destroys: j.Effect == Removes, NeedsWatcher: j.Phase == LockedOut}
+	if started := j.State == Sending || j.State == Running; started && j.Phase == Allocating {
+		s.Turn = j.PhaseSince
+	} else if started && !j.inSight() {
+		s.Blind = j.PhaseSince
+	}
+	return s
+}
+
 func (s *storedJob) read() *Job {
+	if s == nil {
+		return nil
+	}
 	j := s.Job
 	switch {
 	case s.Overwrites:

@@ -20,6 +20,9 @@ type Holder struct {
 	// Until is zero for a holder that stays until it is released.
 	Until time.Time `json:"until,omitzero"`
 
+	// Task describes the one that has a guest locked, if it can be seen. Room is what a storage had when it proved full.
+	Task string `json:"task,omitempty"`
+	Room int64  `json:"room,omitempty"`
 	// Job is the one that left the holder.
 	Job string `json:"job,omitempty"`
 	// Conn is the connection that was offered a reserved ID and has yet to confirm
@@ -56,9 +59,6 @@ const (
 	// Checking notes since when a caller's checks have kept an ID reserved.
 	Checking Reason = "checking"
 )
-
-// NodeDown is the reason for which a node's jobs wait while it cannot be reached.
-const NodeDown Reason = "node-down"
 
 var (
 	withheld    = []Reason{Destroyed, Abandoned}

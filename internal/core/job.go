@@ -126,6 +126,8 @@ type Attempts struct {
 	Stop bool `json:"stop,omitempty"`
 	// Unsure is when an attempt was sent of which no trace has been found.
 	Unsure time.Time `json:"unsure,omitzero"`
+	// BusySince is when it first found its guest locked by someone else.
+	BusySince time.Time `json:"busy_since,omitzero"`
 	// Borrowed is another caller's sealed credential, once the job's own has died.
 	// It serves to watch the task, and never to send the call.
 	Borrowed []byte `json:"watcher,omitempty"`

@@ -44,14 +44,16 @@ const (
 	nodeKind    LockKind = "node"
 	guestKind   LockKind = "guest"
 	sourceKind  LockKind = "source"
+	roomKind    LockKind = "room"
 	copyKind    LockKind = "copy"
 	storageKind LockKind = "storage"
+	workerKind  LockKind = "worker"
 )
 
 // lockOrder is the order in which a job lines up for its locks. It keeps its place
 // only in the first kind that it cannot get, so that a job which waits for its
 // guest or for a copy to end keeps nobody from the storage.
-var lockOrder = []LockKind{nodeKind, guestKind, sourceKind, copyKind, storageKind}
+var lockOrder = []LockKind{nodeKind, guestKind, sourceKind, roomKind, copyKind, storageKind, workerKind}
 
 // IDLock keeps an ID from being offered, or a caller from its guest. No job waits
 // for it: a claim that meets a holder is refused, so that its client can take another ID.
@@ -66,6 +68,13 @@ func GuestLock(vmid int) Lock { return Lock{guestKind, Lane{Guest: vmid}} }
 
 // SourceLock is taken alone by each job that copies a guest which Proxmox locks meanwhile.
 func SourceLock(vmid int) Lock { return Lock{sourceKind, Lane{Guest: vmid}} }
+
+// RoomLock is shared by the jobs that wait for room on a full storage, where others would fail.
+func RoomLock(storage Lane) Lock { return Lock{roomKind, storage} }
+
+// WorkerLock is taken by the calls that Proxmox runs in one of a node's three
+// workers, and that may wait there for a lock. One worker is left for all other clients.
+func WorkerLock(node string) Lock { return Lock{workerKind, Lane{Node: node}} }
 
 // CopyLock is shared, up to the storage's copy cap, by the jobs that copy to it.
 func CopyLock(storage Lane) Lock { return Lock{copyKind, storage} }
@@ -85,6 +94,9 @@ func (l Lock) String() string {
 func (l Lock) overlaps(other Lock) bool {
 	return l == other || (l.Kind == storageKind && other.Kind == storageKind && (l.covers(other.Lane) || other.covers(l.Lane)))
 }
+
+// counted reports whether the lock has a capacity, and a line in which callers take turns.
+func (l Lock) counted() bool { return l.Kind != nodeKind && l.Kind != guestKind && l.Kind != roomKind }
 
 // Need is a job's request for a lock.
 type Need struct {
@@ -109,6 +121,16 @@ func (r *Request) Take(lock Lock, alone bool) {
 		r.Lanes = append(slices.Clone(r.Lanes), lock.Lane)
 		slices.SortFunc(r.Lanes, func(a, b Lane) int { return strings.Compare(a.String(), b.String()) })
 	}
+}
+
+// Guests lists the guests whose locks the job needs.
+func (r *Request) Guests() (vmids []int) {
+	for _, need := range r.Locks {
+		if need.Kind == guestKind {
+			vmids = append(vmids, need.Guest)
+		}
+	}
+	return vmids
 }
 
 // Copies reports whether the job copies data, which Proxmox does outside the storage's lock.

@@ -33,6 +33,8 @@ const (
 	NoTrace
 	// Unknown means that pvegate has given up finding out. Exit says why.
 	Unknown
+	// Obstructed means that the call must wait for Obstacle. Exit is Proxmox's refusal, if the call was sent.
+	Obstructed
 )
 
 // Outcome reports the end of an attempt.
@@ -41,6 +43,9 @@ type Outcome struct {
 	// Exit is Proxmox's exit status or error text.
 	Exit     string
 	Progress Progress
+	// Storage is the one that timed out.
+	Storage  Lane
+	Obstacle Holder
 	// Orphans names the disks that the attempt left behind.
 	Orphans []string
 	// Made and Freed name a volume that the attempt made for an ID with no guest, or deleted.
@@ -62,10 +67,13 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 			tx.measure(&j, o.Progress.Disks)
 			tx.end(j, "", o.Exit)
 		case StorageTimeout:
+			tx.contended(&j, o.Storage)
 			tx.slowDown(&j)
 			tx.retry(j, o, j.Repeatable)
 		case Passing:
 			tx.retry(j, o, true)
+		case Obstructed:
+			tx.obstructed(j, o)
 		case IDTaken:
 			tx.bypassed(j)
 		case GuestChanged:
@@ -84,6 +92,20 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 			tx.end(j, ByProxmox, o.Exit)
 		}
 	})
+}
+
+// contended learns from a timeout on a storage's lock. No job of pvegate's holds it for
+// that long, so other work does. And a job that did not expect to need it takes a turn next time.
+func (tx *Tx) contended(j *Job, storage Lane) {
+	if storage.Storage == "" {
+		return
+	}
+	if h := (Holder{Lock: StorageLock(storage), Reason: Contended}); tx.stored(h) == nil || !tx.stored(h).Until.IsZero() {
+		tx.hold(h, 5*tx.Policy.Backoff)
+	}
+	if !j.MayUse(storage.Storage) {
+		j.Take(StorageLock(storage), !j.Repeatable)
+	}
 }
 
 // mayRepeat is the one test that every repeat of a call which reached Proxmox must pass.
@@ -128,7 +150,7 @@ func (tx *Tx) requeue(j Job, pause time.Duration, why string) {
 func (tx *Tx) undelivered(j Job, o Outcome) {
 	// A call that has not been kept waiting hears of a dead node when it would have without pvegate.
 	told := o.Exit != "" && j.TaskID == "" && (j.Taskless() || j.Waited < time.Second)
-	outwaited := j.Taskless() && tx.Now.Sub(j.Created) > tx.Policy.Client(j.Client).ProxmoxWait
+	outwaited := j.Taskless() && tx.Now.Sub(j.Created) > tx.Policy.ProxmoxWaitOf(tx.Policy.Client(j.Client))
 	// A node that answers every probe and no request would otherwise keep the job for ever.
 	if told || outwaited || j.Waited > tx.Policy.QueueWait {
 		tx.fail(j, ByNode, fmt.Sprintf("node %s cannot be reached", j.Node))

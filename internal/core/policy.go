@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -55,6 +56,10 @@ type Policy struct {
 	Attempts, TasklessAttempts int
 	// Backoff is the pause before the second attempt. It doubles, up to 30 times this.
 	Backoff time.Duration
+	// GuestWait is how long a job waits for someone else's task on its guest or storage. Zero means not at all.
+	GuestWait time.Duration
+	// ProxmoxWait is how long a call waits while no node answers, unless its client has a time of its own.
+	ProxmoxWait time.Duration
 	// NodeDown is how long a job waits for a node that does not answer.
 	NodeDown time.Duration
 	// LostAfter is how long a responsive node may show no trace of a request
@@ -90,6 +95,8 @@ func DefaultPolicy() Policy {
 		Attempts:         10,
 		TasklessAttempts: 3,
 		Backoff:          time.Second,
+		GuestWait:        10 * time.Minute,
+		ProxmoxWait:      30 * time.Second,
 		NodeDown:         5 * time.Minute,
 		LostAfter:        5 * time.Second,
 		Lease:            8 * time.Second,
@@ -105,6 +112,9 @@ func (p *Policy) Client(name string) Client {
 	}
 	return Client{}
 }
+
+// ProxmoxWaitOf returns how long a client's call waits while no node answers.
+func (p *Policy) ProxmoxWaitOf(c Client) time.Duration { return cmp.Or(c.ProxmoxWait, p.ProxmoxWait) }
 
 // Override returns a token's own settings, or else its user's.
 func (p *Policy) Override(caller string) Override {

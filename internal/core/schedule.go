@@ -58,7 +58,7 @@ func (t *Table) next(replica string, takesWork bool) *Job {
 			return j
 		}
 		for _, need := range j.Locks {
-			if need.Kind != nodeKind && need.Kind != guestKind && (!blocked || need.Kind == wait.Lock.Kind) {
+			if need.counted() && (!blocked || need.Kind == wait.Lock.Kind) {
 				t.first.add(need.Lock, j)
 			}
 		}
@@ -70,7 +70,7 @@ func (t *Table) next(replica string, takesWork bool) *Job {
 func (v View) contenders() []*Job {
 	var ranks []rank
 	for _, queue := range v.state.queues {
-		if v.holderInTheWay(queue[0], NodeLock(queue[0].Node)) != nil {
+		if v.holderInTheWay(queue[0], Need{Lock: NodeLock(queue[0].Node)}) != nil {
 			continue
 		}
 		if at := slices.IndexFunc(queue, v.ready); at >= 0 {
@@ -90,7 +90,7 @@ func (v View) TableWithLine() *Table {
 // ready is false for a job that waits for something of its own, which must not hold up the rest of its queue.
 func (v View) ready(j *Job) bool {
 	waitsForGuest := func(n Need) bool {
-		return n.Kind == guestKind && (v.aheadOnGuest(j, n) != nil || v.holderInTheWay(j, n.Lock) != nil)
+		return n.Kind == guestKind && (v.aheadOnGuest(j, n) != nil || v.holderInTheWay(j, n) != nil)
 	}
 	return !v.Now.Before(j.NotBefore) && !v.overdue(j) && !slices.ContainsFunc(j.Locks, waitsForGuest)
 }

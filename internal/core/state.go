@@ -14,9 +14,10 @@ type State struct {
 	reports map[string]*Record
 	used    map[int]*Used
 
-	holders map[Lock][]*Holder
-	held    map[callerReason]int
-	checked map[string]*Holder // withheld IDs, by the connection that checked them
+	holders   map[Lock][]*Holder
+	obstacles map[*Holder]bool // the holders of all but IDs
+	held      map[callerReason]int
+	checked   map[string]*Holder // withheld IDs, by the connection that checked them
 
 	jobs       map[string]*Job
 	byTask     map[string]*Job
@@ -42,7 +43,7 @@ type use struct{ jobs, bytes int }
 func NewState() *State {
 	return &State{
 		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Used{},
-		holders: map[Lock][]*Holder{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
+		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
 		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, engaged: map[string]int{}, callerUse: map[string]use{},
 	}
@@ -70,6 +71,8 @@ func (s *State) index(key string, r *Record, sign int) {
 	switch {
 	case r.Job != nil:
 		s.indexJob(r.Job, sign)
+	case r.Dormant != nil:
+		count(s.held, callerReason{r.Dormant.Caller, dormant}, sign)
 	case r.Holder != nil:
 		s.indexHolder(r.Holder, sign)
 	case r.Report != nil:
@@ -81,6 +84,9 @@ func (s *State) index(key string, r *Record, sign int) {
 
 func (s *State) indexHolder(h *Holder, sign int) {
 	count(s.held, callerReason{h.Caller, h.Reason}, sign)
+	if h.Lock.Kind != idKind {
+		link(s.obstacles, h, true, sign)
+	}
 	if h.Reason != Reserved && h.Conn != "" {
 		link(s.checked, h.Conn, h, sign)
 	}
@@ -157,6 +163,13 @@ func enlist[K comparable](index map[K][]*Job, key K, j *Job, sign int) {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
 		return b
 	}
 	return a

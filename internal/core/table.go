@@ -1,8 +1,12 @@
 package core
 
 import (
+	"iter"
 	"slices"
 )
+
+// spareWorkers is how many of a node's three workers may be kept waiting for a lock.
+const spareWorkers = 2
 
 // Table is the lock table at one moment: which jobs have each lock, and which is
 // first in line for it. It is the only place that decides who waits for whom.
@@ -32,7 +36,7 @@ func (v View) Table() *Table {
 // entry: it belongs to whoever is first in the guest's line, started or not.
 func (t *Table) grant(j *Job) {
 	for _, need := range j.Locks {
-		if need.Kind != guestKind && need.Kind != nodeKind && j.inSight() && (need.Kind != storageKind || t.hasTurn(j)) {
+		if need.counted() && j.inSight() && (need.Kind != storageKind || t.hasTurn(j)) {
 			t.has.add(need.Lock, j)
 		}
 	}
@@ -51,7 +55,7 @@ func (t *Table) Holding(lock Lock) []*Job { return t.has.overlapping(lock) }
 // Wait returns the first lock that a queued job cannot get, if there is one.
 func (t *Table) Wait(j *Job) (Wait, bool) {
 	for _, need := range j.Locks {
-		if h := t.holderInTheWay(j, need.Lock); h != nil {
+		if h := t.holderInTheWay(j, need); h != nil {
 			return Wait{Lock: need.Lock, Holder: h}, true
 		}
 		if jobs := t.jobsInTheWay(j, need); len(jobs) > 0 {
@@ -61,10 +65,9 @@ func (t *Table) Wait(j *Job) (Wait, bool) {
 	return Wait{}, false
 }
 
-func (v View) holderInTheWay(j *Job, lock Lock) *Holder {
-	for h := range v.HoldersOf(lock) {
-		// A client that is kept waiting finds out for itself, as quickly as it would without pvegate.
-		if h.Reason != NodeDown || !j.Taskless() {
+func (v View) holderInTheWay(j *Job, need Need) *Holder {
+	for h := range v.HoldersOf(need.Lock) {
+		if v.stops(h, j, need) {
 			return h
 		}
 	}
@@ -93,31 +96,60 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 }
 
 func (v View) capacity(lock Lock) int {
-	if lock.Kind == copyKind {
+	switch lock.Kind {
+	case copyKind:
 		return v.Cap(lock.Lane)
+	case workerKind:
+		return spareWorkers
 	}
 	return v.Width(lock.Lane)
 }
 
-// aheadOnGuest returns the earliest unfinished job that arrived before j and cannot share its guest with it.
+// aheadOnGuest returns the earliest job that j must wait for on a guest. Another caller's task
+// is someone else's lock, so the wait for it has an end, unless j only copies the guest.
 func (v View) aheadOnGuest(j *Job, need Need) []*Job {
-	for _, alone := range []bool{true, false} {
-		line := v.state.lines[Need{need.Lock, alone}]
-		if len(line) > 0 && (alone || need.Alone) && byArrival(line[0], j) < 0 {
-			return []*Job{line[0]}
+	for other := range v.earlierOnGuest(j, need) {
+		outwaited := need.Alone && other.Caller != j.Caller && other.State == Running && v.Now.Sub(later(j.Created, other.Sent)) >= v.guestWait(j, true)
+		if !outwaited {
+			return []*Job{other}
 		}
 	}
 	return nil
 }
 
+// earlierOnGuest yields the unfinished jobs that arrived before j and cannot share its guest with it.
+func (v View) earlierOnGuest(j *Job, need Need) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		for _, alone := range []bool{true, false} {
+			for _, other := range v.state.lines[Need{need.Lock, alone}] {
+				if (!alone && !need.Alone) || byArrival(other, j) >= 0 {
+					break
+				} else if !yield(other) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// hasOvertaken reports whether a started job has an unfinished one ahead of it on its guest.
+func (v View) hasOvertaken(j *Job) bool {
+	for other := range v.earlierOnGuest(j, Need{GuestLock(j.VMID), true}) {
+		if other.Caller != j.Caller && other.State == Running {
+			return true
+		}
+	}
+	return false
+}
+
+// AnyTurnOn reports whether a job has its turn on a storage that a node can reach.
+func (v View) AnyTurnOn(node string) bool {
+	return len(v.Table().Holding(StorageLock(Lane{Node: node, Storage: AnyStorage}))) > 0
+}
+
 // Writes returns the unfinished jobs that change a guest, in order of arrival.
 func (v View) Writes(vmid int) []*Job {
 	return slices.Clone(v.state.lines[Need{GuestLock(vmid), true}])
-}
-
-// InUse reports whether any unfinished job changes or copies a guest.
-func (v View) InUse(vmid int) bool {
-	return len(v.state.lines[Need{GuestLock(vmid), true}])+len(v.state.lines[Need{GuestLock(vmid), false}]) > 0
 }
 
 // Claim returns the unfinished job that is making a guest with this ID, or nil.

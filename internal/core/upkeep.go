@@ -46,7 +46,7 @@ func (v View) pointless(h *Holder) bool {
 		j := v.Job(h.Job)
 		return j == nil || j.Finished()
 	}
-	return h.Lock.Kind != idKind
+	return h.Lock.Kind != idKind && h.Until.IsZero()
 }
 
 func (tx *Tx) giveUpOn(j Job) {

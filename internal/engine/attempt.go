@@ -22,6 +22,8 @@ type Attempt struct {
 	Proxmox pve.Client
 	// Reply is what Proxmox answered, if that was not a task.
 	Reply *pve.Reply
+	// Log has the last lines of its task's log, once that has ended.
+	Log []string
 	// SawNoEffect is set by a Kind that has looked, before the call was sent, and found its effect not yet there.
 	SawNoEffect bool
 
@@ -99,17 +101,6 @@ func (a *Attempt) Guest(vmid int) pve.Guest {
 
 // View answers a question from this replica's copy of the records.
 func (a *Attempt) View(holds func(core.View) bool) bool { return store.Read(a.engine.Ledger, holds) }
-
-// judge says what the text of a failed call or task means.
-func (a *Attempt) judge(text string) *core.Outcome {
-	outcome := &core.Outcome{Result: core.Errored, Exit: text}
-	if storage := pve.StorageTimeout(text); storage != "" && a.Job.MayUse(storage) {
-		outcome.Result = core.StorageTimeout
-	} else if a.kind.Judge != nil {
-		outcome.Result = max(a.kind.Judge(a, text), core.Errored)
-	}
-	return outcome
-}
 
 // outlast deals with a read that failed. A failed read says nothing about the task,
 // so the attempt goes on unless the credential or the node is gone for good.

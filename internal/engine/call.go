@@ -13,7 +13,7 @@ import (
 // Rules is what pvegate does with each call, and for each client.
 type Rules struct {
 	Routes []Route
-	// Clients are tried in order. The last matches any.
+	// Clients go into the policy. They are tried in order, and the last matches any.
 	Clients []core.Client
 }
 

@@ -29,6 +29,8 @@ type Options struct {
 	Transport http.RoundTripper
 	// Reachable reports whether this replica reaches any Proxmox node.
 	Reachable func() bool
+	// LacksQuorum reports whether a node has lately been seen without quorum.
+	LacksQuorum func(node string) bool
 	// LocalNode names the node that "localhost" reaches, or returns "".
 	LocalNode func() string
 	Log       zerolog.Logger
@@ -38,9 +40,10 @@ type Options struct {
 type Engine struct {
 	Options
 	kinds map[string]*Kind
-	// taskTypes are those that a job's task can have.
-	taskTypes map[string]bool
-	facts     facts
+	// byTask has the kinds by the type of their tasks.
+	byTask map[string]*Kind
+	passed passedOn
+	facts  facts
 	// choosing lets one request at a time pick an ID that it has not reserved.
 	choosing chan struct{}
 
@@ -58,13 +61,14 @@ type Engine struct {
 // Start begins to run jobs, and to take over those of replicas that have died.
 func Start(o Options) *Engine {
 	e := &Engine{
-		Options: o, kinds: map[string]*Kind{}, taskTypes: map[string]bool{}, choosing: make(chan struct{}, 1),
+		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
 		runs: map[core.Run]*run{}, handOver: make(chan struct{}),
+		passed: passedOn{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
 	for _, route := range o.Rules.Routes {
 		if route.Kind != nil {
 			for name, task := range route.Kind.Tasks {
-				e.kinds[name], e.taskTypes[task] = route.Kind, true
+				e.kinds[name], e.byTask[task] = route.Kind, route.Kind
 			}
 		}
 	}

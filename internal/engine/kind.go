@@ -16,7 +16,7 @@ type Kind struct {
 	// not read, and the job has its storages until it ends or its turn lapses.
 	NewLog func(*core.Job) LogReader
 	// Judge says what the text of a failed call or task means, or returns 0 if it has
-	// no view. A call is repeated only on its word, or if its job is Repeatable.
+	// no view. A call is repeated only on its word, or for want of quorum, or if its job is Repeatable.
 	Judge func(a *Attempt, text string) core.Result
 	// After may add to the outcome.
 	After func(context.Context, *Attempt, *core.Outcome)

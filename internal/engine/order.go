@@ -17,12 +17,16 @@ type Order struct {
 
 // Notes are what planning leaves for a Kind's functions.
 type Notes struct {
+	// Refusal is Proxmox's answer to the call when it was sent at once. It stands for the first attempt.
+	Refusal string `json:"refusal,omitempty"`
 	// Home is the node on which a new guest ends up.
 	Home string `json:"home,omitempty"`
 	// SourceIdentity is that of the guest which was to be copied.
 	SourceIdentity string `json:"source_identity,omitempty"`
 	// Settings are those that the call changes, with their values before.
 	Settings map[string]string `json:"settings,omitempty"`
+	// Absolute means that the call names the state that it wants, so that it can do no harm twice.
+	Absolute bool `json:"absolute,omitempty"`
 	// Storage and Volume name the volume that the call is about.
 	Storage string `json:"storage,omitempty"`
 	Volume  string `json:"volume,omitempty"`
@@ -32,6 +36,10 @@ type Notes struct {
 func (e *Engine) seal(jobID string, order Order) []byte {
 	plain, _ := json.Marshal(order) // An order is plain data.
 	return e.Ledger.Seal(core.JobKey(jobID), plain)
+}
+
+func (e *Engine) sealCall(c *Call, p *Plan, request pve.Request) []byte {
+	return e.seal(p.Job.ID, Order{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
 }
 
 func (e *Engine) open(jobID string, sealed []byte) (Order, error) {

@@ -12,16 +12,17 @@ import (
 )
 
 const (
-	probeEvery  = time.Second
-	probeWithin = 10 * time.Second
+	// A question is asked at each tick at first, and ever less often as it stays open, down to once in slowestProbe.
+	slowestProbe = 2 * time.Second
+	probeWithin  = 10 * time.Second
 )
 
 // probes has, for each question that is open, whether it is being asked or is not worth asking again.
 type probes map[string]*probe
 
 type probe struct {
-	asked time.Time
-	busy  atomic.Bool
+	opened, asked time.Time
+	busy          atomic.Bool
 }
 
 // question asks Proxmox about something that jobs wait for, as one of them. It reports whether to ask again.
@@ -40,9 +41,9 @@ func (e *Engine) probe(known probes) {
 	}
 	for name, q := range open {
 		if known[name] == nil {
-			known[name] = &probe{}
+			known[name] = &probe{opened: time.Now()}
 		}
-		if p := known[name]; time.Since(p.asked) >= probeEvery && !p.busy.Swap(true) {
+		if p := known[name]; time.Since(p.asked) >= min(time.Since(p.opened)/10, slowestProbe) && !p.busy.Swap(true) {
 			p.asked = time.Now()
 			e.wg.Go(func() {
 				ctx, cancel := context.WithTimeout(e.life, probeWithin)
@@ -58,13 +59,17 @@ func (e *Engine) questions(v core.View) map[string]question {
 	open := map[string]question{}
 	for _, o := range v.Obstacles() {
 		open[fmt.Sprint(o.Holder.Lock, o.Holder.Reason, o.Holder.Since)] = question{o.Waiter, func(ctx context.Context, a *Attempt) bool {
-			if a.stands(ctx, o.Holder) {
-				return true
+			now := a.lookAt(ctx, o.Holder)
+			if now == nil || *now != *o.Holder {
+				e.Ledger.Later(func(tx *core.Tx) {
+					if now == nil {
+						tx.Lift(o.Holder)
+					} else {
+						tx.Renew(*now)
+					}
+					e.schedule(tx)
+				})
 			}
-			e.Ledger.Later(func(tx *core.Tx) {
-				tx.Lift(o.Holder)
-				e.schedule(tx)
-			})
 			return true
 		}}
 	}
@@ -81,9 +86,4 @@ func (e *Engine) questions(v core.View) map[string]question {
 		}
 	}
 	return open
-}
-
-// stands reports whether an obstacle is still there.
-func (a *Attempt) stands(ctx context.Context, _ *core.Holder) bool {
-	return pve.Unanswered(a.awaitDaemon(ctx)) // A node's proxy can answer while its daemon, which runs the job, is down.
 }

@@ -18,7 +18,13 @@ const replyWithin = time.Minute
 
 // send makes the job's call, once, and follows its task.
 func (a *Attempt) send(ctx context.Context) *core.Outcome {
-	outcome := a.ConfirmGuest(ctx, a.Job.VMID, a.Job.Identity)
+	if refusal := a.Order.Notes.Refusal; refusal != "" && a.Job.Epoch == 1 {
+		return a.refused(ctx, pve.Failure(http.StatusInternalServerError, refusal))
+	}
+	outcome := a.ready(ctx)
+	if outcome == nil {
+		outcome = a.ConfirmGuest(ctx, a.Job.VMID, a.Job.Identity)
+	}
 	if outcome == nil && a.kind.Before != nil {
 		outcome = a.kind.Before(ctx, a)
 	}
@@ -45,7 +51,7 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 		}
 		return a.search(ctx, a.Job.Sent)
 	case !reply.OK():
-		return a.refused(reply)
+		return a.refused(ctx, reply)
 	}
 	if task, ok := reply.Task(); ok {
 		return a.follow(ctx, task)
@@ -74,7 +80,7 @@ func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *
 	}
 	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
 	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
-		return a.refused(reply)
+		return a.refused(ctx, reply)
 	} else if err != nil {
 		return a.undelivered(err)
 	}
@@ -95,13 +101,13 @@ func (a *Attempt) undelivered(err error) *core.Outcome {
 	return &core.Outcome{Result: core.Unreachable}
 }
 
-func (a *Attempt) refused(reply *pve.Reply) *core.Outcome {
+func (a *Attempt) refused(ctx context.Context, reply *pve.Reply) *core.Outcome {
 	a.Reply = reply
 	switch text := reply.Explain(); {
 	case reply.Status == http.StatusUnauthorized:
 		return &core.Outcome{Result: core.Unauthorized}
 	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text) != "": // A change that stays pending is a 400.
-		return a.judge(text)
+		return a.judge(ctx, text)
 	default:
 		return &core.Outcome{Result: core.Errored, Exit: text}
 	}

@@ -23,6 +23,10 @@ type Plan struct {
 	TaskAbout string
 	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
 	IDParam string
+	// Overtakes lets SendAtOnce send the call though its guest is in use, and Untracked keeps later calls from waiting for it.
+	Overtakes, Untracked bool
+	// ErrorAsTask answers a refusal with a task that has failed.
+	ErrorAsTask bool
 }
 
 // Submit makes a job of a plan, and returns once there is something to tell its client.
@@ -31,6 +35,9 @@ func (e *Engine) Submit(c *Call, p Plan) Result {
 		return Fail(err)
 	}
 	e.identify(c, &p)
+	for _, vmid := range p.Job.Guests() {
+		e.settle(c, vmid, p.Job.Kind)
+	}
 	bye := core.Goodbye{Job: p.Job.ID}
 	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
 	defer func() {
@@ -55,7 +62,7 @@ func (e *Engine) Submit(c *Call, p Plan) Result {
 	if job.Effect == core.Removes && Read(c, func(v core.View) bool { return v.Claim(job.VMID) != nil }) {
 		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(job) })
 	}
-	w := waiter{Call: c, job: job, joined: job.ID != p.Job.ID, showsID: p.IDParam != ""}
+	w := waiter{Call: c, job: job, joined: job.ID != p.Job.ID, showsID: p.IDParam != "", errorAsTask: p.ErrorAsTask}
 	result := w.answer()
 	if !w.joined || w.bye.Answered {
 		bye = w.bye
@@ -75,7 +82,7 @@ func (e *Engine) identify(c *Call, p *Plan) {
 // application seals a plan's request, and asks Proxmox about the ID that it claims.
 func (e *Engine) application(c *Call, p Plan, request pve.Request) (a core.Application, err error) {
 	a.Job, a.Asked = p.Job, e.Ledger.Now()
-	a.Job.Sealed = e.seal(p.Job.ID, Order{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
+	a.Job.Sealed = e.sealCall(c, &p, request)
 	if p.Job.Claims() {
 		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Job.VMID)
 	}
@@ -107,6 +114,10 @@ func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
 		return nil, nil
 	}
 	defer e.schedule(tx)
+	e.passed.share(tx)
+	for _, vmid := range a.Job.Guests() {
+		e.passed.tell(tx, vmid)
+	}
 	return tx.Admit(a)
 }
 

@@ -7,7 +7,7 @@ import (
 
 // Task returns the job that a client knows by this task ID, or nil if the task is Proxmox's to answer for.
 func (e *Engine) Task(c *Call, task pve.UPID) *core.Job {
-	if !task.Issued() && !e.taskTypes[task.Type] {
+	if !task.Issued() && e.byTask[task.Type] == nil {
 		return nil
 	}
 	job, err := e.Ledger.JobByTask(c.Ctx, c.Item)

@@ -24,7 +24,8 @@ type waiter struct {
 	// joined means that the request repeats a job which another request made.
 	joined bool
 	// showsID adds the guest's ID to the answer.
-	showsID bool
+	showsID     bool
+	errorAsTask bool
 	// last is the latest attempt that this waiter began.
 	last *run
 	bye  core.Goodbye
@@ -38,6 +39,9 @@ func (w *waiter) answer() Result {
 	}
 	if err != nil {
 		return Fail(err)
+	}
+	if w.errorAsTask && w.job.Cause == core.ByProxmox && w.job.TaskID == "" && !pve.SaysMissing(w.job.Exit) {
+		w.takeSpare()
 	}
 	w.bye.Answered = w.Ctx.Err() == nil
 	return w.result()
@@ -100,10 +104,14 @@ func (w *waiter) issue() error {
 	case w.Ctx.Err() != nil:
 		return w.Ctx.Err()
 	default:
-		w.job = new(*w.job)
-		w.job.TaskID, w.bye.TaskID = w.job.Spare, w.job.Spare
+		w.takeSpare()
 	}
 	return nil
+}
+
+func (w *waiter) takeSpare() {
+	w.job = new(*w.job)
+	w.job.TaskID, w.bye.TaskID = w.job.Spare, w.job.Spare
 }
 
 // outlastStore ends the wait for a call with no task when the store is down: with

@@ -23,6 +23,7 @@ const (
 	storeLogEvery = time.Second
 	// statusEvery catches a task that was killed, whose log has no last line.
 	statusEvery = 3 * time.Second
+	recentLines = 100
 	pollWithin  = 35 * time.Second
 )
 
@@ -34,6 +35,8 @@ type tail struct {
 	// unsaved holds the lines that the job's record lacks, and measured counts the disks that it knows of.
 	unsaved        []string
 	read, measured int
+	// recent holds the last lines that are not of progress.
+	recent []string
 	// closing means that the log's last line reads like a task's last. A caller's text can, so only the status is proof.
 	closing bool
 	exit    string
@@ -69,7 +72,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 			continue
 		}
 		if a.silentSince = (time.Time{}); t.exit != "" {
-			return a.ending(t)
+			return a.ending(ctx, t)
 		}
 		phase := core.Allocating
 		if t.step.Copying {
@@ -85,10 +88,11 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 	return nil
 }
 
-func (a *Attempt) ending(t *tail) *core.Outcome {
+func (a *Attempt) ending(ctx context.Context, t *tail) *core.Outcome {
 	outcome := &core.Outcome{Result: core.Succeeded, Exit: t.exit}
 	if !pve.Succeeded(t.exit) {
-		outcome = a.judge(t.exit)
+		a.Log = t.recent
+		outcome = a.judge(ctx, t.exit)
 	}
 	if outcome.Progress = t.take(); t.reader != nil {
 		outcome.Orphans = t.reader.Orphans(pve.Succeeded(t.exit))
@@ -132,6 +136,11 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 			lines = lines[:len(lines)-1]
 		}
 		t.unsaved, t.read = append(t.unsaved, lines...), t.read+len(lines)
+		for _, line := range lines {
+			if _, progress := pve.Transferred(line); !progress {
+				t.recent = append(t.recent[max(len(t.recent)-recentLines, 0):], line)
+			}
+		}
 		if t.reader != nil {
 			for _, line := range lines {
 				t.reader.Read(line)

@@ -76,6 +76,10 @@ func (g *Gateway) reachesProxmox() bool {
 	return slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Healthy })
 }
 
+func (g *Gateway) lacksQuorum(node string) bool {
+	return slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Name == node && n.NoQuorum })
+}
+
 // ready stays up while the store cannot be reached: all replicas are then alike, and each
 // still passes calls through and answers task polls. A store that answers and takes no
 // writes looks well from outside, so that fails the check, unless it has ?exclude=store.

@@ -103,7 +103,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	g.startObserving(o, proxmox)
 	g.engine = engine.Start(engine.Options{
 		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: transport,
-		Reachable: g.reachesProxmox, LocalNode: g.pool.LocalName, Log: o.Log,
+		Reachable: g.reachesProxmox, LacksQuorum: g.lacksQuorum, LocalNode: g.pool.LocalName, Log: o.Log,
 	})
 	g.closers = append(g.closers, g.engine.Halt)
 	handler = g.serveAdmin(proxy.New(g.engine, g.Observer), proxmox)

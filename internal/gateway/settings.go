@@ -66,7 +66,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 func policyOf(o Options) core.Policy {
 	s, policy := o.Settings, core.DefaultPolicy()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
-	policy.Reservations, policy.Copies = s.MaxReservations, s.Copies
+	policy.Reservations, policy.Copies, policy.GuestWait = s.MaxReservations, s.Copies, s.GuestWait
 	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, map[string]core.Override{}
 	for name, c := range s.Callers {
 		policy.Callers[name] = core.Override{IDs: c.IDs, Answer: c.Answer, AnswerAfter: c.AnswerAfter}

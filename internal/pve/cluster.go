@@ -59,6 +59,12 @@ func (c Client) GuestPrivileges(ctx context.Context) (Params, error) {
 	return all, err
 }
 
+// Room returns the bytes that are free on a storage.
+func (c Client) Room(ctx context.Context, node, storage string) (int64, error) {
+	status, err := Get[struct{ Avail int64 }](ctx, c, nil, "nodes", node, "storage", storage, "status")
+	return status.Avail, err
+}
+
 // Volumes lists the IDs of the volumes that a guest's ID owns on a storage.
 func (c Client) Volumes(ctx context.Context, node, storage string, vmid int) ([]string, error) {
 	volumes, err := Get[[]struct{ VolID string }](ctx, c, url.Values{"vmid": {strconv.Itoa(vmid)}}, "nodes", node, "storage", storage, "content")
@@ -113,6 +119,8 @@ func (c Client) IDRange(ctx context.Context) (from, to int, err error) {
 type Storage struct {
 	Type   string
 	Shared bool
+	// Files means that its volumes are files, and Chains that each of its snapshots is a volume.
+	Files, Chains bool
 }
 
 // Storages lists those that the caller may see, by name.
@@ -120,7 +128,7 @@ func (c Client) Storages(ctx context.Context) (map[string]Storage, error) {
 	listed, err := Get[[]Params](ctx, c, nil, "storage")
 	storages := make(map[string]Storage, len(listed))
 	for _, s := range listed {
-		storages[s["storage"]] = Storage{Type: s["type"], Shared: s.Bool("shared")}
+		storages[s["storage"]] = Storage{Type: s["type"], Shared: s.Bool("shared"), Files: s.Has("path"), Chains: s.Bool("snapshot-as-volume-chain")}
 	}
 	return storages, err
 }

@@ -49,6 +49,16 @@ func (p Params) Imports() bool {
 	return slices.ContainsFunc(p.NewDisks(), func(d Disk) bool { return property(p[d.Key], "import-from") != "" })
 }
 
+// AttachesISO reports whether a call's parameters put an image into a CD drive.
+func (p Params) AttachesISO() bool {
+	for key, value := range p {
+		if IsDiskKey(key) && strings.Contains(value, ":iso/") {
+			return true
+		}
+	}
+	return false
+}
+
 // Disk reads one setting as Disks does.
 func (p Params) Disk(key string) (Disk, bool) {
 	if !IsDiskKey(key) {

@@ -50,9 +50,10 @@ func (g Guest) Missing() *Reply {
 		fmt.Sprintf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", g.Node, dir, g.VMID))
 }
 
-// SaysMissing reports whether an error text is the one that Missing makes.
+// SaysMissing reports whether an error text is the one that Missing makes, or its twin from calls that look for a process first.
 func SaysMissing(text string) bool {
-	return strings.HasPrefix(text, "Configuration file ") && strings.Contains(text, "does not exist")
+	return (strings.HasPrefix(text, "Configuration file ") && strings.Contains(text, "does not exist")) ||
+		strings.HasPrefix(text, "unable to find configuration file for VM ")
 }
 
 // IsMissing reports whether err says that a guest is not there.

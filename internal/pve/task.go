@@ -83,6 +83,22 @@ func (c Client) AwaitDaemon(ctx context.Context, task UPID) error {
 	return err
 }
 
+// ActiveTasks lists the running tasks that the caller may see, on a node or, if none is named, in the cluster.
+func (c Client) ActiveTasks(ctx context.Context, node string) ([]UPID, error) {
+	query, path := url.Values{"source": {"active"}, "limit": {"1000"}}, []string{"nodes", node, "tasks"}
+	if node == "" {
+		query, path = nil, []string{"cluster", "tasks"}
+	}
+	listed, err := Get[[]Params](ctx, c, query, path...)
+	var tasks []UPID
+	for _, entry := range listed {
+		if task, ok := ParseUPID(entry["upid"]); ok && !entry.Has("endtime") {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks, err
+}
+
 // TasksLike lists, newest first, the tasks with the node, type, ID and caller of
 // like that began within the last age. It goes by the node's own clock.
 func (c Client) TasksLike(ctx context.Context, like UPID, age time.Duration) ([]Task, error) {
@@ -106,7 +122,7 @@ func (c Client) TasksLike(ctx context.Context, like UPID, age time.Duration) ([]
 	var tasks []Task
 	for _, entry := range listed.Data {
 		u, ok := ParseUPID(entry["upid"])
-		if ok && u.Type == like.Type && u.ID == like.ID && u.Caller == like.Caller && u.Start >= since {
+		if ok && u.Like(like) && u.Start >= since {
 			task := u.Task()
 			task.Status, task.EndTime = entry["status"], int64(entry.Int("endtime", 0))
 			tasks = append(tasks, task)

@@ -48,9 +48,6 @@ func Transferred(line string) (percent float64, ok bool) {
 	return min(percent, 100), err == nil
 }
 
-// WorkerNotStarted reports that Proxmox failed to start a task, which a busy node now and then does.
-func WorkerNotStarted(text string) bool { return strings.HasPrefix(text, "got no worker upid") }
-
 // IDInUse reports whether a clone or create failed because its ID was taken.
 func IDInUse(text string) bool { return idInUse.MatchString(text) }
 

@@ -43,6 +43,11 @@ func IssueUPID(node, taskType, id, caller string, random uint64, now time.Time) 
 	}
 }
 
+// Like reports whether two tasks are of one type, about one thing, and one caller's.
+func (u UPID) Like(other UPID) bool {
+	return u.Type == other.Type && u.ID == other.ID && u.Caller == other.Caller
+}
+
 // Issued reports whether pvegate, not Proxmox, made this ID.
 func (u UPID) Issued() bool { return u.PID >= issuedPID }
 

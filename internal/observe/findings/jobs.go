@@ -14,6 +14,9 @@ func (w *Watcher) hearEnd(j *core.Job) {
 	case j.Claims() && done:
 		w.over(j.VMID, core.IDBypassed)
 		w.startClock(j.VMID)
+		for _, lane := range j.Lanes {
+			w.clear(core.FindingID(core.FullStorage, lane.String()))
+		}
 	case j.Claims():
 		w.over(j.VMID, core.Unconfigured)
 	case j.Effect == core.Removes && done:

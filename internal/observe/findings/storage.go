@@ -54,3 +54,11 @@ func (w *Watcher) judgeStorages() {
 		}
 	})
 }
+
+func storageFull(j *core.Job, lane string) core.Finding {
+	return core.Finding{
+		Kind: core.FullStorage, Subject: lane, Caller: j.Caller, Title: "Storage " + lane + " is full",
+		Cause: fmt.Sprintf("The %s of guest %s found no room there. Its client would give the guest up for good if it failed, so it waits.", j.Kind, label(j.VMID, j.Name)),
+		Cure:  "Free some space on the storage. The job then goes on by itself, unless it has waited for longer than `--queue-wait`.",
+	}
+}

@@ -146,6 +146,8 @@ func (w *Watcher) Hear(e core.Event) {
 		w.hearEnd(e.Job)
 	case core.DiskOrphaned:
 		w.raise(orphaned(e.Job, e.Detail), eventFor)
+	case core.StorageFull:
+		w.raise(storageFull(e.Job, e.Detail), ongoingFor)
 	case core.DiskFreed:
 		storage, _, _ := strings.Cut(e.Detail, ":")
 		w.clear(orphanID(e.VMID, e.Detail))

@@ -1,0 +1,208 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/upstream"
+)
+
+const (
+	// slowAfter is when other replicas are told of a call that is still unanswered. Most are over before, and cost the store nothing.
+	slowAfter = time.Second
+	// maxDormantBody bounds the memory of calls that no queue counts. A larger one is watched, but never repeated.
+	maxDormantBody = 4 << 10
+	// repeatWithin is how long after a call was sent its failure is still worth curing, if its client has not asked.
+	repeatWithin = time.Minute
+)
+
+// passedOn is what this replica knows of calls that it sent at once, and the store does not.
+type passedOn struct {
+	mu sync.Mutex
+	// inFlight has the guests with an unanswered call, and says whether the store has been told.
+	inFlight map[int]bool
+	// ended has, by guest, the dormant tasks that have been seen to end. The store hears with the next commit.
+	ended map[int]string
+}
+
+// SendAtOnce sends a call that needs nothing but its guest, if that is idle. It reports false
+// if the call must be submitted after all: the guest is in use, or Proxmox's refusal can be cured.
+func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
+	vmid := p.Job.VMID
+	if _, down := e.Ledger.Health(); down != nil {
+		return Pass, true
+	}
+	if !p.Overtakes {
+		if !e.passed.takeOff(vmid) {
+			return Pass, false
+		}
+		defer e.land(vmid)
+		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) || !e.settle(c, vmid, p.Job.Kind) {
+			return Pass, false
+		}
+		if e.Ledger.Shared() {
+			slow := time.AfterFunc(slowAfter, func() { e.Ledger.Later(func(tx *core.Tx) { e.passed.tell(tx, vmid) }) })
+			defer slow.Stop()
+		}
+	}
+	e.identify(c, p)
+	job, request := p.Job, c.Request()
+	job.Created = e.Ledger.Now()
+	reply, err := c.Proxmox.Do(c.Ctx, request)
+	if err != nil {
+		if pve.StatusOf(err) == 0 && !errors.Is(err, upstream.ErrNotSent) {
+			err = errors.Join(ErrReplyLost, err)
+		}
+		return Fail(err), true
+	}
+	if task, started := reply.Task(); started && !p.Untracked {
+		if job.Stop = len(request.Body) > maxDormantBody; job.Stop {
+			request.Body = nil
+		}
+		job.Sealed = e.sealCall(c, p, request)
+		_, _ = decide(c, 0, func(tx *core.Tx) (bool, error) { // The task has started, whether or not the store hears of it.
+			e.passed.share(tx)
+			tx.Passed(job, task)
+			e.schedule(tx)
+			return true, nil
+		})
+	} else if reply.Status == http.StatusInternalServerError {
+		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Order: Order{Notes: p.Notes}, Reply: reply}
+		if a.curable(reply.Reason) || (p.ErrorAsTask && !pve.SaysMissing(reply.Reason)) {
+			p.Notes.Refusal = reply.Reason
+			return Pass, false
+		}
+	}
+	return Answer(reply, nil), true
+}
+
+// ErrReplyLost is the error for a write that may or may not have run.
+const ErrReplyLost = core.RefusalError("Proxmox's reply was lost, so the outcome is unknown")
+
+// curable reports whether a job might get past an error.
+func (a *Attempt) curable(text string) bool {
+	switch result := a.meaning(text); result {
+	case core.StorageTimeout:
+		return a.Job.Repeatable
+	case GuestBusy, MaybeBusy:
+		policy := a.engine.Ledger.Policy()
+		return policy.GuestWait > 0 && !policy.Client(a.Job.Client).Person
+	default:
+		return result == core.Passing || result == NoQuorum
+	}
+}
+
+// settle reports whether a guest's dormant call, if it has one, is over. It asks Proxmox only if no client's poll has shown that.
+func (e *Engine) settle(c *Call, vmid int, next string) bool {
+	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
+	if job == nil || e.passed.hasEnded(job) {
+		return true
+	}
+	a, _ := e.attemptAt(job) // If it does not open, the read is refused.
+	task, _ := pve.ParseUPID(job.TaskID)
+	ctx, cancel := context.WithTimeout(c.Ctx, time.Second) // A dead node must cost the next call no second wait.
+	defer cancel()
+	exit, err := a.Proxmox.TaskExit(ctx, task)
+	// A call of the same kind is taken for its client's own repeat.
+	worthRepeating := next != job.Kind && e.Ledger.Now().Sub(job.Created) < repeatWithin && a.curable(exit)
+	if (err == nil && exit == "") || errors.Is(err, context.DeadlineExceeded) || worthRepeating {
+		return false
+	}
+	e.passed.noteEnded(job)
+	return true
+}
+
+// PollDormant answers a client that asks about a dormant call's task. It reports false for any other task.
+// If the task has failed in a way that a repeat can cure, the call becomes a job, and reads as still running.
+func (e *Engine) PollDormant(c *Call, task pve.UPID) (Result, bool) {
+	vmid, _ := pve.ParseVMID(task.ID)
+	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
+	if job == nil || job.TaskID != c.Item {
+		return Pass, false
+	}
+	reply, err := c.Proxmox.Do(c.Ctx, c.Request())
+	if err != nil {
+		return Fail(err), true
+	}
+	status, _ := pve.Decode[pve.Params](reply)
+	exit := status.Data["exitstatus"]
+	if a, _ := e.attemptAt(job); !job.Stop && !e.passed.hasEnded(job) && a.curable(exit) {
+		woken, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
+			if d := tx.Dormant(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
+				tx.Wake(vmid)
+				e.schedule(tx)
+			}
+			return tx.Job(job.ID) != nil, nil
+		})
+		if running := task.Task(); woken {
+			running.UPID, running.Status = c.Item, "running"
+			return Answer(pve.Success(running), nil), true
+		}
+	}
+	if exit != "" {
+		e.passed.noteEnded(job)
+	}
+	return Answer(reply, nil), true
+}
+
+// takeOff reports false if the guest already has a call in flight.
+func (p *passedOn) takeOff(vmid int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, flying := p.inFlight[vmid]; flying {
+		return false
+	}
+	p.inFlight[vmid] = false
+	return true
+}
+
+func (e *Engine) land(vmid int) {
+	e.passed.mu.Lock()
+	defer e.passed.mu.Unlock()
+	if e.passed.inFlight[vmid] {
+		e.Ledger.Later(func(tx *core.Tx) {
+			tx.Lift(core.InFlightOn(vmid, tx.Replica))
+			e.schedule(tx)
+		})
+	}
+	delete(e.passed.inFlight, vmid)
+}
+
+// tell makes jobs wait for the call that is in flight on a guest, if there is one.
+func (p *passedOn) tell(tx *core.Tx, vmid int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, flying := p.inFlight[vmid]; flying {
+		p.inFlight[vmid] = true
+		tx.NoteInFlight(vmid)
+	}
+}
+
+// share tells the store of the tasks that have been seen to end.
+func (p *passedOn) share(tx *core.Tx) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.ended, func(vmid int, task string) bool {
+		j := tx.Dormant(vmid)
+		return j == nil || j.TaskID != task
+	})
+	tx.Forget(p.ended)
+}
+
+func (p *passedOn) noteEnded(job *core.Job) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended[job.VMID] = job.TaskID
+}
+
+func (p *passedOn) hasEnded(job *core.Job) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ended[job.VMID] == job.TaskID
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+const (
+	// foreignFor is how long a task that bypassed pvegate, and whose log shows no copy, is taken to need its storage's lock.
+	foreignFor = 2 * time.Minute
+	// maxForeign bounds the logs that one look reads.
+	maxForeign = 10
+	// leastRoom is what a full storage must have gained to be worth another try.
+	leastRoom = 1 << 20
+)
+
+// lookAt returns a holder as it is now, or nil if it has gone. If Proxmox does not say, it stays.
+func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
+	stays := true
+	switch h.Reason {
+	case core.NodeDown: // A node's proxy can answer while its daemon, which runs the job, is down.
+		stays = pve.Unanswered(a.awaitDaemon(ctx))
+	case core.GuestLocked:
+		config, err := a.Proxmox.Config(ctx, a.Guest(h.VMID()), "")
+		now := *h
+		now.Task = a.taskOn(ctx, h.VMID(), config["lock"])
+		if stays = pve.Unanswered(err) || config.Has("lock") || now.Task != ""; stays && !pve.Unanswered(err) {
+			return &now
+		}
+	case core.Contended:
+		stays = !h.Until.IsZero() || a.meetsForeignWork(ctx)
+	case core.Full:
+		room, err := a.Proxmox.Room(ctx, a.Job.Node, h.Lock.Storage)
+		stays = room < h.Room+leastRoom && (err == nil || pve.Unanswered(err) || a.engine.Ledger.Now().Sub(h.Since) < factsFor)
+	}
+	if !stays {
+		return nil
+	}
+	return h
+}
+
+// taskOn describes a running task that has a guest locked, if the job's caller may see one.
+// A task's ID names its guest, except where it works on several or makes a new one; the word in the guest's config then tells its type.
+func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string) string {
+	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list no task is known.
+	for _, task := range tasks {
+		if (task.ID == strconv.Itoa(vmid) && pve.LocksItsGuest(task.Type)) || pve.SetsLock(task.Type, lockWord) {
+			return "a " + task.Type + " task"
+		}
+	}
+	return ""
+}
+
+// ready returns an outcome if the call is better not sent now. Most calls find that out
+// from a refusal, but one that cannot be repeated would do harm first.
+func (a *Attempt) ready(ctx context.Context) *core.Outcome {
+	if a.Job.Repeatable || len(a.Job.Lanes) == 0 {
+		return nil
+	}
+	// A destroy without quorum frees the disks, and then fails. But that a node has none may only be a guess.
+	if a.engine.LacksQuorum(a.Job.Node) && a.Job.Waited < a.engine.Ledger.Policy().NodeDown {
+		return &core.Outcome{Result: core.Obstructed, Obstacle: core.Holder{Lock: core.NodeLock(a.Job.Node), Reason: core.NoQuorum}}
+	}
+	lane := a.Job.Lanes[len(a.Job.Lanes)-1]
+	if lane.Guest == 0 && a.View(func(v core.View) bool { return v.WaitsOutContention(a.Job) }) && a.meetsForeignWork(ctx) {
+		return &core.Outcome{Result: core.Obstructed, Obstacle: core.Holder{Lock: core.StorageLock(lane), Reason: core.Contended}}
+	}
+	return nil
+}
+
+// meetsForeignWork reports whether a task that bypassed pvegate may be holding or
+// awaiting a storage's lock. Nothing tells which storage's, so any on the node counts,
+// and for shared storage any in the cluster.
+func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
+	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list none is known.
+	if slices.ContainsFunc(a.Job.Lanes, func(l core.Lane) bool { return l.Guest == 0 && l.Node == "" }) {
+		everywhere, _ := a.Proxmox.ActiveTasks(ctx, "")
+		tasks = append(tasks, slices.DeleteFunc(everywhere, func(t pve.UPID) bool { return t.Node == a.Job.Node })...)
+	}
+	tasks = slices.DeleteFunc(tasks, func(t pve.UPID) bool {
+		kind := a.engine.byTask[t.Type]
+		return kind == nil || kind.NewLog == nil || time.Since(time.Unix(t.Start, 0)) > foreignFor || a.isOurs(t)
+	})
+	return slices.ContainsFunc(tasks[:min(len(tasks), maxForeign)], func(task pve.UPID) bool {
+		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&core.Job{})}
+		return t.readLog(ctx, a.Proxmox) == nil && !t.closing && !t.step.Copying
+	})
+}
+
+// isOurs reports whether a task is a job's, or may be that of one whose reply is on its way.
+func (a *Attempt) isOurs(task pve.UPID) bool {
+	return a.View(func(v core.View) bool {
+		for j := range v.Started() {
+			if spare, _ := pve.ParseUPID(j.Spare); j.State == core.Sending && j.ID != a.Job.ID && spare.Like(task) {
+				return true
+			}
+		}
+		return v.JobByTask(task.String()) != nil
+	})
+}
+
+// fullest describes the storage with the least room among those where the job would wait for some.
+func (a *Attempt) fullest(ctx context.Context) (fullest core.Holder, found bool) {
+	for _, need := range a.Job.Locks {
+		if need.Lock == core.RoomLock(need.Lane) {
+			room, _ := a.Proxmox.Room(ctx, a.Job.Node, need.Storage) // If it cannot be read, time alone ends the wait.
+			if !found || room < fullest.Room {
+				fullest, found = core.Holder{Lock: need.Lock, Reason: core.Full, Room: room}, true
+			}
+		}
+	}
+	return fullest, found
+}

@@ -1,0 +1,30 @@
+package rules
+
+import (
+	"strconv"
+
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// backup is not repeated: its task ends with "job errors", whatever went wrong.
+var backup = &kind{planBackup, engine.Kind{
+	Tasks: map[string]string{"backup": "vzdump"},
+	Judge: judgeWrite,
+}}
+
+// planBackup lets the backup of one guest wait for the calls before it. Later calls do not
+// wait for one that was sent at once: it may queue for hours behind the node's other
+// backups with its guest still free. They wait once they meet its lock.
+func planBackup(p *plan) {
+	vmid, one := pve.ParseVMID(p.Params["vmid"])
+	if !one {
+		p.pass()
+	}
+	p.about(pve.Guest{Node: p.Guest.Node, Type: pve.QEMU, VMID: vmid})
+	if len(p.ahead) > 0 {
+		p.about(pve.Guest{Node: p.Guest.Node, Type: p.ahead[0].GuestType, VMID: vmid})
+	}
+	p.taskAbout, p.untracked = strconv.Itoa(vmid), true
+	p.needOnGuest("VM.Backup")
+}

@@ -1,0 +1,129 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// These take their guest's lock twice or more, with a "lock" in the config in between
+// (AbstractConfig.pm). If a later one times out, a repeat is refused for that "lock"
+// and so cannot take effect twice.
+
+var snapshot = &kind{planSnapshot, engine.Kind{
+	Tasks:  map[string]string{"qemu-snapshot": "qmsnapshot", "lxc-snapshot": "vzsnapshot"},
+	NewLog: func(j *core.Job) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
+	Judge:  judgeSnapshot,
+}}
+
+// planSnapshot is repeatable if it takes a storage's lock only to allocate room for the memory, which comes first.
+func planSnapshot(p *plan) {
+	p.needOnGuest("VM.Snapshot")
+	if p.Guest.Type != pve.QEMU {
+		return
+	}
+	config := p.config("")
+	p.useChains(config)
+	if p.job.Repeatable = len(p.lanes) == 0; p.Params.Bool("vmstate") {
+		p.saveMemory(config, "")
+	}
+}
+
+// saveMemory takes a turn where Proxmox puts a VM's memory, unless the call names a storage:
+// on the one that the config names, or else beside a disk. It prefers shared storage, and then files.
+func (p *plan) saveMemory(config pve.Params, storage string) {
+	p.copies()
+	if storage == "" {
+		storage = config["vmstatestorage"]
+	}
+	if storage != "" || config == nil {
+		p.use(p.Guest.Node, storage)
+		return
+	}
+	used := map[string]pve.Storage{}
+	for _, disk := range config.Disks() {
+		if !disk.Unused && !disk.CloudInit {
+			used[disk.Storage] = p.storage(disk.Storage)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(used)) {
+		if s, best := used[name], used[storage]; storage == "" || (s.Shared && !best.Shared) || (s.Shared == best.Shared && s.Files) {
+			storage = name
+		}
+	}
+	if storage == "" {
+		storage = "local"
+	}
+	p.use(p.Guest.Node, storage)
+}
+
+// useChains takes turns on the LVM storages where each snapshot is a volume of its own.
+func (p *plan) useChains(config pve.Params) {
+	for _, disk := range config.Disks() {
+		if s := p.storage(disk.Storage); s.Chains && s.Type == "lvm" && !disk.Unused {
+			p.use(p.Guest.Node, disk.Storage)
+		}
+	}
+}
+
+// snapshotLog frees the storage while the memory is saved.
+type snapshotLog struct{ diskLog }
+
+func (l *snapshotLog) Read(line string) {
+	if strings.HasPrefix(line, "saving VM state and RAM using storage ") {
+		l.step.Copying = true
+	} else if strings.HasPrefix(line, "snapshotting '") {
+		l.step.Copying = l.step.Copying && l.job.Repeatable // If not, it has volume chains to lock.
+	}
+}
+
+func judgeSnapshot(a *engine.Attempt, text string) core.Result {
+	if slices.ContainsFunc(a.Log, func(line string) bool { return strings.HasPrefix(line, "snapshotting '") }) {
+		return core.Errored
+	}
+	return judgeConfigFirst(a, text)
+}
+
+var deleteSnapshot = &kind{planDeleteSnapshot, engine.Kind{
+	Tasks: map[string]string{"qemu-delete-snapshot": "qmdelsnapshot", "lxc-delete-snapshot": "vzdelsnapshot"},
+	Judge: judgeWrite,
+}}
+
+// planDeleteSnapshot is not repeatable: if it cannot free the saved memory, it leaves the guest locked.
+func planDeleteSnapshot(p *plan) {
+	p.needOnGuest("VM.Snapshot")
+	if p.Guest.Type != pve.QEMU {
+		return
+	}
+	if len(p.before()) > 0 { // The snapshot may be yet to come.
+		p.useDisks(pve.Params{}, nil)
+	}
+	config := p.config(p.Item)
+	p.job.Identity = "" // It would be the snapshot's.
+	p.useStorageOf(config, "vmstate")
+	p.useChains(config)
+}
+
+var rollback = &kind{planRollback, engine.Kind{
+	Tasks: map[string]string{"qemu-rollback": "qmrollback", "lxc-rollback": "vzrollback"},
+	Judge: judgeWrite,
+}}
+
+// planRollback is not repeatable: a timeout on a volume chain leaves the guest locked.
+func planRollback(p *plan) {
+	if p.needOnGuest("VM.Snapshot", "VM.Snapshot.Rollback"); p.Guest.Type == pve.QEMU {
+		p.useChains(p.config(""))
+	}
+}
+
+var describeSnapshot = &kind{func(p *plan) {
+	p.needOnGuest("VM.Snapshot")
+	p.taskless()
+}, engine.Kind{
+	Tasks: map[string]string{"qemu-snapshot-config": "", "lxc-snapshot-config": ""},
+	Judge: judgeConfigFirst,
+}}
