@@ -2,14 +2,11 @@ package proxy
 
 import (
 	"context"
-	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"strings"
 	"sync"
-
-	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -41,7 +38,7 @@ func (p *proxy) newForwarder() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Transport:  p.engine.Access,
 		BufferPool: &bufferPool{},
-		ErrorLog:   log.New(debugWriter{p.engine.Log}, "", 0),
+		ErrorLog:   listener.ErrorLog(p.engine.Log),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			pve.SetTarget(r.Out.URL, r.In.RequestURI)
 		},
@@ -82,10 +79,3 @@ func (b *bufferPool) Get() []byte {
 }
 
 func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }
-
-type debugWriter struct{ log zerolog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug().Msg(strings.TrimSpace(string(line)))
-	return len(line), nil
-}

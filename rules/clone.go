@@ -106,6 +106,9 @@ func locksItsSource(p *plan, config pve.Params) bool {
 
 // confirmSource fails a clone whose source was replaced, behind pvegate's back, while it waited.
 func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
+	if a.Job.Waited == 0 {
+		return nil
+	}
 	return a.ConfirmGuest(ctx, a.Job.Source, a.Order.Notes.SourceIdentity)
 }
 

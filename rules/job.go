@@ -30,7 +30,9 @@ func job(method, path, name string, k *kind) engine.Route {
 		p := newPlan(c, name)
 		k.plan(p)
 		result := p.submit()
-		if status := pve.StatusOf(result.Err); result.Err != nil && (status == 0 || status >= http.StatusInternalServerError) && p.job.Claims() && p.job.VMID != 0 {
+		status := pve.StatusOf(result.Err)
+		serverError := result.Err != nil && c.Ctx.Err() == nil && (status == 0 || status >= http.StatusInternalServerError)
+		if serverError && p.job.Claims() && p.job.VMID != 0 {
 			c.Engine.NoteError(c, p.job.VMID)
 		}
 		return result

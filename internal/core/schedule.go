@@ -17,12 +17,32 @@ const servedFor = 10 * time.Minute
 // Schedule starts every job that can have all its locks, and takes over the jobs
 // that have no owner. A replica that takes no work, because it is stopping or
 // cannot reach Proxmox, starts only the calls that it cannot leave to another.
-func (tx *Tx) Schedule(takesWork bool) {
+func (tx *Tx) Schedule(takesWork bool) { tx.schedule(takesWork, false) }
+
+// ScheduleAhead is Schedule that keeps no place for a job which only another replica can start.
+func (tx *Tx) ScheduleAhead() { tx.schedule(true, true) }
+
+// Stalled returns a job that could start now, but only at another replica, or "". If it
+// stays so, that replica is dead, or of another release and waiting for this one in turn.
+func (v View) Stalled(replica string) string {
+	t := v.Table()
+	for _, j := range t.contenders() {
+		if _, blocked := t.Wait(j); !blocked && j.TaskID == "" && j.WaitsAt != replica {
+			return j.ID
+		}
+	}
+	return ""
+}
+
+func (tx *Tx) schedule(takesWork, ahead bool) {
 	if takesWork {
 		tx.adopt()
 	}
 	if len(tx.state.queues) > 0 {
 		table := tx.Table()
+		if ahead {
+			table.only = tx.Replica
+		}
 		for j := table.next(tx.Replica, takesWork); j != nil; j = table.next(tx.Replica, takesWork) {
 			table.grant(tx.start(*j))
 		}
@@ -67,14 +87,15 @@ func (t *Table) next(replica string, takesWork bool) *Job {
 }
 
 // contenders returns the first ready job of each queue, in the order in which they are served.
-func (v View) contenders() []*Job {
+func (t *Table) contenders() []*Job {
+	ready := func(j *Job) bool { return t.ready(j) && (t.only == "" || j.TaskID != "" || j.WaitsAt == t.only) }
 	var ranks []rank
-	for _, queue := range v.state.queues {
-		if v.holderInTheWay(queue[0], Need{Lock: NodeLock(queue[0].Node)}) != nil {
+	for _, queue := range t.state.queues {
+		if t.holderInTheWay(queue[0], Need{Lock: NodeLock(queue[0].Node)}) != nil {
 			continue
 		}
-		if at := slices.IndexFunc(queue, v.ready); at >= 0 {
-			ranks = append(ranks, rank{job: queue[at], served: v.lastServed(queue[at])})
+		if at := slices.IndexFunc(queue, ready); at >= 0 {
+			ranks = append(ranks, rank{job: queue[at], served: t.lastServed(queue[at])})
 		}
 	}
 	return inOrder(ranks)

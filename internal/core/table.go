@@ -13,6 +13,8 @@ const spareWorkers = 2
 type Table struct {
 	View
 	has, first lockIndex
+	// only, if set, is the one replica whose waiting clients count.
+	only string
 }
 
 // Wait is why a queued job cannot start.

@@ -75,7 +75,7 @@ func (a *Attempt) sendBy() time.Time {
 // ConfirmGuest keeps a call that has waited from meeting a later guest with the same ID.
 // It returns nil if the guest still has the identity, or none is known.
 func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Outcome {
-	if identity == "" || a.Job.Waited == 0 {
+	if identity == "" {
 		return nil
 	}
 	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")

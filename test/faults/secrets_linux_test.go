@@ -80,7 +80,7 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 
 			root := f.Root(rig.Capmox).At(p.URL)
 			alice, session := login(t, f.Rig, p.URL, rig.Capmox)
-			finish := f.Sim.HoldCopies("")
+			finish := f.Sim.HoldAllocations("")
 			running := alice.Data(alice.Clone(200, ""))
 			create := "scsi0=local-lvm:1&name=in-the-clear&cipassword=" + guestPassword
 			inBody := issued(t, root, root.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=201&"+create))
