@@ -5,11 +5,34 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
+const (
+	tankTimeout = "can't lock file '/var/lock/pve-manager/pve-storage-tank' - got timeout"
+	cephTimeout = "cfs-lock 'storage-ceph' error: got lock request timeout"
+)
+
+// onTankAndCeph is a job for guest 120 that uses those two storages.
+func onTankAndCeph() core.Job {
+	j := core.Job{Request: core.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}}
+	j.Take(core.GuestLock(120), true)
+	j.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "tank"}), false)
+	j.Take(core.StorageLock(core.Lane{Storage: "ceph"}), false)
+	return j
+}
+
+func readerOf(k *kind) engine.LogReader { return k.NewLog(new(onTankAndCeph())) }
+
 // Each line of these logs is marked with what the task is doing after it: A allocating, C copying.
-var markedLogs = map[string]string{
-	"a new log": `
+var markedLogs = map[string]struct {
+	kind *kind
+	log  string
+}{
+	"a new log": {clone, `
 A creating a clone of VM 9000 with ID 120
 A create full clone of drive scsi0 (local:9000/base-9000-disk-0.qcow2)
 A trying to acquire lock...
@@ -18,20 +41,20 @@ A Formatting '/srv/images/120/vm-120-disk-0.qcow2', fmt=qcow2 size=67108864
 C allocated target volume 'slow:120/vm-120-disk-0.qcow2'
 C transferred 0.0 B of 64.0 MiB (0.00%)
 C transferred 64.0 MiB of 64.0 MiB (100.00%)
-C TASK OK`,
-	"an old log with two disks": `
+C TASK OK`},
+	"an old log with two disks": {clone, `
 A create full clone of drive scsi0 (local-lvm:base-9000-disk-0)
 A   Logical volume "vm-120-disk-0" created.
 C transferred 0.0 B of 8.0 GiB (0.00%)
 C transferred 8.0 GiB of 8.0 GiB (100.00%)
 A create full clone of drive scsi1 (local-lvm:base-9000-disk-1)
-C transferred 0.0 B of 1.0 GiB (0.00%)`,
-	"a linked clone": `
+C transferred 0.0 B of 1.0 GiB (0.00%)`},
+	"a linked clone": {clone, `
 A create linked clone of drive scsi0 (local:9000/base-9000-disk-0.qcow2)
 A Formatting '/srv/images/101/vm-101-disk-0.qcow2', fmt=qcow2 backing_fmt=qcow2
 A create full clone of drive ide2 (local:9000/vm-9000-cloudinit.qcow2)
-A allocated target volume 'local:101/vm-101-cloudinit.qcow2'`,
-	"tiny disks first": `
+A allocated target volume 'local:101/vm-101-cloudinit.qcow2'`},
+	"tiny disks first": {clone, `
 A create full clone of drive efidisk0 (tank:base-9000-disk-0)
 A allocated target volume 'tank:vm-120-disk-0'
 A create full clone of drive ide2 (tank:vm-9000-cloudinit)
@@ -39,78 +62,103 @@ A allocated target volume 'tank:vm-120-cloudinit'
 A create full clone of drive tpmstate0 (tank:base-9000-disk-1)
 A transferred 0.0 B of 4.0 MiB (0.00%)
 A create full clone of drive virtio0 (tank:base-9000-disk-2)
-C allocated target volume 'tank:vm-120-disk-2'`,
-	"a running source": `
+C allocated target volume 'tank:vm-120-disk-2'`},
+	"a running source": {clone, `
 A create full clone of drive scsi0 (tank:vm-500-disk-0)
 A drive mirror is starting for drive-scsi0
 C drive-scsi0: transferred 1.0 GiB of 8.0 GiB (12.50%) in 4s
-C mirror-scsi0: transferred 8.0 GiB of 8.0 GiB (100.00%) in 31s, ready`,
-	"a create": `
+C mirror-scsi0: transferred 8.0 GiB of 8.0 GiB (100.00%) in 31s, ready`},
+	"a create": {create, `
 A scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'
-A scsi1: successfully created disk 'tank:vm-120-disk-1,size=8G'`,
-	"a container": `
+A scsi1: successfully created disk 'tank:vm-120-disk-1,size=8G'`},
+	"a create that imports": {create, `
+C transferred 1.0 GiB of 8.0 GiB (12.50%)
+A scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'`},
+	"a move that frees the original": {move, `
+A create full clone of drive scsi0 (ceph:vm-120-disk-0)
+C transferred 8.0 GiB of 8.0 GiB (100.00%)
+A removing source volume 'ceph:vm-120-disk-0'`},
+	"a destroy": {destroy, `
+A transferred 8.0 GiB of 8.0 GiB (100.00%)`},
+	"a container": {clone, `
 A create full clone of mountpoint rootfs (tank:basevol-800-disk-0)
-A Number of regular files transferred: 14,532`,
+A Number of regular files transferred: 14,532`},
 }
 
 func TestTheLogShowsWhenTheLockIsLetGo(t *testing.T) {
-	for name, log := range markedLogs {
-		var p Progress
-		for marked := range strings.SplitSeq(log[1:], "\n") {
-			p.Read(marked[2:])
-			require.Equal(t, marked[0] == 'C', p.Copying, "%s: %s", name, marked)
+	for name, c := range markedLogs {
+		reader := readerOf(c.kind)
+		for marked := range strings.SplitSeq(c.log[1:], "\n") {
+			reader.Read(marked[2:])
+			require.Equal(t, marked[0] == 'C', reader.Step().Copying, "%s: %s", name, marked)
 		}
-		require.Equal(t, strings.Count(log, "clone of drive"), p.Disks, name)
-		require.Empty(t, p.Orphans, name)
+		require.Equal(t, strings.Count(c.log, "clone of drive"), reader.Step().Disks, name)
+		require.Empty(t, reader.Orphans(true), name)
+		require.Empty(t, reader.Orphans(false), name)
 	}
 }
 
-func TestEachCopyHasItsOwnStepsAndPercentage(t *testing.T) {
-	var p Progress
+func TestEachCopyHasItsOwnPercentage(t *testing.T) {
+	reader := readerOf(clone)
 	for _, c := range []struct {
-		line    string
-		percent float64
-		newStep bool
+		line string
+		step engine.Step
 	}{
-		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", 0, false},
-		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", 0, false},
-		{"transferred 0.0 B of 8.0 GiB (0.00%)", 0, true},
-		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", 12.5, false},
-		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", 100, true},
-		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", 100, false},
-		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", 0, true},
+		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", engine.Step{Disks: 1}},
+		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", engine.Step{Disks: 2}},
+		{"transferred 0.0 B of 8.0 GiB (0.00%)", engine.Step{Disks: 2, Copying: true}},
+		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", engine.Step{Disks: 2, Copying: true, Percent: 12.5}},
+		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", engine.Step{Disks: 2, Copying: true, Percent: 100}},
+		{"transferred 8.1 GiB of 8.0 GiB (101.25%)", engine.Step{Disks: 2, Copying: true, Percent: 100}},
+		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", engine.Step{Disks: 3}},
 	} {
-		before := p
-		p.Read(c.line)
-		require.Equal(t, c.percent, p.Percent, c.line)
-		require.Equal(t, c.newStep, p.NewStepSince(before), c.line)
+		reader.Read(c.line)
+		require.Equal(t, c.step, reader.Step(), c.line)
 	}
 }
 
 func TestABlockedCleanUpNamesWhatItLeft(t *testing.T) {
-	const timeout = "can't lock file '/var/lock/pve-manager/pve-storage-tank' - got timeout"
-	const first, second = "allocated target volume 'tank:vm-120-disk-0'", "allocated target volume 'tank:vm-120-disk-1'"
-	for _, c := range []struct{ log, orphans []string }{
-		{[]string{first, "TASK ERROR: clone failed: " + timeout}, nil},
-		{[]string{first, timeout}, []string{"tank:vm-120-disk-0"}},
-		{[]string{first, second, timeout}, []string{"a disk on tank"}},
-		{[]string{"cfs-lock 'storage-ceph' error: got lock request timeout"}, []string{"a disk on ceph"}},
-		{[]string{"WARN: Could not remove disk 'tank:vm-7-disk-0', check manually: " + timeout}, []string{"tank:vm-7-disk-0"}},
+	const (
+		first   = "allocated target volume 'tank:vm-120-disk-0'"
+		second  = "allocated target volume 'tank:vm-120-disk-1'"
+		created = "scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'"
+		moving  = "create full clone of drive scsi0 (ceph:vm-120-disk-3)"
+		kept    = "WARN: Could not remove disk 'tank:vm-120-disk-0', check manually: " + tankTimeout
+	)
+	for name, c := range map[string]struct {
+		kind         *kind
+		succeeded    bool
+		log, orphans []string
+	}{
+		"the task's own error":          {clone, false, []string{first, "TASK ERROR: clone failed: " + tankTimeout}, nil},
+		"one disk":                      {clone, false, []string{first, tankTimeout}, []string{"tank:vm-120-disk-0"}},
+		"one of two disks":              {clone, false, []string{first, second, tankTimeout}, []string{"a disk on tank"}},
+		"a log that names no disk":      {clone, false, []string{cephTimeout}, []string{"a disk on ceph"}},
+		"a clone that succeeded":        {clone, true, []string{first, tankTimeout}, nil},
+		"another guest's disk":          {clone, false, []string{"allocated target volume 'tank:vm-7-disk-0'", tankTimeout}, []string{"a disk on tank"}},
+		"another job's storage":         {clone, false, []string{"cfs-lock 'storage-nfs' error: got lock request timeout"}, nil},
+		"a destroy's line in a clone":   {clone, false, []string{kept}, nil},
+		"a create":                      {create, false, []string{created, tankTimeout}, []string{"tank:vm-120-disk-0"}},
+		"a move that failed":            {move, false, []string{moving, first, tankTimeout}, []string{"tank:vm-120-disk-0"}},
+		"a move that kept the original": {move, true, []string{moving, first, cephTimeout}, []string{"ceph:vm-120-disk-3"}},
+		"a destroy":                     {destroy, true, []string{kept}, []string{"tank:vm-120-disk-0"}},
+		"a destroy that failed":         {destroy, false, []string{kept}, nil},
+		"a destroy of another's disk":   {destroy, true, []string{strings.Replace(kept, "120", "7", 1)}, nil},
 	} {
-		var p Progress
+		reader := readerOf(c.kind)
 		for _, line := range c.log {
-			p.Read(line)
+			reader.Read(line)
 		}
-		require.Equal(t, c.orphans, p.Orphans, c.log)
+		require.Equal(t, c.orphans, reader.Orphans(c.succeeded), name)
 	}
 }
 
 func TestOnlyAStorageLockIsAStorageTimeout(t *testing.T) {
 	const guest = "can't lock file '/var/lock/qemu-server/lock-120.conf' - got timeout"
-	require.True(t, StorageTimeout("clone failed: can't lock file '/var/lock/pve-manager/pve-storage-tank' - got timeout"))
-	require.True(t, StorageTimeout("clone failed: cfs-lock 'storage-ceph' error: got lock request timeout"))
-	require.False(t, StorageTimeout("'storage-ceph'-locked command timed out - aborting"))
-	require.False(t, StorageTimeout(guest))
-	require.True(t, ConfigTimeout(guest))
-	require.False(t, ConfigTimeout("clone failed: "+guest), "by then it has made something")
+	require.Equal(t, "tank", pve.StorageTimeout("clone failed: "+tankTimeout))
+	require.Equal(t, "ceph", pve.StorageTimeout("clone failed: "+cephTimeout))
+	require.Empty(t, pve.StorageTimeout("'storage-ceph'-locked command timed out - aborting"))
+	require.Empty(t, pve.StorageTimeout(guest))
+	require.Equal(t, 120, pve.GuestTimeout(guest))
+	require.Zero(t, pve.GuestTimeout("clone failed: "+guest), "by then it has made something")
 }

@@ -29,6 +29,10 @@ func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
 	require.Equal(t, 300, raise("late", 1))
 	require.Empty(t, slices.Collect(state.At(now.Add(time.Minute), &policy).Findings()))
 
-	_, events := tx.Undo()
-	require.Len(t, events, 300)
+	for _, change := range tx.Finish("1") {
+		state.Set(change.Key, change.Record)
+	}
+	reports := state.At(now, &policy).Reports("a", time.Hour, nil)
+	require.Len(t, reports, 1)
+	require.Len(t, reports[0].Events, 300)
 }

@@ -9,7 +9,7 @@ import (
 
 func TestReservationsLapse(t *testing.T) {
 	w := newWorld()
-	offered, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 999}, Next: 100})
+	offered, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 999}, Next: 100})
 	require.NoError(t, err)
 	require.Equal(t, Free, w.check(500, "alice"))
 
@@ -28,7 +28,7 @@ func TestReservationsLapse(t *testing.T) {
 
 func TestAnOldReservationRefusesNoClaim(t *testing.T) {
 	w := newWorld()
-	offered, _ := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 999}, Next: 100})
+	offered, _ := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 999}, Next: 100})
 	w.pass(time.Minute)
 	_, err := w.create("bob", offered)
 	require.NoError(t, err)
@@ -48,14 +48,10 @@ func TestOnlyUnusedReservationsCountAgainstTheLimit(t *testing.T) {
 
 func TestWithheldIDs(t *testing.T) {
 	destroy := func(t *testing.T, w *world) {
-		j := w.job("alice", 500)
-		j.Destroys = true
-		job, err := w.apply(j)
-		w.runToEnd(t, job, err, Succeeded)
+		w.runToEnd(t, must(w.apply(w.write("alice", 500, Removes))), Succeeded)
 	}
 	fail := func(t *testing.T, w *world) {
-		job, err := w.create("alice", 500)
-		w.runToEnd(t, job, err, Errored)
+		w.runToEnd(t, must(w.create("alice", 500)), Errored)
 	}
 	for lasts, withhold := range map[time.Duration]func(*testing.T, *world){15 * time.Minute: destroy, 24 * time.Hour: fail} {
 		t.Run("read taken for "+lasts.String(), func(t *testing.T) {
@@ -91,31 +87,31 @@ func TestWithheldIDs(t *testing.T) {
 
 func TestAnAnswerFromBeforeAGuestWasMadeIsNotTrusted(t *testing.T) {
 	w := newWorld()
-	slow := w.asker("bob", "curl")
-	job, err := w.create("alice", 500)
+	slow := w.asker("bob")
+	job := must(w.create("alice", 500))
 	w.pass(5 * time.Second)
-	w.runToEnd(t, job, err, Succeeded)
+	w.runToEnd(t, job, Succeeded)
 	w.do(func(tx *Tx) { require.Equal(t, Taken, tx.Check(500, slow, false)) })
 }
 
 func TestAUsedIDComesUpAgainOnlyWhenTheRangeWraps(t *testing.T) {
 	w := newWorld()
-	w.do(func(tx *Tx) { tx.SawGuest(111, w.asker("alice", "")) })
+	w.do(func(tx *Tx) { tx.SawGuest(111, w.asker("alice")) })
 	var ids []int
 	for range 14 {
-		id, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 113}, Next: 100})
+		id, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 113}, Next: 100})
 		require.NoError(t, err)
 		ids = append(ids, id)
 	}
 	require.Equal(t, []int{110, 112, 113, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 111}, ids)
-	_, err := w.offer(Search{Asker: w.asker("alice", ""), Bounds: Span{100, 113}, Next: 100})
+	_, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 113}, Next: 100})
 	require.EqualError(t, err, "unable to get any free VMID in range [100, 113]")
 }
 
 func TestStridesMissNoFreeIDInATightRange(t *testing.T) {
 	for free := 101; free <= 160; free++ {
 		w := newWorld()
-		search := Search{Asker: w.asker("alice", ""), Bounds: Span{101, 160}, Next: 100}
+		search := Search{Asker: w.asker("alice"), Bounds: Span{101, 160}, Next: 100}
 		for id := 0; id != free; search.Misses = append(search.Misses, id) {
 			var err error
 			id, err = w.offer(search)
@@ -129,11 +125,17 @@ func TestTheGuardLastsAMinute(t *testing.T) {
 	w := newWorld()
 	_, err := w.create("alice", 500)
 	require.NoError(t, err)
-	_, err = w.create("bob", 500)
-	require.Error(t, err)
+	for caller, client := range map[string]string{"bob": tidy, "carol": plain} {
+		loser := w.write(caller, 500, Makes)
+		loser.Client = client
+		_, err = w.apply(loser)
+		require.Error(t, err)
+	}
 	w.pass(59 * time.Second)
-	require.Error(t, w.view().CheckGuard(500, "bob", "anywhere"))
-	require.NoError(t, w.view().CheckGuard(500, "alice", ""))
+	require.Error(t, w.view().CheckGuard(500, "bob", tidy, "anywhere"))
+	require.NoError(t, w.view().CheckGuard(500, "bob", plain, ""), "another program with the same credential")
+	require.NoError(t, w.view().CheckGuard(500, "carol", plain, ""), "a client that deletes nothing after an error")
+	require.NoError(t, w.view().CheckGuard(500, "alice", tidy, ""))
 	w.pass(time.Second)
-	require.NoError(t, w.view().CheckGuard(500, "bob", ""))
+	require.NoError(t, w.view().CheckGuard(500, "bob", tidy, ""))
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -28,30 +29,34 @@ func newPacedLane(t *testing.T, lane Lane, queued int) pacedLane {
 
 func (l pacedLane) enqueue(caller string, n int) {
 	for range n {
-		j := l.job(caller, 1000+l.jobs, l.lane)
-		j.Retries = true
-		_, err := l.apply(j)
+		_, err := l.apply(l.copyTo(caller, 1000+l.jobs, l.lane))
 		require.NoError(l.t, err)
 	}
 }
 
-func (l pacedLane) load() Load { return l.view().Loads()[l.lane] }
+// load counts the jobs that have the storage's lock, and those that have its copy lock.
+type load struct{ Turns, Copies int }
+
+func (l pacedLane) load() load {
+	table := l.view().Table()
+	return load{len(table.Holding(StorageLock(l.lane))), len(table.Holding(CopyLock(l.lane)))}
+}
 
 func (l pacedLane) cap() int { return l.view().Cap(l.lane) }
 
 // oldest returns the job that has been allocating, or copying, for longest.
 func (l pacedLane) oldest(copying bool) *Job {
-	jobs := slices.DeleteFunc(slices.Collect(l.view().Started()), func(j *Job) bool { return j.Turn.IsZero() != copying })
+	jobs := slices.DeleteFunc(slices.Collect(l.view().Started()), func(j *Job) bool { return (j.Phase == Copying) != copying })
 	require.NotEmpty(l.t, jobs)
-	return slices.MinFunc(jobs, startOrder)
+	return slices.MinFunc(jobs, func(a, b *Job) int { return cmp.Or(a.Sent.Compare(b.Sent), byArrival(a, b)) })
 }
 
 // allocate lets the lock's holder take so long, and begin to copy.
 func (l pacedLane) allocate(took time.Duration) (j *Job, capChanged bool) {
 	j, l.now = l.oldest(false), l.now.Add(took)
-	events := l.on("a", func(tx *Tx) {
+	events := l.do(func(tx *Tx) {
 		tx.Begun(j.Run(), "task-"+j.ID)
-		tx.Saw(j.Run(), Sight{Copying: true, Disks: j.Disks + 1})
+		tx.Saw(j.Run(), Progress{Copying: true, Disks: 1})
 	})
 	return j, slices.ContainsFunc(events, func(e Event) bool { return e.Decision == CapChanged })
 }
@@ -64,7 +69,7 @@ func (l pacedLane) allocateEach(times ...time.Duration) {
 
 func (l pacedLane) conclude(j *Job, result Result) {
 	l.do(func(tx *Tx) {
-		tx.Conclude(j.Run(), Outcome{Result: result, Sight: Sight{Copying: j.Turn.IsZero(), Disks: j.Disks}})
+		tx.Conclude(j.Run(), Outcome{Result: result, Progress: Progress{Copying: j.Phase == Copying}})
 	})
 }
 
@@ -82,7 +87,7 @@ func TestASecondTurnIsGivenOnlyWhereItIsSafe(t *testing.T) {
 		l := newPacedLane(t, c.lane, 5)
 		require.Equal(t, 1, l.load().Turns, "%s: nothing is known yet", name)
 		l.allocate(c.allocation)
-		require.Equal(t, Load{Turns: c.turns, Copies: c.turns + 1, Jobs: c.turns + 1}, l.load(), name)
+		require.Equal(t, load{Turns: c.turns, Copies: c.turns + 1}, l.load(), name)
 	}
 }
 
@@ -140,7 +145,7 @@ func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
 func TestTheCapStaysWithinItsBounds(t *testing.T) {
 	l := newPacedLane(t, sharedLane, maxCap+5)
 	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, maxCap)...)
-	require.Equal(t, Load{Copies: maxCap, Jobs: maxCap}, l.load())
+	require.Equal(t, load{Copies: maxCap}, l.load())
 
 	l = newPacedLane(t, sharedLane, 5)
 	l.allocateEach(time.Second, 9*time.Second)
@@ -155,10 +160,10 @@ func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
 	_, reported := l.allocate(9 * time.Second)
 	require.False(t, reported)
 	l.allocate(time.Second)
-	require.Equal(t, Load{Copies: 3, Jobs: 3}, l.load())
+	require.Equal(t, load{Copies: 3}, l.load())
 
-	short := l.job("other", 500, sharedLane)
-	short.Class = Short
+	short := l.write("other", 500, 0)
+	short.Take(StorageLock(sharedLane), true)
 	started, err := l.apply(short)
 	require.NoError(t, err)
 	require.Equal(t, Sending, started.State)
@@ -167,12 +172,12 @@ func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
 func TestATurnResumesForTheNextDiskAndEndsAtTheLimit(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 1)
 	first, _ := l.allocate(time.Second)
-	l.do(func(tx *Tx) { tx.Saw(first.Run(), Sight{Disks: 2}) })
+	l.do(func(tx *Tx) { tx.Saw(first.Run(), Progress{Disks: 1}) })
 	l.enqueue("bulk", 1)
 	l.pass(l.policy.Turn - time.Millisecond)
-	require.Equal(t, 1, l.load().Jobs)
+	require.Equal(t, 1, l.load().Copies)
 	l.pass(time.Millisecond)
-	require.Equal(t, Load{Turns: 1, Copies: 2, Jobs: 2}, l.load())
+	require.Equal(t, load{Turns: 1, Copies: 2}, l.load())
 }
 
 func TestCallersAlternateInALane(t *testing.T) {
@@ -184,5 +189,5 @@ func TestCallersAlternateInALane(t *testing.T) {
 		j, _ := l.allocate(time.Second)
 		order = append(order, j.Caller)
 	}
-	require.Equal(t, []string{"bulk", "bulk", "late", "bulk", "late", "bulk", "late", "bulk", "bulk"}, order)
+	require.Equal(t, []string{"bulk", "late", "bulk", "late", "bulk", "late", "bulk", "bulk", "bulk"}, order)
 }

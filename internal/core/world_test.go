@@ -8,45 +8,73 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// The clients, by their habits.
+const (
+	plain      = "plain"
+	tidy       = "deletes-after-error"
+	lateDelete = "deletes-late"
+)
+
 // world is a state with a clock that a test moves by hand.
 type world struct {
-	state  *State
-	policy Policy
-	now    time.Time
-	jobs   int
+	state         *State
+	policy        Policy
+	now           time.Time
+	jobs, commits int
 }
 
 func newWorld() *world {
-	return &world{state: NewState(), policy: DefaultPolicy(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	w := &world{state: NewState(), policy: DefaultPolicy(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	w.policy.Clients = []Client{{Name: plain}, {Name: tidy, DeletesAfterError: true}, {Name: lateDelete, DeletesLate: true}}
+	return w
 }
 
 func (w *world) view() View { return w.state.At(w.now, &w.policy) }
 
-// on commits a batch as the ledger does: decide, take the writes back out, and apply them.
-func (w *world) on(replica string, decide func(*Tx)) []Event {
+// commit applies a batch as another replica sees it, through the stored form, and returns its events.
+func (w *world) commit(replica string, decide func(*Tx)) (events []Event) {
 	tx := w.view().Begin(replica)
 	decide(tx)
-	tx.Schedule(true)
-	changes, events := tx.Undo()
-	for _, change := range changes {
-		w.state.Set(change.Key, change.Record)
+	w.commits++
+	for _, change := range tx.Finish(fmt.Sprint(w.commits)) {
+		switch r := change.Record; {
+		case r == nil:
+			w.state.Set(change.Key, nil)
+		case r.Report != nil && events == nil:
+			events = r.Report.Events
+		default:
+			w.state.Set(change.Key, must(Decode(change.Key, must(r.Encode()))))
+		}
 	}
 	return events
 }
 
-func (w *world) do(decide func(*Tx)) { w.on("a", decide) }
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// do commits a decision, and starts the jobs that it lets start.
+func (w *world) do(decide func(*Tx)) []Event {
+	return w.commit("a", func(tx *Tx) {
+		decide(tx)
+		tx.Schedule(true)
+	})
+}
 
 func (w *world) pass(d time.Duration) {
 	w.now = w.now.Add(d)
 	w.do((*Tx).Upkeep)
 }
 
-func (w *world) asker(caller, agent string) Asker {
-	return Asker{Caller: caller, Client: ClientFor(agent, false), Conn: "c", Asked: w.now}
+func (w *world) asker(caller string) Asker {
+	return Asker{Caller: caller, Client: w.policy.Client(plain), Conn: "c", Asked: w.now}
 }
 
 func (w *world) check(vmid int, caller string) (verdict Verdict) {
-	w.do(func(tx *Tx) { verdict = tx.Check(vmid, w.asker(caller, "curl"), true) })
+	w.do(func(tx *Tx) { verdict = tx.Check(vmid, w.asker(caller), true) })
 	return verdict
 }
 
@@ -55,10 +83,31 @@ func (w *world) offer(s Search) (id int, err error) {
 	return id, err
 }
 
-func (w *world) job(caller string, vmid int, lanes ...Lane) Job {
+// request is a call with no locks yet.
+func (w *world) request(caller string, vmid int) Job {
 	w.jobs++
 	id := fmt.Sprint("job", w.jobs)
-	return Job{ID: id, Spare: "issued-" + id, Digest: id, Caller: caller, Node: "pve1", GuestType: "qemu", VMID: vmid, Lanes: lanes, Class: Bulk, Request: []byte("sealed")}
+	return Job{ID: id, Answer: Answer{Spare: "issued-" + id}, Request: Request{
+		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
+	}}
+}
+
+// write is a call that changes a guest, and needs no storage.
+func (w *world) write(caller string, vmid int, effect Effect) Job {
+	j := w.request(caller, vmid)
+	j.GuestType, j.Effect = "qemu", effect
+	j.Take(NodeLock(j.Node), false)
+	j.Take(GuestLock(vmid), true)
+	return j
+}
+
+// copyTo is a repeatable call that copies a disk to a storage.
+func (w *world) copyTo(caller string, vmid int, storage Lane) Job {
+	j := w.write(caller, vmid, 0)
+	j.Class, j.Repeatable = Bulk, true
+	j.Take(StorageLock(storage), false)
+	j.Take(CopyLock(storage), false)
+	return j
 }
 
 func (w *world) apply(j Job) (job *Job, err error) {
@@ -70,18 +119,15 @@ func (w *world) apply(j Job) (job *Job, err error) {
 }
 
 func (w *world) create(caller string, vmid int) (*Job, error) {
-	j := w.job(caller, vmid)
-	j.Claims = true
-	return w.apply(j)
+	return w.apply(w.write(caller, vmid, Makes))
 }
 
 // runToEnd takes a started job through a task with that result.
-func (w *world) runToEnd(t *testing.T, j *Job, err error, result Result) {
+func (w *world) runToEnd(t *testing.T, j *Job, result Result) {
 	t.Helper()
-	require.NoError(t, err)
 	w.do(func(tx *Tx) {
 		tx.Begun(j.Run(), "task-"+j.ID)
-		tx.Part(j.ID, true)
+		tx.Leave(Goodbye{Job: j.ID, Answered: true})
 		require.True(t, tx.Conclude(j.Run(), Outcome{Result: result}).Finished())
 	})
 }
