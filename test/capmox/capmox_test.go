@@ -119,6 +119,7 @@ func TestThreeClustersRollAtOnce(t *testing.T) {
 						require.NoError(t, err)
 						s.requireOnly(t, clusters...)
 						require.Len(t, s.Sim.Tasks("qmclone"), 15+s.Sim.Stats().LockTimeouts)
+						require.Zero(t, strings.Count(s.Log(), `"message":"failed"`), "failed jobs")
 					})
 				})
 			}
@@ -146,7 +147,7 @@ func TestARangeWithOneSpareIDKeepsRolling(t *testing.T) {
 		c.add()
 		require.NoError(t, c.roll(s.Ctx, 3))
 
-		s.Sim.FailNextTask("qmclone", "clone failed: no space left on device")
+		s.Sim.FailNextTask("qmclone", "clone failed: input/output error")
 		wedged := c.add()
 		require.ErrorIs(t, c.converge(s.Ctx), errWedged)
 		_, err := s.cluster(3).pickID(s.Ctx)
@@ -166,7 +167,7 @@ func TestARepeatedDeleteHitsNoNewVM(t *testing.T) {
 		old := c.add()
 		require.NoError(t, c.converge(s.Ctx))
 		for len(s.Sim.Tasks("qmdestroy")) == 0 {
-			_, _ = c.deleteOnce(s.Ctx, old) // It fails until the VM has stopped.
+			_, _ = c.deleteOnce(s.Ctx, old) // Without the proxy it fails until the VM has stopped.
 			s.AwaitIdle()
 		}
 		neighbour := *c // Another cluster with the same token and range.
@@ -189,7 +190,7 @@ func TestARepeatedDeleteHitsNoNewVM(t *testing.T) {
 	})
 }
 
-func TestAMachineDeletedWhileItsCloneIsQueuedLeavesNoOrphan(t *testing.T) {
+func TestAMachineDeletedWhileItsCloneIsQueuedIsNeverCloned(t *testing.T) {
 	t.Parallel()
 	withEachToken(t, rig.Options{YAML: "copies: {local-lvm: 1}"}, func(t *testing.T, s *scene) {
 		release := s.Sim.HoldCopies("")
@@ -197,14 +198,13 @@ func TestAMachineDeletedWhileItsCloneIsQueuedLeavesNoOrphan(t *testing.T) {
 		first, queued := c.add(), c.add()
 		require.NoError(t, c.clone(s.Ctx, first))
 		require.NoError(t, c.clone(s.Ctx, queued))
-		gone, err := c.deleteOnce(s.Ctx, queued)
-		require.False(t, gone)
-		require.ErrorContains(t, err, "is queued")
-		require.Equal(t, 1, s.Sim.Count(pvesim.RouteClone))
+		_, err := c.deleteOnce(s.Ctx, queued)
+		require.NoError(t, err)
+		require.NoError(t, c.remove(s.Ctx, queued))
 
 		release()
-		require.NoError(t, c.remove(s.Ctx, queued))
 		require.NoError(t, c.converge(s.Ctx))
 		s.requireOnly(t, c)
+		require.Equal(t, 1, s.Sim.Count(pvesim.RouteClone))
 	})
 }

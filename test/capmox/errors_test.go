@@ -2,9 +2,13 @@ package capmox
 
 import (
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -51,5 +55,65 @@ func TestAStartWhoseTaskFailsIsTriedAgain(t *testing.T) {
 		require.NoError(t, c.converge(s.Ctx))
 		s.requireOnly(t, c)
 		require.Equal(t, 2, s.Sim.Count(routeStart))
+	})
+}
+
+func TestAStartThatGetsNoWorkerIsSentAgain(t *testing.T) {
+	t.Parallel()
+	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
+		s.Sim.Inject(routeStart, 1, noWorker)
+		c := s.cluster(0)
+		c.add()
+		require.NoError(t, c.converge(s.Ctx))
+		s.requireOnly(t, c)
+	})
+}
+
+func TestProxmoxBeingAwayRuinsNoMachine(t *testing.T) {
+	t.Parallel()
+	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
+		c := s.cluster(0)
+		c.add()
+		require.NoError(t, c.converge(s.Ctx))
+
+		s.Sim.Node(node).Down()
+		defer time.AfterFunc(500*time.Millisecond, func() { assert.NoError(t, s.Sim.Node(node).Up()) }).Stop()
+		c.add()
+		require.NoError(t, c.converge(s.Ctx))
+		s.requireOnly(t, c)
+	})
+}
+
+func TestACloneWaitsForRoomOnAFullStorage(t *testing.T) {
+	t.Parallel()
+	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
+		const hoarder = 8000
+		s.Sim.AddGuest(pvesim.Guest{VMID: hoarder, Config: map[string]string{"scsi0": "local-lvm:99"}})
+		s.Sim.UpdateStorage("local-lvm", func(st *pvesim.Storage) { st.Capacity = 100 << 30 })
+		c := s.cluster(0)
+		c.add()
+		var group errgroup.Group
+		group.Go(func() error { return c.converge(s.Ctx) })
+		s.AwaitSim("the clone has met the full storage", func() bool { return s.Sim.Stats().FailedTasks > 0 })
+		s.Sim.RemoveGuest(hoarder)
+		require.NoError(t, group.Wait())
+		s.requireOnly(t, c)
+	})
+}
+
+func TestADeleteWaitsForTheStopBeforeIt(t *testing.T) {
+	t.Parallel()
+	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
+		c := s.cluster(0)
+		m := c.add()
+		require.NoError(t, c.converge(s.Ctx))
+		s.Sim.UpdateTimings(func(timings *pvesim.Timings) { timings.Power = 300 * time.Millisecond })
+		_, err := c.deleteOnce(s.Ctx, m)
+		require.NoError(t, err)
+		// The provider's own status update wakes it, so it repeats the whole deletion at once.
+		require.NoError(t, c.remove(s.Ctx, m))
+		s.requireOnly(t, c)
+		require.Zero(t, s.Sim.Stats().FailedTasks)
+		require.Zero(t, strings.Count(s.Log(), `"message":"failed"`), "failed jobs")
 	})
 }
