@@ -44,7 +44,7 @@ func TestDestroyingAGuestThatIsBeingClonedWaitsForTheClone(t *testing.T) {
 	release := r.Sim.HoldTasks("qmclone")
 	capmox := r.Root(rig.Capmox)
 	require.True(t, r.Root(rig.Terraform).Clone(200, "").OK())
-	require.EqualError(t, capmox.Get("nodes/pve1/qemu/200/config"), "500 pvegate: VM 200 is queued")
+	require.Contains(t, string(capmox.Get("nodes/pve1/qemu/200/config").Body), `"lock":"clone"`)
 	destroying := capmox.Data(capmox.Destroy(200))
 	release()
 	require.Equal(t, "OK", capmox.Wait(destroying))

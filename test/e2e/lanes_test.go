@@ -65,8 +65,8 @@ var lockingCalls = []lockingCall{
 	{"POST", "lxc/600/move_volume", "volume=rootfs&storage=shared", "lxc-move-volume", "shared", true},
 	{"POST", "qemu/500/template", "", "qemu-template", "pve1/local-lvm", false},
 	{"POST", "lxc/600/template", "", "lxc-template", "pve1/local-lvm", false},
-	{"POST", "qemu/500/migrate", "target=pve2&with-local-disks=1", "qemu-migrate", "pve2/local, pve2/local-lvm", false},
-	{"POST", "lxc/600/migrate", "target=pve2", "lxc-migrate", "pve2/local-lvm", false},
+	{"POST", "qemu/500/migrate", "target=pve2&with-local-disks=1", "qemu-migrate", "pve1/local, pve1/local-lvm, pve2/local, pve2/local-lvm", false},
+	{"POST", "lxc/600/migrate", "target=pve2", "lxc-migrate", "pve1/local-lvm, pve2/local-lvm", false},
 	{"POST", "qemu/502/migrate", "target=pve2", "", "", false},
 	{"PUT", "qemu/500/resize", "disk=scsi0&size=16G", "qemu-resize", "pve1/local-lvm", true},
 	{"PUT", "lxc/600/resize", "disk=rootfs&size=16G", "lxc-resize", "pve1/local-lvm", true},
@@ -83,7 +83,7 @@ var lockingCalls = []lockingCall{
 	{"PUT", "qemu/500/config", "cores=4&ide0=local:iso/a.iso,media%3Dcdrom", "", "", false},
 	{"POST", "storage/shared/content", "vmid=500&filename=vm-500-disk-9&size=1G", "volume-allocate", "shared", true},
 	{"DELETE", "storage/shared/content/shared:vm-502-disk-0", "", "volume-delete", "shared", false},
-	{"DELETE", "storage/local/content/local:iso/a.iso", "", "", "", false},
+	{"DELETE", "storage/local/content/local:iso/a.iso", "", "volume-delete", "pve1/local", false},
 }
 
 func (c lockingCall) start(t *testing.T) (*rig.Rig, func() string) {

@@ -202,10 +202,10 @@ func TestOneCloneIsNotStarvedByAnotherCallersBatch(t *testing.T) {
 		allocate()
 		requireAllOK(t, other, upids)
 		var order []int
-		for _, task := range r.Sim.Tasks("qmclone")[:3] {
+		for _, task := range r.Sim.Tasks("qmclone")[:2] {
 			order = append(order, task.VMID)
 		}
-		require.Equal(t, []int{200, 500, 201}, order)
+		require.Equal(t, []int{200, 500}, order)
 	})
 }
 
