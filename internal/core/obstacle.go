@@ -24,7 +24,7 @@ const (
 const (
 	// blindWait bounds the wait for a guest's lock behind which no task can be seen. It may have been left by a crash.
 	blindWait = 30 * time.Second
-	// fullFor is how long a storage counts as full while it is not seen to gain room.
+	// fullFor is the longest pause between tries on a full storage that is not seen to gain room.
 	fullFor = 5 * time.Minute
 )
 
@@ -113,7 +113,7 @@ func (tx *Tx) obstructed(j Job, o Outcome) {
 	case NoQuorum: // Only another try shows that it is back.
 		waits, lasts = waits && !tx.Policy.Client(j.Client).Person, 2*tx.Policy.Backoff
 	case Full:
-		lasts = fullFor
+		lasts = min(max(j.Waited, 10*tx.Policy.Backoff), fullFor)
 		tx.reportJob(StorageFull, new(j), h.Lock.Lane.String())
 	}
 	if !waits && o.Exit != "" {

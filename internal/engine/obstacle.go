@@ -35,8 +35,8 @@ func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
 	case core.Contended:
 		stays = !h.Until.IsZero() || a.meetsForeignWork(ctx)
 	case core.Full:
-		room, err := a.Proxmox.Room(ctx, a.Job.Node, h.Lock.Storage)
-		stays = room < h.Room+leastRoom && (err == nil || pve.Unanswered(err) || a.engine.Ledger.Now().Sub(h.Since) < factsFor)
+		room, _ := a.Proxmox.Room(ctx, a.Job.Node, h.Lock.Storage)
+		stays = room < h.Room+leastRoom
 	}
 	if !stays {
 		return nil

@@ -186,6 +186,7 @@ func TestAWaitingCallSettlesTheCloneOfADeletedToken(t *testing.T) {
 			ci, root := r.Caller(token, rig.Terraform), r.Root(rig.Capmox)
 			finish := r.Sim.HoldCopies("")
 			ci.Data(ci.Clone(200, ""))
+			r.AwaitSim("it copies", func() bool { return r.Sim.StorageStats("pve1", "local-lvm").Copies == 1 })
 			r.Sim.RevokeToken(token.ID)
 			r.AwaitLog(`"unwatched"`, 1)
 			finish()
