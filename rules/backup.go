@@ -25,6 +25,6 @@ func planBackup(p *plan) {
 	if len(p.ahead) > 0 {
 		p.about(pve.Guest{Node: p.Guest.Node, Type: p.ahead[0].GuestType, VMID: vmid})
 	}
-	p.taskAbout, p.untracked = strconv.Itoa(vmid), true
+	p.TaskAbout, p.Untracked = strconv.Itoa(vmid), true
 	p.needOnGuest("VM.Backup")
 }

@@ -32,16 +32,16 @@ func planClone(p *plan) {
 	source := p.Guest.VMID
 	p.needOnGuest("VM.Clone")
 	if !p.Params.Has("newid") { // Proxmox demands one, so this is free for pvegate to give a meaning.
-		p.idParam = "newid"
+		p.IDParam = "newid"
 	}
 	p.claim("newid", core.Makes)
 	if target := p.Params["target"]; target != "localhost" && pve.ValidNode(target) {
-		p.notes.Home = target
+		p.Notes.Home = target
 	}
 	// A clone that fails frees its disks and removes its config.
-	p.job.Source, p.job.Repeatable = source, true
+	p.Job.Source, p.Job.Repeatable = source, true
 	// Clones share their source, and a later write to it waits until they have ended.
-	p.job.Take(core.GuestLock(source), false)
+	p.Job.Take(core.GuestLock(source), false)
 
 	config := p.config(p.Params["snapname"])
 	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
@@ -51,14 +51,14 @@ func planClone(p *plan) {
 		}
 	}
 	if !p.Params.Has("snapname") {
-		p.notes.SourceIdentity = p.identity(config)
+		p.Notes.SourceIdentity = p.identity(config)
 	}
 	linked := p.Params["full"] == "0" || (!p.Params.Has("full") && config.Bool("template"))
 	if malformedClone(p.Params, linked) {
 		return // It takes no turn, so that its client gets Proxmox's refusal at once.
 	}
 	if p.copies(); locksItsSource(p, config) {
-		p.job.Take(core.SourceLock(source), true)
+		p.Job.Take(core.SourceLock(source), true)
 	}
 	// Each disk lands on the storage that is named, or else on that of its original.
 	storage := p.Params["storage"]

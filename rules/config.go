@@ -52,12 +52,12 @@ func planConfig(p *plan) {
 	// A template's new disk takes the lock twice. And if Proxmox cannot free a cloud-init
 	// drive, it only warns.
 	changed := slices.Concat(made, freed)
-	p.job.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
+	p.Job.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
 		(len(freed) == 0 || !freed[0].CloudInit)
 	if config != nil {
-		p.notes.Settings = map[string]string{}
+		p.Notes.Settings = map[string]string{}
 		for _, disk := range changed {
-			p.notes.Settings[disk.Key] = config[disk.Key]
+			p.Notes.Settings[disk.Key] = config[disk.Key]
 		}
 	}
 	if p.Params.Imports() {
@@ -111,6 +111,6 @@ func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]st
 // It takes a storage's lock only if the drive's volume is missing, so only a repeat takes a turn.
 var cloudInit = &kind{func(p *plan) {
 	p.needOnGuest("VM.Config.Cloudinit")
-	p.job.Repeatable = true
+	p.Job.Repeatable = true
 	p.taskless()
 }, engine.Kind{Tasks: map[string]string{"qemu-cloudinit": ""}, Judge: judgeWrite}}

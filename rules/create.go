@@ -27,18 +27,18 @@ func planCreate(p *plan) {
 		effect = core.Replaces
 	}
 	p.claim("vmid", effect)
-	p.taskAbout = strconv.Itoa(p.job.VMID)
+	p.TaskAbout = strconv.Itoa(p.Job.VMID)
 	if restore {
-		p.job.Kind = p.Guest.Type + "-restore"
+		p.Job.Kind = p.Guest.Type + "-restore"
 	}
 	// A create that fails frees its disks and removes its config. But a VM's restore keeps
 	// both, an overwrite has destroyed the old guest, and a template's disk takes the
 	// lock twice: if the second try times out, nothing frees the disk.
-	p.job.Repeatable = effect == core.Makes && (container || !restore) && !p.Params.Bool("template")
+	p.Job.Repeatable = effect == core.Makes && (container || !restore) && !p.Params.Bool("template")
 	if effect == core.Replaces && p.authorized() { // Without a guest that it can read, there is none to compare with later.
-		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.job.VMID})
+		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.Job.VMID})
 		old, _ := p.Proxmox.Config(p.Ctx, p.Guest, "")
-		p.job.Identity = p.identity(old)
+		p.Job.Identity = p.identity(old)
 	}
 	if container || restore || p.Params.Imports() {
 		p.copies()

@@ -19,11 +19,11 @@ var destroy = &kind{planDestroy, engine.Kind{
 // removes it, and leaves the disk. So it has each storage to itself until it ends. A
 // container's fails and keeps its config, and with one volume the container is then whole.
 func planDestroy(p *plan) {
-	p.job.Effect = core.Removes
+	p.Job.Effect = core.Removes
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.Allocate")
 	config := p.config("")
-	p.job.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return len(j.Lanes) > 0 })
+	p.Job.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return len(j.Lanes) > 0 })
 	p.useDisks(config, config.Disks())
 }
 

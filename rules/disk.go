@@ -18,11 +18,11 @@ var move = &kind{planMove, engine.Kind{
 
 // planMove is repeatable because a move that fails frees the new disk and leaves the config alone.
 func planMove(p *plan) {
-	p.job.Repeatable = true
+	p.Job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	if target, ok := pve.ParseVMID(p.Params["target-vmid"]); ok {
 		p.need(onGuest(target, "VM.Config.Disk"))
-		p.job.Take(core.GuestLock(target), true)
+		p.Job.Take(core.GuestLock(target), true)
 	}
 	config, storage := p.config(""), p.Params["storage"]
 	if storage != "" { // Without one it gives the disk to another guest, which only renames it.
@@ -70,10 +70,10 @@ var resize = &kind{planResize, engine.Kind{
 // planResize takes a turn only on LVM, the one kind of storage that locks for it. It does so
 // around the whole change, so a timeout on that lock leaves the disk as it was.
 func planResize(p *plan) {
-	p.job.Repeatable = true
+	p.Job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	config := p.config("")
-	p.notes.Absolute = !strings.HasPrefix(strings.TrimSpace(p.Params["size"]), "+")
+	p.Notes.Absolute = !strings.HasPrefix(strings.TrimSpace(p.Params["size"]), "+")
 	disks := diskNamed(config, p.Params["disk"])
 	if config == nil || (len(disks) > 0 && strings.HasPrefix(p.storage(disks[0].Storage).Type, "lvm")) {
 		p.useDisks(config, disks)

@@ -32,16 +32,16 @@ func job(method, path, name string, k *kind) engine.Route {
 		result := p.submit()
 		status := pve.StatusOf(result.Err)
 		serverError := result.Err != nil && c.Ctx.Err() == nil && (status == 0 || status >= http.StatusInternalServerError)
-		if serverError && p.job.Claims() && p.job.VMID != 0 {
-			c.Engine.NoteError(c, p.job.VMID)
+		if serverError && p.Job.Claims() && p.Job.VMID != 0 {
+			c.Engine.NoteError(c, p.Job.VMID)
 		}
 		return result
 	}}
 }
 
 func newPlan(c *engine.Call, name string) *plan {
-	p := &plan{Call: c, taskAbout: strconv.Itoa(c.Guest.VMID)}
-	p.job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
+	p := &plan{Call: c, Plan: engine.Plan{TaskAbout: strconv.Itoa(c.Guest.VMID)}}
+	p.Job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
 	p.about(c.Guest)
 	if c.Params.Bool("skiplock") { // It is meant to ignore whatever has the guest.
 		p.pass()
@@ -54,7 +54,7 @@ func (p *plan) submit() engine.Result {
 	if p.settled {
 		return p.result
 	}
-	j := &p.job
+	j := &p.Job
 	onlyItsGuest := len(j.Locks) == 0 && len(p.lanes) == 0 && j.Effect == 0
 	j.Take(core.NodeLock(j.Node), false)
 	if j.GuestType != "" && j.VMID != 0 {
@@ -72,18 +72,14 @@ func (p *plan) submit() engine.Result {
 			j.Take(core.WorkerLock(j.Node), false)
 		}
 	}
-	plan := engine.Plan{
-		Job: p.job, Notes: p.notes, TaskAbout: p.taskAbout, IDParam: p.idParam,
-		Overtakes: p.overtakes, Untracked: p.untracked, ErrorAsTask: p.errorAsTask,
-	}
 	// A call that is sent at once needs no check of its privileges: Proxmox makes that.
 	if onlyItsGuest {
-		if result, sent := p.Engine.SendAtOnce(p.Call, &plan); sent {
+		if result, sent := p.Engine.SendAtOnce(p.Call, &p.Plan); sent {
 			return result
 		}
 	}
 	if !p.authorized() {
 		return p.result
 	}
-	return p.Engine.Submit(p.Call, plan)
+	return p.Engine.Submit(p.Call, &p.Plan)
 }

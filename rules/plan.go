@@ -21,11 +21,7 @@ const maxLanes = 8
 // steps do nothing. So a kind's plan need check no errors.
 type plan struct {
 	*engine.Call
-	job   core.Job
-	notes engine.Notes
-	// These are as in engine.Plan.
-	taskAbout, idParam                string
-	overtakes, untracked, errorAsTask bool
+	engine.Plan
 	// lanes are the storages on which the job takes a turn.
 	lanes []core.Lane
 	// ahead are the unfinished jobs that change the guest in the path.
@@ -45,7 +41,7 @@ func onGuest(vmid int, privilege string) grant { return grant{"/vms/" + strconv.
 
 // about says which guest the call is about. That is the one in its path, unless the path has none.
 func (p *plan) about(g pve.Guest) {
-	p.Guest, p.job.GuestType, p.job.VMID = g, g.Type, g.VMID
+	p.Guest, p.Job.GuestType, p.Job.VMID = g, g.Type, g.VMID
 	if g.VMID != 0 {
 		p.ahead = engine.ReadFresh(p.Call, func(v core.View) []*core.Job { return v.Writes(g.VMID) })
 	}
@@ -101,7 +97,7 @@ func (p *plan) ownUnmade() bool {
 // Another caller's removal of one that is only queued is taken for a late delete of an earlier guest.
 func (p *plan) awaitsGuest() bool {
 	making := p.making()
-	return making != nil && (making.Caller == p.Caller || making.State != core.Queued || p.job.Effect != core.Removes)
+	return making != nil && (making.Caller == p.Caller || making.State != core.Queued || p.Job.Effect != core.Removes)
 }
 
 // arrives reports whether an earlier call may yet bring the guest to the node in the path.
@@ -136,20 +132,20 @@ func (p *plan) has(g grant) bool {
 
 // claim makes the job one for a new guest, whose ID is in a parameter, and demands the right to make it.
 func (p *plan) claim(param string, effect core.Effect) {
-	p.job.Effect, p.job.Name, p.job.VMID = effect, p.Params.GuestName(), 0
+	p.Job.Effect, p.Job.Name, p.Job.VMID = effect, p.Params.GuestName(), 0
 	anyOf := []grant{{"/vms", "VM.Allocate"}}
-	if p.idParam == "" {
+	if p.IDParam == "" {
 		var valid bool
-		if p.job.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
+		if p.Job.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
 			p.pass()
 		}
-		anyOf[0] = onGuest(p.job.VMID, "VM.Allocate")
+		anyOf[0] = onGuest(p.Job.VMID, "VM.Allocate")
 	}
 	if pool := p.Params["pool"]; pool != "" && len(pool) < 256 {
 		anyOf = slices.Insert(anyOf, 0, grant{"/pool/" + pool, "VM.Allocate"})
 	}
 	if effect == core.Replaces {
-		anyOf = append(anyOf, onGuest(p.job.VMID, "VM.Backup"))
+		anyOf = append(anyOf, onGuest(p.Job.VMID, "VM.Backup"))
 	}
 	if p.need(anyOf...); p.authorized() && engine.Read(p.Call, core.View.Datacenter) == nil {
 		_ = p.ReadDatacenter() // It only serves other callers.
@@ -158,13 +154,13 @@ func (p *plan) claim(param string, effect core.Effect) {
 
 // copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
 func (p *plan) copies() {
-	if p.job.Class = core.Bulk; p.Client.Person {
-		p.job.Class = core.Prompt
+	if p.Job.Class = core.Bulk; p.Client.Person {
+		p.Job.Class = core.Prompt
 	}
 }
 
 // taskless marks a call that returns no task, so that its client must be kept until it is done.
-func (p *plan) taskless() { p.job.TurnWait = p.Client.TurnWait }
+func (p *plan) taskless() { p.Job.TurnWait = p.Client.TurnWait }
 
 // hurried keeps a client until its call is sent, because it would not wait for a queued task.
 func (p *plan) hurried() { p.Client.AnswerAfter = 0 }
@@ -177,7 +173,7 @@ func (p *plan) config(snapshot string) pve.Params {
 	}
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
 	switch status := pve.StatusOf(err); {
-	case pve.IsMissing(err) && p.job.Effect == core.Removes: // Passed through, it could hit the ID's next owner.
+	case pve.IsMissing(err) && p.Job.Effect == core.Removes: // Passed through, it could hit the ID's next owner.
 		p.fail(err)
 	case (pve.IsMissing(err) && !p.arrives()) || status == http.StatusBadRequest:
 		p.pass()
@@ -187,8 +183,8 @@ func (p *plan) config(snapshot string) pve.Params {
 	if config["lock"] == "clone" || config["lock"] == "create" || slices.ContainsFunc(p.ahead, (*core.Job).Claims) {
 		return nil
 	}
-	if !p.job.Claims() {
-		p.job.Name, p.job.Identity = config.GuestName(), p.identity(config)
+	if !p.Job.Claims() {
+		p.Job.Name, p.Job.Identity = config.GuestName(), p.identity(config)
 	}
 	return config
 }

@@ -22,9 +22,9 @@ var start = &kind{planStart, engine.Kind{
 // drive, before the VM runs. No config shows that, so only the repeat takes a turn for it.
 func planStart(p *plan) {
 	p.needOnGuest("VM.PowerMgmt")
-	p.job.Repeatable = true
+	p.Job.Repeatable = true
 	// Such a client tries again if a start's task fails, but never if the call does.
-	p.errorAsTask = p.Client.SkipsSetupAfterError
+	p.ErrorAsTask = p.Client.SkipsSetupAfterError
 	// Resuming from disk frees the saved memory. That is worth a read only while another job could be in the way.
 	if p.Guest.Type == pve.QEMU && len(p.ahead) == 0 && engine.Read(p.Call, func(v core.View) bool { return v.AnyTurnOn(p.Guest.Node) }) {
 		p.useStorageOf(p.config(""), "vmstate")
@@ -49,9 +49,9 @@ var stop = &kind{planStop, engine.Kind{
 func planStop(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
-	p.overtakes = !slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Claims() || start.Tasks[j.Kind] != "" })
+	p.Overtakes = !slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Claims() || start.Tasks[j.Kind] != "" })
 	// Behind a destroy, no later call needs to wait for it, and its task may find no guest.
-	p.untracked = slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Effect == core.Removes })
+	p.Untracked = slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Effect == core.Removes })
 }
 
 // shutdown also serves a reboot.
@@ -77,10 +77,10 @@ func planSuspend(p *plan) {
 		return
 	}
 	if !p.Params.Bool("todisk") {
-		p.job.Kind = "qemu-pause"
+		p.Job.Kind = "qemu-pause"
 		return
 	}
-	p.job.Repeatable = true
+	p.Job.Repeatable = true
 	p.saveMemory(p.config(""), p.Params["statestorage"])
 }
 

@@ -28,7 +28,7 @@ func planSnapshot(p *plan) {
 	}
 	config := p.config("")
 	p.useChains(config)
-	if p.job.Repeatable = len(p.lanes) == 0; p.Params.Bool("vmstate") {
+	if p.Job.Repeatable = len(p.lanes) == 0; p.Params.Bool("vmstate") {
 		p.saveMemory(config, "")
 	}
 }
@@ -103,7 +103,7 @@ func planDeleteSnapshot(p *plan) {
 		p.useDisks(pve.Params{}, nil)
 	}
 	config := p.config(p.Item)
-	p.job.Identity = "" // It would be the snapshot's.
+	p.Job.Identity = "" // It would be the snapshot's.
 	p.useStorageOf(config, "vmstate")
 	p.useChains(config)
 }

@@ -20,12 +20,12 @@ var allocate = &kind{planAllocate, engine.Kind{
 
 func planAllocate(p *plan) {
 	var valid bool
-	if p.job.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
+	if p.Job.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
 		p.pass()
 	}
 	p.taskless()
-	p.job.Repeatable, p.job.Name = true, p.Params["filename"]
-	p.notes.Storage, p.notes.Volume = p.Item, p.Params["filename"]
+	p.Job.Repeatable, p.Job.Name = true, p.Params["filename"]
+	p.Notes.Storage, p.Notes.Volume = p.Item, p.Params["filename"]
 	p.allocate(pve.Disk{Storage: p.Item})
 }
 
@@ -100,9 +100,9 @@ func planFree(p *plan) {
 	if !pve.ValidStorage(storage) {
 		p.pass()
 	}
-	p.job.Repeatable, p.taskAbout = true, storage
+	p.Job.Repeatable, p.TaskAbout = true, storage
 	if owner, isDisk := pve.VolumeOwner(volume); isDisk {
-		p.job.VMID, p.notes.Volume, p.taskAbout = owner, volume, strconv.Itoa(owner)+"@"+storage
+		p.Job.VMID, p.Notes.Volume, p.TaskAbout = owner, volume, strconv.Itoa(owner)+"@"+storage
 	} else if p.Client.HurriesISOs {
 		p.hurried()
 	}

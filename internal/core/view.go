@@ -47,6 +47,9 @@ func (v View) Started() iter.Seq[*Job] { return maps.Values(v.state.started) }
 // Unfinished counts the jobs that have not ended.
 func (v View) Unfinished() int { return v.state.queueUse.jobs }
 
+// UnfinishedOf counts those of one caller.
+func (v View) UnfinishedOf(caller string) int { return v.state.callerUse[caller].jobs }
+
 // Totals returns the running counts.
 func (v View) Totals() Totals {
 	if totals := v.get(totalsKey).Totals; totals != nil {

@@ -30,11 +30,11 @@ type Plan struct {
 }
 
 // Submit makes a job of a plan, and returns once there is something to tell its client.
-func (e *Engine) Submit(c *Call, p Plan) Result {
+func (e *Engine) Submit(c *Call, p *Plan) Result {
 	if err := c.AwaitStore(); err != nil {
 		return Fail(err)
 	}
-	e.identify(c, &p)
+	e.identify(c, p)
 	for _, vmid := range p.Job.Guests() {
 		e.settle(c, vmid, p.Job.Kind)
 	}
@@ -80,9 +80,9 @@ func (e *Engine) identify(c *Call, p *Plan) {
 }
 
 // application seals a plan's request, and asks Proxmox about the ID that it claims.
-func (e *Engine) application(c *Call, p Plan, request pve.Request) (a core.Application, err error) {
+func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Application, err error) {
 	a.Job, a.Asked = p.Job, e.Ledger.Now()
-	a.Job.Sealed = e.sealCall(c, &p, request)
+	a.Job.Sealed = e.sealCall(c, p, request)
 	if p.Job.Claims() {
 		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Job.VMID)
 	}
@@ -90,7 +90,7 @@ func (e *Engine) application(c *Call, p Plan, request pve.Request) (a core.Appli
 }
 
 // admit returns the plan's job, or the one that it repeats, or nil during a drain.
-func (e *Engine) admit(c *Call, p Plan) (*core.Job, error) {
+func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 	for waited := false; ; waited = true {
 		a, err := e.application(c, p, c.Request())
 		if err != nil {
@@ -122,15 +122,15 @@ func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
 }
 
 // admitWithNewID picks an ID and claims it in one commit, so that a refusal leaves nothing reserved.
-func (e *Engine) admitWithNewID(c *Call, p Plan) (*core.Job, error) {
+func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 	select {
 	case e.choosing <- struct{}{}:
 		defer func() { <-e.choosing }()
 	case <-c.Ctx.Done():
 		return nil, c.Ctx.Err()
 	}
-	withID := func(vmid int) (Plan, pve.Request) {
-		chosen, request := p, c.Request()
+	withID := func(vmid int) (*Plan, pve.Request) {
+		chosen, request := new(*p), c.Request()
 		chosen.Job.VMID, request.Target = vmid, c.Target.With(p.IDParam, strconv.Itoa(vmid)).Target()
 		chosen.Job.Take(core.GuestLock(vmid), true)
 		return chosen, request

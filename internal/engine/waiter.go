@@ -10,8 +10,13 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// issueWithin is how long a task ID waits to be stored before it is given out regardless.
-const issueWithin = time.Second
+const (
+	// issueWithin is how long a task ID waits to be stored before it is given out regardless.
+	issueWithin = time.Second
+	// maxKept is the length of one caller's queue beyond which its clients get a task ID at
+	// once. Each that is kept waiting has a connection, and there are only so many for all callers.
+	maxKept = 1000
+)
 
 // waiter keeps a job's client until it can be answered.
 //
@@ -57,7 +62,7 @@ func (w *waiter) wait() error {
 	switch {
 	case w.job.Taskless():
 		storeCheck = time.Tick(issueWithin / 4)
-	case w.joined:
+	case w.joined, Read(w.Call, func(v core.View) int { return v.UnfinishedOf(w.Caller) }) > maxKept:
 		impatient = time.After(0)
 	case w.Client.AnswerAfter > 0:
 		impatient = time.After(time.Until(w.Arrived.Add(w.Client.AnswerAfter)))
