@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// smallBody is read from anyone and counts against no budget: the limit on connections bounds such bodies.
+	// smallBody is the least that a write counts for, since any that is in progress takes memory.
 	smallBody = 2 << 10
-	// allBodies bounds the larger ones that are in memory at once, and callersBodies those
+	// allBodies bounds the bodies that are in memory at once, and callersBodies those
 	// of one user and its tokens. Parsed and sealed, a body takes several times its size.
 	allBodies, callersBodies = 8 << 20, 2 << 20
 	// shares is how many groups the callers fall into.
 	shares = 256
 )
 
-// budget makes large bodies wait their turn for memory.
+// budget makes writes wait their turn for memory.
 type budget struct {
 	all      *semaphore.Weighted
 	byCaller [shares]*semaphore.Weighted
@@ -52,22 +52,21 @@ func (b *budget) take(ctx context.Context, caller string, size int64) error {
 	return err
 }
 
-// readBody reads the body, and leaves it in place for passing through.
+// readBody reads a write's body, if its caller is known and has room, and leaves it in place for passing through.
 func (x *exchange) readBody() error {
 	size := x.r.ContentLength
 	if size > pve.MaxBody {
 		const text = "for data too large"
 		return pve.Text(http.StatusNotImplemented, text, text)
 	}
-	if size > smallBody {
-		if err := x.Verify(); err != nil {
-			return err
-		}
-		if err := x.bodies.take(x.Ctx, x.Caller, size); err != nil {
-			return err
-		}
-		x.charged = size
+	if err := x.Verify(); err != nil {
+		return err
 	}
+	charge := max(size, smallBody)
+	if err := x.bodies.take(x.Ctx, x.Caller, charge); err != nil {
+		return err
+	}
+	x.charged = charge
 	x.Body, x.ContentType = make([]byte, size), x.r.Header.Get("Content-Type")
 	if _, err := io.ReadFull(x.r.Body, x.Body); err != nil {
 		return pve.Failure(http.StatusBadRequest, "pvegate: the request's body is incomplete")

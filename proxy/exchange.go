@@ -54,7 +54,7 @@ func (x *exchange) handle() (result engine.Result) {
 		return engine.Pass
 	}
 	x.identify(at)
-	if takesBody {
+	if route.Kind != nil {
 		if err := x.readBody(); err != nil {
 			return engine.Fail(err)
 		}

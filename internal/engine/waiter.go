@@ -14,8 +14,8 @@ const (
 	// issueWithin is how long a task ID waits to be stored before it is given out regardless.
 	issueWithin = time.Second
 	// maxKept is the length of one caller's queue beyond which its clients get a task ID at
-	// once. Each that is kept waiting has a connection, and there are only so many for all callers.
-	maxKept = 1000
+	// once. Each that is kept waiting has a connection, and a part of its user's budget for writes in progress.
+	maxKept = 500
 )
 
 // waiter keeps a job's client until it can be answered.

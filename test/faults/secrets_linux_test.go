@@ -80,7 +80,7 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 
 			root := f.Root(rig.Capmox).At(p.URL)
 			alice, session := login(t, f.Rig, p.URL, rig.Capmox)
-			finish := f.Sim.HoldAllocations("")
+			allocate, finish := f.Sim.HoldAllocations(""), f.Sim.HoldCopies("")
 			running := alice.Data(alice.Clone(200, ""))
 			create := "scsi0=local-lvm:1&name=in-the-clear&cipassword=" + guestPassword
 			inBody := issued(t, root, root.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=201&"+create))
@@ -88,6 +88,7 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 			readStore()
 			f.Sim.Inject(pvesim.RouteCreate, 1, pvesim.LoseReplyEOF)
 			f.Sim.ExpireTickets()
+			allocate()
 			require.Equal(t, "OK", root.Wait(inBody))
 			require.Equal(t, "OK", root.Wait(inQuery))
 			root.Status(running) // This lends root's token to the job.
@@ -102,7 +103,7 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 				bad := f.Caller(pvesim.Token{ID: f.Sim.RootToken().ID, Secret: secret}, rig.Capmox).At(p.URL)
 				require.Equal(t, http.StatusUnauthorized, bad.Clone(300, "").Status)
 			}
-			f.Sim.Node("pve1").Down()
+			f.Sim.Inject(pvesim.RoutePutConfig, 1, pvesim.LoseReplyEOF)
 			require.False(t, root.Do(http.MethodPut, "nodes/pve1/qemu/200/config?cipassword="+guestPassword, "").OK())
 			metrics := plainGet(t, f.Rig, p.Admin, "/metrics")
 			require.Contains(t, string(metrics.Body), "pvegate_")

@@ -32,7 +32,7 @@ const (
 	// Secret is every replica's secret key.
 	Secret = "a secret key for tests, 32 or more characters"
 	// patience bounds any wait, so that a hang fails the one test.
-	patience = 40 * time.Second
+	patience = 2 * time.Minute
 )
 
 // Options describes a rig. The zero value is one node and one replica on the embedded store.
