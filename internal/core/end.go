@@ -58,6 +58,11 @@ func (tx *Tx) endRemoval(j *Job) {
 		tx.withhold(j, Destroyed, tx.Policy.DestroyedFor)
 	case h.Job == j.ID:
 		tx.Lift(h)
+		for _, other := range tx.Writes(j.VMID) {
+			if other.Effect == Removes { // It may yet succeed.
+				tx.hold(other.holder(Destroyed), 0)
+			}
+		}
 	}
 }
 
