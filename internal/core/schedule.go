@@ -128,7 +128,7 @@ func (j *Job) queue() string {
 			fmt.Fprint(&name, " ", need.Lock.String(), need.Alone)
 		}
 	}
-	if j.Taskless() { // One replica's clients must not wait behind another's for a lock that they may skip.
+	if j.Taskless() || len(j.Lanes) == 0 { // One replica's clients must not wait behind another's for a lock that they may skip, or for none.
 		name.WriteString(j.WaitsAt)
 	}
 	return name.String()
