@@ -62,8 +62,8 @@ func (v View) HasWorkFor(replica string, takesWork bool) bool {
 
 // next returns the first job that the replica may start now.
 func (t *Table) next(replica string, takesWork bool) *Job {
-	t.first = lockIndex{}
-	for _, j := range t.contenders() {
+	t.first, t.order = lockIndex{}, t.contenders()
+	for _, j := range t.order {
 		// Until a job has a task ID, only the replica at which its client waits can answer it.
 		waitsHere := replica != "" && j.WaitsAt == replica
 		mine := (waitsHere && j.Taskless()) || (takesWork && (waitsHere || j.TaskID != ""))

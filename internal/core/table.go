@@ -15,6 +15,8 @@ type Table struct {
 	has, first lockIndex
 	// only, if set, is the one replica whose waiting clients count.
 	only string
+	// order is that in which the jobs of first are served.
+	order []*Job
 }
 
 // Wait is why a queued job cannot start.
@@ -91,8 +93,9 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 		return holding
 	}
 	ahead := t.first.overlapping(need.Lock)
-	if at := slices.Index(ahead, j); at >= 0 {
-		return ahead[:at]
+	if slices.Contains(ahead, j) {
+		before := t.order[:slices.Index(t.order, j)]
+		return slices.DeleteFunc(slices.Clone(ahead), func(other *Job) bool { return !slices.Contains(before, other) })
 	}
 	return ahead
 }
