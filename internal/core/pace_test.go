@@ -191,3 +191,16 @@ func TestCallersAlternateInALane(t *testing.T) {
 	}
 	require.Equal(t, []string{"bulk", "late", "bulk", "late", "bulk", "late", "bulk", "bulk", "bulk"}, order)
 }
+
+func TestOnlyAnotherCallersTaskOnAGuestIsOutwaited(t *testing.T) {
+	for caller, state := range map[string]JobState{"alice": Queued, "bob": Sending} {
+		w := newWorld()
+		first := must(w.apply(w.write("alice", 500, 0)))
+		w.do(func(tx *Tx) { tx.Begun(first.Run(), "task") })
+		second := must(w.apply(w.write(caller, 500, 0)))
+		w.pass(w.policy.GuestWait - time.Second)
+		require.Equal(t, Queued, w.view().Job(second.ID).State, caller)
+		w.pass(2 * time.Second)
+		require.Equal(t, state, w.view().Job(second.ID).State, caller)
+	}
+}

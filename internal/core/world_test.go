@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
@@ -17,10 +18,12 @@ const (
 
 // world is a state with a clock that a test moves by hand.
 type world struct {
-	state         *State
-	policy        Policy
-	now           time.Time
-	jobs, commits int
+	state  *State
+	policy Policy
+	now    time.Time
+	jobs   int
+	// rewrite, if set, stands for another release, which rewrites each record that is committed.
+	rewrite func(stored []byte) []byte
 }
 
 func newWorld() *world {
@@ -35,19 +38,27 @@ func (w *world) view() View { return w.state.At(w.now, &w.policy) }
 func (w *world) commit(replica string, decide func(*Tx)) (events []Event) {
 	tx := w.view().Begin(replica)
 	decide(tx)
-	w.commits++
-	for _, change := range tx.Finish(fmt.Sprint(w.commits)) {
+	for _, change := range tx.Finish("commit") {
 		switch r := change.Record; {
 		case r == nil:
 			w.state.Set(change.Key, nil)
-		case r.Report != nil && events == nil:
+		case r.Report != nil:
 			events = r.Report.Events
 		default:
-			w.state.Set(change.Key, must(Decode(change.Key, must(r.Encode()))))
+			stored := must(r.Encode())
+			if w.rewrite != nil {
+				stored = w.rewrite(stored)
+			}
+			w.state.Set(change.Key, must(Decode(change.Key, stored)))
 		}
 	}
 	return events
 }
+
+// withoutLocks is a record as it is rewritten by a release that stores only a job's lanes.
+func withoutLocks(stored []byte) []byte { return locksField.ReplaceAll(stored, nil) }
+
+var locksField = regexp.MustCompile(`"locks":\[[^]]*\],`)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -86,7 +97,7 @@ func (w *world) offer(s Search) (id int, err error) {
 // request is a call with no locks yet.
 func (w *world) request(caller string, vmid int) Job {
 	w.jobs++
-	id := fmt.Sprint("job", w.jobs)
+	id := fmt.Sprint("job", 999_999-w.jobs) // Real IDs are random, so they must not happen to sort by arrival.
 	return Job{ID: id, Answer: Answer{Spare: "issued-" + id}, Request: Request{
 		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
 	}}

@@ -1,0 +1,558 @@
+package core
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// This file has what clients, replicas and Proxmox may do. model_test.go judges what comes of it.
+
+const firstID, lastID = 100, 109
+
+var (
+	someCallers = []string{"alice", "bob", "carol"}
+	someClients = []string{plain, tidy, lateDelete}
+	// The first is drawn most often, so that jobs meet.
+	someStorages = [][]Lane{
+		{{Node: "pve1", Storage: "wide"}},
+		{{Storage: "shared"}},
+		{{Node: "pve1", Storage: "wide"}},
+		{{Node: "pve1", Storage: "narrow"}},
+		{{Node: "pve1", Storage: "wide"}, {Storage: "shared"}},
+		{{Node: "pve1", Storage: "narrow"}, {Node: "pve1", Storage: "wide"}},
+		{{Node: "pve1", Storage: AnyStorage}},
+		{{Node: "pve1", Storage: AnyStorage}, {Node: "pve1", Storage: "wide"}},
+		{{Node: "pve2", Storage: "wide"}},
+		{{Node: "pve2", Storage: AnyStorage}},
+		nil,
+	}
+	someWaits = []time.Duration{time.Second, 300 * time.Millisecond, time.Second, 5 * time.Second, 20 * time.Second, time.Minute, 11 * time.Minute, 3 * time.Hour}
+)
+
+func pick[T any](m *model, label string, from ...T) T {
+	if len(from) == 0 {
+		m.t.Skip("nothing to pick")
+	}
+	return from[rapid.IntRange(0, len(from)-1).Draw(m.t, label)]
+}
+
+func (m *model) maybe(label string) bool  { return rapid.Bool().Draw(m.t, label) }
+func (m *model) rarely(label string) bool { return pick(m, label, false, false, true, false, false) }
+func (m *model) anyID() int               { return rapid.IntRange(firstID, lastID).Draw(m.t, "vmid") }
+func (m *model) anyReplica() string       { return pick(m, "replica", m.replicas[:]...) }
+func (m *model) alive(replica string) bool {
+	return slices.Contains(m.replicas[:], replica)
+}
+
+// on commits a decision as a replica does, and judges all that follows from it.
+func (m *model) on(replica string, decide func(*Tx)) {
+	for _, e := range m.commit(replica, func(tx *Tx) {
+		decide(tx)
+		tx.Schedule(!m.cutOff[replica])
+	}) {
+		m.observe(e, replica)
+	}
+	m.heard[replica] = m.elapsed
+	if m.lostLocks { // That may have freed a job since it was scheduled.
+		m.lostLocks = false
+		m.on(replica, func(*Tx) {})
+	}
+	m.checkWaits(replica)
+	for h := range m.view().Holders() {
+		m.met["held as "+string(h.Reason)] = true
+	}
+}
+
+func (m *model) askForID() {
+	caller, vmid := pick(m, "caller", someCallers...), 0
+	m.on(m.anyReplica(), func(tx *Tx) {
+		vmid, _ = tx.Offer(Search{Asker: m.asker(caller), Bounds: Span{firstID, lastID}, Next: firstID, Guests: m.guests})
+	})
+	if vmid != 0 {
+		m.require(!m.guests[vmid] && !m.ownsVolume[vmid] && m.withheldUntil[vmid] <= m.elapsed, "%d was offered", vmid)
+		m.give(vmid, caller, time.Minute)
+	}
+}
+
+func (m *model) checkID() {
+	caller, vmid, thenReads, verdict := pick(m, "caller", someCallers...), m.anyID(), m.rarely("then reads"), Taken
+	m.on(m.anyReplica(), func(tx *Tx) {
+		if m.guests[vmid] {
+			tx.SawGuest(vmid, m.asker(caller))
+		} else if verdict = tx.Check(vmid, m.asker(caller), true); thenReads && tx.LetGo(vmid, caller) {
+			m.forgive(vmid)
+		}
+	})
+	if verdict != Free {
+		return
+	}
+	row, known := m.checking[callerID{caller, vmid}]
+	if !known || m.elapsed-row.to > 2*time.Minute {
+		row.from = m.elapsed
+	}
+	m.checking[callerID{caller, vmid}] = period{row.from, m.elapsed}
+	m.require(m.withheldUntil[vmid] <= m.elapsed, "%d reads free, though its guest has just been destroyed", vmid)
+	m.give(vmid, caller, min(time.Minute, row.from+2*time.Minute-m.elapsed))
+}
+
+// forgive ends the withholding of an ID.
+func (m *model) forgive(vmid int) {
+	delete(m.withheldUntil, vmid)
+	for _, c := range m.calls {
+		c.withholds = c.withholds && c.vmid != vmid
+	}
+}
+
+func (m *model) release(vmid int) {
+	m.on(m.replicas[0], func(tx *Tx) { tx.Release(vmid, "root") })
+	m.forgive(vmid)
+	delete(m.promised, vmid)
+	delete(m.ownsVolume, vmid)
+}
+
+// anyGuest picks a guest that exists or is being made. Proxmox refuses a call on any other.
+func (m *model) anyGuest() int {
+	var ids []int
+	for id := firstID; id <= lastID; id++ {
+		if m.guests[id] || len(m.claimsOn(id)) > 0 {
+			ids = append(ids, id)
+		}
+	}
+	return pick(m, "guest", ids...)
+}
+
+func (m *model) anyShape() shape {
+	s := shape{
+		caller: pick(m, "caller", someCallers...), client: pick(m, "client", someClients...), node: pick(m, "node", "pve1", "pve1", "pve2", "pve1"),
+		onGuest: true, storages: pick(m, "storages", someStorages...), repeatable: !m.rarely("not repeatable"),
+	}
+	switch pick(m, "kind", "clone", "write", "destroy", "create", "volume", "overwrite") {
+	case "clone":
+		s.effect, s.vmid, s.source, s.copies, s.repeatable, s.locksSource = Makes, m.anyID(), m.anyGuest(), true, true, m.maybe("locks its source")
+	case "create":
+		s.effect, s.vmid, s.copies = Makes, m.anyID(), m.maybe("copies")
+	case "overwrite":
+		s.effect, s.vmid, s.copies, s.repeatable = Replaces, m.anyID(), true, false
+	case "destroy":
+		s.effect, s.vmid, s.repeatable = Removes, m.anyGuest(), false
+	case "write":
+		s.vmid, s.copies, s.taskless = m.anyGuest(), m.maybe("copies"), m.maybe("taskless")
+	case "volume":
+		s.vmid, s.onGuest, s.repeatable, s.taskless, s.storages = m.anyID(), false, true, m.maybe("taskless"), pick(m, "storage", someStorages[:4]...)
+	}
+	s.takesWorker, s.awaitsRoom = s.taskless && m.maybe("takes a worker"), s.effect == Makes && m.maybe("awaits room")
+	return s
+}
+
+// plan turns a shape into a job as package rules does.
+func (m *model) plan(s shape) Job {
+	j := m.request(s.caller, s.vmid)
+	j.Client, j.Node, j.Source, j.Effect, j.Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
+	j.Take(NodeLock(s.node), false)
+	if s.onGuest {
+		j.GuestType = "qemu"
+		j.Take(GuestLock(s.vmid), true)
+	}
+	if s.source != 0 {
+		j.Take(GuestLock(s.source), false)
+	}
+	if s.locksSource {
+		j.Take(SourceLock(s.source), true)
+	}
+	if s.takesWorker {
+		j.Take(WorkerLock(s.node), false)
+	}
+	if s.taskless {
+		j.TurnWait = modelTurnWait
+	}
+	if s.copies {
+		j.Class = pick(m, "class", Bulk, Prompt)
+	}
+	for _, storage := range s.storages {
+		if s.awaitsRoom {
+			j.Take(RoomLock(storage), false)
+		}
+		if j.Take(StorageLock(storage), !s.repeatable); s.copies {
+			j.Take(CopyLock(storage), false)
+		}
+	}
+	return j
+}
+
+// submitSimilar asks for what an unfinished call does, as any caller and on any guest, so that queues form.
+func (m *model) submitSimilar() {
+	s := pick(m, "like", m.where((*call).unfinished)...).shape
+	if s.caller, s.vmid = pick(m, "caller", someCallers...), m.anyID(); s.onGuest && s.effect != Makes && s.effect != Replaces {
+		s.vmid = m.anyGuest()
+	}
+	m.submit(s)
+}
+
+func (m *model) submit(s shape) {
+	j, replica := m.plan(s), m.anyReplica()
+	if m.maybe("equal to others") {
+		j.Digest = fmt.Sprint(s.caller, s.effect, s.vmid)
+	}
+	m.t.Logf("%s asks %s for %+v", j.ID, replica, s)
+	var admitted *Job
+	m.on(replica, func(tx *Tx) {
+		if admitted, _ = tx.Admit(Application{Job: j, Exists: m.guests[s.vmid], Asked: m.now}); admitted != nil && admitted.ID == j.ID {
+			m.admit(&call{shape: s, id: j.ID, state: Queued, waitsAt: replica, arrivedAt: m.elapsed, queuedAt: m.elapsed, withholds: s.effect == Removes})
+		}
+	})
+	switch {
+	case admitted == nil:
+		if m.rarely("answered with a 5xx") {
+			m.on(replica, func(tx *Tx) { tx.NoteError(s.vmid, s.caller) })
+		}
+	case admitted.ID != j.ID:
+		m.require(admitted.Caller == s.caller, "%s joined a job of %s", s.caller, admitted.Caller)
+		m.issue(m.call(admitted.ID), replica)
+		m.on(replica, func(tx *Tx) { tx.Leave(Goodbye{Job: admitted.ID, Answered: true}) })
+	case s.effect == Removes:
+		m.on(replica, func(tx *Tx) { tx.CallOff(admitted) })
+	}
+}
+
+func (m *model) admit(c *call) {
+	if c.claims() {
+		m.require(c.effect == Replaces || !m.guests[c.vmid], "%s claims %d, which a guest has", c.id, c.vmid)
+		m.give(c.vmid, c.caller, 0)
+		m.forgive(c.vmid)
+		delete(m.ownsVolume, c.vmid)
+	}
+	m.calls = append(m.calls, c)
+}
+
+func (m *model) issue(c *call, replica string) {
+	c.hasTaskID = c.hasTaskID || (c.unfinished() && !c.taskless)
+	m.on(replica, func(tx *Tx) { tx.Issue(c.id) })
+}
+
+// answer ends a client's wait: with a task ID, with one that the store has yet to hear of, or with its hanging up.
+func (m *model) answer() {
+	c := pick(m, "client", m.where(func(c *call) bool { return c.waitsAt != "" })...)
+	bye, replica := Goodbye{Job: c.id, Sent: c.handed}, c.waitsAt
+	switch how := pick(m, "how", "issue", "hang up", "issue", "issue unstored"); {
+	case how == "issue":
+		m.issue(c, replica)
+		if c.clientKept() && c.unfinished() {
+			return
+		}
+		bye.Answered = true
+	case how == "issue unstored" && c.unfinished() && !c.taskless && !c.hasTaskID:
+		bye.Answered, bye.TaskID, c.hasTaskID = true, "issued-"+c.id, true
+	}
+	c.waitsAt = ""
+	unsent := c.queued() || (c.state == Sending && c.handed != c.run && !c.takenOver && !c.ownerGone)
+	m.on(replica, func(tx *Tx) { tx.Leave(bye) })
+	m.require(c.hasTaskID || !unsent || !c.unfinished(), "%s stays, though its client has left without a task ID", c.id)
+}
+
+func (m *model) attended() []*call {
+	return m.where(func(c *call) bool { return c.started() && m.alive(c.owner) && m.view().Owned(c.run, c.owner) != nil })
+}
+
+// advance lets an attempt take its next step.
+func (m *model) advance() {
+	c := pick(m, "attempt", m.attended()...)
+	c.handed = c.run
+	switch next := pick(m, "next", "go on", "end", "go on", "lose sight", "end"); {
+	case next == "end":
+		m.conclude(c, m.anyOutcome(c))
+	case next == "lose sight":
+		phase := pick(m, "phase", LockedOut, Silent)
+		m.enter(c, phase)
+		c.ownerGone = phase == LockedOut
+		m.on(c.owner, func(tx *Tx) { tx.LostSight(c.run, phase) })
+	case c.state == Sending:
+		c.state, c.hasTaskID = Running, true
+		m.on(c.owner, func(tx *Tx) { tx.Begun(c.run, fmt.Sprint("task", c.run)) })
+	case c.copies && c.phase != Copying:
+		m.enter(c, Copying)
+		for _, storage := range c.storages {
+			m.measured[storage] = true
+		}
+		m.on(c.owner, func(tx *Tx) { tx.Saw(c.run, Progress{Copying: true, Disks: 1}) })
+	default:
+		m.enter(c, Allocating)
+		m.on(c.owner, func(tx *Tx) { tx.Saw(c.run, Progress{}) })
+	}
+}
+
+func (m *model) enter(c *call, phase Phase) {
+	if c.phase != phase {
+		c.phase, c.phaseAt = phase, m.elapsed
+	}
+}
+
+// anyOutcome draws one that the engine could report at this stage.
+func (m *model) anyOutcome(c *call) Outcome {
+	results := []Result{Succeeded, StorageTimeout, Succeeded, Obstructed, Passing, Errored, Unknown}
+	switch {
+	case c.state == Running:
+	case c.takenOver || c.phase == Silent:
+		results = []Result{NoTrace, Succeeded, Unknown}
+	default:
+		results = append(results, Unreachable, NotSent, NoTrace, GuestChanged, Unauthorized)
+	}
+	if own, ok := map[Effect]Result{Makes: IDTaken, Removes: GuestGone}[c.effect]; ok {
+		results = append(results, own)
+	}
+	o, volume := Outcome{Result: pick(m, "result", results...), Exit: pick(m, "exit", "", "why")}, fmt.Sprintf("wide:vm-%d-disk-0", c.vmid)
+	switch {
+	case o.Result == Obstructed:
+		obstacles := []Holder{{Lock: NodeLock(c.node), Reason: NoQuorum}}
+		if c.onGuest {
+			obstacles = append(obstacles, Holder{Lock: GuestLock(c.vmid), Reason: GuestLocked, Task: pick(m, "task", "", "a backup")})
+		}
+		if c.awaitsRoom && c.storages != nil {
+			obstacles = slices.Insert(obstacles, 0, Holder{Lock: RoomLock(c.storages[0]), Reason: Full})
+		}
+		if o.Obstacle = pick(m, "obstacle", obstacles...); c.state == Running { // Only a call that was not sent has no refusal.
+			o.Exit = "why"
+		}
+	case o.Result == StorageTimeout && c.storages != nil && c.storages[0].Storage != AnyStorage && m.maybe("names the storage"):
+		o.Storage = c.storages[0]
+	case c.state == Running && c.onGuest && m.rarely("leaves a disk"):
+		o.Orphans = []string{volume}
+	case c.onGuest || o.Result != Succeeded:
+	case m.maybe("frees"):
+		o.Freed = volume
+	case !m.guests[c.vmid] && len(m.claimsOn(c.vmid)) == 0:
+		o.Made = volume
+	}
+	return o
+}
+
+func (m *model) conclude(c *call, o Outcome) {
+	switch o.Result {
+	case Succeeded:
+		if c.effect != 0 {
+			m.guests[c.vmid] = c.claims()
+		}
+		if c.withholds {
+			m.withheldUntil[c.vmid] = m.elapsed + 15*time.Minute
+		}
+		m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "")
+	case StorageTimeout:
+		c.mayRepeat = c.repeatable && o.Orphans == nil
+		for _, storage := range c.storages {
+			m.measured[storage] = false
+		}
+		m.obstruct(StorageLock(o.Storage), 0, 5*time.Second)
+	case Obstructed:
+		c.mayRepeat = true
+	case Passing, NotSent, Unreachable:
+		c.mayRepeat = o.Orphans == nil
+	case NoTrace:
+		c.mayRepeat = c.effect == Makes
+	}
+	m.on(c.owner, func(tx *Tx) {
+		switch after := tx.Conclude(c.run, o); {
+		case after.Cause == ByNode, after.Cause == ByProxmox: // A job that tells its client at once closes no lock to others.
+		case o.Result == Unreachable:
+			m.nodeDown[c.node] = true
+		case o.Obstacle.Reason == NoQuorum:
+			m.obstruct(o.Obstacle.Lock, 2*time.Second, 2*time.Second)
+		case o.Obstacle.Reason == Full:
+			m.obstruct(o.Obstacle.Lock, 10*time.Second, 5*time.Minute)
+		case o.Obstacle.Reason == GuestLocked:
+			m.obstruct(o.Obstacle.Lock, 0, 1000*time.Hour)
+		}
+	})
+	m.require(!c.started() || c.handed != c.run, "%s goes on after its attempt has ended", c.id)
+}
+
+// reportLate is a replica that was paused, and does not know that its spell is over.
+func (m *model) reportLate() {
+	s := pick(m, "spell", m.spells...)
+	if c := m.call(s.run.Job); c.started() && c.run == s.run {
+		m.t.Skip("it may not be over")
+	}
+	m.commit(s.owner, func(tx *Tx) {
+		m.require(tx.Conclude(s.run, Outcome{Result: Passing}) == nil, "a report from %v, which is over, was taken", s.run)
+	})
+}
+
+func (m *model) lockedOut() []*call {
+	return m.where(func(c *call) bool { return c.started() && c.phase == LockedOut })
+}
+
+func (m *model) lend(c *call) {
+	c.borrowed, c.phase = true, Silent
+	m.met["a credential is lent"] = true
+	m.on(m.replicas[0], func(tx *Tx) { tx.Lend(c.id, []byte("a poller's credential")) })
+}
+
+func (m *model) cancel() {
+	c := pick(m, "job", m.where((*call).unfinished)...)
+	c.cancelled = true
+	queued := c.queued()
+	m.on(m.anyReplica(), func(tx *Tx) { tx.Cancel(c.id, "cancelled") })
+	m.require(!queued || !c.unfinished(), "%s is still queued", c.id)
+}
+
+// probe finds that all that jobs wait for is gone.
+func (m *model) probe() {
+	m.on(m.replicas[0], func(tx *Tx) {
+		for _, o := range tx.Obstacles() {
+			tx.Lift(o.Holder)
+			delete(m.obstacles, o.Holder.Lock)
+			if o.Holder.Reason == NodeDown {
+				delete(m.nodeDown, o.Holder.Lock.Node)
+			}
+		}
+	})
+}
+
+// sendAtOnce is a call that is no job, and whose answer never comes.
+func (m *model) sendAtOnce() {
+	vmid := m.anyGuest()
+	m.obstruct(GuestLock(vmid), time.Minute, time.Minute)
+	m.on(m.anyReplica(), func(tx *Tx) { tx.NoteInFlight(vmid) })
+}
+
+// olderRelease rewrites a record, and so loses the locks that do not follow from a job's lanes.
+func (m *model) olderRelease(stored []byte) []byte {
+	for _, c := range m.where(func(c *call) bool { return bytes.Contains(stored, []byte(`"id":"`+c.id)) }) {
+		m.lostLocks = m.lostLocks || c.takesWorker || c.awaitsRoom
+		c.takesWorker, c.awaitsRoom = false, false
+	}
+	return withoutLocks(stored)
+}
+
+// wait lets time pass. The other replica may have been paused meanwhile.
+func (m *model) wait(d time.Duration, replica string) {
+	m.now, m.elapsed = m.now.Add(d), m.elapsed+d
+	for node := range m.nodeDown {
+		m.nodeDown[node] = m.nodeDown[node] && len(m.where(func(c *call) bool { return c.queued() && c.node == node })) > 0
+	}
+	for _, c := range m.where((*call).started) {
+		c.ownerGone = c.ownerGone || (c.owner != replica && m.elapsed-m.heard[c.owner] >= modelLease)
+	}
+	m.on(replica, func(tx *Tx) {
+		tx.Upkeep()
+		tx.Reap(false)
+	})
+}
+
+// restart replaces a replica that crashed or retired. Its clients lose their connections.
+func (m *model) restart(at int, retires bool) {
+	old := m.replicas[at]
+	for _, c := range m.calls {
+		if c.ownerGone = c.ownerGone || (retires && c.owner == old); c.waitsAt == old {
+			c.waitsAt = ""
+		}
+	}
+	if m.cutOff[old] = true; retires {
+		m.on(old, (*Tx).Retire)
+	}
+	m.replicas[at] += "'"
+}
+
+// cutOrMend takes a replica's way to Proxmox, or gives it back.
+func (m *model) cutOrMend() {
+	replica := m.anyReplica()
+	if m.cutOff[replica] = !m.cutOff[replica]; m.cutOff[replica] {
+		for _, c := range m.where((*call).started) {
+			c.ownerGone = c.ownerGone || (c.owner == replica && (c.state == Running || c.takenOver || c.phase == Silent))
+		}
+		m.on(replica, (*Tx).HandOver)
+	}
+}
+
+func (m *model) stepClock() {
+	d := pick(m, "step", 24*time.Hour, -24*time.Hour, 3*time.Second, -time.Minute)
+	m.commit(m.anyReplica(), func(tx *Tx) { tx.Shift(d) })
+	m.now = m.now.Add(d)
+}
+
+// upset does one of the things that are rare in a cluster's life.
+func (m *model) upset() {
+	pick(m, "upset", m.cancel, m.probe, m.stepClock, m.reportLate, m.cutOrMend, m.sendAtOnce,
+		func() { m.restart(pick(m, "which", 0, 1), m.maybe("retires")) },
+		func() { m.release(m.anyID()) },
+		func() { m.rewrite = pick(m, "other release", m.olderRelease, nil) },
+	)()
+}
+
+// finish leaves one replica and a working Proxmox. The jobs must then end one after another, and not by running out of time.
+func (m *model) finish() {
+	m.restart(0, false)
+	m.restart(1, false)
+	for rounds := len(m.where((*call).unfinished)) + 2; len(m.where((*call).unfinished)) > 0; rounds-- {
+		m.require(rounds > 0, "%d jobs are stuck", len(m.where((*call).unfinished)))
+		m.wait(30*time.Second, m.replicas[0])
+		m.probe()
+		for _, c := range m.lockedOut() {
+			m.lend(c)
+		}
+		for _, c := range m.attended() {
+			m.conclude(c, Outcome{Result: Succeeded})
+		}
+	}
+	m.commit(m.replicas[0], func(tx *Tx) {
+		for id := firstID; id <= lastID; id++ {
+			tx.liftWhere(id, func(h *Holder) bool { return h.Reason == OwnsVolume }) // Nothing else may be for ever.
+		}
+	})
+	m.wait(48*time.Hour, m.replicas[0])
+
+	for key, r := range m.state.Records() {
+		m.require(r.Used != nil || r.Cursor != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
+		m.state.Set(key, nil)
+	}
+	m.require(reflect.DeepEqual(m.state, NewState()), "an index outlives its record: %+v", m.state)
+}
+
+// Another seed: go test ./internal/core -run Sequence -rapid.seed 7 -rapid.checks 5000
+func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "200", "rapid.steps": "120", "rapid.nofailfile": "true"} {
+		if !given[name] {
+			require.NoError(t, flag.Set(name, value))
+		}
+	}
+	met := map[string]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		m := &model{
+			world: newWorld(), t: t, met: met, replicas: [2]string{"a", "b"}, cutOff: map[string]bool{}, heard: map[string]time.Duration{},
+			guests: map[int]bool{100: true, 101: true, 102: true, 103: true}, ownsVolume: map[int]bool{}, promised: map[int]promise{},
+			withheldUntil: map[int]time.Duration{}, checking: map[callerID]period{},
+			nodeDown: map[string]bool{}, obstacles: map[Lock]obstacle{}, measured: map[Lane]bool{}, served: map[callerLane]time.Duration{},
+		}
+		m.policy.Copies, m.policy.GuestWait = modelCaps, modelGuestWait
+		actions := map[string]func(*rapid.T){}
+		for name, action := range map[string]func(){
+			"advance": m.advance, "advance again": m.advance, "advance once more": m.advance, "answer": m.answer,
+			"ask":    func() { pick(m, "how", m.checkID, m.askForID)() },
+			"lend":   func() { m.lend(pick(m, "job", m.lockedOut()...)) },
+			"submit": func() { m.submit(m.anyShape()) }, "submit similar": m.submitSimilar, "upset": m.upset,
+			"wait": func() { m.wait(pick(m, "time", someWaits...), m.anyReplica()) },
+		} {
+			actions[name] = func(*rapid.T) { action() }
+		}
+		t.Repeat(actions)
+		m.finish()
+	})
+	for _, situation := range []string{
+		"waits for node", "waits for guest", "waits for source", "waits for copy", "waits for storage", "waits for room", "waits for worker",
+		"held as no-quorum", "held as guest-locked", "held as in-flight", "held as contended", "held as full",
+		"held as reserved", "held as destroyed", "held as failed", "held as created", "held as volumes",
+		"held as lost-claim", "held as remembers", "held as got-error", "held as checking", "held as node-down",
+		"two at a storage's lock", "two callers want one turn", "a call with no task goes ahead", "a credential is lent",
+		"joined", "retried", "taken-over", "released",
+	} {
+		require.True(t, met[situation], "no run came to this: %s", situation)
+	}
+}
