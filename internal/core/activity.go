@@ -41,7 +41,7 @@ func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
 		return "waiting for a copy to end"
 	case wait.Lock.Kind == sourceKind:
 		return "waiting for its source"
-	case wait.Jobs[0].Claims():
+	case wait.Jobs[0].Claims() && wait.Jobs[0].VMID == wait.Lock.Guest:
 		return fmt.Sprintf("waiting until guest %d is made", wait.Lock.Guest)
 	}
 	return fmt.Sprintf("waiting for guest %d, behind %s", wait.Lock.Guest, wait.Jobs[0].nameFor(j, sees))

@@ -154,7 +154,7 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 func (tx *Tx) claim(j *Job, exists bool) {
 	tx.markUsed(j.VMID)
 	tx.guardNewGuest(j)
-	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Reserved || h.Reason == Checking || h.Reason == OwnsVolume })
+	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Reserved || h.Reason == Checking })
 	for _, old := range tx.Writes(j.VMID) {
 		if !exists && old.ID != j.ID && tx.Job(old.ID).State == Queued {
 			tx.fail(*old, ByGuest, "the guest is gone, and its ID has a new owner")
@@ -165,15 +165,15 @@ func (tx *Tx) claim(j *Job, exists bool) {
 // equalRemoval finds the pending job that j repeats. One with other parameters is
 // no repeat: joining it would lose them.
 func (tx *Tx) equalRemoval(j *Job) *Job {
-	writes := tx.Writes(j.VMID)
-	at := slices.IndexFunc(writes, func(other *Job) bool {
+	for _, other := range slices.Backward(tx.Writes(j.VMID)) {
 		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
-		return other.Effect == Removes && other.Digest == j.Digest && sameGuest
-	})
-	if at < 0 {
-		return nil
+		if other.Claims() { // Any removal before it is of an earlier guest.
+			break
+		} else if other.Effect == Removes && other.Digest == j.Digest && sameGuest {
+			return other
+		}
 	}
-	return writes[at]
+	return nil
 }
 
 // CallOff cancels the making of a guest that its owner has since asked to remove, and

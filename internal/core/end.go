@@ -27,6 +27,9 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 }
 
 func (tx *Tx) endClaim(j *Job) {
+	if j.State == Done { // The ID's volumes now have a guest.
+		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume })
+	}
 	removals := slices.DeleteFunc(tx.Writes(j.VMID), func(d *Job) bool {
 		return d.Effect != Removes || d.State != Queued || d.Caller != j.Caller
 	})
@@ -42,7 +45,7 @@ func (tx *Tx) endClaim(j *Job) {
 			spared.note("the guest was never created, so there is nothing to destroy")
 			tx.end(spared, "", "OK")
 		}
-	case slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes }): // Its holder stays.
+	case slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes }): // That removal keeps the ID withheld.
 	case j.State == Done:
 		tx.hold(j.holder(Created), tx.Policy.CreatedFor)
 	case j.Effect == Makes && (j.TaskID != "" || j.Cause == ByUnknown):
@@ -52,6 +55,8 @@ func (tx *Tx) endClaim(j *Job) {
 
 func (tx *Tx) endRemoval(j *Job) {
 	switch h := tx.OnID(j.VMID, Destroyed); {
+	case h == nil && j.State == Done && tx.Now.Sub(j.Created) >= tx.Policy.DestroyedFor && tx.Available(j.VMID):
+		tx.withhold(j, Destroyed, tx.Policy.DestroyedFor) // It has outlasted what an earlier removal withheld.
 	case h == nil: // Already let go, or claimed again.
 	case j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence:
 		tx.Lift(h)

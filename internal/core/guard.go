@@ -37,9 +37,11 @@ func (v View) Misremembers(vmid int, caller, client string) bool {
 	return false
 }
 
+// guard never shortens a guard that is already there.
 func (tx *Tx) guard(h Holder, d time.Duration) {
-	if tx.hasShareFor(h.Caller, LostClaim, Remembers) {
-		tx.hold(h, max(d, tx.Policy.GuardFor))
+	d = max(d, tx.Policy.GuardFor)
+	if old := tx.stored(h); (old == nil || old.Until.Before(tx.Now.Add(d))) && tx.hasShareFor(h.Caller, LostClaim, Remembers) {
+		tx.hold(h, d)
 	}
 }
 

@@ -62,8 +62,8 @@ func IDLock(vmid int) Lock { return Lock{idKind, Lane{Guest: vmid}} }
 // NodeLock is shared by all jobs on a node. Only the node's own trouble closes it.
 func NodeLock(node string) Lock { return Lock{nodeKind, Lane{Node: node}} }
 
-// GuestLock is granted strictly in order of arrival, and kept until the job has
-// ended. A write takes it alone, and jobs that only read the guest share it.
+// GuestLock is granted in order of arrival, and kept until the job has ended. A write takes it
+// alone, and jobs that only read the guest share it. The wait for another caller's task ends at GuestWait.
 func GuestLock(vmid int) Lock { return Lock{guestKind, Lane{Guest: vmid}} }
 
 // SourceLock is taken alone by each job that copies a guest which Proxmox locks meanwhile.

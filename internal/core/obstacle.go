@@ -26,6 +26,8 @@ const (
 	blindWait = 30 * time.Second
 	// fullFor is the longest pause between tries on a full storage that is not seen to gain room.
 	fullFor = 5 * time.Minute
+	// maxLenders bounds the reads that one locked-out job can cause.
+	maxLenders = 8
 )
 
 // Obstacle is a holder that jobs wait for, with one of those jobs. pvegate has no
@@ -157,18 +159,19 @@ func (h *Holder) String() string {
 	return fmt.Sprintf("%s (%s)", h.Lock, h.Reason)
 }
 
-// Lender returns a queued job that waits for the guest of a job which is locked
-// out, or nil. Its credential may be able to find out how that job ended.
-func (v View) Lender(lockedOut *Job) *Job {
-	if lockedOut.Phase != LockedOut {
+// Lenders returns a few of the queued jobs that wait for the guest of a job which is locked
+// out, each with another credential. One of those may be able to find out how that job ended.
+func (v View) Lenders(lockedOut *Job) (lenders []*Job) {
+	if lockedOut.Phase != LockedOut || lockedOut.State != Running {
 		return nil
 	}
-	for _, need := range lockedOut.Locks {
-		for _, j := range v.state.lines[Need{need.Lock, true}] {
-			if j.State == Queued && j.Login != lockedOut.Login {
-				return j
+	tried := map[string]bool{lockedOut.Login: true}
+	for _, vmid := range lockedOut.Guests() {
+		for _, j := range slices.Concat(v.state.lines[Need{GuestLock(vmid), true}], v.state.lines[Need{GuestLock(vmid), false}]) {
+			if j.State == Queued && !tried[j.Login] && len(lenders) < maxLenders {
+				tried[j.Login], lenders = true, append(lenders, j)
 			}
 		}
 	}
-	return nil
+	return lenders
 }

@@ -227,7 +227,6 @@ func (m *model) admit(c *call) {
 		m.require(c.effect == Replaces || !m.guests[c.vmid], "%s claims %d, which a guest has", c.id, c.vmid)
 		m.give(c.vmid, c.caller, 0)
 		m.forgive(c.vmid)
-		delete(m.ownsVolume, c.vmid)
 	}
 	m.calls = append(m.calls, c)
 }
@@ -342,7 +341,7 @@ func (m *model) conclude(c *call, o Outcome) {
 		if c.withholds {
 			m.withheldUntil[c.vmid] = m.elapsed + 15*time.Minute
 		}
-		m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "")
+		m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "" && !c.claims())
 	case StorageTimeout:
 		c.mayRepeat = c.repeatable && o.Orphans == nil
 		for _, storage := range c.storages {

@@ -70,8 +70,8 @@ func (tx *Tx) keepVolume(h Holder, volume string) {
 	}
 }
 
-// noteCheck looks out for the first half of an owner's letting go. A scan of a
-// range begins the same way, but then checks another ID.
+// noteCheck remembers that an owner has checked its withheld ID, which is how it begins
+// to let go. A scan of a range begins the same way, but then checks another ID.
 func (tx *Tx) noteCheck(vmid int, a Asker) {
 	if last := tx.state.checked[a.Conn]; last != nil && last.VMID() != vmid {
 		passed := *last

@@ -28,7 +28,7 @@ func (a *Attempt) meaning(text string) core.Result {
 	}
 	storage := pve.StorageTimeout(text)
 	switch {
-	case storage != "" && (a.Job.MayUse(storage) || pve.CleanUpTimeout(text) != ""):
+	case storage != "" && (a.Reply == nil || !a.Order.Notes.QuotesTimeout) && (a.Job.MayUse(storage) || pve.CleanUpTimeout(text) != ""):
 		return core.StorageTimeout
 	case pve.RefusedForQuorum(text), pve.LockNeedsQuorum(text) && a.Job.Repeatable:
 		return NoQuorum

@@ -74,7 +74,7 @@ func (e *Engine) questions(v core.View) map[string]question {
 		}}
 	}
 	for j := range v.Started() {
-		if lender := v.Lender(j); lender != nil {
+		for _, lender := range v.Lenders(j) {
 			open[j.ID+lender.Login] = question{lender, func(ctx context.Context, a *Attempt) bool {
 				task, _ := pve.ParseUPID(j.Task())
 				_, err := a.Proxmox.TaskExit(ctx, task)

@@ -74,6 +74,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 func (e *Engine) identify(c *Call, p *Plan) {
 	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
 	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
+	p.Notes.QuotesTimeout = pve.StorageTimeout(fmt.Sprint(c.Target.Path, c.Params)) != ""
 	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
 	j.Spare = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
