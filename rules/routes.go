@@ -30,6 +30,8 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	{Method: get, Path: node + "/tasks/{upid}/log", Handle: taskLog},
 	{Method: del, Path: node + "/tasks/{upid}", Handle: stopTask},
 	{Method: get, Path: node + "/tasks", Handle: nodeTasks},
+	{Method: get, Path: "cluster/tasks", Handle: clusterTasks},
+	{Method: get, Path: "cluster/resources", Handle: resources},
 
 	{Method: get, Path: vm + "/{what...}", Handle: readGuest, Review: guestNotFound},
 	{Method: get, Path: ct + "/{what...}", Handle: readGuest, Review: guestNotFound},
