@@ -2,6 +2,7 @@ package core
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,9 @@ const (
 	ExecFailing  FindingKind = "agent-exec-failing"
 	GuestMissing FindingKind = "guest-missing"
 	Unconfigured FindingKind = "never-configured"
+	NeverStarted FindingKind = "never-started"
+	Unclaimed    FindingKind = "guest-unclaimed"
+	ISOUpload    FindingKind = "iso-upload"
 	IDBypassed   FindingKind = "id-taken"
 	OrphanedDisk FindingKind = "orphaned-disk"
 	SlowStorage  FindingKind = "slow-storage"
@@ -25,7 +29,10 @@ const (
 )
 
 // FindingKinds lists them all.
-var FindingKinds = []FindingKind{AgentSilent, ExecFailing, GuestMissing, Unconfigured, IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage}
+var FindingKinds = []FindingKind{
+	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
+	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage,
+}
 
 // The decisions about findings. Their Detail is the finding's ID.
 const (
@@ -72,7 +79,7 @@ func (f *Finding) ID() string { return FindingID(f.Kind, f.Subject) }
 // Dismissible reports whether it is about a past event, which may be put right
 // out of pvegate's sight. Any other would only be found again.
 func (f *Finding) Dismissible() bool {
-	return !f.Suspected && (f.Kind == Unconfigured || f.Kind == IDBypassed || f.Kind == OrphanedDisk)
+	return !f.Suspected && slices.Contains([]FindingKind{Unconfigured, NeverStarted, Unclaimed, ISOUpload, IDBypassed, OrphanedDisk}, f.Kind)
 }
 
 // Finding returns a finding or a suspicion, or nil.

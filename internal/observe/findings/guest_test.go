@@ -84,7 +84,7 @@ func TestAMissingGuestComesWithItsFate(t *testing.T) {
 	} {
 		s := start(t, soon, rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}})
 		capmox := s.Root(rig.Capmox)
-		lose(s, capmox)
+		lose(s, s.Root(rig.Terraform))
 		ask := func() { _ = capmox.Get(vm(300, "status/current")) }
 		require.Regexp(t, want, s.find(core.GuestMissing, ask).Cause)
 
@@ -98,7 +98,7 @@ func TestAMissingGuestComesWithItsFate(t *testing.T) {
 
 func TestAMissingGuestTellsAPoolTokenNothingOfOthers(t *testing.T) {
 	s := start(t, soon, rig.Options{})
-	root, token := s.Root(rig.Capmox), s.Sim.PoolToken("capi")
+	root, token := s.Root(rig.Terraform), s.Sim.PoolToken("capi")
 	s.Sim.Revoke(token.ID, "/")
 	s.Sim.Revoke("capi@pve", "/")
 	root.Run(root.Clone(300, ""))
@@ -146,5 +146,7 @@ func TestAMachineConfiguredThroughAnotherReplicaIsNotSuspected(t *testing.T) {
 	s.Await("the clone is suspected", func(v core.View) bool { return v.Finding(id) != nil && !v.Finding(id).Due.IsZero() })
 	require.Empty(t, s.seenBy(capmox.At(s.URL(2))))
 	_ = capmox.At(s.URL(2)).Do(http.MethodPost, vm(300, "status/start"), "")
-	s.Await("the suspicion is lifted", func(v core.View) bool { return v.Finding(id) == nil })
+	s.Await("the suspicion is lifted", func(v core.View) bool {
+		return v.Finding(id) == nil && v.Finding(core.GuestFindingID(core.NeverStarted, 300)) == nil
+	})
 }

@@ -8,23 +8,52 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
+func (w *Watcher) hearStart(j *core.Job) {
+	if j.Claims() && !j.Finished() { // Heard again after its end, it would undo what has happened since.
+		w.over(j.VMID, core.NeverStarted, core.Unclaimed) // They are about the ID's last guest.
+		w.suspectUnconfigured(j)
+	}
+}
+
 func (w *Watcher) hearEnd(j *core.Job) {
 	done := j.State == core.Done
 	switch {
 	case j.Claims() && done:
 		w.over(j.VMID, core.IDBypassed)
-		w.startClock(j.VMID)
+		w.startClock(j)
+		w.suspectUnclaimed(j)
 		for _, lane := range j.Lanes {
 			w.clear(core.FindingID(core.FullStorage, lane.String()))
 		}
 	case j.Claims():
 		w.over(j.VMID, core.Unconfigured)
 	case j.Effect == core.Removes && done:
-		w.over(j.VMID, core.AgentSilent, core.ExecFailing, core.Unconfigured)
+		w.over(j.VMID, core.AgentSilent, core.ExecFailing, core.Unconfigured, core.NeverStarted, core.Unclaimed)
 	}
 	if j.Cause == core.ByBypass {
 		w.raise(bypassed(j), eventFor)
 	}
+}
+
+// suspectUnclaimed is for a guest whose client seems not to know of it. Any call of that client about the guest shows that it does.
+func (w *Watcher) suspectUnclaimed(j *core.Job) {
+	policy := w.Ledger.Policy()
+	// A client that is kept waiting gets a task ID of pvegate's only when something breaks in, such as a restart.
+	held := policy.Client(j.Client).With(policy.Override(j.Caller)).AnswerAfter == 0
+	unaware := func(j *core.Job) bool { return j != nil && (j.Unanswered || (held && j.TaskID == j.Spare && !j.Seen)) }
+	if !unaware(j) {
+		return
+	}
+	f := aboutGuest(core.Unclaimed, j.VMID, j.Caller)
+	f.Title = "Guest " + label(j.VMID, j.Name) + " was made, but its client seems not to know"
+	f.Cause = fmt.Sprintf("The %s of %s succeeded at %s, but the client had hung up or pvegate had stopped before it was told. "+
+		"It has not asked about the guest since, and may have made another.", j.Kind, j.Caller, stamp(j.Ended))
+	f.Cure = "If no client has the guest in its state, destroy it, or import it there. pvegate never destroys a guest by itself."
+	w.Ledger.Later(func(tx *core.Tx) {
+		if unaware(tx.Job(j.ID)) {
+			suspect(tx, f, w.After)
+		}
+	})
 }
 
 func bypassed(j *core.Job) core.Finding {

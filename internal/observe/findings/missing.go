@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
@@ -17,7 +19,10 @@ func (w *Watcher) examineMissing(ctx context.Context, t *trouble) bool {
 	if err != nil || (exists && t.status == http.StatusForbidden) {
 		return false
 	}
-	t.Cause = fmt.Sprintf("%s has asked for it on node %s since %s.", t.Caller, core.Quoted(t.guest.Node), stamp(t.since))
+	if exists && locate(ctx, t) {
+		return true
+	}
+	t.Cause = t.asked()
 	if exists {
 		t.Title = fmt.Sprintf("A client keeps looking for guest %d in the wrong place", t.VMID)
 		t.Cause += " A guest has this ID, but it is on another node or of the other type. It was migrated, or the ID has a new owner."
@@ -42,6 +47,42 @@ func (w *Watcher) examineMissing(ctx context.Context, t *trouble) bool {
 		t.Cause += " pvegate has no record that this caller made or destroyed it last."
 	}
 	return true
+}
+
+func (t *trouble) asked() string {
+	return fmt.Sprintf("%s has asked for it on node %s since %s.", t.Caller, core.Quoted(t.guest.Node), stamp(t.since))
+}
+
+// locate words the finding if the caller can see the guest on another node.
+func locate(ctx context.Context, t *trouble) bool {
+	guests, _ := pve.Get[[]pve.Params](ctx, t.proxmox, url.Values{"type": {"vm"}}, "cluster", "resources") // Without them, nothing is found.
+	for _, g := range guests {
+		if g.Int("vmid", 0) != t.VMID || g["type"] != t.guest.Type || g["node"] == t.guest.Node || t.guest.Node == "localhost" {
+			continue
+		}
+		what := "Guest"
+		t.Cure = "If it is the client's guest, move it back or tell the client its node. If the ID has a new owner, " +
+			"remove it from the client's state without letting the client delete it."
+		if g.Bool("template") {
+			what = "Template"
+			t.Cure = "Name " + g["node"] + " as the source's node in the client (sourceNode in capmox). " +
+				"A clone can be put on another node only if the template is on shared storage; otherwise each node needs its own."
+		}
+		t.Title = fmt.Sprintf("%s %s is on node %s, where its client does not look", what, label(t.VMID, g["name"]), g["node"])
+		t.Cause = t.asked() + " It is on another node, and Proxmox looks only on the one that a call names."
+		return true
+	}
+	return false
+}
+
+// findSource does not wait for a clone to fail again: most clients give up at once.
+func (w *Watcher) findSource(g pve.Guest, o *observe.Answer) {
+	t := &trouble{Finding: aboutGuest(core.GuestMissing, g.VMID, callerOf(o)), guest: g, proxmox: w.Access.Client(o.Request), since: time.Now()}
+	w.examine(func(ctx context.Context) {
+		if w.finding(t.ID()) == nil && locate(ctx, t) {
+			w.raise(t.Finding, ongoingFor)
+		}
+	})
 }
 
 // lastJob returns the latest job that made or destroyed a guest, or failed to make it.

@@ -33,14 +33,18 @@ type scene struct {
 
 func start(t *testing.T, after time.Duration, o rig.Options) *scene {
 	s := &scene{Rig: rig.Start(t, o), t: t}
-	for i, old := range s.Gates {
-		old.Close()
-		g, err := gateway.Start(t.Context(), gateway.Options{Settings: s.Settings(), Log: zerolog.New(s), FindingsAfter: after, Tune: o.Tune})
-		require.NoError(t, err)
-		t.Cleanup(g.Close)
-		s.Gates[i] = g
+	for i := range s.Gates {
+		s.restart(i, after, o)
 	}
 	return s
+}
+
+func (s *scene) restart(replica int, after time.Duration, o rig.Options) {
+	s.Gates[replica].Close()
+	g, err := gateway.Start(s.t.Context(), gateway.Options{Settings: s.Settings(), Log: zerolog.New(s), FindingsAfter: after, Tune: o.Tune})
+	require.NoError(s.t, err)
+	s.t.Cleanup(g.Close)
+	s.Gates[replica] = g
 }
 
 func (s *scene) Write(line []byte) (int, error) {

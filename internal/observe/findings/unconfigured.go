@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,12 +13,21 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// After any error from nextid or a clone, capmox clones again and then skips all
-// that should follow. The steps may reach different replicas, so each is stored:
-// the stumble, then a suspicion about the clone, which capmox's first write clears.
+// After any error before its clone is accepted, capmox clones again and then skips all
+// that should follow, and it never repeats a start that was refused. pvegate does not see
+// every such error: a refused connection is one. So each clone of such a client is suspected,
+// first of being unconfigured and then of being stopped, until the client shows otherwise.
+// The steps may reach different replicas, so each is stored.
+
+const (
+	deleteMachine = "Delete the Machine, so that Cluster API makes another. A MachineHealthCheck with a node start-up timeout does that by itself."
+	// setupSpans is how many times the usual wait a machine gets for all its steps up to its start.
+	setupSpans = 3
+)
 
 // stumble is the kind of a suspicion that is never raised. Its subject is a caller
-// and, if the failed call had one, the machine's name.
+// and, if the failed call had one, the machine's name. Its Cause is the error, unless
+// it has a Title to say instead.
 const stumble core.FindingKind = "stumble"
 
 func (w *Watcher) stumbleOf(caller, name string) core.Finding {
@@ -30,7 +40,9 @@ func (w *Watcher) observeStumble(o *observe.Answer) {
 	choosing := slices.Equal(path, []string{"cluster", "nextid"}) && o.Status != http.StatusBadRequest // A 400 says "taken".
 	if credential := pve.CredentialOf(o.Request.Header); (cloning || choosing) && w.Access.Familiar(credential) {
 		f := w.stumbleOf(credential.Name(), o.Params.GuestName())
-		f.Cause = core.Quoted(o.Reason)
+		if f.Cause = core.Quoted(o.Reason); o.Ctx.Err() != nil {
+			f.Title = "hung up before it was answered, as when it is restarted"
+		}
 		w.raise(f, streakLapse)
 	}
 }
@@ -39,34 +51,63 @@ func (w *Watcher) suspectUnconfigured(j *core.Job) {
 	if !w.Ledger.Policy().Client(j.Client).SkipsSetupAfterError || j.Source == 0 || j.GuestType != pve.QEMU {
 		return
 	}
+	f := aboutGuest(core.Unconfigured, j.VMID, j.Caller)
+	f.Title = "VM " + label(j.VMID, j.Name) + " was cloned and never configured"
+	f.Cause = j.Caller + " has neither configured nor started the VM. Most likely an earlier call failed, such as a read, " +
+		"or a connection that was refused while pvegate restarted."
 	for _, name := range []string{j.Name, ""} {
 		mark := w.stumbleOf(j.Caller, name)
 		if stumbled := w.finding(mark.ID()); stumbled != nil {
-			f := aboutGuest(core.Unconfigured, j.VMID, j.Caller)
-			f.Title = "VM " + label(j.VMID, j.Name) + " was cloned after an error and never configured"
-			f.Cause = fmt.Sprintf("%s got the error %s, cloned again, and has neither configured nor started the VM. "+
-				"From 0.8.0, capmox marks such a machine ready and leaves it so.", j.Caller, stumbled.Cause)
-			f.Cure = "Delete the Machine, so that Cluster API makes another. A MachineHealthCheck with a node start-up timeout does that by itself."
-			f.Suspected = true
-			w.raise(f, eventFor)
-			return
+			f.Cause = fmt.Sprintf("%s %s, cloned again, and has neither configured nor started the VM.",
+				j.Caller, cmp.Or(stumbled.Title, "got the error "+stumbled.Cause))
+			break
 		}
 	}
+	f.Cause += " From 0.8.0, capmox marks such a machine ready and leaves it so."
+	f.Cure, f.Suspected = deleteMachine, true
+	w.raise(f, eventFor)
 }
 
-// startClock gives capmox time to configure a suspected clone that has just been made.
-func (w *Watcher) startClock(vmid int) {
-	id := core.GuestFindingID(core.Unconfigured, vmid)
-	if w.finding(id) == nil {
+// startClock gives capmox time to configure a clone that has just been made.
+func (w *Watcher) startClock(j *core.Job) {
+	if !w.Ledger.Policy().Client(j.Client).SkipsSetupAfterError {
 		return
 	}
 	w.Ledger.Later(func(tx *core.Tx) {
-		if f := tx.Finding(id); f != nil && f.Suspected {
-			timed := *f
-			timed.Due = tx.Now.Add(w.After)
-			tx.Raise(timed, eventFor)
+		if f := tx.Finding(core.GuestFindingID(core.Unconfigured, j.VMID)); f != nil && f.Suspected {
+			suspect(tx, *f, w.After)
 		}
 	})
+}
+
+// observeSetup hears of a write to a guest that was accepted.
+func (w *Watcher) observeSetup(o *observe.Answer, vmid int, action string) {
+	unconfigured, stopped := core.GuestFindingID(core.Unconfigured, vmid), core.GuestFindingID(core.NeverStarted, vmid)
+	last := action == "status/start" || action == "template" // A template is rightly never started.
+	if w.finding(unconfigured) == nil && (!last || w.finding(stopped) == nil) {
+		return
+	}
+	caller, sameHabit := callerOf(o), o.Client.SkipsSetupAfterError
+	w.Ledger.Later(func(tx *core.Tx) {
+		if old := tx.Finding(unconfigured); old != nil && old.Caller == caller && sameHabit {
+			tx.Clear(unconfigured)
+			f := aboutGuest(core.NeverStarted, vmid, caller)
+			f.Title = fmt.Sprintf("VM %d was cloned and never started", vmid)
+			f.Cause = caller + " began to configure the VM, and has not started it. capmox leaves a machine so after one start that was " +
+				"refused or a failure to attach its cloud-init ISO, and while it waits for an IP address."
+			f.Cure = "See the ProxmoxMachine's conditions. If it is ready, start the VM. If it has failed: " + deleteMachine
+			suspect(tx, f, setupSpans*w.After)
+		}
+		if last {
+			tx.Clear(stopped)
+		}
+	})
+}
+
+// suspect records a finding that stays out of view for a while, and for good if it is cleared by then.
+func suspect(tx *core.Tx, f core.Finding, wait time.Duration) {
+	f.Suspected, f.Due = true, tx.Now.Add(wait)
+	tx.Raise(f, eventFor)
 }
 
 func due(v core.View) []*core.Finding {
@@ -82,7 +123,10 @@ func (w *Watcher) raiseDue() {
 			sure := *f
 			sure.Suspected, sure.Due = false, time.Time{}
 			tx.Clear(f.ID()) // Even if there is no room to raise it.
-			tx.Raise(sure, eventFor)
+			// A client cannot configure a guest that it does not know of, and one finding is enough.
+			if f.Kind != core.Unconfigured || tx.Finding(core.GuestFindingID(core.Unclaimed, f.VMID)) == nil {
+				tx.Raise(sure, eventFor)
+			}
 		}
 	})
 }

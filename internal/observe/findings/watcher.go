@@ -47,6 +47,8 @@ type Watcher struct {
 	Options
 	streaks streaks
 	ranges  ranges
+	// uploads has the IDs of the upload tasks that are being timed.
+	uploads sync.Map
 	// waiting holds the examinations, which ask Proxmox and so stay off the client's path.
 	waiting chan func(context.Context)
 	stop    context.CancelFunc
@@ -106,8 +108,11 @@ func (w *Watcher) Saw(o observe.Answer) {
 	if o.Offer.Bounds != (core.Span{}) && (o.Status == http.StatusOK || !strings.HasPrefix(o.Reason, "pvegate: ")) {
 		w.observeOffer(&o)
 	}
-	if o.Client.SkipsSetupAfterError && o.Status != http.StatusOK {
+	if o.Client.SkipsSetupAfterError && (o.Status != http.StatusOK || o.Ctx.Err() != nil) {
 		w.observeStumble(&o)
+	}
+	if o.Client.HurriesISOs {
+		w.observeUpload(&o)
 	}
 	if path := o.Target.Path; len(path) >= 4 && path[0] == "nodes" && (path[2] == pve.QEMU || path[2] == pve.LXC) {
 		if vmid, err := strconv.Atoi(path[3]); err == nil && vmid >= pve.FirstID {
@@ -121,11 +126,17 @@ func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 	switch {
 	case o.Status == http.StatusOK:
 		w.cured(core.GuestMissing, g.VMID, o)
-		if o.Client.SkipsSetupAfterError && o.Request.Method != http.MethodGet {
-			w.cured(core.Unconfigured, g.VMID, o)
+		if o.Request.Method != http.MethodGet {
+			w.observeSetup(o, g.VMID, strings.Join(rest, "/"))
+		}
+		if o.Ctx.Err() == nil {
+			w.cured(core.Unclaimed, g.VMID, o)
 		}
 	case pve.SaysMissing(o.Reason), o.Status == http.StatusForbidden && o.Request.Method == http.MethodGet && !agent:
 		w.failed(core.GuestMissing, g, o, w.examineMissing)
+		if len(rest) == 1 && rest[0] == "clone" && o.Request.Method == http.MethodPost {
+			w.findSource(g, o)
+		}
 	}
 	if agent {
 		w.observeAgent(o, g, rest[1])
@@ -140,8 +151,10 @@ func (w *Watcher) Hear(e core.Event) {
 	switch e.Decision {
 	case core.FindingRaised:
 		w.logFinding(e)
-	case core.JobQueued:
-		w.suspectUnconfigured(e.Job)
+	case core.JobStarted:
+		w.hearStart(e.Job)
+	case core.JobJoined:
+		w.over(e.VMID, core.Unclaimed)
 	case core.JobDone, core.JobFailed:
 		w.hearEnd(e.Job)
 	case core.DiskOrphaned:
