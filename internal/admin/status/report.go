@@ -36,7 +36,7 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 		status.Drain.Safe = false
 	}
 	for _, node := range s.Nodes() {
-		described := Upstream{Node: node.Name, Healthy: node.Healthy}
+		described := Upstream{Node: node.Name, Healthy: node.Healthy, NoQuorum: node.NoQuorum}
 		if viewer.Audit {
 			described.URL, described.Error = node.URL, node.Error
 		}

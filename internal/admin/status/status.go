@@ -64,6 +64,8 @@ type Upstream struct {
 	URL     string `json:"url,omitempty"`
 	Healthy bool   `json:"healthy"`
 	Error   string `json:"error,omitempty"`
+	// NoQuorum means that it was lately seen without quorum. It may be healthy all the same.
+	NoQuorum bool `json:"no_quorum,omitempty"`
 }
 
 // Drain counts what still needs pvegate.

@@ -65,3 +65,9 @@ func BenchmarkStatusOfTenThousandJobs(b *testing.B) {
 		b.ReportMetric(float64(len(body)), "bytes/answer")
 	}
 }
+
+func TestANodeWithoutQuorumIsMarked(t *testing.T) {
+	s := Status{Upstreams: []Upstream{{Node: "pve1", Healthy: true, NoQuorum: true}, {Node: "pve2", Healthy: true}}}
+	require.Contains(t, s.Text(), "pve1 up, but has NO QUORUM\n")
+	require.Contains(t, s.Text(), "pve2 up\n")
+}

@@ -98,7 +98,11 @@ func (p *page) health(s Status) {
 		return strings.TrimSuffix("DOWN: "+why, ": ")
 	}
 	for _, u := range s.Upstreams {
-		p.line("Proxmox  " + strings.TrimSpace(u.Node+" "+u.URL) + " " + state(u.Healthy, u.Error))
+		line := "Proxmox  " + strings.TrimSpace(u.Node+" "+u.URL) + " " + state(u.Healthy, u.Error)
+		if u.Healthy && u.NoQuorum {
+			line += ", but has NO QUORUM"
+		}
+		p.line(line)
 	}
 	p.line("Store    " + s.Store.Kind + " " + state(s.Store.Healthy, s.Store.Error))
 	p.line(fmt.Sprintf("Jobs     %d running, %d queued", s.Counts.Running, s.Counts.Queued))

@@ -84,9 +84,12 @@ function lanes({ lanes, jobs, now }, opened) {
 }
 
 function health({ upstreams, store, version }) {
-  const part = (name, note, { healthy, error }) => h("li", { class: "part" },
-    dot(healthy ? "up" : "down"),
-    h("div", {}, name, " ", h("span", { class: "muted small" }, note), !healthy && h("p", { class: "bad small" }, error ?? "Not reachable")));
+  const part = (name, note, { healthy, error, no_quorum }) => {
+    const trouble = healthy ? no_quorum && "No quorum: it can change nothing, and what it shows may be stale." : error ?? "Not reachable";
+    return h("li", { class: "part" },
+      dot(trouble ? "down" : "up"),
+      h("div", {}, name, " ", h("span", { class: "muted small" }, note), Boolean(trouble) && h("p", { class: "bad small" }, trouble)));
+  };
   return card("health", "Health", h("span", { class: "muted small cut" }, `pvegate ${version}`), h("ul", {},
     upstreams.map((upstream) => part(upstream.node ?? "Proxmox", upstream.url, upstream)),
     part("Store", store.kind === "redis" ? "Redis" : store.kind, store)));

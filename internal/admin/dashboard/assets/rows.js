@@ -38,11 +38,16 @@ function outlook(job, now) {
   return job.likely_wait_seconds ? `starts in ~${duration(job.likely_wait_seconds)}` : null;
 }
 
-const holdStates = { reserved: "reserved", destroyed: "withheld: destroyed", failed: "withheld: job failed" };
+const holdStates = { reserved: "reserved", destroyed: "withheld: destroyed", failed: "withheld: job failed", volumes: "withheld: owns volumes" };
+
+const holdEnd = ({ state, until }, now) => {
+  if (until) return `${duration(secondsBetween(now, until))} left`;
+  return state === "volumes" ? "until they are deleted" : "destroy pending";
+};
 
 export const holdRow = (hold, now) =>
   h("li", { class: "hold", "data-key": hold.vmid },
     h("div", {},
       h("b", {}, hold.vmid), " ", h("span", { class: "tag" }, holdStates[hold.state] ?? hold.state),
-      h("p", { class: "muted small cut" }, `${hold.until ? `${duration(secondsBetween(now, hold.until))} left` : "destroy pending"} · ${hold.caller}`)),
+      h("p", { class: "muted small cut" }, `${holdEnd(hold, now)} · ${hold.caller}`)),
     hold.releasable && action("release", hold.vmid, { "aria-label": `Release ${hold.vmid}` }, "Release"));

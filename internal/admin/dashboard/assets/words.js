@@ -20,9 +20,19 @@ export const date = (time) => new Date(time).toLocaleString([], { dateStyle: "me
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+// These calls' own names read badly.
+const callNames = {
+  config: "config change", cloudinit: "cloud-init update", template: "conversion to template", resize: "disk resize",
+  migrate: "migration", "remote-migrate": "migration to another cluster", incoming: "migration from another cluster",
+  "move-disk": "disk move", "move-volume": "volume move", "delete-snapshot": "snapshot deletion", "snapshot-config": "snapshot edit",
+  "volume-allocate": "volume allocation", "volume-delete": "volume deletion",
+};
+
 // call says what a job does: "qemu-clone" of 9000 is "clone of 9000".
-export const call = (job) =>
-  job.call.replace("qemu-", "").replace("lxc-", "container ").replaceAll("-", " ") + (job.source ? ` of ${job.source}` : "");
+export function call(job) {
+  const name = job.call.replace(/^(qemu|lxc)-/, "");
+  return (job.call.startsWith("lxc-") ? "container " : "") + (callNames[name] ?? name.replaceAll("-", " ")) + (job.source ? ` of ${job.source}` : "");
+}
 
 export const guest = (job) => [job.vmid, job.name].filter(Boolean).join(" ") || job.id;
 
