@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -133,4 +134,14 @@ func TestACreateOnlyClientScalesFromZeroToThree(t *testing.T) {
 		scale(t, r, func(int) string { return r.Sim.URL() })
 		require.LessOrEqual(t, len(r.Sim.Created()), 1)
 	})
+}
+
+func TestARefusalThatRepeatsTheCallersWordsIsNoLockTimeout(t *testing.T) {
+	t.Parallel()
+	const words = "can't lock file '/var/lock/pve-manager/pve-storage-local-lvm' - got timeout"
+	r, _, _ := furnished(t, rig.Options{})
+	r.Sim.Inject(pvesim.RoutePutConfig, 10, pvesim.Fault{Status: http.StatusInternalServerError, Reason: "unable to parse '" + words + "'"})
+	reply := r.Root(rig.Terraform).Do(http.MethodPut, "nodes/pve1/qemu/502/config", "scsi5=local-lvm:1&ide0="+url.QueryEscape(words))
+	require.Contains(t, reply.Reason, "unable to parse")
+	require.Equal(t, 1, r.Sim.Count(pvesim.RoutePutConfig))
 }
