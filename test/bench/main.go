@@ -30,6 +30,7 @@ var rows = []row{
 	{name: "clones", run: (*lab).clones, waits: true},
 	{name: "fairness", run: (*lab).fairness, waits: true},
 	{name: "handoff", run: (*lab).handoff},
+	{name: "guests", run: (*lab).guests},
 	{name: "status", run: (*lab).taskStatus, reads: true},
 	{name: "config", run: (*lab).configRead, reads: true},
 	{name: "pollers", run: (*lab).pollers, waits: true},
