@@ -18,7 +18,9 @@ func (w *world) started(t *testing.T, j Job) *Job {
 
 func TestAnIDOwnsItsVolumeUntilAGuestIsReallyMade(t *testing.T) {
 	w := newWorld()
-	w.do(func(tx *Tx) { tx.keepVolume(Holder{Lock: IDLock(500), Reason: OwnsVolume, Caller: "alice"}, "tank:vm-500-disk-0") })
+	w.do(func(tx *Tx) {
+		tx.keepVolume(Holder{Lock: IDLock(500), Reason: OwnsVolume, Caller: "alice"}, "tank:vm-500-disk-0")
+	})
 	w.runToEnd(t, w.started(t, w.write("bob", 500, Makes)), Errored)
 	require.NotNil(t, w.view().OnID(500, OwnsVolume))
 	w.runToEnd(t, w.started(t, w.write("bob", 500, Makes)), Succeeded)

@@ -125,7 +125,7 @@ func (j *Job) queue() string {
 	fmt.Fprint(&name, j.Caller, " ", j.Class, " ", j.TurnWait)
 	for _, need := range j.Locks {
 		if need.Kind != guestKind {
-			fmt.Fprint(&name, " ", need.Lock.String(), need.Alone)
+			fmt.Fprint(&name, " ", need.String(), need.Alone)
 		}
 	}
 	if j.Taskless() || len(j.Lanes) == 0 { // One replica's clients must not wait behind another's for a lock that they may skip, or for none.
