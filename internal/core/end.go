@@ -49,18 +49,20 @@ func (tx *Tx) endClaim(j *Job) {
 	case j.State == Done:
 		tx.hold(j.holder(Created), tx.Policy.CreatedFor)
 	case j.Effect == Makes && (j.TaskID != "" || j.Cause == ByUnknown):
-		tx.withhold(j, Abandoned, tx.Policy.FailedFor)
+		tx.withhold(j.holder(Abandoned), tx.Policy.FailedFor)
 	}
 }
 
 func (tx *Tx) endRemoval(j *Job) {
 	switch h := tx.OnID(j.VMID, Destroyed); {
 	case h == nil && j.State == Done && tx.Now.Sub(j.Created) >= tx.Policy.DestroyedFor && tx.Available(j.VMID):
-		tx.withhold(j, Destroyed, tx.Policy.DestroyedFor) // It has outlasted what an earlier removal withheld.
+		tx.withhold(j.holder(Destroyed), tx.Policy.DestroyedFor) // It has outlasted what an earlier removal withheld.
 	case h == nil: // Already let go, or claimed again.
 	case j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence:
 		tx.Lift(h)
-		tx.withhold(j, Destroyed, tx.Policy.DestroyedFor)
+		ended := j.holder(Destroyed)
+		ended.Checked, ended.Conn = h.Checked, h.Conn // Its owner may have begun to let go.
+		tx.withhold(ended, tx.Policy.DestroyedFor)
 	case h.Job == j.ID:
 		tx.Lift(h)
 		for _, other := range tx.Writes(j.VMID) {

@@ -45,3 +45,11 @@ func TestARemovalDoesNotJoinThatOfTheIDsEarlierGuest(t *testing.T) {
 	must(w.create("bob", 500))
 	require.Equal(t, second.ID, must(w.apply(second)).ID)
 }
+
+func TestAnOwnerCanLetGoJustAsItsRemovalEnds(t *testing.T) {
+	w := newWorld()
+	removal := w.started(t, w.write("alice", 500, Removes))
+	require.Equal(t, Taken, w.check(500, "alice"))
+	w.runToEnd(t, removal, Succeeded)
+	require.True(t, w.view().LettingGo(500, "alice"))
+}

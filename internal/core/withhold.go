@@ -10,15 +10,15 @@ import (
 const maxVolumes = 8
 
 // withhold keeps the ID of a guest that is gone, or was never made, from being
-// offered while the job's client may still act on it. That costs other callers an
+// offered while its last client may still act on it. That costs other callers an
 // ID, so beyond the caller's share, or in another's range, the caller is kept from
 // the ID's next guest instead.
-func (tx *Tx) withhold(j *Job, reason Reason, d time.Duration) {
-	if tx.hasShareFor(j.Caller, Destroyed, Abandoned) && !tx.Policy.isAnothers(j.VMID, j.Caller) {
-		tx.hold(j.holder(reason), d)
-		tx.report(IDWithheld, j.Caller, j.VMID, "for "+d.String())
-	} else if tx.Policy.Client(j.Client).DeletesLate {
-		tx.guard(Holder{Lock: IDLock(j.VMID), Reason: Remembers, Caller: j.Caller, Detail: j.Client}, d)
+func (tx *Tx) withhold(h Holder, d time.Duration) {
+	if tx.hasShareFor(h.Caller, Destroyed, Abandoned) && !tx.Policy.isAnothers(h.VMID(), h.Caller) {
+		tx.hold(h, d)
+		tx.report(IDWithheld, h.Caller, h.VMID(), "for "+d.String())
+	} else if tx.Policy.Client(h.Client).DeletesLate {
+		tx.guard(Holder{Lock: h.Lock, Reason: Remembers, Caller: h.Caller, Detail: h.Client}, d)
 	}
 }
 
