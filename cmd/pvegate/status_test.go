@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // onHostOf sets the variables that an operator on a replica's host has.
@@ -63,6 +64,7 @@ func readUntil(t *testing.T, lines *bufio.Scanner, want string) {
 }
 
 func TestOperatorSeesCancelsAndReleasesWithNoToken(t *testing.T) {
+	testenv.Slow(t)
 	for name, replicas := range map[string]int{"embedded": 0, "redis": 2} {
 		t.Run(name, func(t *testing.T) {
 			r := rig.Start(t, rig.Options{Replicas: replicas})
@@ -93,6 +95,7 @@ func TestOperatorSeesCancelsAndReleasesWithNoToken(t *testing.T) {
 }
 
 func TestDrainWaitsUntilResultsAreReadAndResumeUndoesIt(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{})
 	onHostOf(t, r, 0)
 	capmox := r.Root(rig.Capmox)
@@ -114,6 +117,7 @@ func TestDrainWaitsUntilResultsAreReadAndResumeUndoesIt(t *testing.T) {
 }
 
 func TestDrainThatIsCalledOffDoesNotSaySafe(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{})
 	onHostOf(t, r, 0)
 	_, _, release := queueBehindOne(r)

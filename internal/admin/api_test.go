@@ -18,6 +18,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 var changes = []string{"jobs/1/cancel", "ids/100/release", "findings/x/dismiss", "drain", "resume"}
@@ -166,6 +167,7 @@ func TestBadInputGetsAClear400(t *testing.T) {
 }
 
 func TestHistoryReachesJobsThatHaveLeftMemory(t *testing.T) {
+	testenv.Slow(t)
 	rig.OnBothStores(t, rig.Options{Tune: func(p *core.Policy) { p.RecentFor = time.Second }}, func(t *testing.T, r *rig.Rig) {
 		root := r.Root(rig.Terraform)
 		root.Run(root.Clone(500, "&name=Web-1"))
@@ -187,6 +189,7 @@ func TestHistoryReachesJobsThatHaveLeftMemory(t *testing.T) {
 }
 
 func TestWithTheStoreDownADrainIsNeverCalledSafe(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Replicas: 1})
 	root := r.Root("")
 	require.True(t, post(root, "drain").OK())

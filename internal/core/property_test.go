@@ -544,6 +544,9 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 		t.Repeat(actions)
 		m.finish()
 	})
+	if testing.Short() { // Then rapid makes a fifth of the runs, which need not reach everything.
+		return
+	}
 	for _, situation := range []string{
 		"waits for node", "waits for guest", "waits for source", "waits for copy", "waits for storage", "waits for room", "waits for worker",
 		"held as no-quorum", "held as guest-locked", "held as in-flight", "held as contended", "held as full",

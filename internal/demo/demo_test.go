@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestTheDemoReportsWhatTheSimulatorsHold(t *testing.T) {
+	testenv.Slow(t)
 	t.Setenv("PVEGATE_REDIS_URL", "not a URL, and not the demo's to read")
 	d, err := Start(t.Context(), Options{Listen: "127.0.0.1:0", SimulatorListen: "127.0.0.1:0"})
 	require.NoError(t, err)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const partialPost = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 20\r\n\r\n"
@@ -39,6 +41,7 @@ func TestSpareConnectionOutlastsTheHeaderTimeout(t *testing.T) {
 }
 
 func TestStalledBodyIsCutWhoeverReadsIt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, handler := range map[string]http.HandlerFunc{
 		"nobody": func(http.ResponseWriter, *http.Request) {},

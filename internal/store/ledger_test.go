@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func increment(tx *core.Tx) int {
@@ -45,6 +46,7 @@ func TestEachDecisionAppliesOnceThoughCommitsRaceAndGoUnanswered(t *testing.T) {
 }
 
 func TestReadsGoOnAndNotesWaitWhileTheStoreIsDown(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := open(t, newStore(t))
 	r.promise("a", 200)

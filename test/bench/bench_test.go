@@ -47,6 +47,7 @@ func TestClonesAreJudgedByTheBestDirectRunWithoutAFailure(t *testing.T) {
 
 // This keeps the command and the rivals' configurations working. It judges no speed.
 func TestTheQuickRowsRun(t *testing.T) {
+	testenv.Slow(t)
 	if runtime.GOOS != "linux" {
 		t.Skip("skipped: the benchmarks read /proc")
 	}

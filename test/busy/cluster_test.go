@@ -9,10 +9,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestQueuedClonesWaitOutALossOfQuorum(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	bothWays(t, threeNodes(), func(t *testing.T, s *scene) {
 		c, node := s.client(capmox), s.Sim.Node("pve1")
 		release := s.allocating(c, "local-lvm")
@@ -32,6 +33,7 @@ func TestQueuedClonesWaitOutALossOfQuorum(t *testing.T) {
 }
 
 func TestANodeWithoutQuorumIsNotAskedAboutIDs(t *testing.T) {
+	testenv.Slow(t)
 	bothWays(t, threeNodes(), func(t *testing.T, s *scene) {
 		c := s.client(capmox).caller
 		require.True(t, c.Check(499).OK())

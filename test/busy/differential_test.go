@@ -12,6 +12,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 var (
@@ -25,7 +26,7 @@ const scriptLength = 12
 
 // Each script runs as it was drawn, and again with just the waits that it needs to succeed directly.
 func TestWhatSucceedsDirectlySucceedsThroughPvegate(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	t.Parallel()
 	for i, h := range everyClient {
 		for n := range *scripts {

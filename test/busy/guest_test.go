@@ -14,6 +14,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestAStartMayFollowACloneThatIsStillQueued(t *testing.T) {
@@ -257,6 +258,7 @@ func TestAStopWaitsForTheJobsThatMakeAndStartItsGuest(t *testing.T) {
 }
 
 func TestTheWaitForSomeoneElsesLockIsBounded(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, w := range map[string]struct {
 		yaml    string
@@ -319,6 +321,7 @@ func TestAWriteToAnIdleGuestCostsNoExtraCall(t *testing.T) {
 }
 
 func TestAWriteToAnIdleGuestPassesWhileRedisIsDown(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, rig.Options{Replicas: 1})
 	s.Redis.Stop()

@@ -7,9 +7,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestACallWhoseWorkerDidNotStartIsSentAgain(t *testing.T) {
+	testenv.Slow(t)
 	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
 		calls := []call{
 			post(stoppedVM+"/config", "cores=2"), put(stoppedVM+"/resize", "disk=scsi0&size=%2B1G"),

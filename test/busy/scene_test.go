@@ -65,12 +65,6 @@ func bothWays(t *testing.T, o rig.Options, test func(*testing.T, *scene)) {
 	}
 }
 
-func slow(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes a few seconds")
-	}
-}
-
 func (s *scene) addVM(id int, storage string, running bool) {
 	s.Sim.AddGuest(pvesim.Guest{VMID: id, Running: running, Config: map[string]string{"scsi0": storage + ":1", "agent": "1"}})
 }

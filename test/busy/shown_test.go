@@ -17,6 +17,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // listed reads a list, by one of its entries' fields.
@@ -115,7 +116,7 @@ func TestTheTaskPanelShowsAJobOnceToThoseWhoWouldSeeItsTask(t *testing.T) {
 }
 
 func TestTheTaskPanelShowsOnlyTheNewestOfALongQueue(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, rig.Options{})
 	s.allocating(s.client(terraform), "local-lvm")

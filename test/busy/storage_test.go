@@ -10,12 +10,13 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const sharedLockTimeout = "^cfs-lock 'storage-shared' error: got lock request timeout$"
 
 func TestACloneThatMustNotFailWaitsForRoom(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
 		s.addVM(499, "shared", false)
 		s.Sim.UpdateStorage("shared", func(st *pvesim.Storage) { st.Capacity = 1 << 30 })
@@ -37,7 +38,7 @@ func TestACloneThatMustNotFailWaitsForRoom(t *testing.T) {
 }
 
 func TestABurstOfVolumeAllocationsGoesInTurn(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
 		// Together they outlast the pause after which an unknown client's call is sent without a turn.
 		s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = 100 * time.Millisecond })
@@ -58,7 +59,7 @@ func TestABurstOfVolumeAllocationsGoesInTurn(t *testing.T) {
 }
 
 func TestAnsiblesNewDisksGetTaskIDsAndTurns(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
 		c := s.clientWith(ansible, s.Sim.RootToken()) // with its usual pause before a task ID is issued
 		release := s.Sim.HoldAllocations("local-lvm")
@@ -82,7 +83,7 @@ func TestAnsiblesNewDisksGetTaskIDsAndTurns(t *testing.T) {
 }
 
 func TestSnapshotsWithMemoryTakeTurnsWithClones(t *testing.T) {
-	slow(t)
+	testenv.Slow(t)
 	for name, what := range map[string]func(path string) call{
 		"taken":   func(path string) call { return post(path+"/snapshot", "snapname=new&vmstate=1") },
 		"deleted": func(path string) call { return remove(path + "/snapshot/old") },

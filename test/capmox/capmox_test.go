@@ -13,6 +13,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -107,6 +108,7 @@ func (s *scene) rollThree(ids int) ([]*controller, error) {
 }
 
 func TestThreeClustersRollAtOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, ids := range map[string]int{"nextid": 0, "shared range": 20} {
 		t.Run(name, func(t *testing.T) {
@@ -140,6 +142,7 @@ func TestThreeClustersRollAtOnce(t *testing.T) {
 }
 
 func TestARangeWithOneSpareIDKeepsRolling(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
 		c := s.cluster(3)
@@ -160,6 +163,7 @@ func TestARangeWithOneSpareIDKeepsRolling(t *testing.T) {
 }
 
 func TestARepeatedDeleteHitsNoNewVM(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	// The provider repeats a delete 10 s later. What matters is what happens in between.
 	repeat := func(t *testing.T, s *scene) (*controller, *machine) {
@@ -191,6 +195,7 @@ func TestARepeatedDeleteHitsNoNewVM(t *testing.T) {
 }
 
 func TestAMachineDeletedWhileItsCloneIsQueuedIsNeverCloned(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	withEachToken(t, rig.Options{YAML: "copies: {local-lvm: 1}"}, func(t *testing.T, s *scene) {
 		release := s.Sim.HoldCopies("")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const (
@@ -70,6 +71,7 @@ func TestAStartThatGetsNoWorkerIsSentAgain(t *testing.T) {
 }
 
 func TestProxmoxBeingAwayRuinsNoMachine(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
 		c := s.cluster(0)
@@ -85,6 +87,7 @@ func TestProxmoxBeingAwayRuinsNoMachine(t *testing.T) {
 }
 
 func TestACloneWaitsForRoomOnAFullStorage(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
 		const hoarder = 8000
@@ -102,6 +105,7 @@ func TestACloneWaitsForRoomOnAFullStorage(t *testing.T) {
 }
 
 func TestADeleteWaitsForTheStopBeforeIt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	withEachToken(t, rig.Options{}, func(t *testing.T, s *scene) {
 		c := s.cluster(0)

@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // busy fills local-lvm's lane with a clone that cannot finish until release.
@@ -114,6 +115,7 @@ func TestAMalformedRequestGetsProxmoxsAnswer(t *testing.T) {
 }
 
 func TestACloneWithoutAnIDGetsOne(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		require.Empty(t, parallel(10, func(i int) error {
@@ -167,6 +169,7 @@ func TestAHeldRequestGetsTheRealTaskOrIsDroppedOnHangUp(t *testing.T) {
 }
 
 func TestAnIssuedTaskIDAnswersLikeARealOne(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, patientTurns, func(t *testing.T, r *rig.Rig) {
 		release := busy(r)

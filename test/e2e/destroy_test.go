@@ -11,6 +11,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func addVM(r *rig.Rig, vmid int, name string) {
@@ -24,6 +25,7 @@ func requireGuest(t *testing.T, r *rig.Rig, vmid int, name string) {
 }
 
 func TestDestroyingAQueuedGuestCancelsItsJob(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, patientTurns, func(t *testing.T, r *rig.Rig) {
 		release := busy(r)
@@ -54,6 +56,7 @@ func TestDestroyingAGuestThatIsBeingClonedWaitsForTheClone(t *testing.T) {
 }
 
 func TestRepeatedDestroysJoin(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, patientTurns, func(t *testing.T, r *rig.Rig) {
 		addVM(r, 300, "old")
@@ -90,6 +93,7 @@ func TestADelayedDestroySparesTheIDsNextGuest(t *testing.T) {
 }
 
 func TestDestroysBesideClonesOrphanNoDisk(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	churn := func(r *rig.Rig, base string) {
 		r.Sim.UpdateTimings(func(timings *pvesim.Timings) { timings.Free = timings.Allocate })
@@ -113,6 +117,7 @@ func TestDestroysBesideClonesOrphanNoDisk(t *testing.T) {
 }
 
 func TestAJobWhoseIDWasTakenBehindItsBackFailsClearly(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, thief := range map[string]pvesim.Guest{
 		"by a VM":               {VMID: 200, Name: "theirs"},

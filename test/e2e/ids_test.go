@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func offered(t *testing.T, c rig.Caller) int {
@@ -159,6 +160,7 @@ callers:
 }
 
 func TestARejectedCallerChangesAndLearnsNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		root := r.Root(rig.Capmox)

@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const osTemplate = "local:vztmpl/debian.tar.zst"
@@ -121,6 +122,7 @@ func TestEachCallTakesItsLanes(t *testing.T) {
 }
 
 func TestALockTimeoutIsHiddenOnlyWhereARetryIsSafe(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, c := range lockingCalls {
 		t.Run(fmt.Sprint(c.method, " ", c.path, " ", c.form), func(t *testing.T) {
@@ -195,6 +197,7 @@ func TestACallerWhoMayNotReadTheSourceGetsTheCautiousLane(t *testing.T) {
 }
 
 func TestACloudInitDriveIsAddedAmidTwentyQueuedClones(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	addDrive := func(c rig.Caller) *pve.Reply {
 		return c.Do(http.MethodPut, "nodes/pve1/qemu/502/config", "ide2=local-lvm:cloudinit")
@@ -223,6 +226,7 @@ func TestACloudInitDriveIsAddedAmidTwentyQueuedClones(t *testing.T) {
 }
 
 func TestAConfigWriteGoesWithoutATurnWhenItsClientCannotWait(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r, _, _ := furnished(t, patientTurns)
 	defer r.Sim.HoldTasks("qmclone")()

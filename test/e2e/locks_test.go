@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // eagerRig returns a caller that gets its task IDs at once, so that a test can queue many calls quickly.
@@ -72,6 +73,7 @@ func TestAQueuedCloneFailsIfItsSourceWasReplacedBehindItsBack(t *testing.T) {
 }
 
 func TestALaterCallOnAGuestWaitsUntilItsMoveHasEnded(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for task, call := range map[string]struct{ method, path, form string }{
 		"resize":     {http.MethodPut, "resize", "disk=scsi0&size=2G"},
@@ -148,9 +150,7 @@ func TestARefusedCloneWithoutAnIDKeepsNone(t *testing.T) {
 
 func TestCallersTakeTurnsWhateverTheirKindOfWork(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("it queues many jobs")
-	}
+	testenv.Slow(t)
 	for name, call := range map[string]struct{ method, path string }{
 		"destroys":    {http.MethodDelete, ""},
 		"conversions": {http.MethodPost, "/template"},
@@ -204,6 +204,7 @@ func TestAWaitingCallSettlesTheCloneOfADeletedToken(t *testing.T) {
 }
 
 func TestACloneWithAnUnknownParameterTakesItsTurn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, param := range []string{"start=1", "format=vhdx"} {
 		t.Run(param, func(t *testing.T) {

@@ -10,9 +10,11 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestADestroyWaitsForAnEarlierCloneOfItsGuest(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, patientTurns)
 	addVM(r, 300, "original")

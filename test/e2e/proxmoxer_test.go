@@ -28,6 +28,7 @@ func python(t *testing.T) string {
 }
 
 func TestProxmoxerSurvivesAQueueFourTimesItsTimeout(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	interpreter := python(t)
 	run := func(t *testing.T, r *rig.Rig) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // parallel runs n calls at once and returns the errors among them.
@@ -92,6 +93,7 @@ func createdNames(r *rig.Rig) map[string]bool {
 }
 
 func TestFiftyParallelClonesMakeFiftyVMs(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		require.Empty(t, provision(r, 50, r.URL))
@@ -113,6 +115,7 @@ func slowStorage() rig.Options {
 }
 
 func TestTenClonesOnSlowStorageAllSucceed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	cloneTen := func(r *rig.Rig, base func(int) string) []error {
 		return parallel(10, func(i int) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func listed(t *testing.T, c rig.Caller, query string) []pve.Task {
@@ -22,6 +23,7 @@ func listed(t *testing.T, c rig.Caller, query string) []pve.Task {
 }
 
 func TestAClientSeesOneTaskThatEndsOKAfterRetries(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		r.Sim.TimeOutAllocations("", 2)

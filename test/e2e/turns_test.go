@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // sharedLane takes one turn at a time, so what starts on it is certain.
@@ -86,6 +87,7 @@ func TestATurnEndsWhenCopyingBegins(t *testing.T) {
 }
 
 func TestLinkedClonesAndTinyDisksKeepTheTurn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, old := range map[string]bool{"new log": false, "old log": true} {
 		for _, full := range []int{0, 1} {
@@ -162,6 +164,7 @@ func TestAPinnedCapHolds(t *testing.T) {
 }
 
 func TestTheCapFallsWhenCopiesGetInTheWay(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		hinder func(*pvesim.Sim)
@@ -194,6 +197,7 @@ func TestTheCapFallsWhenCopiesGetInTheWay(t *testing.T) {
 }
 
 func TestOneCloneIsNotStarvedByAnotherCallersBatch(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, turnRig(pvesim.Config{}, ""), func(t *testing.T, r *rig.Rig) {
 		allocate, other := r.Sim.HoldAllocations(""), r.Caller(r.Sim.AddToken("root@pam!other", false), rig.Capmox)
@@ -210,6 +214,7 @@ func TestOneCloneIsNotStarvedByAnotherCallersBatch(t *testing.T) {
 }
 
 func TestPollersCostProxmoxNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		// With pvegate's own poll stuck, any request that arrives is a poller's.
@@ -244,6 +249,7 @@ func TestPollersCostProxmoxNothing(t *testing.T) {
 }
 
 func TestPollingBacksOffDuringACopy(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, turnRig(pvesim.Config{}, ""))
 	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)

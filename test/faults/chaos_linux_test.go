@@ -187,6 +187,7 @@ func (c *chaos) faults() (strike func()) {
 }
 
 func TestPromisesHoldUnderRandomFaults(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	c := newChaos(t, rig.Options{RedisURL: group.URL, YAML: "redis-replicas: 1"}, *chaosOps, func(int) []string { return nil })
@@ -200,9 +201,7 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 // Whether a refused request lingers depends on what is being committed as the fault begins, so it strikes often.
 func TestNoRefusedRequestRunsOnceRedisTakesWritesAgain(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("each outage takes seconds")
-	}
+	testenv.Slow(t)
 	const ops = 4 * opsPerFault
 	c := newChaos(t, rig.Options{Replicas: 1}, ops, func(int) []string { return nil })
 	faults := []func() func(){c.Redis.MakeReadOnly, c.Redis.ExhaustMemory}
@@ -215,6 +214,7 @@ func TestNoRefusedRequestRunsOnceRedisTakesWritesAgain(t *testing.T) {
 }
 
 func TestCheckerCatchesReplicasThatShareNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	certificate := testenv.NewCertificate(t)
 	c := newChaos(t, rig.Options{Replicas: 1}, 50, func(i int) []string {
@@ -227,6 +227,7 @@ func TestCheckerCatchesReplicasThatShareNothing(t *testing.T) {
 }
 
 func TestCheckerCatchesReplicasThatResendBlindly(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	c := newChaos(t, rig.Options{Replicas: 1}, 50, func(int) []string { return []string{roleVariable + "=" + resenderRole} })
 	// At least one reply is slow, whatever the seed.

@@ -11,10 +11,12 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // One kill catches a job in each step of its life. The binary has its default times.
 func TestKillAtEveryStepOfAJob(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const done, running, heard, unheard, queued, unpromised, unanswered, retrying, doomed = 200, 201, 202, 203, 204, 205, 206, 207, 300
 	for name, replicas := range map[string]int{"restart on the embedded store": 0, "another replica on Redis": 2} {
@@ -93,6 +95,7 @@ func TestKillAtEveryStepOfAJob(t *testing.T) {
 }
 
 func TestPausedHolderChangesNothingWhenItWakes(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const running, sending, held, doomed = 200, 201, 202, 300
 	f := briskFleet(t, rig.Options{Replicas: 1, Sim: withStorages("copying")})
@@ -140,6 +143,7 @@ func TestPausedHolderChangesNothingWhenItWakes(t *testing.T) {
 }
 
 func TestPausedReplicaGivesItsClientTheResultThatAnotherFound(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := briskFleet(t, rig.Options{Replicas: 1})
 	f.Sim.AddGuest(pvesim.Guest{VMID: 300})

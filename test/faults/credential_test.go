@@ -11,11 +11,13 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func oneAtATime(p *core.Policy) { p.Copies = map[string]int{"local-lvm": 1} }
 
 func TestExpiredTicketFreesTheLaneAndANewOneSettlesTheJob(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{Tune: oneAtATime}, func(t *testing.T, r *rig.Rig) {
 		finish := r.Sim.HoldCopies("")
@@ -39,6 +41,7 @@ func TestExpiredTicketFreesTheLaneAndANewOneSettlesTheJob(t *testing.T) {
 }
 
 func TestJobOfARevokedTokenEndsWithNobodyAsking(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { oneAtATime(p); p.QueueWait = 3 * time.Second }})
 	token := r.Sim.AddToken("root@pam!ci", false)
@@ -58,6 +61,7 @@ func TestJobOfARevokedTokenEndsWithNobodyAsking(t *testing.T) {
 }
 
 func TestForgedTokenGainsNothingFromTheRealOne(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{})
 	owner := r.Root(rig.Capmox)

@@ -13,9 +13,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestBadDataFileStopsTheStartAndIsLeftAlone(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := realFleet(t, rig.Options{})
 	file := filepath.Join(f.DataDir, "pvegate.db")
@@ -41,6 +43,7 @@ func TestBadDataFileStopsTheStartAndIsLeftAlone(t *testing.T) {
 
 // A limit on the size of files makes every write fail, as a full disk does.
 func TestFullDiskRefusesNewWorkAndLosesNone(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := realFleet(t, rig.Options{YAML: "copies: [local-lvm=1]"})
 	p := f.serve()

@@ -9,9 +9,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestDrainFinishesJobsAndSaysWhenItIsSafe(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := realFleet(t, rig.Options{Replicas: 1, YAML: "copies: [local-lvm=1]"})
 	first, second := f.serve(), f.serve()

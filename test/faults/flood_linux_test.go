@@ -14,10 +14,12 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // Proxmox never gets round to its 401s here, so a good caller that waited for one would wait for ever.
 func TestFloodOfBadCredentialsStarvesNobody(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const flood, perAddress = 160, 128
 	timings := pvesim.Fast()

@@ -16,6 +16,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const growthJobs, growthWorkers = 10_000, 50
@@ -81,6 +82,7 @@ func (m *mill) rest() {
 
 // This test counts the process's goroutines, so it runs alone.
 func TestTenThousandJobsLeaveNothingBehind(t *testing.T) {
+	testenv.Slow(t)
 	m := newMill(t)
 	idle := runtime.NumGoroutine()
 	m.run(growthJobs)

@@ -16,11 +16,13 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // The limits on slow and idle connections are tested in the listener's package.
 
 func TestOversizeRequestIsRefused(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{})
 	c := r.Root(rig.Terraform)
@@ -52,6 +54,7 @@ func TestStrangersLargeBodyIsNotWaitedFor(t *testing.T) {
 }
 
 func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, o := range map[string]rig.Options{
 		"jobs":  {YAML: "queue-length: 3"},
@@ -74,6 +77,7 @@ func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
 }
 
 func TestJobThatWaitsTooLongFailsAndNeverRuns(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{YAML: "queue-wait: 3s"})
 	capmox, terraform := r.Root(rig.Capmox), r.Root(rig.Terraform)

@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const (
@@ -97,6 +98,7 @@ func TestLostReplyGivesTheTrueResult(t *testing.T) {
 }
 
 func TestLostRepliesOfClonesThatOverlapAreToldApart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	onBothReleases(t, func(t *testing.T, r *rig.Rig) {
 		storages := []string{"local", "local-lvm", "shared"}
@@ -131,6 +133,7 @@ func TestLostReplyOfACloneThatFailsGivesItsError(t *testing.T) {
 }
 
 func TestRequestThatArrivesAfterItWasResentStillSucceeds(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	onBothReleases(t, func(t *testing.T, r *rig.Rig) {
 		c := r.Root(rig.Terraform)
@@ -147,6 +150,7 @@ func TestRequestThatArrivesAfterItWasResentStillSucceeds(t *testing.T) {
 }
 
 func TestLostReplyNeverPassesOffAnothersGuest(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	onBothReleases(t, func(t *testing.T, r *rig.Rig) {
 		c := r.Root(rig.Terraform)
@@ -170,6 +174,7 @@ func TestLostReplyNeverPassesOffAnOlderVolume(t *testing.T) {
 }
 
 func TestLostReplyNeverPassesOffAnotherJobsTask(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := lossyRig(t, false)
 	r.Sim.AddGuest(pvesim.Guest{VMID: 301, Config: map[string]string{"scsi0": "local-lvm:1", "scsi1": "local-lvm:1"}})
@@ -189,6 +194,7 @@ func TestLostReplyNeverPassesOffAnotherJobsTask(t *testing.T) {
 }
 
 func TestFailedPollsDoNotFailAJob(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := lossyRig(t, false)
 	var polls atomic.Int32
@@ -205,6 +211,7 @@ func TestFailedPollsDoNotFailAJob(t *testing.T) {
 }
 
 func TestRepeatOfAnUnansweredRequestGetsTheFirstTask(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
 		c := r.Root(rig.Terraform)

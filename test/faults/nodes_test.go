@@ -12,6 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // twoNodes has template 9001 on pve1 and 9002 on pve2, both on the shared storage.
@@ -33,8 +34,9 @@ func queueForPVE2(t *testing.T, r *rig.Rig) (upid string, release func()) {
 }
 
 func TestCallsGoStraightToTheirNodeAndFailOver(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
-	r := twoNodes(t, nil)
+	r := twoNodes(t, func(p *core.Policy) { p.ProxmoxWait = time.Second })
 	var via sync.Map
 	r.Sim.OnRequest(func(req pvesim.Request) pvesim.Fault {
 		via.Store(req.Route, req.Via)
@@ -64,6 +66,7 @@ func TestCallsGoStraightToTheirNodeAndFailOver(t *testing.T) {
 }
 
 func TestOnlyAReadIsRepeatedAfterAFailedRelay(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := twoNodes(t, nil)
 	c := r.Root(rig.Terraform)
@@ -77,6 +80,7 @@ func TestOnlyAReadIsRepeatedAfterAFailedRelay(t *testing.T) {
 }
 
 func TestJobWaitsForItsNodeAndHoldsNobodyUp(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := twoNodes(t, nil)
 	upid, release := queueForPVE2(t, r)
@@ -93,6 +97,7 @@ func TestJobWaitsForItsNodeAndHoldsNobodyUp(t *testing.T) {
 }
 
 func TestJobOnANodeThatStaysDownFails(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	outages := map[string]func(*testing.T, *rig.Rig){
 		"it refuses connections": func(_ *testing.T, r *rig.Rig) { r.Sim.Node("pve2").Down() },
@@ -126,6 +131,7 @@ func TestJobOnANodeThatStaysDownFails(t *testing.T) {
 }
 
 func TestTaskOnANodeThatStaysDownFreesItsLaneAndEndsAsUnknown(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := twoNodes(t, func(p *core.Policy) {
 		p.NodeDown = 10 * time.Second // Several of the slowest polls, so that one falls between the two limits.

@@ -51,6 +51,7 @@ func (w work) requireIntact() {
 }
 
 func TestRedisOutageDelaysGovernedCallsAndNothingElse(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, outage := range map[string][2]func(*testenv.RedisServer){
 		"killed": {(*testenv.RedisServer).Stop, (*testenv.RedisServer).Start},
@@ -89,6 +90,7 @@ func TestRedisOutageDelaysGovernedCallsAndNothingElse(t *testing.T) {
 }
 
 func TestCapmoxWaitsForRedisUpToTheQueueLimit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const limit = 4 * time.Second
 	r := rig.Start(t, rig.Options{Replicas: 1, Tune: func(p *core.Policy) { p.QueueWait = limit }})
@@ -99,6 +101,7 @@ func TestCapmoxWaitsForRedisUpToTheQueueLimit(t *testing.T) {
 }
 
 func TestEmptiedRedisIsRefilledByTheReplicas(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Replicas: 2, Tune: oneAtATime})
 	w := startWork(t, r)
@@ -120,6 +123,7 @@ func snapshot(t *testing.T, s *testenv.RedisServer) (rollBack func()) {
 }
 
 func TestRolledBackRedisRunsNoJobAgain(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := rig.Start(t, rig.Options{Replicas: 2, Tune: oneAtATime})
 	c := r.Root(rig.Capmox)
@@ -139,6 +143,7 @@ func TestRolledBackRedisRunsNoJobAgain(t *testing.T) {
 }
 
 func TestWorkOutlivesTheRedisPrimary(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	r := rig.Start(t, rig.Options{Replicas: 2, RedisURL: group.URL, Tune: oneAtATime})
@@ -148,6 +153,7 @@ func TestWorkOutlivesTheRedisPrimary(t *testing.T) {
 }
 
 func TestNothingIsPromisedUntilRedisReplicasHaveIt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	r := rig.Start(t, rig.Options{Replicas: 2, RedisURL: group.URL, YAML: "redis-replicas: 1", Tune: oneAtATime})
@@ -163,6 +169,7 @@ func TestNothingIsPromisedUntilRedisReplicasHaveIt(t *testing.T) {
 }
 
 func TestReplicasShareTheirWorkOnEveryKindOfRedis(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) string{
 		"cluster": func(t *testing.T) string { return testenv.Cluster(t).URL },
@@ -176,6 +183,7 @@ func TestReplicasShareTheirWorkOnEveryKindOfRedis(t *testing.T) {
 }
 
 func TestReplicaWithAnotherSecretKeyDoesNotStart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := realFleet(t, rig.Options{Replicas: 1})
 	const otherKey = "PVEGATE_SECRET_KEY=another key, which is also long enough"

@@ -56,6 +56,7 @@ func filesUnder(t *testing.T, dir string) []byte {
 }
 
 func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const redisPassword, guestPassword, badSecret = "redis-open-sesame", "guest-open-sesame", "mistyped-secret"
 	for _, kind := range []string{"embedded", "redis"} {

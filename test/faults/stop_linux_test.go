@@ -24,6 +24,7 @@ import (
 )
 
 func TestSIGTERMAnswersEveryClientAndHandsOver(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, replicas := range map[string]int{"embedded": 0, "redis": 1} {
 		t.Run(name, func(t *testing.T) {
@@ -85,6 +86,7 @@ func (f *fleet) balance(replicas []*process) (*process, string) {
 }
 
 func TestRollingRestartBehindHAProxyFailsNoClient(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testenv.Program(t, "haproxy")
 	timings := pvesim.Fast()

@@ -61,6 +61,7 @@ func (c *steppedClock) step(r *rig.Rig, caller rig.Caller, by time.Duration) {
 }
 
 func TestAClockThatStepsForwardFailsNoJobAndFreesNoID(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, by := range []time.Duration{3 * time.Hour, 30 * 24 * time.Hour} {
 		t.Run(by.String(), func(t *testing.T) {

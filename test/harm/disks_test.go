@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestADescriptionDoesNotEndItsTasksTurn(t *testing.T) {
@@ -77,7 +78,7 @@ func TestAMoveThatCannotFreeItsSourceNamesTheSource(t *testing.T) {
 
 func TestSlowDestroysOrphanNoDisk(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	const second = 25 * time.Millisecond
 	for name, guest := range map[string]struct {
 		disks []string

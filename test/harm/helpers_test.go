@@ -40,13 +40,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func slow(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("it takes several seconds")
-	}
-}
-
 // patientTurns keeps a held turn from ending by itself on a slow machine.
 func patientTurns(p *core.Policy) { p.Turn = time.Hour }
 

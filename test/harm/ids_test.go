@@ -10,6 +10,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // csiID owns the volumes of Kubernetes's CSI plugin, and has no guest.
@@ -98,6 +99,7 @@ func TestACallerWhoCannotReadAHighRangeStillGetsAnID(t *testing.T) {
 }
 
 func TestTheDatacentersRangeBindsAllOnceOneCallerCouldReadIt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, call := range map[string]func(rig.Caller) *pve.Reply{
 		"it asked for an ID":  func(root rig.Caller) *pve.Reply { return root.Get("cluster/nextid") },

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // underCap runs a program with 384 MiB for data, so that one that runs away dies. That counts
@@ -27,7 +28,7 @@ var build = sync.OnceValues(func() ([]byte, error) {
 // startForProcesses starts a rig whose replicas are the real program, started with serve.
 func startForProcesses(t *testing.T, o rig.Options) *rig.Rig {
 	t.Helper()
-	slow(t)
+	testenv.Slow(t)
 	output, err := build() // Before the rig's time begins to run.
 	require.NoError(t, err, "%s", output)
 	r := rig.Start(t, o)

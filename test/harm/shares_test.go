@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // numbered joins n copies of a format, each with its number.
@@ -74,7 +75,7 @@ func TestACallerWhoMayCreateNothingReservesNothing(t *testing.T) {
 
 func TestChecksDoNotKeepAnIDForEver(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	// A check of one's own reservation takes 2 s, so this is the shortest time that checks can bridge.
 	const checkFor = 3 * time.Second
 	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.CheckFor = checkFor }, Patience: 15 * checkFor})
@@ -93,7 +94,7 @@ func TestChecksDoNotKeepAnIDForEver(t *testing.T) {
 
 func TestOneCallerReservesAtMostHalfOfARange(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	for size, share := range map[int]int{300: 150, 120: 100} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			t.Parallel()
@@ -169,7 +170,7 @@ func TestOneCallerCannotFillTheQueueForOthers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if flood.yaml == "" {
-				slow(t)
+				testenv.Slow(t)
 			}
 			r := rig.Start(t, rig.Options{YAML: eager + flood.yaml, Tune: patientTurns, Patience: 5 * time.Minute})
 			addVM(r, 300, "shared")

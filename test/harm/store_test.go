@@ -28,7 +28,7 @@ func adminPort(r *rig.Rig, base string) rig.Caller {
 
 func TestACallRefusedInAStoreOutageNeverRuns(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	for fault, strike := range writeFaults {
 		for name, call := range map[string]func(rig.Caller) *pve.Reply{
 			"a destroy": func(c rig.Caller) *pve.Reply { return c.Destroy(300) },
@@ -55,7 +55,7 @@ func TestACallRefusedInAStoreOutageNeverRuns(t *testing.T) {
 
 func TestAnAdmittedCallGetsATaskIDThoughTheStoreThenRefusesWrites(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	for fault, strike := range writeFaults {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()
@@ -78,7 +78,7 @@ func TestAnAdmittedCallGetsATaskIDThoughTheStoreThenRefusesWrites(t *testing.T) 
 
 func TestAReplicaThatCannotCommitSaysSo(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	testenv.Slow(t)
 	for fault, strike := range writeFaults {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()

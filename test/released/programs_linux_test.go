@@ -64,9 +64,7 @@ func today(t *testing.T) string {
 	if *againstRelease {
 		return release(t)
 	}
-	if testing.Short() {
-		t.Skip("it builds the program")
-	}
+	testenv.Slow(t)
 	program, err := buildToday()
 	require.NoError(t, err)
 	return program
@@ -75,9 +73,7 @@ func today(t *testing.T) string {
 // release returns the released program.
 func release(t *testing.T) string {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it builds the released program")
-	}
+	testenv.Slow(t)
 	if program := os.Getenv("PVEGATE_TEST_RELEASED"); program != "" {
 		return program
 	}

@@ -48,3 +48,11 @@ func announce(line string) {
 		}
 	}
 }
+
+// Slow leaves a test out of `go test -short`, which is meant to take under a minute on two cores.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}

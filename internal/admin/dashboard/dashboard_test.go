@@ -13,6 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // patient keeps a held allocation's turn from running out on a slow machine.
@@ -34,6 +35,7 @@ func TestFilesAreServedWithAStrictPolicyAndNothingElseIs(t *testing.T) {
 }
 
 func TestWatchAQueueDrainAndCancelAJobByKeyboard(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Tune: patient, YAML: "callers: {root@pam: {answer-after: 1ms}}"})
 	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
 	release := r.Sim.HoldAllocations("")
@@ -72,6 +74,7 @@ func TestWatchAQueueDrainAndCancelAJobByKeyboard(t *testing.T) {
 }
 
 func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
+	testenv.Slow(t)
 	const name, failure = `<img src=x onerror=document.title=1>`, `<script>document.title=1</script><b id=injected>full</b>`
 	r := rig.Start(t, rig.Options{Tune: patient})
 	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
@@ -117,6 +120,7 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 }
 
 func TestThePageStaysSmallWithTenThousandJobs(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Tune: patient, Quiet: true})
 	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
 	defer r.Sim.HoldAllocations("")()
@@ -137,6 +141,7 @@ func TestThePageStaysSmallWithTenThousandJobs(t *testing.T) {
 }
 
 func TestOutagesAreShownOverTheLastStateKnown(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Replicas: 1})
 	b := openAsAdmin(t, r)
 	r.Redis.Stop()

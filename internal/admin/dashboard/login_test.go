@@ -17,9 +17,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{})
 	r.Sim.AddUser("bob@pve", password)
 	root := r.Root(rig.Ansible)
@@ -84,6 +86,7 @@ func secondFactor(t *testing.T, r *rig.Rig, factors map[string]string, answer st
 }
 
 func TestASecondFactorIsAskedForOrExplained(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{})
 	r.Sim.AddUser("code@pve", password)
 	server := secondFactor(t, r, map[string]string{"code@pve": `{"totp":true,"recovery":[]}`, "key@pve": `{"webauthn":{}}`}, "totp:123456")

@@ -16,6 +16,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 var screenshots = flag.String("screenshots", "", "directory in which to save pictures of the dashboard")
@@ -75,6 +76,7 @@ func (b browser) save(name string) {
 }
 
 func TestABusyBoardFitsAPhoneAndHasBothThemes(t *testing.T) {
+	testenv.Slow(t)
 	chromium(t)
 	r := busyCluster(t)
 	b := openAsAdmin(t, r)

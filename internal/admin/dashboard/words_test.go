@@ -9,9 +9,11 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestVolumesAndLostQuorumArePutInWords(t *testing.T) {
+	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Tune: patient, Sim: pvesim.Config{Nodes: []string{"pve1", "pve2", "pve3"}}})
 	b, c := openAsAdmin(t, r), r.Root(rig.Terraform)
 	require.True(t, c.Do(http.MethodPost, "nodes/pve1/storage/local-lvm/content", "vmid=700&filename=vm-700-disk-0&size=1G").OK())

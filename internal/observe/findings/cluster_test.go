@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestAnIDTakenByABypassIsFoundUntilItIsReleased(t *testing.T) {
@@ -47,6 +48,7 @@ func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
 }
 
 func TestASlowStorageIsFoundUntilItRecovers(t *testing.T) {
+	testenv.Slow(t)
 	s := start(t, soon, rig.Options{Tune: func(p *core.Policy) { p.LockTimeout = 2 * time.Second }})
 	root, vmid := s.Root(rig.Terraform), 300
 	clone := func() { vmid++; require.Equal(t, "OK", root.Run(root.Clone(vmid, ""))) }

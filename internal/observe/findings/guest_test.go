@@ -11,6 +11,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func (s *scene) addVM(vmid int, option string, agent pvesim.AgentState) {
@@ -75,6 +76,7 @@ func TestReplicasShareAFindingLogItOnceAndAnyClearsIt(t *testing.T) {
 }
 
 func TestAMissingGuestComesWithItsFate(t *testing.T) {
+	testenv.Slow(t)
 	for want, lose := range map[string]func(*scene, rig.Caller){
 		"root@pam!root destroyed it at": func(_ *scene, c rig.Caller) { c.Run(c.Clone(300, "")); c.Run(c.Destroy(300)) },
 		"without going through pvegate": func(s *scene, c rig.Caller) { c.Run(c.Clone(300, "")); s.Sim.RemoveGuest(300) },

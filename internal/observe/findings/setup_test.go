@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const cloneTemplate = "nodes/pve1/qemu/9000/clone"
@@ -157,9 +158,7 @@ func TestARefusedUploadNamesThePrivilege(t *testing.T) {
 }
 
 func TestOnlyAnUploadThatOutlastsItsClientIsFound(t *testing.T) {
-	if testing.Short() {
-		t.Skip("sits out the client's 5 s")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, soon, rig.Options{})
 	quick, err := s.upload(s.Sim.RootToken())

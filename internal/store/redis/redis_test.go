@@ -188,6 +188,7 @@ func TestRefusedCommitIsNotApplied(t *testing.T) {
 }
 
 func TestRefusalAfterALostReplyLeavesTheOutcomeUnknown(t *testing.T) {
+	testenv.Slow(t)
 	for _, replicas := range []int{0, 1} {
 		server, refusing := testenv.Redis(t), testenv.Redis(t, "--min-replicas-to-write", "1")
 		relay := newRelay(t, server.Addr)
@@ -204,9 +205,7 @@ func TestRefusalAfterALostReplyLeavesTheOutcomeUnknown(t *testing.T) {
 }
 
 func TestRedisReconnectsWhenItsServerIsDemoted(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	for _, replicas := range []int{0, 1} {
 		old, successor := testenv.Redis(t), testenv.Redis(t)
 		relay := newRelay(t, old.Addr)
@@ -220,9 +219,7 @@ func TestRedisReconnectsWhenItsServerIsDemoted(t *testing.T) {
 }
 
 func TestRedisRecoversFromARestart(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
@@ -241,9 +238,7 @@ func TestRedisRecoversFromARestart(t *testing.T) {
 }
 
 func TestRedisFollowsSentinelFailover(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	s := openRedis(t, Options{URL: group.URL, Replicas: 1})
@@ -256,9 +251,7 @@ func TestRedisFollowsSentinelFailover(t *testing.T) {
 }
 
 func TestRedisOutlivesItsPrimary(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	careful := openRedis(t, Options{URL: group.URL, Replicas: 1})
@@ -275,9 +268,7 @@ func TestRedisOutlivesItsPrimary(t *testing.T) {
 }
 
 func TestRedisClusterWaitsOnTheKeysOwnServer(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	cluster := testenv.Cluster(t)
 	s := openRedis(t, Options{URL: cluster.URL, Replicas: 1})

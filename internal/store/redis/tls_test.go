@@ -34,9 +34,7 @@ func TestRedisSentinelOverTLS(t *testing.T) {
 }
 
 func TestRedisClusterOverTLSWithLeastPrivilege(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	cert := testenv.NewCertificate(t)
 	server, port := withTLS(t, cert, "--cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.1 --cluster-port "+testenv.FreePort(t)+

@@ -14,9 +14,7 @@ import (
 )
 
 func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
@@ -46,9 +44,7 @@ func TestRedisThatHangsFailsCallsAndRecovers(t *testing.T) {
 }
 
 func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	s := openRedis(t, Options{URL: group.URL})
@@ -60,9 +56,7 @@ func TestRedisLeavesAPrimaryThatHangs(t *testing.T) {
 }
 
 func TestRedisOpensWithOneHostHung(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for Redis's timeouts or failover")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	group := testenv.Sentinel(t)
 	group.Sentinels[0].Pause()
