@@ -73,7 +73,7 @@ func (a *API) release(c call) (status.Message, error) {
 	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
 	return a.change(c, func(tx *core.Tx) (string, error) {
 		owner := ""
-		if h := tx.Keeper(vmid); h != nil {
+		if h := tx.ShownHolder(vmid); h != nil {
 			owner = h.Caller
 		}
 		if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {

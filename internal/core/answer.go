@@ -27,8 +27,8 @@ type Goodbye struct {
 	// Answered means that the client was still there to hear its answer, and TaskID is the one that it heard.
 	Answered bool
 	TaskID   string
-	// Sent is the last spell in which the call was handed to an attempt.
-	Sent Run
+	// LastRun is the last run that the waiting request began, and so may have sent.
+	LastRun Run
 }
 
 // Leave records that a job's client no longer waits. Without a task ID, a job
@@ -45,7 +45,7 @@ func (tx *Tx) Leave(g Goodbye) {
 	if j.WaitsAt == tx.Replica || g.Answered {
 		j.WaitsAt, j.Unanswered = "", !g.Answered
 	}
-	unsent := j.State == Queued || (j.State == Sending && j.Owner == tx.Replica && !j.TakenOver && j.Run() != g.Sent)
+	unsent := j.State == Queued || (j.State == Sending && j.Owner == tx.Replica && !j.TakenOver && j.Run() != g.LastRun)
 	switch {
 	case unsent && j.TaskID == "" && j.WaitsAt == "":
 		tx.fail(j, ByHangUp, hungUp)

@@ -39,17 +39,17 @@ const (
 
 func (a *Attempt) inSight() bool { return a.Phase == Copying || a.Phase == Allocating }
 
-// Run names one replica's spell as a job's owner. A report from any other spell
+// Run names one attempt at a job, under one owner. A report from any other run
 // is ignored, so a replica that was paused and lost the job changes nothing.
 type Run struct {
 	Job   string
 	Epoch int
 }
 
-// Run returns the job's present spell.
+// Run returns the job's present run.
 func (j *Job) Run() Run { return Run{j.ID, j.Epoch} }
 
-// Owned returns the job if the replica is still running it in that spell, or nil.
+// Owned returns the job if the replica still owns it in that run, or nil.
 func (v View) Owned(run Run, replica string) *Job {
 	if j := v.state.started[run.Job]; j != nil && j.Epoch == run.Epoch && j.Owner == replica {
 		return j

@@ -24,7 +24,7 @@ func (tx *Tx) Shift(d time.Duration) {
 		}
 	}
 	shiftJob := func(j Job) *Job {
-		shift(&j.Created, &j.QueuedAt, &j.NotBefore, &j.Sent, &j.PhaseSince, &j.Unsure, &j.BusySince, &j.Ended)
+		shift(&j.Created, &j.QueuedAt, &j.NotBefore, &j.Sent, &j.PhaseSince, &j.Untraced, &j.BusySince, &j.Ended)
 		return &j
 	}
 	tx.flag(SteppedKey, 0)

@@ -104,8 +104,8 @@ func (v View) OnID(vmid int, reasons ...Reason) *Holder {
 	return nil
 }
 
-// Keeper returns the holder that people are shown for an ID that is reserved or withheld, or nil.
-func (v View) Keeper(vmid int) *Holder {
+// ShownHolder returns the holder that people are shown for an ID that is reserved or withheld, or nil.
+func (v View) ShownHolder(vmid int) *Holder {
 	return cmp.Or(v.OnID(vmid, Reserved, Destroyed, Abandoned), v.OnID(vmid, OwnsVolume))
 }
 

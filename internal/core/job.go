@@ -124,8 +124,8 @@ type Attempts struct {
 	Tasks []string `json:"tasks,omitempty"`
 	// Stop means that no further attempt may start.
 	Stop bool `json:"stop,omitempty"`
-	// Unsure is when an attempt was sent of which no trace has been found.
-	Unsure time.Time `json:"unsure,omitzero"`
+	// Untraced is when an attempt was sent of which no trace has been found.
+	Untraced time.Time `json:"unsure,omitzero"`
 	// BusySince is when it first found its guest locked by someone else.
 	BusySince time.Time `json:"busy_since,omitzero"`
 	// Borrowed is another caller's sealed credential, once the job's own has died.

@@ -13,7 +13,7 @@ func (v View) LeaseEnd(replica string) time.Time { return v.get(leaseKey(replica
 
 // renewLease writes only while the replica has work, so an idle store is left alone.
 func (tx *Tx) renewLease() {
-	if tx.state.engaged[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {
+	if tx.state.jobsAt[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {
 		tx.flag(leaseKey(tx.Replica), tx.Policy.Lease)
 	}
 }
@@ -21,7 +21,7 @@ func (tx *Tx) renewLease() {
 // Reap frees the jobs of replicas whose lease has lapsed, or of all others if
 // this one is known to be alone.
 func (tx *Tx) Reap(alone bool) {
-	for _, replica := range slices.Collect(maps.Keys(tx.state.engaged)) {
+	for _, replica := range slices.Collect(maps.Keys(tx.state.jobsAt)) {
 		if replica != tx.Replica && (alone || tx.LeaseEnd(replica).IsZero()) {
 			tx.dismiss(replica)
 		}

@@ -79,7 +79,7 @@ func WorkerLock(node string) Lock { return Lock{workerKind, Lane{Node: node}} }
 // CopyLock is shared, up to the storage's copy cap, by the jobs that copy to it.
 func CopyLock(storage Lane) Lock { return Lock{copyKind, storage} }
 
-// StorageLock is held while Proxmox holds its own lock on the storage. That spell is
+// StorageLock is held while Proxmox holds its own lock on the storage. That time is
 // a job's turn: all of its task if it copies nothing, and else each allocation.
 func StorageLock(storage Lane) Lock { return Lock{storageKind, storage} }
 

@@ -52,7 +52,7 @@ func (tx *Tx) Offer(s Search) (int, error) {
 	if !tx.reserve(Holder{Lock: IDLock(id), Reason: Reserved, Caller: s.Caller, Conn: s.Conn}, tx.Policy.OfferFor, s.Bounds) {
 		return 0, ErrReservations
 	}
-	tx.Drawn(s, id)
+	tx.NoteSearch(s, id)
 	return id, nil
 }
 
@@ -75,8 +75,8 @@ func (v View) Pick(s Search) int {
 	return v.lowest(s, true, roomy, all)
 }
 
-// Drawn records what a search has learnt, and the ID that it ended with.
-func (tx *Tx) Drawn(s Search, id int) {
+// NoteSearch records what a search has learnt, and the ID that it ended with.
+func (tx *Tx) NoteSearch(s Search, id int) {
 	if tx.WasUsed(id) { // The range has wrapped.
 		tx.forgetUsed(s.Bounds)
 	}

@@ -173,8 +173,8 @@ func (tx *Tx) noTrace(j Job) {
 		tx.fail(j, ByUnknown, "outcome unknown: Proxmox's reply was lost, and it shows no trace of the request")
 		return
 	}
-	if j.Unsure.IsZero() {
-		j.Unsure = j.Sent
+	if j.Untraced.IsZero() {
+		j.Untraced = j.Sent
 	}
 	tx.requeue(j, 0, "Proxmox shows no trace of it")
 }

@@ -239,7 +239,7 @@ func (m *model) issue(c *call, replica string) {
 // answer ends a client's wait: with a task ID, with one that the store has yet to hear of, or with its hanging up.
 func (m *model) answer() {
 	c := pick(m, "client", m.where(func(c *call) bool { return c.waitsAt != "" })...)
-	bye, replica := Goodbye{Job: c.id, Sent: c.handed}, c.waitsAt
+	bye, replica := Goodbye{Job: c.id, LastRun: c.handed}, c.waitsAt
 	switch how := pick(m, "how", "issue", "hang up", "issue", "issue unstored"); {
 	case how == "issue":
 		m.issue(c, replica)

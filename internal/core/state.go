@@ -25,7 +25,7 @@ type State struct {
 	started    map[string]*Job
 	lines      map[Need][]*Job // the unfinished jobs that need each guest, by arrival
 	queues     map[string][]*Job
-	engaged    map[string]int // how many jobs each replica runs, or has the client of
+	jobsAt     map[string]int // how many jobs each replica runs, or has the client of
 
 	queueUse  use
 	callerUse map[string]use
@@ -45,7 +45,7 @@ func NewState() *State {
 		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Used{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
-		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, engaged: map[string]int{}, callerUse: map[string]use{},
+		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{},
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *State) indexJob(j *Job, sign int) {
 	}
 	for _, replica := range []string{j.WaitsAt, j.Owner} {
 		if replica != "" {
-			count(s.engaged, replica, sign)
+			count(s.jobsAt, replica, sign)
 		}
 	}
 	if j.Finished() {

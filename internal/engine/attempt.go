@@ -35,12 +35,12 @@ type Attempt struct {
 	lostAt time.Time
 }
 
-// attempt runs one spell. A fault in pvegate itself ends this job, and no other.
-func (e *Engine) attempt(ctx context.Context, job *core.Job, r *run) {
+// attempt is all that a runner does. A fault in pvegate itself ends this job, and no other.
+func (e *Engine) attempt(ctx context.Context, job *core.Job, r *runner) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			e.Log.Error().Str("job", job.ID).Str("stack", string(debug.Stack())).Msgf("a job panicked: %v", cause)
-			e.abort(r.spell)
+			e.abort(r.run)
 		}
 	}()
 	a, err := e.attemptAt(job)
@@ -50,11 +50,11 @@ func (e *Engine) attempt(ctx context.Context, job *core.Job, r *run) {
 	}
 	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.
 		r.final.Store(a.Reply)
-		a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Conclude(r.spell, *outcome) })
+		a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Conclude(r.run, *outcome) })
 	}
 }
 
-func (e *Engine) abort(spell core.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(spell) }) }
+func (e *Engine) abort(run core.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(run) }) }
 
 // reach goes on from wherever the job stands.
 func (a *Attempt) reach(ctx context.Context) (outcome *core.Outcome) {
@@ -66,9 +66,9 @@ func (a *Attempt) reach(ctx context.Context) (outcome *core.Outcome) {
 	default:
 		outcome = a.send(ctx)
 	}
-	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Unsure.IsZero() {
+	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Untraced.IsZero() {
 		// What took the ID may be an earlier attempt that arrived late.
-		outcome = a.search(ctx, a.Job.Unsure)
+		outcome = a.search(ctx, a.Job.Untraced)
 	}
 	if outcome != nil && a.kind.After != nil {
 		a.kind.After(ctx, a, outcome)
@@ -78,14 +78,14 @@ func (a *Attempt) reach(ctx context.Context) (outcome *core.Outcome) {
 
 // record stores a step, and reports whether the job is still this attempt's.
 func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *core.Job) bool {
-	e, spell := a.engine, a.Job.Run()
+	e, run := a.engine, a.Job.Run()
 	job, err := store.Update(ctx, e.Ledger, func(tx *core.Tx) *core.Job {
 		job := step(tx)
 		e.schedule(tx)
 		return job
 	})
 	if errors.Is(err, store.ErrRejected) {
-		e.abort(spell)
+		e.abort(run)
 	}
 	if job == nil || job.Owner == "" {
 		return false
@@ -102,16 +102,16 @@ func (a *Attempt) Guest(vmid int) pve.Guest {
 // View answers a question from this replica's copy of the records.
 func (a *Attempt) View(holds func(core.View) bool) bool { return store.Read(a.engine.Ledger, holds) }
 
-// outlast deals with a read that failed. A failed read says nothing about the task,
+// afterFailedRead decides whether to read again. A failed read says nothing about the task,
 // so the attempt goes on unless the credential or the node is gone for good.
-func (a *Attempt) outlast(ctx context.Context, err error) (outcome *core.Outcome, goOn bool) {
+func (a *Attempt) afterFailedRead(ctx context.Context, err error) (outcome *core.Outcome, goOn bool) {
 	if a.silentSince.IsZero() {
 		a.silentSince = time.Now()
 	}
 	policy, silent := a.engine.Ledger.Policy(), time.Since(a.silentSince)
 	loseSight := func(phase core.Phase) bool {
-		spell := a.Job.Run()
-		return a.record(ctx, func(tx *core.Tx) *core.Job { return tx.LostSight(spell, phase) })
+		run := a.Job.Run()
+		return a.record(ctx, func(tx *core.Tx) *core.Job { return tx.LostSight(run, phase) })
 	}
 	switch {
 	case ctx.Err() != nil:

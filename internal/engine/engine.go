@@ -47,8 +47,8 @@ type Engine struct {
 	// choosing lets one request at a time pick an ID that it has not reserved.
 	choosing chan struct{}
 
-	mu   sync.Mutex
-	runs map[core.Run]*run
+	mu      sync.Mutex
+	runners map[core.Run]*runner
 	// handOver is closed while waiting clients should take a task ID, so that another replica can run their jobs.
 	handOver chan struct{}
 
@@ -62,7 +62,7 @@ type Engine struct {
 func Start(o Options) *Engine {
 	e := &Engine{
 		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
-		runs: map[core.Run]*run{}, handOver: make(chan struct{}),
+		runners: map[core.Run]*runner{}, handOver: make(chan struct{}),
 		passed: passedOn{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
 	for _, route := range o.Rules.Routes {

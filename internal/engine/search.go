@@ -40,7 +40,7 @@ func (a *Attempt) search(ctx context.Context, sent time.Time) *core.Outcome {
 			}
 		}
 		if err != nil {
-			if outcome, goOn := a.outlast(ctx, err); !goOn {
+			if outcome, goOn := a.afterFailedRead(ctx, err); !goOn {
 				return outcome
 			}
 			continue

@@ -158,7 +158,7 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 				if tx.Job(a.Job.ID) == nil && !tx.Available(vmid) {
 					return nil, errOutpaced
 				}
-				tx.Drawn(search, vmid)
+				tx.NoteSearch(search, vmid)
 			}
 			return e.enter(tx, a)
 		})

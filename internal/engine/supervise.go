@@ -9,15 +9,15 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// run is the goroutine for one spell of ownership.
-type run struct {
-	spell  core.Run
+// runner is the goroutine for one core.Run.
+type runner struct {
+	run    core.Run
 	cancel context.CancelFunc
 	// final is Proxmox's reply, if the attempt ended with one and not with a task.
 	final atomic.Pointer[pve.Reply]
 }
 
-func (r *run) reply() *pve.Reply {
+func (r *runner) reply() *pve.Reply {
 	if r == nil {
 		return nil
 	}
@@ -25,18 +25,18 @@ func (r *run) reply() *pve.Reply {
 }
 
 // begin starts the attempt for a job that this replica owns, unless that has been done.
-// A spell stays in the map until it is over, so no request is sent twice.
-func (e *Engine) begin(job *core.Job) *run {
+// A runner stays in the map until its run is over, so no request is sent twice.
+func (e *Engine) begin(job *core.Job) *runner {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	spell := job.Run()
-	if e.runs[spell] == nil && e.life.Err() == nil {
+	run := job.Run()
+	if e.runners[run] == nil && e.life.Err() == nil {
 		ctx, cancel := context.WithCancel(e.life)
-		r := &run{spell: spell, cancel: cancel}
-		e.runs[spell] = r
+		r := &runner{run: run, cancel: cancel}
+		e.runners[run] = r
 		e.wg.Go(func() { e.attempt(ctx, job, r) })
 	}
-	return e.runs[spell]
+	return e.runners[run]
 }
 
 // supervise follows the records. It runs the jobs that have no waiter to run them,
@@ -59,19 +59,19 @@ func (e *Engine) supervise() {
 	}
 }
 
-// unattended ends the runs whose spell is over, and returns the jobs that need one.
+// unattended stops the runners whose run is over, and returns the jobs that need one.
 func (e *Engine) unattended() []*core.Job {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return store.Read(e.Ledger, func(v core.View) (jobs []*core.Job) {
-		for spell, r := range e.runs {
-			if v.Owned(spell, e.Ledger.Replica()) == nil {
+		for run, r := range e.runners {
+			if v.Owned(run, e.Ledger.Replica()) == nil {
 				r.cancel()
-				delete(e.runs, spell)
+				delete(e.runners, run)
 			}
 		}
 		for j := range v.Started() {
-			if j.Owner == e.Ledger.Replica() && e.runs[j.Run()] == nil && (j.TaskID != "" || j.TakenOver) {
+			if j.Owner == e.Ledger.Replica() && e.runners[j.Run()] == nil && (j.TaskID != "" || j.TakenOver) {
 				jobs = append(jobs, j)
 			}
 		}

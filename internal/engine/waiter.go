@@ -32,7 +32,7 @@ type waiter struct {
 	showsID     bool
 	errorAsTask bool
 	// last is the latest attempt that this waiter began.
-	last *run
+	last *runner
 	bye  core.Goodbye
 }
 
@@ -40,7 +40,7 @@ func (w *waiter) answer() Result {
 	w.bye.Job = w.job.ID
 	err := w.wait()
 	if w.last != nil {
-		w.bye.Sent = w.last.spell
+		w.bye.LastRun = w.last.run
 	}
 	if err != nil {
 		return Fail(err)

@@ -46,8 +46,8 @@ type tail struct {
 
 // follow records the job's task and watches it.
 func (a *Attempt) follow(ctx context.Context, task string) *core.Outcome {
-	spell := a.Job.Run()
-	if !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Begun(spell, task) }) {
+	run := a.Job.Run()
+	if !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Begun(run, task) }) {
 		return nil
 	}
 	return a.watch(ctx)
@@ -63,10 +63,10 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 	if a.Job.Stop && a.Job.Borrowed == nil {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
 	}
-	spell, saved := a.Job.Run(), time.Now()
+	run, saved := a.Job.Run(), time.Now()
 	for pause.Sleep(ctx, t.pause(time.Since(t.stepBegan), a.engine.Ledger.Policy().Turn)) {
 		if err := t.poll(ctx, a.Proxmox); err != nil {
-			if outcome, goOn := a.outlast(ctx, err); !goOn {
+			if outcome, goOn := a.afterFailedRead(ctx, err); !goOn {
 				return outcome
 			}
 			continue
@@ -80,7 +80,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		}
 		if phase != a.Job.Phase || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
-			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(spell, progress) }) {
+			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(run, progress) }) {
 				return nil
 			}
 		}

@@ -98,7 +98,7 @@ func TestRestoredHoldOfAnEndedDestroyDoesNotLastForEver(t *testing.T) {
 		r := open(t, s)
 		held := func() bool {
 			r.do((*core.Tx).Upkeep)
-			return Read(r.Ledger, func(v core.View) bool { return v.Keeper(200) != nil })
+			return Read(r.Ledger, func(v core.View) bool { return v.ShownHolder(200) != nil })
 		}
 		r.do(func(tx *core.Tx) {
 			_, _ = tx.Admit(core.Application{Job: core.Job{ID: "a", Request: core.Request{VMID: 200, Effect: core.Removes}}})

@@ -141,7 +141,7 @@ func (r *report) addFindings() {
 func HoldsOf(v core.View, viewer Viewer) []Hold {
 	holds := []Hold{}
 	for h := range v.Holders() {
-		if h == v.Keeper(h.VMID()) && viewer.Sees(h.Caller) && v.Claim(h.VMID()) == nil {
+		if h == v.ShownHolder(h.VMID()) && viewer.Sees(h.Caller) && v.Claim(h.VMID()) == nil {
 			holds = append(holds, Hold{
 				VMID: h.VMID(), State: string(h.Reason), Caller: h.Caller, Since: h.Since, Until: h.Until, Releasable: viewer.Changes(h.Caller),
 			})

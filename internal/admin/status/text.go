@@ -24,10 +24,10 @@ func (s Status) Text() string {
 		p.prose("  Cure:  ", f.Cure)
 	}
 	table(&p, s.Lanes, 0, "LANE\tRUNNING\tQUEUED\tCOPY CAP\tALLOCATION", func(l Lane) []string {
-		return []string{l.Name, strconv.Itoa(l.Running), strconv.Itoa(l.Queued), strconv.Itoa(l.CopyCap), spell(l.AllocationSeconds)}
+		return []string{l.Name, strconv.Itoa(l.Running), strconv.Itoa(l.Queued), strconv.Itoa(l.CopyCap), duration(l.AllocationSeconds)}
 	})
 	table(&p, s.Jobs, s.Counts.Running+s.Counts.Queued, "JOB\tCALL\tVMID\tNAME\tCALLER\tLANE\tPLACE\tWAITED\tLIKELY WAIT\tSTATE", func(j Job) []string {
-		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), spell(j.WaitSeconds), spell(j.LikelyWaitSeconds), j.outcome())
+		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), duration(j.WaitSeconds), duration(j.LikelyWaitSeconds), j.outcome())
 	})
 	p.holds(s.IDs, s.Counts.Reserved+s.Counts.Withheld, s.Now)
 	p.past("FINISHED", s.Recent, s.Now)
@@ -126,13 +126,13 @@ func (p *page) holds(holds []Hold, total int, now time.Time) {
 		if state != "reserved" {
 			state = "withheld (" + state + ")"
 		}
-		return []string{number(h.VMID), state, h.Caller, spell(h.Until.Sub(now).Seconds())}
+		return []string{number(h.VMID), state, h.Caller, duration(h.Until.Sub(now).Seconds())}
 	})
 }
 
 func (p *page) past(title string, jobs []Job, now time.Time) {
 	table(p, jobs, 0, title+"\tCALL\tVMID\tNAME\tCALLER\tAGE\tWAITED\tRAN\tOUTCOME", func(j Job) []string {
-		return append(j.cells(), spell(now.Sub(j.Created).Seconds()), spell(j.WaitSeconds), spell(j.RunSeconds), j.outcome())
+		return append(j.cells(), duration(now.Sub(j.Created).Seconds()), duration(j.WaitSeconds), duration(j.RunSeconds), j.outcome())
 	})
 }
 
@@ -178,7 +178,7 @@ func number(n int) string {
 	return strconv.Itoa(n)
 }
 
-func spell(seconds float64) string {
+func duration(seconds float64) string {
 	switch {
 	case seconds <= 0:
 		return ""
