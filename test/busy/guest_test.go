@@ -303,7 +303,7 @@ func TestAWriteToAnIdleGuestCostsNoExtraCall(t *testing.T) {
 	s.Sim.OnRequest(func(r pvesim.Request) pvesim.Fault {
 		mu.Lock()
 		defer mu.Unlock()
-		if r.User != "" {
+		if r.User != "" && r.Path != "/nodes" { // That is the check of quorum, which goes by time and not by call.
 			seen = append(seen, r.Method+" "+strings.TrimPrefix(r.Path, "/nodes/pve1/"))
 		}
 		return pvesim.Pass
