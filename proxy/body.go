@@ -2,10 +2,9 @@ package proxy
 
 import (
 	"bytes"
-	"context"
-	"hash/maphash"
 	"io"
 	"net/http"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -13,43 +12,64 @@ import (
 )
 
 const (
-	// smallBody is the least that a write counts for, since any that is in progress takes memory.
+	// usersWrites bounds the writes that one user and its tokens have in progress. Each takes a stack and buffers.
+	usersWrites = 1024
+	// smallBody needs no more room than that, so no large body can keep a start or a stop waiting.
 	smallBody = 2 << 10
-	// allBodies bounds the bodies that are in memory at once, and callersBodies those
-	// of one user and its tokens. Parsed and sealed, a body takes several times its size.
-	allBodies, callersBodies = 8 << 20, 2 << 20
-	// shares is how many groups the callers fall into.
-	shares = 256
+	// allBodies bounds the larger ones that are in memory at once, and usersBodies those
+	// of one user. Parsed and sealed, a body takes several times its size.
+	allBodies, usersBodies = 8 << 20, 2 << 20
 )
 
 // budget makes writes wait their turn for memory.
 type budget struct {
-	all      *semaphore.Weighted
-	byCaller [shares]*semaphore.Weighted
-	seed     maphash.Seed
+	bodies *semaphore.Weighted
+	mu     sync.Mutex
+	// shares has only users whom Proxmox has accepted, so it stays small.
+	shares map[string]share
 }
+
+type share struct{ writes, bodies *semaphore.Weighted }
 
 func newBudget() *budget {
-	b := &budget{all: semaphore.NewWeighted(allBodies), seed: maphash.MakeSeed()}
-	for i := range b.byCaller {
-		b.byCaller[i] = semaphore.NewWeighted(callersBodies)
-	}
-	return b
+	return &budget{bodies: semaphore.NewWeighted(allBodies), shares: map[string]share{}}
 }
 
-func (b *budget) shareOf(caller string) *semaphore.Weighted {
-	return b.byCaller[maphash.String(b.seed, pve.UserOf(caller))%shares]
+func (b *budget) shareOf(user string) share {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, known := b.shares[user]; !known {
+		b.shares[user] = share{semaphore.NewWeighted(usersWrites), semaphore.NewWeighted(usersBodies)}
+	}
+	return b.shares[user]
 }
 
-func (b *budget) take(ctx context.Context, caller string, size int64) error {
-	if err := b.shareOf(caller).Acquire(ctx, size); err != nil {
-		return err
+// charge is what an exchange has taken from one part of the budget.
+type charge struct {
+	from   *semaphore.Weighted
+	amount int64
+}
+
+// awaitRoom returns once the budget has room for a write with a body of that size.
+func (x *exchange) awaitRoom(size int64) error {
+	own := x.budget.shareOf(pve.UserOf(x.Caller))
+	charges := []charge{{own.writes, 1}}
+	if size > smallBody {
+		charges = append(charges, charge{own.bodies, size}, charge{x.budget.bodies, size})
 	}
-	err := b.all.Acquire(ctx, size)
-	if err != nil {
-		b.shareOf(caller).Release(size)
+	for _, c := range charges {
+		if err := c.from.Acquire(x.Ctx, c.amount); err != nil {
+			return err
+		}
+		x.charged = append(x.charged, c)
 	}
-	return err
+	return nil
+}
+
+func (x *exchange) giveBackRoom() {
+	for _, c := range x.charged {
+		c.from.Release(c.amount)
+	}
 }
 
 // readBody reads a write's body, if its caller is known and has room, and leaves it in place for passing through.
@@ -62,22 +82,13 @@ func (x *exchange) readBody() error {
 	if err := x.Verify(); err != nil {
 		return err
 	}
-	charge := max(size, smallBody)
-	if err := x.bodies.take(x.Ctx, x.Caller, charge); err != nil {
+	if err := x.awaitRoom(size); err != nil {
 		return err
 	}
-	x.charged = charge
 	x.Body, x.ContentType = make([]byte, size), x.r.Header.Get("Content-Type")
 	if _, err := io.ReadFull(x.r.Body, x.Body); err != nil {
 		return pve.Failure(http.StatusBadRequest, "pvegate: the request's body is incomplete")
 	}
 	x.r.Body = io.NopCloser(bytes.NewReader(x.Body))
 	return nil
-}
-
-func (x *exchange) releaseBody() {
-	if x.charged > 0 {
-		x.bodies.all.Release(x.charged)
-		x.bodies.shareOf(x.Caller).Release(x.charged)
-	}
 }

@@ -20,9 +20,8 @@ type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
 	// route is set once the call has been put to it.
-	route *engine.Route
-	// charged is what the body has taken from the budget.
-	charged   int64
+	route     *engine.Route
+	charged   []charge
 	forwarded bool
 }
 

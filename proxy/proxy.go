@@ -19,20 +19,20 @@ type proxy struct {
 	engine    *engine.Engine
 	observer  *observe.Observer
 	forwarder *httputil.ReverseProxy
-	bodies    *budget
+	budget    *budget
 }
 
 // New returns the handler for clients' requests. It needs the listener package's
 // server to keep Proxmox's reason phrases.
 func New(e *engine.Engine, o *observe.Observer) http.Handler {
-	p := &proxy{engine: e, observer: o, bodies: newBudget()}
+	p := &proxy{engine: e, observer: o, budget: newBudget()}
 	p.forwarder = p.newForwarder()
 	return p
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, w: w, r: r, Call: engine.Call{Engine: p.engine, Ctx: r.Context(), Arrived: time.Now(), Method: r.Method}}
-	defer x.releaseBody()
+	defer x.giveBackRoom()
 	switch result := x.handle(); {
 	case result.Err != nil:
 		x.write(x.failure(result.Err))

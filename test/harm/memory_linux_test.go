@@ -200,3 +200,20 @@ func TestThousandsOfHeldRequestsStayUnderTheMemoryLimit(t *testing.T) {
 		require.Greater(t, f.root.Overview().Counts.Queued, requests/2, "most were turned away, which costs nothing")
 	})
 }
+
+func TestLargeBodiesThatFillTheBudgetKeepNoSmallWriteWaiting(t *testing.T) {
+	underFlood(t, func(f *flood) {
+		busy(f.Rig, f.replica.URL)
+		const users, each = 4, 4
+		for i := range users {
+			c := f.caller(builder(f.Rig, fmt.Sprintf("team%d@pve", i)))
+			for n := range each {
+				body := fmt.Sprint("full=1&newid=", 10_000+each*i+n, "&description=")
+				body += strings.Repeat("x", pve.MaxBody-len(body))
+				f.post(c, clonePath, formType, strings.NewReader(body), len(body))
+			}
+		}
+		f.root.AwaitOverview("each is held or answered", func(s status.Status) bool { return s.Counts.Queued+int(f.ended.Load()) >= users*each })
+		require.Greater(t, f.root.Overview().Counts.Queued, users*each/2)
+	})
+}
