@@ -15,7 +15,8 @@ func TestEveryJobsRouteHasATaskTypeAndIsInTheManual(t *testing.T) {
 		if r.Kind != nil {
 			require.NotEmpty(t, r.Kind.Tasks, r.Path)
 			path := strings.NewReplacer(vm, "", ct, "", node, "").Replace(r.Path)
-			require.Contains(t, string(manual), "`"+strings.TrimSpace(r.Method+" "+path)+"`", "docs/calls.md lacks a row")
+			row := "`" + strings.TrimSpace(r.Method+" "+path) + "`"
+			require.True(t, strings.Contains(string(manual), row), "docs/calls.md lacks a row for %s", row)
 		}
 	}
 }
