@@ -18,7 +18,7 @@ const (
 	smallBody = 2 << 10
 	// allBodies bounds the larger ones that are in memory at once, and usersBodies those
 	// of one user. Parsed and sealed, a body takes several times its size.
-	allBodies, usersBodies = 8 << 20, 2 << 20
+	allBodies, usersBodies = 4 << 20, 1 << 20
 )
 
 // budget makes writes wait their turn for memory.

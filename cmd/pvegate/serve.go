@@ -15,7 +15,7 @@ import (
 const stopGrace = 20 * time.Second
 
 // memoryGoal makes the collector work harder under a flood, where it would let the heap double. It is no cap.
-const memoryGoal = 128 << 20
+const memoryGoal = 112 << 20
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{

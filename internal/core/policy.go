@@ -91,7 +91,7 @@ func DefaultPolicy() Policy {
 
 		QueueWait:        2 * time.Hour,
 		QueueLength:      20_000,
-		QueueBytes:       24 << 20,
+		QueueBytes:       16 << 20,
 		Attempts:         10,
 		TasklessAttempts: 3,
 		Backoff:          time.Second,

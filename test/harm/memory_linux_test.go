@@ -110,6 +110,8 @@ func TestCreatesWithManyParametersStayUnderTheMemoryLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			underFlood(t, func(f *flood) {
+				// The simulator would spend its time on naming each parameter in its refusal.
+				f.Sim.Inject(pvesim.RouteCreate, 60, pvesim.Fault{Status: http.StatusBadRequest, Reason: "Parameter verification failed."})
 				var callers []rig.Caller
 				for i := range input.callers {
 					callers = append(callers, f.caller(input.token(f.Rig, i)))
@@ -204,7 +206,7 @@ func TestThousandsOfHeldRequestsStayUnderTheMemoryLimit(t *testing.T) {
 func TestLargeBodiesThatFillTheBudgetKeepNoSmallWriteWaiting(t *testing.T) {
 	underFlood(t, func(f *flood) {
 		busy(f.Rig, f.replica.URL)
-		const users, each = 4, 4
+		const users, each = 4, 2
 		for i := range users {
 			c := f.caller(builder(f.Rig, fmt.Sprintf("team%d@pve", i)))
 			for n := range each {
