@@ -26,5 +26,6 @@ func planBackup(p *plan) {
 		p.about(pve.Guest{Node: p.Guest.Node, Type: p.ahead[0].GuestType, VMID: vmid})
 	}
 	p.TaskAbout, p.Untracked = strconv.Itoa(vmid), true
+	p.Job.Lasting = true
 	p.needOnGuest("VM.Backup")
 }

@@ -31,7 +31,7 @@ var clone = &kind{planClone, engine.Kind{
 func planClone(p *plan) {
 	source := p.Guest.VMID
 	p.needOnGuest("VM.Clone")
-	if !p.Params.Has("newid") { // Proxmox demands one, so this is free for pvegate to give a meaning.
+	if !p.Params.Has("newid") { // Proxmox would refuse that, so pvegate can take it to mean "pick an ID".
 		p.IDParam = "newid"
 	}
 	p.claim("newid", core.Makes)
@@ -57,7 +57,8 @@ func planClone(p *plan) {
 	if malformedClone(p.Params, linked) {
 		return // It takes no turn, so that its client gets Proxmox's refusal at once.
 	}
-	if p.copies(); locksItsSource(p, config) {
+	p.copies()
+	if locksItsSource(p, config) {
 		p.Job.Take(core.SourceLock(source), true)
 	}
 	// Each disk lands on the storage that is named, or else on that of its original.

@@ -29,8 +29,9 @@ func planConfig(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest(configPrivileges...)
+	p.Job.Lasting = p.Params.Has("protection") // It decides whether a removal succeeds.
 	if p.Client.HurriesISOs && p.Params.AttachesISO() {
-		p.hurried()
+		p.holdUntilSent()
 	}
 	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
 	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.Params)), func(key string) bool { return !pve.IsDiskKey(key) })

@@ -23,6 +23,7 @@ func planMove(p *plan) {
 	if target, ok := pve.ParseVMID(p.Params["target-vmid"]); ok {
 		p.need(onGuest(target, "VM.Config.Disk"))
 		p.Job.Take(core.GuestLock(target), true)
+		p.Job.Lasting = true
 	}
 	config, storage := p.config(""), p.Params["storage"]
 	if storage != "" { // Without one it gives the disk to another guest, which only renames it.

@@ -11,7 +11,7 @@ import (
 
 // kind is a call that can become a job.
 type kind struct {
-	// plan says which privileges and locks the call needs.
+	// plan says which privileges and locks the call needs. Every call gets its guest's lock unasked.
 	plan func(*plan)
 	// Kind says how its job is run.
 	engine.Kind
@@ -20,8 +20,9 @@ type kind struct {
 // job makes the route for a kind of call. The name is the one that logs and metrics show.
 func job(method, path, name string, k *kind) engine.Route {
 	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
-		// In a drain, a destroy must still call off a job that is making its guest, and a guard must still hold.
-		if engine.Read(c, core.View.Draining) && k != destroy && guarded(c) == nil {
+		// A drain passes a call through, unless its guest still has jobs or a guard refuses it.
+		if engine.Read(c, core.View.Draining) && guarded(c) == nil &&
+			engine.ReadFresh(c, func(v core.View) bool { return len(v.Writes(c.Guest.VMID)) == 0 }) {
 			return engine.Pass
 		}
 		if err := c.Verify(); err != nil {
@@ -62,7 +63,8 @@ func (p *plan) submit() engine.Result {
 	}
 	for _, lane := range p.lanes {
 		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
-		if j.Take(core.StorageLock(lane), !j.Repeatable); j.Class != core.Short {
+		j.Take(core.StorageLock(lane), !j.Repeatable)
+		if j.Class != core.Short {
 			j.Take(core.CopyLock(lane), false)
 		}
 		if j.Claims() && p.Client.FailureIsFinal && lane.Storage != core.AnyStorage {

@@ -49,7 +49,10 @@ func mapStorage(mapping []string, storage string) string {
 }
 
 // emigrate moves a guest to another cluster, whose storages are not pvegate's to queue for.
-var emigrate = &kind{func(p *plan) { p.needOnGuest("VM.Migrate") }, engine.Kind{
+var emigrate = &kind{func(p *plan) {
+	p.needOnGuest("VM.Migrate")
+	p.Job.Lasting = true
+}, engine.Kind{
 	Tasks: map[string]string{"qemu-remote-migrate": "qmigrate", "lxc-remote-migrate": "vzmigrate"},
 	Judge: judgeWrite,
 }}

@@ -47,7 +47,7 @@ func (p *plan) about(g pve.Guest) {
 	}
 }
 
-// before is ahead with the call that was last passed on to the guest, whose task may still run.
+// before returns p.ahead plus the last call that was sent to the guest at once, whose task may still run.
 func (p *plan) before() []*core.Job {
 	if passed := engine.Read(p.Call, func(v core.View) *core.Job { return v.Dormant(p.Guest.VMID) }); passed != nil {
 		return append(slices.Clip(p.ahead), passed)
@@ -154,7 +154,8 @@ func (p *plan) claim(param string, effect core.Effect) {
 
 // copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
 func (p *plan) copies() {
-	if p.Job.Class = core.Bulk; p.Client.Person {
+	p.Job.Class = core.Bulk
+	if p.Client.Person {
 		p.Job.Class = core.Prompt
 	}
 }
@@ -162,18 +163,19 @@ func (p *plan) copies() {
 // taskless marks a call that returns no task, so that its client must be kept until it is done.
 func (p *plan) taskless() { p.Job.TurnWait = p.Client.TurnWait }
 
-// hurried keeps a client until its call is sent, because it would not wait for a queued task.
-func (p *plan) hurried() { p.Client.AnswerAfter = 0 }
+// holdUntilSent keeps a client until its call is sent, because it would not wait for a queued task.
+func (p *plan) holdUntilSent() { p.Client.AnswerAfter = 0 }
 
 // config reads the settings of the guest in the path, or of a snapshot. They are nil
-// if the caller may not read them, or the guest is not yet what it will be.
+// if the caller may not read them, or the guest is not yet what it will be. It also
+// notes the guest's identity, which is checked again before the job is sent.
 func (p *plan) config(snapshot string) pve.Params {
 	if !p.authorized() || p.awaitsGuest() {
 		return nil
 	}
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
 	switch status := pve.StatusOf(err); {
-	case pve.IsMissing(err) && p.Job.Effect == core.Removes: // Passed through, it could hit the ID's next owner.
+	case pve.IsMissing(err) && p.Job.Effect == core.Removes && !p.arrives(): // Passed through, it could hit the ID's next owner.
 		p.fail(err)
 	case (pve.IsMissing(err) && !p.arrives()) || status == http.StatusBadRequest:
 		p.pass()
@@ -189,7 +191,7 @@ func (p *plan) config(snapshot string) pve.Params {
 	return config
 }
 
-// identity tells the guest from a later one with its ID, unless a job that is ahead may change what that goes by.
+// identity tells the guest from a later one with its ID. It is empty if an earlier config write or rollback could change it.
 func (p *plan) identity(config pve.Params) string {
 	if slices.ContainsFunc(p.before(), func(j *core.Job) bool {
 		return strings.HasSuffix(j.Kind, "-config") || strings.HasSuffix(j.Kind, "-rollback")

@@ -49,7 +49,17 @@ var stop = &kind{planStop, engine.Kind{
 func planStop(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
-	p.Overtakes = !slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Claims() || start.Tasks[j.Kind] != "" })
+	starts := func(j *core.Job) bool { return start.Tasks[j.Kind] != "" || rollback.Tasks[j.Kind] != "" }
+	p.Overtakes = !slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Claims() || starts(j) })
+	// But it never waits for a shutdown that is under way. Without pvegate, a start behind that would have found the guest running.
+	if slices.ContainsFunc(p.before(), func(j *core.Job) bool { return shutdown.Tasks[j.Kind] != "" && j.State == core.Running }) && p.authorized() {
+		p.Overtakes = true
+		for _, j := range p.ahead {
+			if start.Tasks[j.Kind] != "" && j.Caller == p.Caller {
+				p.Engine.Ledger.Later(func(tx *core.Tx) { tx.Cancel(j.ID, "cancelled, because its owner has since stopped the guest") })
+			}
+		}
+	}
 	// Behind a destroy, no later call needs to wait for it, and its task may find no guest.
 	p.Untracked = slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Effect == core.Removes })
 }

@@ -85,6 +85,11 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	job(put, vm+"/resize", "qemu-resize", resize),
 	job(put, ct+"/resize", "lxc-resize", resize),
 
+	job(put, "pools", "enrol", enrol),
+	job(put, "pools/{poolid}", "enrol", enrol),
+	job(post, "cluster/ha/resources", "enrol", enrol),
+	job(post, "cluster/replication", "enrol", enrol),
+
 	job(post, node+"/storage/{storage}/content", "volume-allocate", allocate),
 	job(del, node+"/storage/{storage}/content/{volume...}", "volume-delete", free),
 }}

@@ -14,7 +14,7 @@ func TestEveryJobsRouteHasATaskTypeAndIsInTheManual(t *testing.T) {
 	for _, r := range Table.Routes {
 		if r.Kind != nil {
 			require.NotEmpty(t, r.Kind.Tasks, r.Path)
-			path := strings.NewReplacer(vm, "", ct, "", node, "").Replace(r.Path)
+			path := strings.NewReplacer("/"+vm, "", "/"+ct, "", "/"+node, "").Replace("/" + r.Path)
 			row := "`" + strings.TrimSpace(r.Method+" "+path) + "`"
 			require.True(t, strings.Contains(string(manual), row), "docs/calls.md lacks a row for %s", row)
 		}

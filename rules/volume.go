@@ -103,8 +103,10 @@ func planFree(p *plan) {
 	p.Job.Repeatable, p.TaskAbout = true, storage
 	if owner, isDisk := pve.VolumeOwner(volume); isDisk {
 		p.Job.VMID, p.Notes.Volume, p.TaskAbout = owner, volume, strconv.Itoa(owner)+"@"+storage
-	} else if p.Client.HurriesISOs {
-		p.hurried()
+	} else if p.Client.HurriesISOs || p.Client.AnswerAfter == 0 {
+		p.holdUntilSent()
+	} else { // With an issued task ID, it could upload a new file of that name before the old one has gone.
+		p.pass()
 	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.
 		p.taskless()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // Application is a checked request that wants to become a job.
@@ -100,16 +102,20 @@ func (tx *Tx) arrival(j *Job) time.Time {
 }
 
 // checkShare gives one caller at most three quarters of the places and half
-// of the bytes that the others leave, so that the queue is never full for a newcomer.
+// of the bytes that the others leave, so that the queue is never full for a newcomer. A user
+// can make any number of tokens, so together they have a share too, which is a little larger.
 func (tx *Tx) checkShare(j *Job) error {
 	all, own, size := tx.state.queueUse, tx.state.callerUse[j.Caller], len(j.Sealed)
 	places, bytes := tx.Policy.QueueLength-all.jobs+own.jobs, tx.Policy.QueueBytes-all.bytes+own.bytes
+	user := tx.state.userUse[pve.UserOf(j.Caller)]
 	why := ""
 	switch {
 	case all.jobs >= tx.Policy.QueueLength || all.bytes+size > tx.Policy.QueueBytes:
 		why = fmt.Sprintf("the queue is full, with %d jobs", all.jobs)
 	case own.jobs > 0 && (4*(own.jobs+1) > 3*places || 2*(own.bytes+size) > bytes):
 		why = fmt.Sprintf("the queue is full for this caller, with %d of its jobs", own.jobs)
+	case user.jobs > own.jobs && (8*(user.jobs+1) > 7*(places-own.jobs+user.jobs) || 4*(user.bytes+size) > 3*(bytes-own.bytes+user.bytes)):
+		why = fmt.Sprintf("the queue is full for this user, with %d jobs of its tokens", user.jobs)
 	default:
 		return nil
 	}
@@ -140,7 +146,7 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 	switch {
 	case rival != nil && !rival.Finished():
 		return nil, tx.refuseClaim(j, winner, "another request is creating it")
-	case exists && j.Effect == Replaces:
+	case exists && (j.Effect == Replaces || tx.isRemoving(j)):
 	case exists:
 		tx.markUsed(j.VMID)
 		return nil, tx.refuseClaim(j, winner, "a guest has this ID")
@@ -148,6 +154,17 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 		return nil, tx.refuseClaim(j, reservation.Caller, "it is reserved for another caller")
 	}
 	return nil, nil
+}
+
+// isRemoving reports whether the last job for j's ID is a removal by the same caller. Its
+// client has a task ID, and without pvegate that task might have ended by now.
+func (v View) isRemoving(j *Job) bool {
+	writes := v.Writes(j.VMID)
+	if len(writes) == 0 {
+		return false
+	}
+	last := writes[len(writes)-1]
+	return last.Effect == Removes && last.Caller == j.Caller && last.Client == j.Client && last.TaskID == last.Spare
 }
 
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
@@ -167,9 +184,9 @@ func (tx *Tx) claim(j *Job, exists bool) {
 func (tx *Tx) equalRemoval(j *Job) *Job {
 	for _, other := range slices.Backward(tx.Writes(j.VMID)) {
 		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
-		if other.Claims() { // Any removal before it is of an earlier guest.
+		if other.Effect != Removes { // A removal before it meets another guest, or the same in another state.
 			break
-		} else if other.Effect == Removes && other.Digest == j.Digest && sameGuest {
+		} else if other.Digest == j.Digest && sameGuest {
 			return other
 		}
 	}
@@ -184,8 +201,12 @@ func (tx *Tx) CallOff(removal *Job) {
 	if making == nil || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
 		return
 	}
+	copies := tx.state.lines[Need{GuestLock(removal.VMID), false}]
+	if len(copies) > 0 || slices.ContainsFunc(tx.Writes(removal.VMID), func(j *Job) bool { return j.Lasting }) {
+		return // The guest is needed first, so everything runs in order.
+	}
 	for _, j := range slices.Backward(tx.Writes(removal.VMID)) {
-		if j == making || (making.State == Queued && making.Effect == Makes && j.Effect != Removes) {
+		if j == making || (making.State == Queued && making.Effect == Makes && j.Effect != Removes && byArrival(making, j) < 0) {
 			tx.Cancel(j.ID, "cancelled, because its owner destroyed the guest")
 		}
 	}

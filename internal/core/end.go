@@ -31,7 +31,7 @@ func (tx *Tx) endClaim(j *Job) {
 		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume })
 	}
 	removals := slices.DeleteFunc(tx.Writes(j.VMID), func(d *Job) bool {
-		return d.Effect != Removes || d.State != Queued || d.Caller != j.Caller
+		return d.Effect != Removes || d.State != Queued || d.Caller != j.Caller || byArrival(d, j) < 0
 	})
 	switch {
 	case len(removals) > 0:

@@ -31,7 +31,7 @@ const (
 	Failed  JobState = "failed"
 )
 
-// Request is what was asked. Package rules fills it in, and it is fixed from admission on.
+// Request is what was asked. Package rules fills it in.
 type Request struct {
 	// Kind is the call's name in the table of routes.
 	Kind   string `json:"kind"`
@@ -49,6 +49,8 @@ type Request struct {
 	Source int    `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
 	Effect Effect `json:"-"`
+	// Lasting means that the job matters even if its guest is removed next, as a backup does.
+	Lasting bool `json:"lasting,omitempty"`
 	// Identity is that of the guest which the call was meant for, if it is known.
 	Identity string `json:"identity,omitempty"`
 
@@ -124,6 +126,8 @@ type Attempts struct {
 	Tasks []string `json:"tasks,omitempty"`
 	// Stop means that no further attempt may start.
 	Stop bool `json:"stop,omitempty"`
+	// NoRepeat means that the request was too large to keep, so its one attempt can only be watched.
+	NoRepeat bool `json:"no_repeat,omitempty"`
 	// Untraced is when an attempt was sent of which no trace has been found.
 	Untraced time.Time `json:"unsure,omitzero"`
 	// BusySince is when it first found its guest locked by someone else.

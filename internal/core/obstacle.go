@@ -101,7 +101,7 @@ func (v View) WaitsOutContention(j *Job) bool {
 func (tx *Tx) obstructed(j Job, o Outcome) {
 	h, lasts, pause := o.Obstacle, time.Duration(0), time.Duration(0)
 	known := tx.stored(h)
-	waits := j.Waited < tx.Policy.QueueWait && !j.Stop && j.Borrowed == nil && len(j.Orphans) == 0
+	waits := j.Waited < tx.Policy.QueueWait && !j.Stop && !j.NoRepeat && j.Borrowed == nil && len(j.Orphans) == 0
 	switch h.Reason {
 	case GuestLocked:
 		if j.BusySince = cmp.Or(j.BusySince, tx.Now); known != nil {

@@ -114,7 +114,7 @@ func (tx *Tx) mayRepeat(j *Job) bool {
 	if j.Taskless() {
 		limit = tx.Policy.TasklessAttempts
 	}
-	return j.Count < limit && j.Borrowed == nil && len(j.Orphans) == 0
+	return j.Count < limit && !j.NoRepeat && j.Borrowed == nil && len(j.Orphans) == 0
 }
 
 // retry hides an error, if the attempt left nothing behind.

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // State is all live records, with indexes that keep each decision's cost
@@ -27,8 +29,8 @@ type State struct {
 	queues     map[string][]*Job
 	jobsAt     map[string]int // how many jobs each replica runs, or has the client of
 
-	queueUse  use
-	callerUse map[string]use
+	queueUse           use
+	callerUse, userUse map[string]use
 }
 
 type callerReason struct {
@@ -45,7 +47,7 @@ func NewState() *State {
 		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Used{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
-		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{},
+		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
 	}
 }
 
@@ -115,9 +117,13 @@ func (s *State) indexJob(j *Job, sign int) {
 		return
 	}
 	s.queueUse = s.queueUse.with(j, sign)
-	if s.callerUse[j.Caller] = s.callerUse[j.Caller].with(j, sign); s.callerUse[j.Caller].jobs == 0 {
-		delete(s.callerUse, j.Caller)
+	tally := func(uses map[string]use, who string) {
+		if uses[who] = uses[who].with(j, sign); uses[who].jobs == 0 {
+			delete(uses, who)
+		}
 	}
+	tally(s.callerUse, j.Caller)
+	tally(s.userUse, pve.UserOf(j.Caller))
 	for _, need := range j.Locks {
 		if need.Kind == guestKind {
 			enlist(s.lines, need, j, sign)

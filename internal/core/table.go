@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// spareWorkers is how many of a node's three workers may be kept waiting for a lock.
-const spareWorkers = 2
+// blockedWorkers is how many of a node's three workers may be kept waiting for a lock.
+const blockedWorkers = 2
 
 // Table is the lock table at one moment: which jobs have each lock, and which is
 // first in line for it. It is the only place that decides who waits for whom.
@@ -105,7 +105,7 @@ func (v View) capacity(lock Lock) int {
 	case copyKind:
 		return v.Cap(lock.Lane)
 	case workerKind:
-		return spareWorkers
+		return blockedWorkers
 	}
 	return v.Width(lock.Lane)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,8 +19,6 @@ const (
 	slowAfter = time.Second
 	// maxDormantBody bounds the memory of calls that no queue counts. A larger one is watched, but never repeated.
 	maxDormantBody = 4 << 10
-	// repeatWithin is how long after a call was sent its failure is still worth curing, if its client has not asked.
-	repeatWithin = time.Minute
 )
 
 // passedOn is what this replica knows of calls that it sent at once, and the store does not.
@@ -36,14 +35,15 @@ type passedOn struct {
 func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
 	vmid := p.Job.VMID
 	if _, down := e.Ledger.Health(); down != nil {
-		return Pass, true
+		unsent := func(j *core.Job) bool { return j.State != core.Running }
+		return Pass, p.Overtakes || !slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(vmid) }), unsent)
 	}
 	if !p.Overtakes {
 		if !e.passed.takeOff(vmid) {
 			return Pass, false
 		}
 		defer e.land(vmid)
-		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) || !e.settle(c, vmid, p.Job.Kind) {
+		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) || !e.lastTaskEnded(c, vmid) {
 			return Pass, false
 		}
 		if e.Ledger.Shared() {
@@ -62,7 +62,7 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
 		return Fail(err), true
 	}
 	if task, started := reply.Task(); started && !p.Untracked {
-		if job.Stop = len(request.Body) > maxDormantBody; job.Stop {
+		if job.NoRepeat = len(request.Body) > maxDormantBody; job.NoRepeat {
 			request.Body = nil
 		}
 		job.Sealed = e.sealCall(c, p, request)
@@ -98,8 +98,9 @@ func (a *Attempt) curable(text string) bool {
 	}
 }
 
-// settle reports whether a guest's dormant call, if it has one, is over. It asks Proxmox only if no client's poll has shown that.
-func (e *Engine) settle(c *Call, vmid int, next string) bool {
+// lastTaskEnded reports whether a guest's dormant call, if it has one, is over. It asks Proxmox only if no client's
+// poll has shown that. A failure that it finds is left alone: the client may have read it elsewhere, and acted on it.
+func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
 	if job == nil || e.passed.hasEnded(job) {
 		return true
@@ -109,9 +110,8 @@ func (e *Engine) settle(c *Call, vmid int, next string) bool {
 	ctx, cancel := context.WithTimeout(c.Ctx, time.Second) // A dead node must cost the next call no second wait.
 	defer cancel()
 	exit, err := a.Proxmox.TaskExit(ctx, task)
-	// A call of the same kind is taken for its client's own repeat.
-	worthRepeating := next != job.Kind && e.Ledger.Now().Sub(job.Created) < repeatWithin && a.curable(exit)
-	if (err == nil && exit == "") || errors.Is(err, context.DeadlineExceeded) || worthRepeating {
+	// If the node is silent and the caller looks for the guest on another, it has been moved away.
+	if (err == nil && exit == "") || (errors.Is(err, context.DeadlineExceeded) && job.Node == c.Guest.Node) {
 		return false
 	}
 	e.passed.noteEnded(job)
@@ -132,7 +132,7 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) (Result, bool) {
 	}
 	status, _ := pve.Decode[pve.Params](reply)
 	exit := status.Data["exitstatus"]
-	if a, _ := e.attemptAt(job); !job.Stop && !e.passed.hasEnded(job) && a.curable(exit) {
+	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.passed.hasEnded(job) && a.curable(exit) {
 		woken, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
 			if d := tx.Dormant(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
 				tx.Wake(vmid)

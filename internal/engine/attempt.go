@@ -46,7 +46,7 @@ func (e *Engine) attempt(ctx context.Context, job *core.Job, r *runner) {
 	a, err := e.attemptAt(job)
 	outcome := &core.Outcome{Result: core.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
 	if err == nil {
-		outcome = a.reach(ctx)
+		outcome = a.resume(ctx)
 	}
 	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.
 		r.final.Store(a.Reply)
@@ -56,8 +56,8 @@ func (e *Engine) attempt(ctx context.Context, job *core.Job, r *runner) {
 
 func (e *Engine) abort(run core.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(run) }) }
 
-// reach goes on from wherever the job stands.
-func (a *Attempt) reach(ctx context.Context) (outcome *core.Outcome) {
+// resume goes on from wherever the job stands.
+func (a *Attempt) resume(ctx context.Context) (outcome *core.Outcome) {
 	switch {
 	case a.Job.State == core.Running:
 		outcome = a.watch(ctx)

@@ -28,13 +28,16 @@ func (a *Attempt) meaning(text string) core.Result {
 	}
 	storage := pve.StorageTimeout(text)
 	switch {
-	case storage != "" && (a.Reply == nil || !a.Order.Notes.QuotesTimeout) && (a.Job.MayUse(storage) || pve.CleanUpTimeout(text) != ""):
+	case a.mayBeEcho():
+	case storage != "" && (a.Job.MayUse(storage) || pve.CleanUpTimeout(text) != ""):
 		return core.StorageTimeout
 	case pve.RefusedForQuorum(text), pve.LockNeedsQuorum(text) && a.Job.Repeatable:
 		return NoQuorum
 	}
 	return core.Errored
 }
+
+func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Order.Notes.QuotesError }
 
 // judge turns the text of a failed call or task into an outcome.
 func (a *Attempt) judge(ctx context.Context, text string) *core.Outcome {
@@ -58,7 +61,7 @@ func (a *Attempt) judge(ctx context.Context, text string) *core.Outcome {
 	case NoQuorum:
 		obstruct(core.Holder{Lock: core.NodeLock(a.Job.Node), Reason: core.NoQuorum})
 	case core.Errored:
-		if a.Job.Repeatable && (pve.SaysFull(text) || slices.ContainsFunc(a.Log, pve.SaysFull)) {
+		if a.Job.Repeatable && !a.mayBeEcho() && (pve.SaysFull(text) || slices.ContainsFunc(a.Log, pve.SaysFull)) {
 			if h, waits := a.fullest(ctx); waits {
 				obstruct(h)
 			}

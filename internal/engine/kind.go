@@ -8,7 +8,7 @@ import (
 
 // Kind is how one kind of job is run. Every function may be left out.
 type Kind struct {
-	// Tasks gives, for each name that such a job can have, the type of Proxmox's task for it.
+	// Tasks gives, for each name that such a job can have, the type of Proxmox's task for it, or "" if it has none.
 	Tasks map[string]string
 	// Before runs just before the call is sent. An outcome ends the attempt unsent.
 	Before func(context.Context, *Attempt) *core.Outcome

@@ -49,6 +49,9 @@ func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
 func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string) string {
 	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list no task is known.
 	for _, task := range tasks {
+		if a.Job.Source == vmid && a.isOurs(task) { // Other clones of the source share it.
+			continue
+		}
 		if (task.ID == strconv.Itoa(vmid) && pve.LocksItsGuest(task.Type)) || pve.SetsLock(task.Type, lockWord) {
 			return "a " + task.Type + " task"
 		}

@@ -19,8 +19,8 @@ type Order struct {
 type Notes struct {
 	// Refusal is Proxmox's answer to the call when it was sent at once. It stands for the first attempt.
 	Refusal string `json:"refusal,omitempty"`
-	// QuotesTimeout means that the request itself has the words of a lock's timeout, which a refusal may only repeat.
-	QuotesTimeout bool `json:"quotes_timeout,omitempty"`
+	// QuotesError means that the request itself has the words of an error that makes others wait, which a refusal may only repeat.
+	QuotesError bool `json:"quotes_error,omitempty"`
 	// Home is the node on which a new guest ends up.
 	Home string `json:"home,omitempty"`
 	// SourceIdentity is that of the guest which was to be copied.

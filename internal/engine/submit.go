@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -36,7 +37,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	}
 	e.identify(c, p)
 	for _, vmid := range p.Job.Guests() {
-		e.settle(c, vmid, p.Job.Kind)
+		e.lastTaskEnded(c, vmid)
 	}
 	bye := core.Goodbye{Job: p.Job.ID}
 	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
@@ -74,7 +75,8 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 func (e *Engine) identify(c *Call, p *Plan) {
 	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
 	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
-	p.Notes.QuotesTimeout = pve.StorageTimeout(fmt.Sprint(c.Target.Path, c.Params)) != ""
+	words := fmt.Sprint(c.Target.Path, c.Params)
+	p.Notes.QuotesError = pve.StorageTimeout(words) != "" || pve.SaysFull(words) || strings.Contains(words, "no quorum")
 	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
 	j.Spare = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
@@ -110,8 +112,8 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 }
 
 func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
-	// In a drain, a removal must still call off a job that is making its guest.
-	if tx.Draining() && (a.Job.Effect != core.Removes || tx.Claim(a.Job.VMID) == nil) {
+	// In a drain, only a call that would otherwise jump its guest's line still becomes a job.
+	if tx.Draining() && (a.Job.Claims() || len(tx.Writes(a.Job.VMID)) == 0) {
 		return nil, nil
 	}
 	defer e.schedule(tx)

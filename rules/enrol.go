@@ -1,0 +1,32 @@
+package rules
+
+import (
+	"regexp"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// enrol puts a guest in a pool, under HA or under replication. Those take none of its
+// locks, but need its config, which a guest whose job is still queued does not have yet.
+var enrol = &kind{planEnrol, engine.Kind{Tasks: map[string]string{"enrol": ""}}}
+
+// enrolledID finds the IDs in a pool's "100,101", HA's "vm:100" and replication's "100-0".
+var enrolledID = regexp.MustCompile(`\d{3,9}`)
+
+// planEnrol waits only for the caller's own guests, so it needs no privilege of its own.
+func planEnrol(p *plan) {
+	for _, id := range enrolledID.FindAllString(p.Params["vms"]+" "+p.Params["sid"]+" "+p.Params["id"], 100) {
+		vmid, _ := pve.ParseVMID(id)
+		making := engine.ReadFresh(p.Call, func(v core.View) *core.Job { return v.Claim(vmid) })
+		if making != nil && making.Caller == p.Caller && making.State != core.Running {
+			p.Job.Node, p.Job.VMID = making.Node, vmid
+			p.Job.Take(core.GuestLock(vmid), false)
+		}
+	}
+	if len(p.Job.Locks) == 0 {
+		p.pass()
+	}
+	p.taskless()
+}
