@@ -174,9 +174,9 @@ func TestAUsersTokensTogetherLeaveRoomInTheQueue(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, rig.Options{Tune: func(p *core.Policy) { p.QueueLength = 8 }})
-	defer s.allocating(s.client(ansible), "local-lvm")()
 	s.Sim.AddUser("many@pve", "password")
 	s.Sim.Grant("many@pve", "/", "Administrator", true)
+	defer s.allocating(s.clientWith(capmox, s.Sim.AddToken("many@pve!first", false)), "local-lvm")()
 	for token := range 4 {
 		c := s.clientWith(capmox, s.Sim.AddToken(fmt.Sprint("many@pve!t", token), false))
 		for vmid := 500 + 20*token; c.send(clone(vmid, "")).upid != ""; vmid++ {
