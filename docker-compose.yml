@@ -1,5 +1,6 @@
 # With Proxmox:  cp .env.example .env, set PVEGATE_UPSTREAM in it, docker compose up -d
 # Without:       docker compose up demo
+# Teams, ranges and other settings go in config/pvegate.yaml, if you want any.
 name: pvegate
 
 x-confined: &confined
@@ -20,14 +21,19 @@ services:
       - {path: .env, required: false}
     environment:
       PVEGATE_REDIS_URL: ${PVEGATE_REDIS_URL:-redis://redis:6379}
+      PVEGATE_CONFIG: ${PVEGATE_CONFIG:-/config}
       # Named here so that they may also come from the shell.
       PVEGATE_UPSTREAM:
       PVEGATE_UPSTREAM_FINGERPRINT:
       PVEGATE_TLS_NAME:
+      PVEGATE_PORT:
     ports: ["${PVEGATE_PORT:-8006}:8006"]
     networks: [default, store]
-    # Holds the key that seals what is in Redis. Back the two volumes up together.
-    volumes: ["data:/var/lib/pvegate"]
+    volumes:
+      # Holds the key that seals what is in Redis. Keep or delete the two volumes together.
+      - data:/var/lib/pvegate
+      # The directory and not the file, which may be absent, and which editors replace.
+      - ./config:/config:ro,z
     depends_on:
       redis: {condition: service_healthy}
     healthcheck:
@@ -35,7 +41,8 @@ services:
       interval: 5s
       timeout: 5s
       start_period: 10s
-    stop_grace_period: 40s
+    # pvegate finishes its work before it stops, for up to stop-wait. Raise the two together.
+    stop_grace_period: 6m
     restart: unless-stopped
 
   redis:

@@ -19,8 +19,8 @@ import (
 
 // Source keeps a certificate current until it is closed.
 type Source struct {
-	log       zerolog.Logger
-	exportDir string
+	log     zerolog.Logger
+	options Options
 
 	// current is presented unless ACME has a better match for the name asked for.
 	current  atomic.Pointer[tls.Certificate]
@@ -53,7 +53,7 @@ func open(ctx context.Context, o Options, shelf Shelf, log zerolog.Logger, tune 
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{log: log, exportDir: o.ExportDir}
+	s := &Source{log: log, options: o}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	switch {
 	case o.CertFile != "":
@@ -126,8 +126,8 @@ func (s *Source) present(cert *tls.Certificate) {
 	if old := s.current.Swap(cert); old != nil && bytes.Equal(encodeChain(old.Certificate...), chain) {
 		return
 	}
-	if s.exportDir != "" {
-		if err := wholefile.Replace(filepath.Join(s.exportDir, exportFile), chain, 0o644); err != nil {
+	if s.options.ExportDir != "" {
+		if err := wholefile.Replace(filepath.Join(s.options.ExportDir, exportFile), chain, 0o644); err != nil {
 			s.log.Warn().Err(err).Msg("`pvegate cert` will not find the certificate: make the data directory writable")
 		}
 	}

@@ -27,6 +27,9 @@ var (
 type yamlFile struct{ path string }
 
 func readFile(path, origin string) (found source, callers map[string]Caller, err error) {
+	if path = fileIn(path); path == "" {
+		return nil, nil, nil
+	}
 	data, err := readSmallFile(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: cannot read %q (%w): check the path and its permissions", origin, path, err)

@@ -172,8 +172,8 @@ func TestFileErrorsNameTheLine(t *testing.T) {
 		require.ErrorContains(t, err, want, content)
 		require.NotContains(t, err.Error(), "\n")
 	}
-	_, err := load(t, "--config="+t.TempDir())
-	require.ErrorContains(t, err, "is a directory")
+	_, err := load(t, "--config="+t.TempDir()+"/absent")
+	require.ErrorContains(t, err, "no such file")
 }
 
 func TestContradictionsAreRefused(t *testing.T) {

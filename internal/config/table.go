@@ -47,7 +47,7 @@ const (
 )
 
 // configFile stands apart from the table because the file cannot name itself.
-var configFile = setting{name: "config", arg: argFile, help: "YAML file of settings"}
+var configFile = setting{name: "config", arg: argFile, help: "YAML file of settings, or a directory that may hold one as pvegate.yaml"}
 
 // table lists the settings, each bound to its field of s.
 func (s *Settings) table() []setting {

@@ -61,6 +61,7 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 
 	own := http.NewServeMux()
 	own.HandleFunc(dashboard.Root, dashboard.Serve)
+	own.HandleFunc("GET "+caPath, g.certs.ServeAuthority)
 	own.Handle(admin.Root, api.Handler(admin.ProxmoxLogin(proxmox)))
 	// A ServeMux would tidy paths that Proxmox must get as they came.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

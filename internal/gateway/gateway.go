@@ -50,6 +50,7 @@ type Gateway struct {
 	log      zerolog.Logger
 	pool     *upstream.Pool
 	engine   *engine.Engine
+	certs    *certs.Source
 	server   *listener.Server
 	admin    net.Listener
 	operator admin.Login
@@ -82,7 +83,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	if err != nil {
 		return nil, err
 	}
-	g.closers = append(g.closers, source.Close)
+	g.certs, g.closers = source, append(g.closers, source.Close)
 
 	// Both ports are taken before any job runs, so that a failed start sends nothing.
 	var handler http.Handler
@@ -108,6 +109,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	g.closers = append(g.closers, g.engine.Halt)
 	handler = g.serveAdmin(proxy.New(g.engine, g.Observer), proxmox)
 	go g.serve(g.server.Serve)
+	g.greet()
 	return g, nil
 }
 

@@ -6,12 +6,14 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"net/http"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -22,7 +24,7 @@ type service struct {
 	Environment map[string]*string
 	Healthcheck struct{ Test []string }
 	Ports       []struct{ Target json.Number }
-	Volumes     []struct{ Target string }
+	Volumes     []struct{ Type, Source, Target string }
 	Tmpfs       []string
 }
 
@@ -49,8 +51,19 @@ func (s service) container(t *testing.T, img image) machine {
 	writable := s.Tmpfs
 	for _, volume := range s.Volumes {
 		writable = append(writable, volume.Target)
+		if volume.Type == "bind" {
+			// A runtime makes the mount point. No other test minds an empty directory in the image.
+			require.NoError(t, os.MkdirAll(img.rootfs+volume.Target, 0o755))
+		}
 	}
-	return img.container(t, env, writable...)
+	m := img.container(t, env, writable...)
+	for _, volume := range s.Volumes {
+		if volume.Type == "bind" {
+			require.NoError(t, os.MkdirAll(volume.Source, 0o755))
+			require.NoError(t, unix.Mount(volume.Source, m.path(volume.Target), "", unix.MS_BIND, ""))
+		}
+	}
+	return m
 }
 
 func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/client"
@@ -30,13 +29,7 @@ func (d *doctor) clientURL() *url.URL {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
-	for _, name := range slices.Concat(d.Settings.TLS.ACME.Domains, d.Settings.TLS.Names) {
-		if name[0] != '*' {
-			host = name
-			break
-		}
-	}
-	return &url.URL{Scheme: "https", Host: net.JoinHostPort(host, port)}
+	return &url.URL{Scheme: "https", Host: net.JoinHostPort(cmp.Or(d.Settings.TLS.Name(), host), port)}
 }
 
 // checkCertificate connects as a client would.
