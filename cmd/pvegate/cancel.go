@@ -4,14 +4,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pvegate/pvegate/internal/admin/client"
+	"github.com/pvegate/pvegate/internal/admin/status"
 )
 
 func newCancelCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "cancel JOB",
-		Short: "Cancel a queued job",
-		Long:  "Cancel a queued job, named by its ID or its task ID. Its client sees it fail.",
-		Args:  oneArgument("a job's ID"),
+		Use:   "cancel [JOB...]",
+		Short: "Cancel queued jobs",
+		Long: `Cancel queued jobs, named by their IDs or task IDs, or chosen by caller, by range or
+by both. Their clients see them fail. It exits 1 if any is left, as one that has
+started is.`,
+		Example: "  pvegate cancel --caller ci@pve --range 1000-1999 --dry-run",
 	}
-	return withClient(cmd, func(c *client.Client, args []string) error { return makeChange(cmd, c, "jobs", args[0], "cancel") })
+	var s status.Selection
+	addSelection(cmd, &s, "jobs' IDs")
+	return withClient(cmd, func(c *client.Client, args []string) error {
+		if len(args) == 1 && !s.DryRun {
+			return makeChange(cmd, c, "jobs", args[0], "cancel")
+		}
+		s.Jobs = args
+		return changeMany(cmd, c, "jobs/cancel", s)
+	})
 }

@@ -67,13 +67,3 @@ func makeChange(cmd *cobra.Command, c *client.Client, path ...string) error {
 	}
 	return err
 }
-
-// oneArgument names what is missing, where cobra would only count.
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("%s takes one argument, %s: `pvegate status` lists them", cmd.Name(), what)
-		}
-		return nil
-	}
-}

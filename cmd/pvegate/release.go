@@ -1,19 +1,40 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pvegate/pvegate/internal/admin/client"
+	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 func newReleaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "release VMID",
-		Short: "Free a reserved or withheld ID",
-		Long: `Free a reserved or withheld ID, lift any refusal to stop or destroy its guest, and
-dismiss the findings about it. First make sure that no client still takes the ID
-for its own: a late delete destroys whichever guest has it.`,
-		Args: oneArgument("a VMID"),
+		Use:   "release [VMID...]",
+		Short: "Free reserved or withheld IDs",
+		Long: `Free reserved or withheld IDs, lift any refusal to stop or destroy their guests, and
+dismiss the findings about them. Name the IDs, or choose them by caller, by range or
+by both. It exits 1 if any is left.
+
+First make sure that no client still takes an ID for its own: a late delete destroys
+whichever guest has it.`,
+		Example: "  pvegate release --range 1000-1999 --dry-run",
 	}
-	return withClient(cmd, func(c *client.Client, args []string) error { return makeChange(cmd, c, "ids", args[0], "release") })
+	var s status.Selection
+	addSelection(cmd, &s, "VMIDs")
+	return withClient(cmd, func(c *client.Client, args []string) error {
+		if len(args) == 1 && !s.DryRun {
+			return makeChange(cmd, c, "ids", args[0], "release")
+		}
+		for _, arg := range args {
+			vmid, ok := pve.ParseVMID(arg)
+			if !ok {
+				return fmt.Errorf("%q is not a VMID: give numbers from 100 to 999999999, or --range", arg)
+			}
+			s.IDs = append(s.IDs, vmid)
+		}
+		return changeMany(cmd, c, "ids/release", s)
+	})
 }

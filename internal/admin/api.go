@@ -49,6 +49,8 @@ func (a *API) Handler(login Login) http.Handler {
 		"GET " + Root + "jobs/{job}":             serve(login, a.job),
 		"POST " + Root + "jobs/{job}/cancel":     serve(login, a.cancel),
 		"POST " + Root + "ids/{vmid}/release":    serve(login, a.release),
+		"POST " + Root + "jobs/cancel":           serve(login, a.cancelMany),
+		"POST " + Root + "ids/release":           serve(login, a.releaseMany),
 		"POST " + Root + "findings/{id}/dismiss": serve(login, a.dismiss),
 		"POST " + Root + "drain":                 serve(login, a.drain),
 		"POST " + Root + "resume":                serve(login, a.resume),

@@ -21,7 +21,7 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-var changes = []string{"jobs/1/cancel", "ids/100/release", "findings/x/dismiss", "drain", "resume"}
+var changes = []string{"jobs/1/cancel", "ids/100/release", "findings/x/dismiss", "drain", "resume", "jobs/cancel", "ids/release"}
 
 func read[T any](t *testing.T, c rig.Caller, path string) (answer T) {
 	t.Helper()

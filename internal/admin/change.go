@@ -39,67 +39,72 @@ func (c call) permit(owner string, absent error) error {
 var (
 	errNeedsModify = refuse(http.StatusForbidden, "this needs Sys.Modify on /")
 	errNoJob       = refuse(http.StatusNotFound, "there is no such job")
+	errBadVMID     = refuse(http.StatusBadRequest, "a VMID is a number from 100 to 999999999")
 	errNoFinding   = refuse(http.StatusNotFound, "there is no such finding")
 )
 
 func findJob(v core.View, name string) *core.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
 
 func (a *API) cancel(c call) (status.Message, error) {
-	return a.change(c, func(tx *core.Tx) (string, error) {
-		j := findJob(tx.View, c.PathValue("job"))
-		if j == nil {
-			return "", errNoJob
-		}
-		if err := c.permit(j.Caller, errNoJob); err != nil {
-			return "", err
-		}
-		switch {
-		case j.Finished():
-			return "", refuse(http.StatusConflict, "job %s has already ended", j.ID)
-		case !j.Cancellable():
-			return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
-		}
-		tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
-		return "Cancelled job " + j.ID + ".", nil
-	})
+	return a.change(c, func(tx *core.Tx) (string, error) { return c.cancel(tx, c.PathValue("job")) })
 }
 
-// release also dismisses the findings about the ID: a person has now dealt with it.
+func (c call) cancel(tx *core.Tx, name string) (string, error) {
+	j := findJob(tx.View, name)
+	if j == nil {
+		return "", errNoJob
+	}
+	if err := c.permit(j.Caller, errNoJob); err != nil {
+		return "", err
+	}
+	switch {
+	case j.Finished():
+		return "", refuse(http.StatusConflict, "job %s has already ended", j.ID)
+	case !j.Cancellable():
+		return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
+	}
+	tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
+	return "Cancelled job " + j.ID + ".", nil
+}
+
 func (a *API) release(c call) (status.Message, error) {
 	vmid, ok := pve.ParseVMID(c.PathValue("vmid"))
 	if !ok {
-		return status.Message{}, refuse(http.StatusBadRequest, "a VMID is a number from 100 to 999999999")
+		return status.Message{}, errBadVMID
 	}
+	return a.change(c, func(tx *core.Tx) (string, error) { return c.release(tx, vmid, slices.Collect(tx.Findings())) })
+}
+
+// release also dismisses those of the findings that are about the ID: a person has now dealt with it.
+func (c call) release(tx *core.Tx, vmid int, findings []*core.Finding) (string, error) {
 	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
-	return a.change(c, func(tx *core.Tx) (string, error) {
-		owner := ""
-		if h := tx.ShownHolder(vmid); h != nil {
-			owner = h.Caller
-		}
-		if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {
-			return "", refuse(http.StatusConflict, "job %s is making guest %d: wait for it, or cancel it", j.ID, vmid)
-		}
-		if owner == "" && !c.viewer.Modify {
-			return "", notHeld
-		}
-		if err := c.permit(owner, notHeld); err != nil {
-			return "", err
-		}
-		findings := slices.DeleteFunc(slices.Collect(tx.Findings()), func(f *core.Finding) bool {
-			return f.VMID != vmid || !f.Dismissible() || !c.viewer.Changes(f.Caller)
-		})
-		released := tx.Release(vmid, c.viewer.Name)
-		for _, f := range findings {
-			tx.Clear(f.ID())
-		}
-		switch {
-		case released:
-			return fmt.Sprintf("Released ID %d.", vmid), nil
-		case len(findings) > 0:
-			return fmt.Sprintf("Dismissed the findings about ID %d.", vmid), nil
-		}
+	owner := ""
+	if h := tx.ShownHolder(vmid); h != nil {
+		owner = h.Caller
+	}
+	if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {
+		return "", refuse(http.StatusConflict, "job %s is making guest %d: wait for it, or cancel it", j.ID, vmid)
+	}
+	if owner == "" && !c.viewer.Modify {
 		return "", notHeld
-	})
+	}
+	if err := c.permit(owner, notHeld); err != nil {
+		return "", err
+	}
+	released, dismissed := tx.Release(vmid, c.viewer.Name), false
+	for _, f := range findings {
+		if f.VMID == vmid && f.Dismissible() && c.viewer.Changes(f.Caller) {
+			tx.Clear(f.ID())
+			dismissed = true
+		}
+	}
+	switch {
+	case released:
+		return fmt.Sprintf("Released ID %d.", vmid), nil
+	case dismissed:
+		return fmt.Sprintf("Dismissed the findings about ID %d.", vmid), nil
+	}
+	return "", notHeld
 }
 
 func (a *API) dismiss(c call) (status.Message, error) {

@@ -24,7 +24,8 @@ func parseSpans(values []string) ([]core.Span, error) {
 	return each(parseSpan)(replaceInEach(values, spanDash, "-"))
 }
 
-func parseRange(value string) (core.Span, error) {
+// ParseRange reads a range of VMIDs, such as 1000-1999.
+func ParseRange(value string) (core.Span, error) {
 	value = spanDash.ReplaceAllString(value, "-")
 	if !strings.Contains(value, "-") {
 		return core.Span{}, fmt.Errorf("%s is not a range: give both ends, as in 1000-1999", quote(value))

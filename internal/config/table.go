@@ -87,7 +87,7 @@ func (s *Settings) table() []setting {
 		{name: "redis-replicas", arg: "N", def: "0", field: one(&s.RedisReplicas, atLeast(0)),
 			help: "Redis replicas that must acknowledge each write"},
 
-		{name: "id-range", arg: "FROM-TO", field: one(&s.IDs.Span, parseRange),
+		{name: "id-range", arg: "FROM-TO", field: one(&s.IDs.Span, ParseRange),
 			help: "VMIDs to offer, both ends included; by default the datacenter's range"},
 		{name: "id-exclude", arg: "IDS", field: many(&s.IDs.Exclude, parseSpans),
 			help: "VMIDs never to offer, such as 1500,1600-1650"},
@@ -141,7 +141,7 @@ func (s *Settings) table() []setting {
 // table lists what the file may set for one caller.
 func (c *Caller) table() []setting {
 	return []setting{
-		{name: "id-range", field: one(&c.IDs.Span, parseRange)},
+		{name: "id-range", field: one(&c.IDs.Span, ParseRange)},
 		{name: "id-exclude", field: many(&c.IDs.Exclude, parseSpans)},
 		{name: "answer", choices: []string{"hold", "task"}, field: one(&c.Answer, text)},
 		{name: "answer-after", field: one(&c.AnswerAfter, parseDuration)},

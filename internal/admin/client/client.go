@@ -2,6 +2,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -70,10 +71,19 @@ func (c *Client) Change(ctx context.Context, segments ...string) (string, error)
 	return answer.Message, err
 }
 
-func do[T any](ctx context.Context, c *Client, method, path string) (answer T, err error) {
+// ChangeMany posts a selection to "jobs/cancel" or "ids/release".
+func (c *Client) ChangeMany(ctx context.Context, path string, s status.Selection) (status.Changes, error) {
+	body, err := json.Marshal(s)
+	if err != nil {
+		return status.Changes{}, err
+	}
+	return do[status.Changes](ctx, c, http.MethodPost, path, body...)
+}
+
+func do[T any](ctx context.Context, c *Client, method, path string, content ...byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.base+admin.Root+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+admin.Root+path, bytes.NewReader(content))
 	if err != nil {
 		return answer, err
 	}
@@ -81,7 +91,9 @@ func do[T any](ctx context.Context, c *Client, method, path string) (answer T, e
 		request.Header.Set("Authorization", "PVEAPIToken="+c.token)
 	}
 	code, header, body, err := c.send(request)
-	if again := request.Clone(ctx); code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
+	again := request.Clone(ctx)
+	again.Body, _ = request.GetBody() // It is in memory.
+	if code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
 		if code, _, body, err = c.send(again); code == http.StatusUnauthorized {
 			return answer, Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that `pvegate serve` has"}
 		}

@@ -4,11 +4,13 @@
 package proof
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -20,11 +22,19 @@ import (
 const (
 	scheme  = "Pvegate-Proof "
 	goodFor = 30 * time.Second
+	// MaxBody is the largest body that a request may have.
+	MaxBody = 4 << 20
 )
 
+// sum covers the body too, which it reads and puts back. What it cannot read is never acted on.
 func sum(secret, challenge string, r *http.Request) string {
 	mac := hmac.New(sha256.New, []byte(secret))
 	fmt.Fprintf(mac, "pvegate operator 1\n%s\n%s\n%s", challenge, r.Method, r.URL.RequestURI())
+	if r.Body != nil && r.Body != http.NoBody {
+		body, _ := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		fmt.Fprintf(mac, "\n%s", body)
+	}
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 

@@ -1,8 +1,10 @@
 package proof
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -36,4 +38,17 @@ func TestAProofIsGoodForOneRequestToOneReplicaOnce(t *testing.T) {
 	require.False(t, c.Check(late))
 	require.False(t, c.Check(r), "it stays spent once it is forgotten")
 	require.Empty(t, c.spent)
+}
+
+func TestAProofCoversTheBodyAndLeavesItToBeRead(t *testing.T) {
+	c := NewChecker("key")
+	for body, good := range map[string]bool{`{"dry_run":true}`: true, `{}`: false, "": false} {
+		refusal, r := http.Header{}, httptest.NewRequest(http.MethodPost, "/jobs/cancel", strings.NewReader(`{"dry_run":true}`))
+		c.Challenge(refusal)
+		require.True(t, Answer(r, refusal, "key"))
+		r.Body = io.NopCloser(strings.NewReader(body))
+		require.Equal(t, good, c.Check(r))
+		left, _ := io.ReadAll(r.Body)
+		require.Equal(t, body, string(left))
+	}
 }

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/test/rig"
+)
+
+func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
+	r := rig.Start(t, rig.Options{YAML: "callers: {root@pam: {answer-after: 1ms}}"})
+	onHostOf(t, r, 0)
+	_, second, release := queueBehindOne(r)
+	defer release()
+	capmox := r.Root(rig.Capmox)
+	third, start := capmox.Data(capmox.Clone(502, "&name=third")), capmox.Data(capmox.Do("POST", "nodes/pve1/qemu/502/status/start", ""))
+
+	for _, args := range [][]string{
+		{"cancel"}, {"cancel", "--dry-run"}, {"cancel", second, "--caller", "root@pam"}, {"cancel", "--caller=", "--range", "500-502"},
+		{"cancel", "--range", "502-500"}, {"release", "501", "502-503"}, {"release", ""},
+	} {
+		_, err := runRoot(t, args...)
+		require.Error(t, err, args)
+	}
+	require.Regexp(t, `qemu-clone +501 +second +root@pam!root\nWould cancel 1 job.\n$`, mustRun(t, "cancel", second, "--dry-run"))
+	require.Equal(t, "No job matches.\n", mustRun(t, "cancel", "--caller", "root@pam!other"))
+	require.Empty(t, r.Events(core.JobFailed))
+
+	out, err := runRoot(t, "cancel", "--caller", "root@pam", "--range", "500-599")
+	require.ErrorContains(t, err, "not all")
+	require.Regexp(t, `(?s)502 +third.*501 +second.*has started.*Cancelled 3 jobs, and left 1.`, out)
+	for _, task := range []string{second, third, start} {
+		require.Equal(t, "pvegate: cancelled by operator", capmox.Wait(task))
+	}
+	require.Regexp(t, `(?s)501 +failed +root@pam!root.*Would release 2 IDs.`, mustRun(t, "release", "--range", "500-599", "--dry-run"))
+	require.Contains(t, mustRun(t, "release", "501", "502"), "Released 2 IDs.")
+	require.True(t, capmox.Check(502).OK())
+}

@@ -1,0 +1,60 @@
+package status
+
+import "strconv"
+
+// Selection is the body of a call that cancels or releases many at once. It
+// either names them, or chooses them by caller, by range or by both.
+type Selection struct {
+	// Jobs has job IDs or task IDs, to cancel. IDs has VMIDs, to release.
+	Jobs []string `json:"jobs,omitempty"`
+	IDs  []int    `json:"ids,omitempty"`
+	// Caller is a token, or a user with all of its tokens.
+	Caller string `json:"caller,omitempty"`
+	// Range is such as "1000-1999".
+	Range string `json:"range,omitempty"`
+	// DryRun asks what would be done, and changes nothing.
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// Changes answers a Selection.
+type Changes struct {
+	Message string `json:"message"`
+	DryRun  bool   `json:"dry_run"`
+	// Done is what was changed, or would be. Left is what was selected and could not be.
+	Done []Change `json:"done"`
+	Left []Change `json:"left"`
+}
+
+// Change is one job or ID as it was found, as far as the viewer may see it.
+type Change struct {
+	Job    string `json:"job,omitempty"`
+	Call   string `json:"call,omitempty"`
+	VMID   int    `json:"vmid,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Caller string `json:"caller,omitempty"`
+	// State is the job's or the ID's, before the change.
+	State string `json:"state,omitempty"`
+	// Reason says why it was left.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Text lists every change, and sums them up.
+func (c Changes) Text() string {
+	var p page
+	if len(c.Done) > 0 && c.Done[0].Job != "" {
+		table(&p, c.Done, len(c.Done), "JOB\tCALL\tVMID\tNAME\tCALLER", func(c Change) []string {
+			return []string{c.Job, c.Call, number(c.VMID), c.Name, c.Caller}
+		})
+	} else if len(c.Done) > 0 {
+		table(&p, c.Done, len(c.Done), "VMID\tSTATE\tCALLER", func(c Change) []string { return []string{number(c.VMID), c.State, c.Caller} })
+	}
+	for _, left := range c.Left {
+		name := left.Job
+		if name == "" {
+			name = strconv.Itoa(left.VMID)
+		}
+		p.line("Left " + name + ": " + left.Reason)
+	}
+	p.line(c.Message)
+	return p.String()
+}
