@@ -57,7 +57,7 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 		l.apply(since.Version, changes)
 	}
 	// Whatever stopped this replica for so long may have stopped the others' renewals too.
-	if _, down := l.Health(); down == nil && l.Now().Sub(l.synced) > max(l.policy.Lease/2, 2*time.Second) {
+	if _, down := l.Health(); down == nil && l.Now().Sub(l.synced) > max(l.Policy().Lease/2, 2*time.Second) {
 		l.health.Store(&health{since: time.Now()})
 	}
 	l.synced = since.Now.Add(-l.step)

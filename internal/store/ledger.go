@@ -35,7 +35,7 @@ type Options struct {
 type Ledger struct {
 	*Sealer
 	store   Backend
-	policy  core.Policy
+	policy  atomic.Pointer[core.Policy]
 	replica string
 	log     zerolog.Logger
 
@@ -69,9 +69,10 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l := &Ledger{
-		Sealer: sealer, store: o.Store, policy: o.Policy, replica: rand.Text()[:10], log: o.Log,
+		Sealer: sealer, store: o.Store, replica: rand.Text()[:10], log: o.Log,
 		replicated: o.Replicated, state: core.NewState(), backlog: backlog{wake: make(chan struct{}, 1)},
 	}
+	l.policy.Store(&o.Policy)
 	l.health.Store(&health{since: time.Now()})
 	if err := l.catchUp(ctx); err != nil {
 		return nil, fmt.Errorf("cannot read the store: %w", err)
@@ -101,12 +102,18 @@ func (l *Ledger) Replica() string { return l.replica }
 // Shared reports whether other replicas may use the store.
 func (l *Ledger) Shared() bool { return l.store.Shared() }
 
-// Policy returns the limits in force.
-func (l *Ledger) Policy() *core.Policy { return &l.policy }
+// Policy returns the limits in force. A policy is replaced and never changed, so it may be kept.
+func (l *Ledger) Policy() *core.Policy { return l.policy.Load() }
+
+// SetPolicy replaces the limits, and wakes all who wait: the scheduler may now have a job to start.
+func (l *Ledger) SetPolicy(p core.Policy) {
+	l.policy.Store(&p)
+	l.watchers.notifyAll()
+}
 
 // Read answers a question from this replica's copy.
 func Read[T any](l *Ledger, read func(core.View) T) T {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return read(l.state.At(l.Now(), &l.policy))
+	return read(l.state.At(l.Now(), l.Policy()))
 }

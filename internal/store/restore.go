@@ -33,7 +33,7 @@ func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) 
 		return base, err
 	}
 	putBack := len(changes)
-	tx := stored.At(l.Now(), &l.policy).Begin(l.replica)
+	tx := stored.At(l.Now(), l.Policy()).Begin(l.replica)
 	tx.BeginRestoring()
 	changes = append(changes, tx.Finish("")...)
 
@@ -52,7 +52,7 @@ func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) 
 // leftBehind reports whether others have worked without this replica for longer
 // than a lease. Its copy would then bring back what they have since ended.
 func (l *Ledger) leftBehind(stored *core.State) bool {
-	leaseAgo := l.Now().Add(-l.policy.Lease)
+	leaseAgo := l.Now().Add(-l.Policy().Lease)
 	for key, theirs := range stored.Records() {
 		mine := l.state.Record(key)
 		unseen := mine == nil || theirs.Written.After(mine.Written)
@@ -70,7 +70,7 @@ func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Ch
 		if ended[j.ID] = true; j.Ended.Before(l.synced) {
 			older++
 		}
-		return older <= l.policy.Recent // A restore archives that many out of order.
+		return older <= l.Policy().Recent // A restore archives that many out of order.
 	})
 	if err != nil {
 		return nil, err

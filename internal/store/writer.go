@@ -105,7 +105,7 @@ func (l *Ledger) decide(decisions func(*core.Tx)) error {
 func (l *Ledger) run(decisions func(*core.Tx), commit string) (changes []core.Change, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	tx := l.state.At(l.Now(), &l.policy).Begin(l.replica)
+	tx := l.state.At(l.Now(), l.Policy()).Begin(l.replica)
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: panic: %v\n%s", ErrInvalid, cause, debug.Stack())
