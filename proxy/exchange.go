@@ -75,7 +75,7 @@ func (x *exchange) identify(at place) {
 		}
 	}
 	x.Caller = x.Proxmox.Credential.Name()
-	x.Client = x.Client.With(x.engine.Ledger.Policy().Override(x.Caller))
+	x.Client = x.Client.With(x.engine.Ledger.Policy().TeamOf(x.Caller))
 	x.Host, _, _ = net.SplitHostPort(x.r.RemoteAddr)
 	x.Conn = x.engine.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
 }

@@ -57,7 +57,7 @@ func TestTheReferenceListsEverySetting(t *testing.T) {
 		return
 	}
 	require.Equal(t, referenceTable(), page[at[2]:at[3]], "run: go test ./internal/config -update")
-	for _, key := range new(Caller).table() {
+	for _, key := range callerTable(new(Caller), nil) {
 		require.Contains(t, page[at[3]:], "`"+key.name+"`")
 	}
 }

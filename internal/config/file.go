@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,13 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const callersKey = "callers"
-
-var (
-	// callerName is user@realm, with !token for a token.
-	callerName = regexp.MustCompile(`^[^\s:/]+@[A-Za-z][\w.-]+(![A-Za-z][\w.-]*)?$`)
-	keyShaped  = regexp.MustCompile(`^[\pL\d<_ .-]{1,31}$`)
-)
+var keyShaped = regexp.MustCompile(`^[\pL\d<_ .-]{1,31}$`)
 
 // yamlFile reads nodes, not Go values: that keeps line numbers, and YAML never
 // gets to take a fingerprint for a number.
@@ -134,25 +127,6 @@ func (f yamlFile) add(found source, st setting, key, node *yaml.Node) error {
 	}
 	found.add(st.name, f.at(key)+": "+st.name, filepath.Dir(f.path), values...)
 	return nil
-}
-
-func (f yamlFile) callers(mapping *yaml.Node) (map[string]Caller, error) {
-	callers := map[string]Caller{}
-	return callers, f.eachKey(mapping, nil, func(_ setting, name, body *yaml.Node) error {
-		if !callerName.MatchString(name.Value) {
-			return fmt.Errorf("%s: not a caller: write a user as name@pve, or a token as name@pve!id without its secret", f.at(name))
-		}
-		caller, found := Caller{}, source{}
-		err := f.eachKey(body, caller.table(), func(st setting, key, node *yaml.Node) error { return f.add(found, st, key, node) })
-		if err := cmp.Or(err, loader{sources: []source{found}}.decode(caller.table())); err != nil {
-			return err
-		}
-		if err := caller.validate(); err != nil {
-			return fmt.Errorf("%s: %w", f.at(name), err)
-		}
-		callers[name.Value] = caller
-		return nil
-	})
 }
 
 func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s line %d", f.path, node.Line) }

@@ -121,6 +121,16 @@ callers:
   capmox@pve!test: *cluster
   a@example.com@oidc:
     answer: Hold
+  web:
+    members: [web@pve, ci@pve!web]
+    id-range: 4000-4019
+    strict: yes
+    priority: -1
+    max-queued: 50
+    max-running: 4
+queue-wait: 1d
+reuse-after: Never
+reuse-after-failure: 1d12h
 `
 
 func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -129,8 +139,15 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	require.Equal(t, []byte{0x1e, 0x10}, want.UpstreamFingerprints[0][30:])
 	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, want.IDs)
 	require.Equal(t, map[string]int{"local-lvm": 2}, want.Copies)
-	cluster := Caller{IDs: core.Range{Span: core.Span{From: 3000, To: 3099}, Exclude: []core.Span{{From: 3050, To: 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
-	require.Equal(t, map[string]Caller{"capmox@pve!prod": cluster, "capmox@pve!test": cluster, "a@example.com@oidc": {Answer: "hold"}}, want.Callers)
+	cluster := func(name string) Caller {
+		return Caller{Name: name, IDs: core.Range{Span: core.Span{From: 3000, To: 3099}, Exclude: []core.Span{{From: 3050, To: 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
+	}
+	team := Caller{Name: "web", IDs: core.Range{Span: core.Span{From: 4000, To: 4019}}, Strict: true, Priority: -1, MaxQueued: 50, MaxRunning: 4}
+	require.Equal(t, map[string]Caller{
+		"capmox@pve!prod": cluster("capmox@pve!prod"), "capmox@pve!test": cluster("capmox@pve!test"),
+		"a@example.com@oidc": {Name: "a@example.com@oidc", Answer: "hold"}, "web@pve": team, "ci@pve!web": team,
+	}, want.Callers)
+	require.Equal(t, []time.Duration{24 * time.Hour, Never, 36 * time.Hour}, []time.Duration{want.QueueWait, want.ReuseAfter, want.ReuseAfterFailure})
 
 	crlf := strings.ReplaceAll(fullFile, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
@@ -153,20 +170,26 @@ func TestPathsInTheFileStartFromItsDirectory(t *testing.T) {
 
 func TestFileErrorsNameTheLine(t *testing.T) {
 	for content, want := range map[string]string{
-		"listen: :1\nupstrem: a":                              `line 2: unknown key "upstrem": did you mean "upstream"?`,
-		"\r\nredis_url: redis://a":                            `line 2: unknown key "redis_url": did you mean "redis-url"?`,
-		"fingerprint: a":                                      `did you mean "upstream-fingerprint"?`,
-		"callers:\n  a@pve:\n    anser: hold":                 `line 3: unknown key "anser": did you mean "answer"?`,
-		"callers:\n  a@pve:\n    answer: wait":                `line 3: answer: "wait" is not known: use hold or task`,
-		"callers:\n  root:\n    answer: hold":                 `line 2: not a caller`,
-		"callers:\n  a@pve: {answer: hold, answer-after: 1s}": `line 2: answer-after does nothing`,
-		"listen: :1\nlisten: :2":                              `line 2: "listen" is already set on line 1`,
-		"\n\nqueue-wait: 30":                                  `line 3: queue-wait: "30" is not a length of time`,
-		"listen: [a, b]":                                      `line 1: listen takes one value`,
-		"upstream: [[a]]":                                     `line 1: upstream takes a flat list`,
-		"upstream:pve1":                                       `line 1: expected lines of the form "key: value"`,
-		"upstream:\n\t- a":                                    `is not valid YAML: line 2`,
-		"listen: :1\n---\nlisten: :2":                         `line 2: a second YAML document`,
+		"listen: :1\nupstrem: a":                                               `line 2: unknown key "upstrem": did you mean "upstream"?`,
+		"\r\nredis_url: redis://a":                                             `line 2: unknown key "redis_url": did you mean "redis-url"?`,
+		"fingerprint: a":                                                       `did you mean "upstream-fingerprint"?`,
+		"callers:\n  a@pve:\n    anser: hold":                                  `line 3: unknown key "anser": did you mean "answer"?`,
+		"callers:\n  a@pve:\n    answer: wait":                                 `line 3: answer: "wait" is not known: use hold or task`,
+		"callers:\n  a@pve: {strict: true}":                                    `line 2: strict does nothing without id-range`,
+		"callers:\n  a@pve: {priority: high}":                                  `line 2: priority: "high" is not a priority`,
+		"callers:\n  web: {members: [a]}":                                      `line 2: members: not a caller`,
+		"callers:\n  web: {members: [a@pve]}\n  a@pve:":                        `line 3: a@pve already belongs to the entry web`,
+		"callers:\n  a@pve: &r {id-range: 100-200, strict: true}\n  b@pve: *r": `line 3: its strict range overlaps that of a@pve`,
+		"reuse-after-failure: never":                                           `line 1: reuse-after-failure: to forbid reuse set reuse-after to never`,
+		"callers:\n  root:\n    answer: hold":                                  `line 2: not a caller`,
+		"callers:\n  a@pve: {answer: hold, answer-after: 1s}":                  `line 2: answer-after does nothing`,
+		"listen: :1\nlisten: :2":                                               `line 2: "listen" is already set on line 1`,
+		"\n\nqueue-wait: 30":                                                   `line 3: queue-wait: "30" is not a length of time`,
+		"listen: [a, b]":                                                       `line 1: listen takes one value`,
+		"upstream: [[a]]":                                                      `line 1: upstream takes a flat list`,
+		"upstream:pve1":                                                        `line 1: expected lines of the form "key: value"`,
+		"upstream:\n\t- a":                                                     `is not valid YAML: line 2`,
+		"listen: :1\n---\nlisten: :2":                                          `line 2: a second YAML document`,
 	} {
 		_, err := load(t, "--config="+write(t, content))
 		require.ErrorContains(t, err, want, content)

@@ -71,6 +71,7 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 		"--upstream=pve1/?token=hunter2",
 		"--config=" + write(t, "secret-key: *hunter2"),
 		"--config=" + write(t, "redis-url redis://:hunter2@a: x"),
+		"--config=" + write(t, "callers:\n  web:\n    members: a@pve!t=hunter2"),
 		"--config=" + write(t, "callers:\n  a@pve!t=hunter2:\n    answer: hold"),
 	} {
 		_, err := load(t, word)

@@ -40,7 +40,9 @@ type Settings struct {
 	RedisReplicas int
 
 	IDs core.Range
-	// Callers is keyed by user (a@pve) or token (a@pve!t).
+	// ReuseAfter may be Never.
+	ReuseAfter, ReuseAfterFailure time.Duration
+	// Callers is keyed by user (a@pve) or token (a@pve!t). The members of a team each have its entry.
 	Callers map[string]Caller
 	// Copies pins the copy cap, by storage name.
 	Copies          map[string]int
@@ -49,21 +51,15 @@ type Settings struct {
 	MaxReservations int
 	NodeDownLimit   time.Duration
 	// GuestWait is 0 if calls do not wait for a guest that someone else has locked.
-	GuestWait time.Duration
+	GuestWait   time.Duration
+	StopWait    time.Duration
+	HistoryKeep time.Duration
+	Notify      []string
 
 	LogLevel  zerolog.Level
 	LogFormat string
 
 	secretKey string
-}
-
-// Caller overrides settings for one user or token.
-type Caller struct {
-	IDs core.Range
-	// Answer is how a queued request is answered: "hold", "task", or "" to go by the client.
-	Answer string
-	// AnswerAfter is how long to wait before issuing a task ID. Zero goes by the client.
-	AnswerAfter time.Duration
 }
 
 // RequireUpstream is for the commands that talk to Proxmox.
@@ -97,11 +93,4 @@ func (s Settings) validate() error {
 		return err
 	}
 	return s.TLS.Validate()
-}
-
-func (c Caller) validate() error {
-	if c.Answer == "hold" && c.AnswerAfter != 0 {
-		return errors.New("answer-after does nothing with \"answer: hold\": remove one")
-	}
-	return validateIDs(c.IDs)
 }

@@ -93,6 +93,10 @@ func (s *Settings) table() []setting {
 			help: "VMIDs never to offer, such as 1500,1600-1650"},
 		{name: "max-reservations", arg: "N", def: "2000", field: one(&s.MaxReservations, atLeast(1)),
 			help: "VMIDs that one caller may have reserved at once"},
+		{name: "reuse-after", arg: "DURATION", def: "15m", field: one(&s.ReuseAfter, parseDurationOrNever),
+			help: "how long a destroyed guest's VMID is withheld; never forbids using any VMID twice"},
+		{name: "reuse-after-failure", arg: "DURATION", def: "24h", field: one(&s.ReuseAfterFailure, parseFailureDuration),
+			help: "how long the VMID of a clone or create that failed is withheld"},
 		{name: "copies", arg: "STORAGE=N", field: many(&s.Copies, parseCopies),
 			help: "pin how many copies may overlap on a storage; 1 is strictly one clone after another"},
 		{name: "queue-wait", arg: "DURATION", def: "2h", field: one(&s.QueueWait, parseDuration),
@@ -103,6 +107,12 @@ func (s *Settings) table() []setting {
 			help: "how long a call waits for a guest that someone else's task has locked; 0 turns this off"},
 		{name: "node-down-limit", arg: "DURATION", def: "5m", field: one(&s.NodeDownLimit, parseDuration),
 			help: "how long a job waits for a node that is down before it fails"},
+		{name: "stop-wait", arg: "DURATION", def: "5m", field: one(&s.StopWait, parseDurationOrZero),
+			help: "how long a lone pvegate that is told to stop goes on serving to finish its work"},
+		{name: "history-keep", arg: "DURATION", def: "7d", field: one(&s.HistoryKeep, parseDuration),
+			help: "how long ended jobs and refusals are kept"},
+		{name: "notify", arg: "URL", secret: true, field: many(&s.Notify, parseNotify),
+			help: "service that is told of failed jobs and findings"},
 
 		{name: "tls-name", arg: "NAME", field: many(&s.TLS.Names, each(parseCertName)),
 			help: "DNS name or address to add to the self-signed certificate"},
@@ -135,16 +145,6 @@ func (s *Settings) table() []setting {
 			help: "least severe level to log"},
 		{name: "log-format", arg: "FORMAT", def: "auto", choices: []string{"auto", "json", "text"}, field: one(&s.LogFormat, text),
 			help: "form of the log, where auto is text on a terminal and JSON elsewhere"},
-	}
-}
-
-// table lists what the file may set for one caller.
-func (c *Caller) table() []setting {
-	return []setting{
-		{name: "id-range", field: one(&c.IDs.Span, ParseRange)},
-		{name: "id-exclude", field: many(&c.IDs.Exclude, parseSpans)},
-		{name: "answer", choices: []string{"hold", "task"}, field: one(&c.Answer, text)},
-		{name: "answer-after", field: one(&c.AnswerAfter, parseDuration)},
 	}
 }
 

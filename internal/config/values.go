@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/xhit/go-str2duration/v2"
 )
 
 var (
@@ -84,17 +86,38 @@ func atLeast(least int) func(string) (int, error) {
 func parseDuration(value string) (time.Duration, error) {
 	d, err := parseDurationOrZero(value)
 	if err != nil || d == 0 {
-		return 0, fmt.Errorf("%s is not a length of time above zero: give a unit, as in 90s, 5m or 2h", quote(value))
+		return 0, fmt.Errorf("%s is not a length of time above zero: give a unit, as in 90s, 5m, 2h or 1d", quote(value))
 	}
 	return d, nil
 }
 
 func parseDurationOrZero(value string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+	d, err := str2duration.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
 	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%s is not a length of time: give a unit, as in 90s, 5m or 2h, or write 0", quote(value))
+		return 0, fmt.Errorf("%s is not a length of time: give a unit, as in 90s, 5m, 2h or 1d, or write 0", quote(value))
 	}
 	return d, nil
+}
+
+// Never is the value of a time that is set to "never".
+const Never time.Duration = -1
+
+func parseDurationOrNever(value string) (time.Duration, error) {
+	if strings.EqualFold(value, "never") {
+		return Never, nil
+	}
+	d, err := parseDuration(value)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or write never", err)
+	}
+	return d, nil
+}
+
+func parseFailureDuration(value string) (time.Duration, error) {
+	if strings.EqualFold(value, "never") {
+		return 0, errors.New("to forbid reuse set reuse-after to never, which covers these VMIDs too")
+	}
+	return parseDuration(value)
 }
 
 func parseFingerprints(values []string) ([][32]byte, error) {

@@ -42,16 +42,8 @@ type Client struct {
 	HurriesISOs bool
 }
 
-// Override is what an operator has set for one user or token.
-type Override struct {
-	IDs Range
-	// Answer is "hold", "task", or empty to go by the client.
-	Answer      string
-	AnswerAfter time.Duration
-}
-
 // With applies an operator's choice of how to answer.
-func (c Client) With(o Override) Client {
+func (c Client) With(o Team) Client {
 	switch {
 	case o.Answer == "hold":
 		c.AnswerAfter, c.TurnWait = 0, 20*time.Second

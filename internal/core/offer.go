@@ -120,7 +120,7 @@ func (v View) Available(id int) bool { return v.OnID(id, unavailable...) == nil 
 // that is too old to refuse a claim: many clients discard what they are offered.
 func (tx *Tx) reserve(h Holder, d time.Duration, bounds Span) bool {
 	share := tx.Policy.Reservations
-	if bounds != (Span{}) && tx.Policy.Override(h.Caller).IDs.Span == (Span{}) {
+	if bounds != (Span{}) && tx.Policy.TeamOf(h.Caller).IDs.Span == (Span{}) {
 		share = min(share, max((bounds.To-bounds.From+1)/2, smallBatch))
 	}
 	if tx.state.held[callerReason{h.Caller, Reserved}] >= share {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // Policy holds every limit and duration that the rules go by.
@@ -14,7 +12,7 @@ type Policy struct {
 	Clients []Client
 	// IDs is the overall range, and Callers the operator's settings by user or token.
 	IDs     Range
-	Callers map[string]Override
+	Callers map[string]Team
 
 	// OfferFor is how long plain nextid reserves. Some clients create minutes later.
 	OfferFor time.Duration
@@ -28,6 +26,8 @@ type Policy struct {
 	DestroyedFor time.Duration
 	// FailedFor withholds a failed job's ID, which a wedged machine still remembers.
 	FailedFor time.Duration
+	// NoReuse forbids an ID that has been used to be used again.
+	NoReuse bool
 	// CreatedFor must outlast the gap between asking Proxmox about an ID and
 	// acting on the answer.
 	CreatedFor time.Duration
@@ -115,14 +115,3 @@ func (p *Policy) Client(name string) Client {
 
 // ProxmoxWaitOf returns how long a client's call waits while no node answers.
 func (p *Policy) ProxmoxWaitOf(c Client) time.Duration { return cmp.Or(c.ProxmoxWait, p.ProxmoxWait) }
-
-// Override returns a token's own settings, or else its user's.
-func (p *Policy) Override(caller string) Override {
-	if o, ok := p.Callers[caller]; ok {
-		return o
-	}
-	return p.Callers[pve.UserOf(caller)]
-}
-
-// RangeOf returns the IDs that a caller may be offered.
-func (p *Policy) RangeOf(caller string) Range { return p.Override(caller).IDs.Within(p.IDs) }

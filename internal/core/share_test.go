@@ -31,7 +31,7 @@ func TestACallerGetsAShareOfWhatTheOthersLeaveOfTheQueue(t *testing.T) {
 
 func TestACallerReservesHalfOfARangeUnlessItIsItsOwn(t *testing.T) {
 	w, bounds := newWorld(), Span{1000, 1299}
-	w.policy.Callers = map[string]Override{"owner": {IDs: Range{Span: Span{2000, 2299}}}}
+	w.policy.Callers = map[string]Team{"owner": {IDs: Range{Span: Span{2000, 2299}}}}
 	reserve := func(caller string, bounds Span) (n int, err error) {
 		for ; err == nil; n++ {
 			_, err = w.offer(Search{Asker: w.asker(caller), Bounds: bounds, Next: 100})
@@ -54,7 +54,7 @@ func TestACallerReservesHalfOfARangeUnlessItIsItsOwn(t *testing.T) {
 
 func TestAnIDThatMayNotBeWithheldKeepsALateDeleterFromItsNextGuest(t *testing.T) {
 	w := newWorld()
-	w.policy.Reservations, w.policy.Callers = 2, map[string]Override{"bob": {IDs: Range{Span: Span{900, 999}}}}
+	w.policy.Reservations, w.policy.Callers = 2, map[string]Team{"bob": {IDs: Range{Span: Span{900, 999}}}}
 	for _, c := range []struct {
 		vmid     int
 		withheld bool

@@ -19,6 +19,9 @@ type Span struct{ From, To int }
 // Has reports whether the span includes an ID.
 func (s Span) Has(id int) bool { return s.From <= id && id <= s.To }
 
+// Overlaps reports whether two spans have an ID in common.
+func (s Span) Overlaps(other Span) bool { return s.From <= other.To && other.From <= s.To }
+
 func (s Span) String() string { return fmt.Sprintf("%d-%d", s.From, s.To) }
 
 // Range is the IDs that an operator lets pvegate hand out. A zero Span sets no bounds.

@@ -34,7 +34,7 @@ func (v View) hasShareFor(caller string, reasons ...Reason) bool {
 func (p *Policy) isAnothers(vmid int, caller string) bool {
 	for _, other := range p.Callers {
 		if other.IDs.Span.Has(vmid) {
-			return !p.Override(caller).IDs.Span.Has(vmid)
+			return !p.TeamOf(caller).IDs.Span.Has(vmid)
 		}
 	}
 	return false

@@ -67,9 +67,9 @@ func policyOf(o Options) core.Policy {
 	s, policy := o.Settings, core.DefaultPolicy()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
 	policy.Reservations, policy.Copies, policy.GuestWait = s.MaxReservations, s.Copies, s.GuestWait
-	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, map[string]core.Override{}
-	for name, c := range s.Callers {
-		policy.Callers[name] = core.Override{IDs: c.IDs, Answer: c.Answer, AnswerAfter: c.AnswerAfter}
+	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, s.Callers
+	if policy.FailedFor, policy.NoReuse = s.ReuseAfterFailure, s.ReuseAfter == config.Never; !policy.NoReuse {
+		policy.DestroyedFor = s.ReuseAfter
 	}
 	if o.Tune != nil {
 		o.Tune(&policy)

@@ -39,7 +39,7 @@ func (w *Watcher) hearEnd(j *core.Job) {
 func (w *Watcher) suspectUnclaimed(j *core.Job) {
 	policy := w.Ledger.Policy()
 	// A client that is kept waiting gets a task ID of pvegate's only when something breaks in, such as a restart.
-	held := policy.Client(j.Client).With(policy.Override(j.Caller)).AnswerAfter == 0
+	held := policy.Client(j.Client).With(policy.TeamOf(j.Caller)).AnswerAfter == 0
 	unaware := func(j *core.Job) bool { return j != nil && (j.Unanswered || (held && j.TaskID == j.Spare && !j.Seen)) }
 	if !unaware(j) {
 		return
