@@ -100,7 +100,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	}
 
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
-	proxmox := access.New(transport, access.TrustFor)
+	proxmox := access.New(upstream.ShareLists(transport), access.TrustFor)
 	g.startObserving(o, proxmox)
 	g.engine = engine.Start(engine.Options{
 		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: transport,
