@@ -80,6 +80,9 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	case j.Effect == Removes:
 		// The ID is withheld from the start, since the guest vanishes before its task is seen to end.
 		tx.markUsed(j.VMID)
+		if made := tx.OnID(j.VMID, Created); made != nil {
+			tx.keep(Holder{Lock: made.Lock, Reason: Outgoing, Since: made.Since, Until: made.Until})
+		}
 		tx.hold(j.holder(Destroyed), 0)
 	}
 	return tx.Job(j.ID), nil
@@ -127,7 +130,7 @@ func (tx *Tx) checkShare(j *Job) error {
 func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 	j := &a.Job
 	rival, reservation := tx.Claim(j.VMID), tx.OnID(j.VMID, Reserved)
-	exists := a.Exists || tx.createdSince(j.VMID, a.Asked) != nil
+	exists := a.Exists || tx.createdSince(j.VMID, a.Asked, Created, Outgoing) != nil
 	if made := tx.OnID(j.VMID, Created); rival == nil && exists && made != nil {
 		rival = tx.Job(made.Job)
 	}

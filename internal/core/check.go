@@ -33,7 +33,7 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	tx.noteCheck(vmid, a)
 	ids, reservation, volume := tx.Policy.RangeOf(a.Caller), tx.OnID(vmid, Reserved), tx.OnID(vmid, OwnsVolume)
 	switch {
-	case tx.Claim(vmid) != nil || tx.createdSince(vmid, a.Asked) != nil:
+	case tx.Claim(vmid) != nil || tx.createdSince(vmid, a.Asked, Created) != nil:
 		return tx.taken(vmid, a, "claimed by a job")
 	case reservation != nil && reservation.Caller != a.Caller:
 		return tx.taken(vmid, a, "reserved for another caller")
@@ -89,9 +89,9 @@ func (tx *Tx) taken(vmid int, a Asker, why string) Verdict {
 }
 
 // createdSince returns the holder that a guest left if it was finished after Proxmox was asked.
-func (v View) createdSince(vmid int, asked time.Time) *Holder {
+func (v View) createdSince(vmid int, asked time.Time, reasons ...Reason) *Holder {
 	// A replica's reading of the store's clock may be ahead of another's by a round trip.
-	if h := v.OnID(vmid, Created); h != nil && h.Since.After(asked.Add(-time.Second)) {
+	if h := v.OnID(vmid, reasons...); h != nil && h.Since.After(asked.Add(-time.Second)) {
 		return h
 	}
 	return nil
@@ -103,6 +103,6 @@ func (v View) Pending(vmid int, caller string, asked time.Time) bool {
 	if j := v.Claim(vmid); j != nil {
 		return j.Caller == caller
 	}
-	h := v.createdSince(vmid, asked)
+	h := v.createdSince(vmid, asked, Created)
 	return h != nil && h.Caller == caller
 }

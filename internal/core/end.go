@@ -30,6 +30,10 @@ func (tx *Tx) endClaim(j *Job) {
 	if j.State == Done { // The ID's volumes now have a guest.
 		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume })
 	}
+	outgoing := slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes })
+	if outgoing && j.State == Done {
+		tx.hold(Holder{Lock: IDLock(j.VMID), Reason: Outgoing}, tx.Policy.CreatedFor)
+	}
 	removals := slices.DeleteFunc(tx.Writes(j.VMID), func(d *Job) bool {
 		return d.Effect != Removes || d.State != Queued || d.Caller != j.Caller || byArrival(d, j) < 0
 	})
@@ -45,7 +49,7 @@ func (tx *Tx) endClaim(j *Job) {
 			spared.note("the guest was never created, so there is nothing to destroy")
 			tx.end(spared, "", "OK")
 		}
-	case slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes }): // That removal keeps the ID withheld.
+	case outgoing: // That removal keeps the ID withheld.
 	case j.State == Done:
 		tx.hold(j.holder(Created), tx.Policy.CreatedFor)
 	case j.Effect == Makes && (j.TaskID != "" || j.Cause == ByUnknown):
@@ -54,11 +58,15 @@ func (tx *Tx) endClaim(j *Job) {
 }
 
 func (tx *Tx) endRemoval(j *Job) {
+	gone := j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence
+	if gone {
+		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Outgoing })
+	}
 	switch h := tx.OnID(j.VMID, Destroyed); {
 	case h == nil && j.State == Done && tx.Now.Sub(j.Created) >= tx.Policy.DestroyedFor && tx.Available(j.VMID):
 		tx.withhold(j.holder(Destroyed), tx.Policy.DestroyedFor) // It has outlasted what an earlier removal withheld.
 	case h == nil: // Already let go, or claimed again.
-	case j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence:
+	case gone:
 		tx.Lift(h)
 		ended := j.holder(Destroyed)
 		ended.Checked, ended.Conn = h.Checked, h.Conn // Its owner may have begun to let go.

@@ -43,6 +43,8 @@ const (
 	// Created outlives a claim briefly. Proxmox may have called the ID free just
 	// before the job that has now ended made the guest.
 	Created Reason = "created"
+	// Outgoing stands in for Created, whose place Destroyed takes, until the guest has really been removed.
+	Outgoing Reason = "outgoing"
 	// OwnsVolume marks an ID with a volume and no guest. Detail names the volume,
 	// which a destroy of the ID's next guest could free.
 	OwnsVolume Reason = "volumes"

@@ -53,3 +53,26 @@ func TestAnOwnerCanLetGoJustAsItsRemovalEnds(t *testing.T) {
 	w.runToEnd(t, removal, Succeeded)
 	require.True(t, w.view().LettingGo(500, "alice"))
 }
+
+// Proxmox calls the ID free. Before that answer is acted on, another request makes the guest, and its owner asks to destroy it.
+func TestAnOldAnswerDoesNotWinTheIDOfAGuestThatIsOnItsWayOut(t *testing.T) {
+	for name, removalComesFirst := range map[string]bool{"asked for while it is made": true, "asked for once it is made": false} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			claim := func(asked time.Time) (err error) {
+				w.do(func(tx *Tx) { _, err = tx.Admit(Application{Job: w.write("bob", 500, Makes), Asked: asked}) })
+				return err
+			}
+			asked, making, removal := w.now, w.started(t, w.write("alice", 500, Makes)), w.write("alice", 500, Removes)
+			if removalComesFirst {
+				must(w.apply(removal))
+			}
+			w.pass(3 * time.Second)
+			w.runToEnd(t, making, Succeeded)
+			running := w.started(t, removal)
+			require.ErrorAs(t, claim(asked), new(ConflictError))
+			w.runToEnd(t, running, Succeeded)
+			require.NoError(t, claim(asked), "the guest is gone, so the answer is true again")
+		})
+	}
+}
