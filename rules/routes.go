@@ -1,7 +1,8 @@
 // Package rules says what pvegate does with each call, in one file for each. Start
 // with the table below, then read clone.go.
 //
-// To govern another call, give it a file with a kind, and a row in the table.
+// To govern another call, give it a file with a kind, and a row in the table and in
+// docs/reference.md. cloudInit in config.go is the smallest kind to start from.
 //
 // This package is part of the pvegate program, and not a library: all that it
 // exports is one table, of an internal type.

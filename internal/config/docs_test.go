@@ -12,11 +12,12 @@ import (
 )
 
 const (
-	referencePage = "../../docs/configuration.md"
+	referencePage = "../../docs/reference.md"
 	installPage   = "../../docs/install.md"
+	operatingPage = "../../docs/operating.md"
 )
 
-var update = flag.Bool("update", false, "rewrite the settings table in docs/configuration.md")
+var update = flag.Bool("update", false, "rewrite the settings table in docs/reference.md")
 
 func read(t *testing.T, path string) string {
 	t.Helper()
@@ -27,23 +28,19 @@ func read(t *testing.T, path string) string {
 
 func referenceTable() string {
 	var b strings.Builder
-	b.WriteString("| Flag | Variable | Default | Meaning |\n|---|---|---|---|\n")
+	b.WriteString("| Setting (default) | Meaning |\n|---|---|\n")
 	for _, st := range new(Settings).table() {
-		name, variable, def := "`--"+strings.TrimSpace(st.name+" "+st.arg)+"`", "`"+st.variable()+"`", ""
-		if st.noFlag {
-			name = "`" + st.name + "`"
-		}
+		name := "`" + st.name + "`"
 		if st.list {
-			name += " …"
+			name += "…"
 		}
 		if st.secret {
-			name += "<br>`--" + st.name + fileSuffix + " FILE`"
-			variable += "<br>`" + st.variable() + "_FILE`"
+			name += `\*`
 		}
 		if st.def != "" {
-			def = "`" + st.def + "`"
+			name += " (`" + st.def + "`)"
 		}
-		fmt.Fprintf(&b, "| %s | %s | %s | %s%s. |\n", name, variable, def, strings.ToUpper(st.usage()[:1]), st.usage()[1:])
+		fmt.Fprintf(&b, "| %s | %s%s. |\n", name, strings.ToUpper(st.usage()[:1]), st.usage()[1:])
 	}
 	return b.String()
 }
@@ -63,7 +60,7 @@ func TestTheReferenceListsEverySetting(t *testing.T) {
 }
 
 func TestEveryExampleLoads(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, referencePage)+read(t, installPage), -1)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, installPage)+read(t, operatingPage), -1)
 	require.NotEmpty(t, examples)
 	for _, example := range examples {
 		mustLoad(t, "--config="+write(t, example[1]))
@@ -74,12 +71,12 @@ func TestEveryExampleLoads(t *testing.T) {
 }
 
 func TestDocsAndDeploymentsNameOnlyRealVariables(t *testing.T) {
-	// Compose reads PVEGATE_PORT itself.
-	known := []string{configFile.variable(), "PVEGATE_PORT"}
+	// Compose reads PVEGATE_PORT itself, and the commands that talk to pvegate read the four after it.
+	known := []string{configFile.variable(), "PVEGATE_PORT", "PVEGATE_URL", "PVEGATE_CA", "PVEGATE_TOKEN", "PVEGATE_TOKEN_FILE"}
 	for _, st := range spellings() {
 		known = append(known, st.variable())
 	}
-	for _, path := range []string{referencePage, installPage, "../../.env.example", "../../docker-compose.yml", "../../Dockerfile",
+	for _, path := range []string{referencePage, installPage, operatingPage, "../../README.md", "../../.env.example", "../../docker-compose.yml", "../../Dockerfile",
 		"../../deploy/kubernetes/kustomization.yaml", "../../deploy/kubernetes/pvegate.yaml"} {
 		require.Subset(t, known, regexp.MustCompile(`PVEGATE_\w+`).FindAllString(read(t, path), -1), path)
 	}

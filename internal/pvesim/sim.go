@@ -1,11 +1,3 @@
-// Package pvesim simulates the Proxmox VE API of a small cluster: its HTTP
-// server, permissions, tasks and, above all, its locks and their timeouts.
-//
-// It is the oracle that pvegate is tested against, so it imports nothing else
-// from pvegate and reads requests with its own code.
-//
-// One mutex guards the whole cluster. Handlers and tasks run holding it and let
-// go only while they wait (see proc), so each reads as one sequential process.
 package pvesim
 
 import (

@@ -14,13 +14,14 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
-// Sealer encrypts what must not lie in the store in the clear.
+// Sealer encrypts what must not lie in the store in the clear. A value that has been erased
+// lingers, still sealed, in the data file's free pages, in Redis's append-only file and in backups.
 type Sealer struct {
 	aead      cipher.AEAD
 	digestKey []byte
 }
 
-// NewSealer derives its keys from the operator's secret.
+// NewSealer derives its keys from the operator's secret. It does not stretch it, so the secret must be random.
 func NewSealer(secret string) (*Sealer, error) {
 	keys, err := hkdf.Key(sha256.New, []byte(secret), nil, "pvegate store 1", 64)
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 // Identity is what a node's certificate says of where the node belongs. It outlasts
-// a renewal, and has only characters that are safe to print.
+// a renewal, and has only characters that are safe to print. Two clusters look alike if they
+// were copied from one installation, or if both their authorities and their nodes have the same names.
 type Identity string
 
 const clusterPrefix = "cluster-"

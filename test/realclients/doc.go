@@ -17,5 +17,10 @@
 // The clients and pvegate both count on Proxmox's real timeouts, so the
 // simulator keeps them, and a test takes one to five minutes:
 //
-//	go test -v -timeout 30m ./test/realclients
+//	go test -v -timeout 30m -parallel 4 ./test/realclients
+//
+// Terraform runs as four applies at once, of ten VMs each, with one token and certificate
+// verification on. Each capmox test has its own etcd, API server and controller, and plays the
+// part of Cluster API's own controllers. Packer's ISO builds are not covered. Nothing is
+// reached but the servers that the tests start on loopback.
 package realclients

@@ -81,7 +81,7 @@ func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 		}
 		return found
 	}
-	require.ElementsMatch(t, names(`# TYPE (pvegate_\w+)`, metrics), names("\n\\| `(pvegate_\\w+)`", string(file(t, "docs/metrics.md"))))
+	require.ElementsMatch(t, names(`# TYPE (pvegate_\w+)`, metrics), names("`(pvegate_\\w+)`", string(file(t, "docs/reference.md"))))
 }
 
 type rule struct {

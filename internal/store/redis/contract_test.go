@@ -17,7 +17,7 @@ import (
 
 // manualACL returns the rights that the manual tells an operator to give.
 func manualACL(t *testing.T) string {
-	page, err := os.ReadFile("../../../docs/reliability.md")
+	page, err := os.ReadFile("../../../docs/install.md")
 	require.NoError(t, err)
 	rights := regexp.MustCompile("~{pvegate}:[^`]+").Find(page)
 	require.NotEmpty(t, rights)
