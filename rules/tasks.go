@@ -3,12 +3,12 @@ package rules
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 // withTask answers from the job behind the task ID in the path, if the caller owns the
@@ -64,10 +64,8 @@ func taskLog(c *engine.Call) engine.Result {
 		if job.LogIsCut() {
 			return engine.Pass
 		}
-		lines := job.Log
-		if job.Finished() {
-			lines = append(slices.Clip(lines), pve.LastLine(job.Exit))
-		} else if len(lines) == 0 {
+		lines := store.Read(c.Engine.Ledger, func(v core.View) []string { return v.LogOf(job) })
+		if len(lines) == 0 {
 			lines = []string{pve.NoContent}
 		}
 		if c.Params.Bool("download") {

@@ -72,7 +72,7 @@ func TestOperatorSeesCancelsAndReleasesWithNoToken(t *testing.T) {
 			_, second, release := queueBehindOne(r)
 			defer release()
 
-			require.Regexp(t, `qemu-clone +501 +second +root@pam!root +pve1/local-lvm +1 .*waiting for its turn`, mustRun(t, "status"))
+			require.Regexp(t, `qemu-clone +501 +second +root@pam!root +pve1/local-lvm +1 .*waiting for a turn on pve1/local-lvm, behind qemu-clone 500`, mustRun(t, "status"))
 			var present status.Status
 			require.NoError(t, json.Unmarshal([]byte(mustRun(t, "status", "--json")), &present))
 			running, queued := present.Jobs[0].ID, present.Jobs[1].ID

@@ -29,7 +29,10 @@ type API struct {
 }
 
 // New returns the API of a replica.
-func New(source status.Source) *API { return &API{Source: source, searching: make(chan struct{}, 1)} }
+func New(source status.Source) *API {
+	source.Countdown = new(status.Countdown)
+	return &API{Source: source, searching: make(chan struct{}, 1)}
+}
 
 // A Login finds out who is asking. Its error is the answer.
 type Login func(http.ResponseWriter, *http.Request) (status.Viewer, error)
@@ -46,6 +49,8 @@ func (a *API) Handler(login Login) http.Handler {
 	for pattern, handler := range map[string]http.Handler{
 		"GET " + Root + "status":                 serve(login, a.status),
 		"GET " + Root + "history":                serve(login, a.history),
+		"GET " + Root + "jobs":                   serve(login, a.listJobs),
+		"GET " + Root + "ids":                    serve(login, a.listIDs),
 		"GET " + Root + "jobs/{job}":             serve(login, a.job),
 		"POST " + Root + "jobs/{job}/cancel":     serve(login, a.cancel),
 		"POST " + Root + "ids/{vmid}/release":    serve(login, a.release),

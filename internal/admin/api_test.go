@@ -90,7 +90,7 @@ func TestAnAuditorSeesEverythingButSecrets(t *testing.T) {
 	s := startTenants(t)
 	auditor := s.granted("audit@pve", "Sys.Audit")
 	present := read[status.Status](t, auditor, "status")
-	require.Equal(t, []status.Lane{{Name: "pve1/local-lvm", Kind: "local", Running: 1, Queued: 2, CopyCap: present.Lanes[0].CopyCap}}, present.Lanes)
+	require.Equal(t, []status.Lane{{Name: "pve1/local-lvm", Kind: "local", Running: 1, Backlog: status.Backlog{Queued: 2}, CopyCap: present.Lanes[0].CopyCap}}, present.Lanes)
 	require.Equal(t, 2, present.Counts.Reserved)
 	require.Equal(t, s.Sim.URL(), present.Upstreams[0].URL)
 

@@ -35,7 +35,7 @@ func (a *API) history(c call) (status.History, error) {
 	jobs, complete := a.search(c, min(limit, maxFound), func(j *core.Job) bool {
 		return (isID && j.VMID == vmid) || strings.Contains(strings.ToLower(j.Name), query)
 	})
-	return store.Read(a.Ledger, func(v core.View) status.History {
+	history := store.Read(a.Ledger, func(v core.View) status.History {
 		history := status.History{Now: v.Now, Jobs: []status.Job{}, Complete: complete}
 		ids, table := map[int]bool{vmid: true}, v.TableWithLine()
 		for _, j := range jobs {
@@ -44,7 +44,9 @@ func (a *API) history(c call) (status.History, error) {
 		history.IDs = slices.DeleteFunc(status.HoldsOf(v, c.viewer), func(h status.Hold) bool { return !ids[h.VMID] })
 		slices.SortFunc(history.IDs, func(a, b status.Hold) int { return a.VMID - b.VMID })
 		return history
-	}), nil
+	})
+	history.Jobs = a.Place(history.Jobs)
+	return history, nil
 }
 
 // job describes one job, named by its own ID or its task ID, with its log.
@@ -66,8 +68,8 @@ func (a *API) job(c call) (status.Job, error) {
 		return status.Job{}, errNoJob
 	}
 	job := store.Read(a.Ledger, func(v core.View) status.Job { return status.JobOf(j, c.viewer, v.TableWithLine()) })
-	job.Log = j.Log
-	return job, nil
+	job.Log = store.Read(a.Ledger, func(v core.View) []string { return v.LogOf(j) })
+	return a.Place([]status.Job{job})[0], nil
 }
 
 // search returns the viewer's newest jobs that match. One search at a time reads the archive.

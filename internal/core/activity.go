@@ -2,11 +2,14 @@ package core
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
-const awaitingTurn = "waiting for its turn"
-
-// Activity says in words what an unfinished job does or waits for. It names
+// Activity says in words what an unfinished job does, or what it waits for and who has that.
+// The dashboard, the commands and the task's log all show these words. They name
 // another job only if that is the same caller's, or sees allows it.
 func (t *Table) Activity(j *Job, sees func(caller string) bool) string {
 	switch {
@@ -22,29 +25,53 @@ func (t *Table) Activity(j *Job, sees func(caller string) bool) string {
 		return "starting"
 	case j.Phase == Copying:
 		return "copying"
-	case j.Source != 0:
+	}
+	if h := t.outsider(j); h != nil {
+		return "waiting for " + h.String()
+	} else if j.Source != 0 {
 		return "allocating"
 	}
 	return "working"
 }
 
 func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
-	wait, blocked := t.Wait(j)
+	wait := t.RootCause(j)
 	switch {
-	case blocked && wait.Holder != nil:
+	case wait.Holder != nil:
 		return "waiting for " + wait.Holder.String()
 	case t.Now.Before(j.NotBefore):
 		return "pausing before another attempt"
-	case !blocked || wait.Lock.Kind == storageKind || wait.Lock.Kind == workerKind:
-		return awaitingTurn
-	case wait.Lock.Kind == copyKind:
-		return "waiting for a copy to end"
-	case wait.Lock.Kind == sourceKind:
-		return "waiting for its source"
-	case wait.Jobs[0].Claims() && wait.Jobs[0].VMID == wait.Lock.Guest:
-		return fmt.Sprintf("waiting until guest %d is made", wait.Lock.Guest)
+	case len(wait.Jobs) == 0 && len(j.Lanes) > 0:
+		return "waiting for a turn on " + j.LaneNames()
+	case len(wait.Jobs) == 0:
+		return "waiting for its turn"
 	}
-	return fmt.Sprintf("waiting for guest %d, behind %s", wait.Lock.Guest, wait.Jobs[0].nameFor(j, sees))
+	ahead, behind := wait.Jobs[0], "another caller's job"
+	if ahead.knownTo(j, sees) {
+		behind = strings.TrimSuffix(fmt.Sprint(ahead.Kind, " ", ahead.VMID), " 0")
+	}
+	if len(wait.Jobs) > 1 {
+		behind += fmt.Sprintf(" and %d more", len(wait.Jobs)-1)
+	}
+	if wait.Lock == GuestLock(ahead.VMID) && ahead.Claims() {
+		return fmt.Sprintf("waiting until guest %d is made, behind %s", ahead.VMID, behind)
+	}
+	return "waiting for " + wait.Lock.inWords() + ", behind " + behind
+}
+
+// inWords completes "waiting for".
+func (l Lock) inWords() string {
+	switch l.Kind {
+	case copyKind:
+		return "a copy to end on " + l.Lane.String()
+	case sourceKind:
+		return "its source, " + l.Lane.String()
+	case workerKind:
+		return "a worker on " + l.Node
+	case guestKind:
+		return l.Lane.String()
+	}
+	return "a turn on " + l.Lane.String()
 }
 
 // Explain is Wait for a job that may also be next, or pausing. It then names the lock that the job will need last, with no holder.
@@ -56,6 +83,17 @@ func (t *Table) Explain(j *Job) Wait {
 	return wait
 }
 
+// RootCause is Explain, but looks past jobs that are themselves kept from the storage by an outsider.
+func (t *Table) RootCause(j *Job) Wait {
+	wait := t.Explain(j)
+	if wait.Holder == nil && wait.Lock.counted() {
+		if h := t.outsider(j); h != nil {
+			return Wait{Lock: h.Lock, Holder: h}
+		}
+	}
+	return wait
+}
+
 // Holders names whoever has the lock that j waits for.
 func (w Wait) Holders(j *Job, sees func(caller string) bool) []string {
 	if w.Holder != nil {
@@ -63,14 +101,32 @@ func (w Wait) Holders(j *Job, sees func(caller string) bool) []string {
 	}
 	names := make([]string, len(w.Jobs))
 	for i, other := range w.Jobs {
-		names[i] = other.nameFor(j, sees)
+		if names[i] = "another caller's job"; other.knownTo(j, sees) {
+			names[i] = fmt.Sprintf("job %s (%s)", other.ID, other.Kind)
+		}
 	}
 	return names
 }
 
-func (j *Job) nameFor(waiting *Job, sees func(caller string) bool) string {
-	if j.Caller != waiting.Caller && !sees(j.Caller) {
-		return "another caller's job"
+func (j *Job) knownTo(waiting *Job, sees func(caller string) bool) bool {
+	return j.Caller == waiting.Caller || sees(j.Caller)
+}
+
+// seesNoOthers is for words that whoever may read a job's task can read.
+func seesNoOthers(string) bool { return false }
+
+// LogOf returns a job's log as people are shown it. It ends with how the job ended or, while
+// it is queued, with what it waits for now. That replaces what it waited for when it was last stored.
+func (v View) LogOf(j *Job) []string {
+	shown := *j
+	switch {
+	case j.Finished():
+		return append(slices.Clip(j.Log), pve.LastLine(j.Exit))
+	case j.State == Queued && v.Job(j.ID) == j:
+		if last := len(j.Log) - 1; last >= 0 && strings.HasPrefix(j.Log[last], "pvegate: waiting ") {
+			shown.Log = j.Log[:last]
+		}
+		shown.note(v.TableWithLine().Activity(j, seesNoOthers))
 	}
-	return fmt.Sprintf("job %s (%s)", j.ID, j.Kind)
+	return shown.Log
 }

@@ -11,11 +11,7 @@ func (tx *Tx) Issue(id string) *Job {
 	}
 	issued := *j
 	issued.TaskID = j.Spare
-	why := tx.Table().Activity(j, func(string) bool { return false })
-	if why == awaitingTurn && len(j.Lanes) > 0 {
-		why = "waiting for a turn on " + j.LaneNames()
-	}
-	issued.note(why)
+	issued.note(tx.Table().Activity(j, seesNoOthers))
 	j = tx.save(issued)
 	tx.reportJob(JobIssued, j, "")
 	return j

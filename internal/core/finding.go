@@ -13,25 +13,26 @@ type FindingKind string
 
 // The kinds of finding.
 const (
-	AgentSilent  FindingKind = "agent-silent"
-	ExecFailing  FindingKind = "agent-exec-failing"
-	GuestMissing FindingKind = "guest-missing"
-	Unconfigured FindingKind = "never-configured"
-	NeverStarted FindingKind = "never-started"
-	Unclaimed    FindingKind = "guest-unclaimed"
-	ISOUpload    FindingKind = "iso-upload"
-	IDBypassed   FindingKind = "id-taken"
-	OrphanedDisk FindingKind = "orphaned-disk"
-	SlowStorage  FindingKind = "slow-storage"
-	FullStorage  FindingKind = "storage-full"
-	RangeLow     FindingKind = "range-low"
-	RangeUnknown FindingKind = "range-unknown"
+	AgentSilent   FindingKind = "agent-silent"
+	ExecFailing   FindingKind = "agent-exec-failing"
+	GuestMissing  FindingKind = "guest-missing"
+	Unconfigured  FindingKind = "never-configured"
+	NeverStarted  FindingKind = "never-started"
+	Unclaimed     FindingKind = "guest-unclaimed"
+	ISOUpload     FindingKind = "iso-upload"
+	IDBypassed    FindingKind = "id-taken"
+	OrphanedDisk  FindingKind = "orphaned-disk"
+	SlowStorage   FindingKind = "slow-storage"
+	FullStorage   FindingKind = "storage-full"
+	LockedStorage FindingKind = "storage-locked"
+	RangeLow      FindingKind = "range-low"
+	RangeUnknown  FindingKind = "range-unknown"
 )
 
 // FindingKinds lists them all.
 var FindingKinds = []FindingKind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
-	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage,
+	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.

@@ -153,6 +153,8 @@ func (h *Holder) String() string {
 		return fmt.Sprintf("an earlier call on guest %d", h.VMID())
 	case Contended:
 		return "work on " + h.Lock.Lane.String() + " that bypasses pvegate"
+	case heldOutside:
+		return "the lock of " + h.Lock.Lane.String() + ", which is held from outside pvegate"
 	case Full:
 		return "room on " + h.Lock.Lane.String()
 	}

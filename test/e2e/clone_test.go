@@ -184,7 +184,7 @@ func TestAnIssuedTaskIDAnswersLikeARealOne(t *testing.T) {
 			UPID: upid, Node: "pve1", PID: issued.PID, PStart: issued.PStart, StartTime: issued.Start,
 			Type: "qmclone", ID: "9000", User: "root@pam", TokenID: "root", Status: "running",
 		}, elsewhere.Status(upid))
-		require.Equal(t, "pvegate: waiting for a turn on pve1/local-lvm\n", elsewhere.TaskLog(upid))
+		require.Regexp(t, `^pvegate: waiting for a turn on pve1/local-lvm, behind qemu-clone \d+\n$`, elsewhere.TaskLog(upid))
 		require.Contains(t, string(elsewhere.Get("nodes/pve1/tasks?source=active").Body), upid)
 		require.NotContains(t, string(elsewhere.Get("nodes/pve1/tasks").Body), upid)
 		require.NotContains(t, string(elsewhere.Get("cluster/resources").Body), "qemu/200")

@@ -7,28 +7,97 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
-// runsToJudgeBy is how many of a lane's latest runs predict its next.
-const runsToJudgeBy = 10
-
-// lane has the viewer's counts in Lane. The rest covers every caller's jobs.
-type lane struct {
-	Lane
-	allocation time.Duration
-	// past is how long the latest jobs took, and present how long the started ones look like taking.
-	past, present average
-	// ahead counts the queued jobs met so far, and busyFor is the time they will take to start.
-	ahead   int
-	busyFor time.Duration
+// queue is every caller's queued jobs, in about the order in which they will start.
+type queue struct {
+	jobs   []*core.Job
+	places map[string]int
+	// waits lacks the jobs whose start cannot be told.
+	waits map[string]time.Duration
 }
 
-func (r *report) lane(l core.Lane) *lane {
+func (s Source) queue(table *core.Table) queue {
+	q := queue{jobs: table.Queue(), places: map[string]int{}}
+	ahead := map[core.Lane]int{}
+	for _, j := range q.jobs {
+		q.places[j.ID] = 1
+		for _, lane := range j.Lanes {
+			ahead[lane]++
+			q.places[j.ID] = max(q.places[j.ID], ahead[lane])
+		}
+	}
+	if q.waits = table.Forecast(q.jobs); s.Countdown != nil {
+		s.Countdown.steady(q.waits, table.Now, func(id string) bool { return q.places[id] > 0 })
+	}
+	return q
+}
+
+// likelyWait is zero only if it cannot be told.
+func (q queue) likelyWait(id string) float64 {
+	if wait, known := q.waits[id]; known {
+		return seconds(max(wait, time.Millisecond))
+	}
+	return 0
+}
+
+func (q queue) place(job Job) Job {
+	job.Position, job.LikelyWaitSeconds = q.places[job.ID], q.likelyWait(job.ID)
+	return job
+}
+
+// Place gives the queued ones among some jobs their position and likely wait.
+func (s Source) Place(jobs []Job) []Job {
+	if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == string(core.Queued) }) {
+		q := store.Read(s.Ledger, func(v core.View) queue { return s.queue(v.TableWithLine()) })
+		for i, job := range jobs {
+			jobs[i] = q.place(job)
+		}
+	}
+	return jobs
+}
+
+// add counts one more queued job, with its likely wait. Once one cannot be told, neither can the queue's end.
+func (b *Backlog) add(wait float64) {
+	if b.Queued++; wait == 0 || (b.Queued > 1 && b.EmptyInSeconds == 0) {
+		b.EmptyInSeconds = 0
+	} else {
+		b.EmptyInSeconds = max(b.EmptyInSeconds, wait)
+	}
+}
+
+// Jobs lists a page of the viewer's unfinished jobs, started ones first: all of them, or those of one lane.
+func (s Source) Jobs(viewer Viewer, lane string, offset, limit int) JobPage {
+	return store.Read(s.Ledger, func(v core.View) JobPage {
+		table, page := v.TableWithLine(), JobPage{Now: v.Now, Jobs: []Job{}}
+		q := s.queue(table)
+		for _, j := range append(started(v), q.jobs...) {
+			if !viewer.Sees(j.Caller) || (lane != "" && !slices.ContainsFunc(j.Lanes, func(l core.Lane) bool { return l.String() == lane })) {
+				continue
+			}
+			if page.Running+page.Queued >= offset && len(page.Jobs) < limit {
+				page.Jobs = append(page.Jobs, q.place(JobOf(j, viewer, table)))
+			}
+			if j.State == core.Queued {
+				page.add(q.likelyWait(j.ID))
+			} else {
+				page.Running++
+			}
+		}
+		return page
+	})
+}
+
+func started(v core.View) []*core.Job {
+	return slices.SortedFunc(v.Started(), func(a, b *core.Job) int { return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID)) })
+}
+
+func (r *report) lane(l core.Lane) *Lane {
 	if known := r.lanes[l]; known != nil {
 		return known
 	}
-	made := &lane{Lane: Lane{Name: l.String(), Kind: "local", CopyCap: r.view.Cap(l)}, allocation: r.view.Pace(l).Allocation}
-	made.AllocationSeconds = seconds(made.allocation)
+	made := &Lane{Name: l.String(), Kind: "local", CopyCap: r.view.Cap(l), AllocationSeconds: seconds(r.view.Pace(l).Allocation)}
 	if l.Guest != 0 {
 		made.Kind, made.CopyCap = "guest", 1
 	} else if l.Node == "" {
@@ -38,74 +107,26 @@ func (r *report) lane(l core.Lane) *lane {
 	return made
 }
 
-type average struct {
-	n   int
-	sum time.Duration
-}
-
-func (a average) value() time.Duration { return a.sum / time.Duration(max(a.n, 1)) }
-
-// learn notes how long a long job took, or looks like taking.
-func (r *report) learn(j *core.Job) {
-	if j.Class == core.Short || j.Sent.IsZero() {
-		return
-	}
-	run := cmp.Or(j.Ended, r.Now).Sub(j.Sent)
-	if !j.Finished() && j.Percent > 0 {
-		run = time.Duration(float64(run) * 100 / j.Percent)
-	}
-	for _, l := range j.Lanes {
-		runs := &r.lane(l).present
-		if j.Finished() {
-			runs = &r.lane(l).past
+func (r *report) addQueued(q queue) {
+	laneless := 0
+	for _, j := range q.jobs {
+		if !r.viewer.Sees(j.Caller) {
+			continue
 		}
-		if runs.n < runsToJudgeBy {
-			runs.n, runs.sum = runs.n+1, runs.sum+run
+		wait, listed := q.likelyWait(j.ID), false
+		if len(j.Lanes) == 0 {
+			laneless++
+			listed = laneless <= r.limit
 		}
-	}
-}
-
-// gap is the likely time from one start to the next: a turn at the lock or,
-// if that is longer, the wait for one of the copies to end.
-func (l *lane) gap(class core.Class, longestTurn time.Duration) time.Duration {
-	run := max(l.past.value(), l.present.value())
-	turn := cmp.Or(l.allocation, min(run, longestTurn))
-	if class == core.Short {
-		return turn
-	}
-	return max(turn, run/time.Duration(l.CopyCap))
-}
-
-func (r *report) addQueued() {
-	for _, j := range r.view.Queue() {
-		seen := r.viewer.Sees(j.Caller)
-		position, wait, listed := 1, time.Duration(0), len(j.Lanes) == 0 && r.Counts.Queued < r.limit
 		for _, l := range j.Lanes {
-			l := r.lane(l)
-			gap := l.gap(j.Class, r.view.Policy.Turn)
-			if l.ahead++; l.ahead == 1 { // What holds the first job up is, on average, half over.
-				gap /= 2
-			}
-			l.busyFor += gap
-			position, wait = max(position, l.ahead), max(wait, l.busyFor)
-			if seen {
-				l.Queued++
-				listed = listed || l.Queued <= r.limit
-			}
+			r.lane(l).add(wait)
+			listed = listed || r.lane(l).Queued <= r.limit
 		}
-		if !seen {
-			continue
-		}
-		r.Counts.Queued++
+		r.Counts.add(wait)
 		r.Counts.LongestWaitSeconds = max(r.Counts.LongestWaitSeconds, seconds(j.Wait(r.Now)))
-		if !listed {
-			continue
+		if listed {
+			r.Jobs = append(r.Jobs, q.place(JobOf(j, r.viewer, r.view)))
 		}
-		job := JobOf(j, r.viewer, r.view)
-		if job.Position = position; r.view.Explain(j).Holder == nil { // Nothing tells when a holder will go.
-			job.LikelyWaitSeconds = seconds(max(wait, j.NotBefore.Sub(r.Now)))
-		}
-		r.Jobs = append(r.Jobs, job)
 	}
 }
 
@@ -115,9 +136,9 @@ func (r *report) addLanes() {
 		r.lane(pace.Lane)
 	}
 	r.Lanes = []Lane{}
-	for _, l := range r.lanes {
-		if l.Running+l.Queued > 0 || (r.viewer.Audit && l.allocation > 0) {
-			r.Lanes = append(r.Lanes, l.Lane)
+	for l, lane := range r.lanes {
+		if lane.Running+lane.Queued > 0 || (r.viewer.Audit && r.view.Pace(l).Allocation > 0) {
+			r.Lanes = append(r.Lanes, *lane)
 		}
 	}
 	slices.SortFunc(r.Lanes, func(a, b Lane) int { return strings.Compare(a.Name, b.Name) })

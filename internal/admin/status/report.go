@@ -16,12 +16,14 @@ import (
 type Source struct {
 	Ledger *store.Ledger
 	Nodes  func() []upstream.Node
+	// Countdown, if there is one, keeps the likely waits from rising.
+	Countdown *Countdown
 }
 
 // Status describes the present. It lists up to limit queued jobs for each lane,
 // and as many recent jobs and IDs.
 func (s Source) Status(viewer Viewer, limit int) Status {
-	status := store.Read(s.Ledger, func(v core.View) Status { return Of(v, viewer, limit) })
+	status := store.Read(s.Ledger, func(v core.View) Status { return s.of(v, viewer, limit) })
 	status.Version = version.String()
 
 	_, err := s.Ledger.Health()
@@ -45,9 +47,9 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 	return status
 }
 
-// Of describes the records alone.
-func Of(v core.View, viewer Viewer, limit int) Status {
-	r := report{view: v.TableWithLine(), viewer: viewer, limit: limit, lanes: map[core.Lane]*lane{}}
+// of describes the records alone.
+func (s Source) of(v core.View, viewer Viewer, limit int) Status {
+	r := report{view: v.TableWithLine(), viewer: viewer, limit: limit, lanes: map[core.Lane]*Lane{}}
 	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		jobs, results := v.Outstanding()
@@ -59,7 +61,7 @@ func Of(v core.View, viewer Viewer, limit int) Status {
 	}
 	r.addRecent()
 	r.addStarted()
-	r.addQueued()
+	r.addQueued(s.queue(r.view))
 	r.addLanes()
 	r.addHolds()
 	r.addFindings()
@@ -72,7 +74,7 @@ type report struct {
 	view   *core.Table
 	viewer Viewer
 	limit  int
-	lanes  map[core.Lane]*lane
+	lanes  map[core.Lane]*Lane
 }
 
 func (r *report) addRecent() {
@@ -84,9 +86,6 @@ func (r *report) addRecent() {
 	}
 	slices.SortFunc(finished, func(a, b *core.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
 	for _, j := range finished {
-		if j.State == core.Done {
-			r.learn(j)
-		}
 		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
 			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.view))
 		}
@@ -94,8 +93,7 @@ func (r *report) addRecent() {
 }
 
 func (r *report) addStarted() {
-	for _, j := range slices.SortedFunc(r.view.Started(), func(a, b *core.Job) int { return a.Created.Compare(b.Created) }) {
-		r.learn(j)
+	for _, j := range started(r.view.View) {
 		if !r.viewer.Sees(j.Caller) {
 			continue
 		}
@@ -128,6 +126,7 @@ func (r *report) addFindings() {
 		finding := Finding{
 			ID: f.ID(), Kind: string(f.Kind), Caller: f.Caller, VMID: f.VMID, Title: f.Title, Cause: f.Cause, Cure: f.Cure,
 			Since: f.Since, Dismissible: f.Dismissible() && r.viewer.Changes(f.Caller),
+			Abandoned: slices.Contains([]core.FindingKind{core.Unclaimed, core.Unconfigured, core.NeverStarted}, f.Kind),
 		}
 		if r.viewer.Audit && f.Background != "" {
 			finding.Cause += " " + f.Background
@@ -135,6 +134,16 @@ func (r *report) addFindings() {
 		r.Findings = append(r.Findings, finding)
 	}
 	slices.SortFunc(r.Findings, func(a, b Finding) int { return cmp.Or(b.Since.Compare(a.Since), strings.Compare(a.ID, b.ID)) })
+}
+
+// IDs lists a page of the viewer's reserved and withheld IDs, lowest first.
+func (s Source) IDs(viewer Viewer, offset, limit int) IDPage {
+	return store.Read(s.Ledger, func(v core.View) IDPage {
+		holds := HoldsOf(v, viewer)
+		slices.SortFunc(holds, func(a, b Hold) int { return a.VMID - b.VMID })
+		rest := holds[min(offset, len(holds)):]
+		return IDPage{Now: v.Now, Total: len(holds), IDs: rest[:min(limit, len(rest))]}
+	})
 }
 
 // HoldsOf lists the reserved and withheld IDs that the viewer may see, each once. A claim supersedes both.
@@ -166,7 +175,7 @@ func JobOf(j *core.Job, viewer Viewer, table *core.Table) Job {
 		job.Percent = j.Percent
 	}
 	if j.State == core.Queued {
-		wait := table.Explain(j)
+		wait := table.RootCause(j)
 		job.WaitsFor = &Wait{Lock: wait.Lock.String(), Holders: wait.Holders(j, viewer.Sees)}
 	}
 	return job

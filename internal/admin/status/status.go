@@ -84,11 +84,18 @@ type Totals struct {
 
 // Counts sums up the jobs and IDs.
 type Counts struct {
-	Running            int     `json:"running"`
-	Queued             int     `json:"queued"`
+	Running int `json:"running"`
+	Backlog
 	Reserved           int     `json:"reserved"`
 	Withheld           int     `json:"withheld"`
 	LongestWaitSeconds float64 `json:"longest_wait_seconds"`
+}
+
+// Backlog sums up some queued jobs.
+type Backlog struct {
+	Queued int `json:"queued"`
+	// EmptyInSeconds is when the last of them is likely to start. It is absent if that cannot be told.
+	EmptyInSeconds float64 `json:"empty_in_seconds,omitempty"`
 }
 
 // Finding is a trouble, with its cause and cure.
@@ -102,6 +109,8 @@ type Finding struct {
 	Cure        string    `json:"cure"`
 	Since       time.Time `json:"since"`
 	Dismissible bool      `json:"dismissible"`
+	// Abandoned means that the trouble is a guest which was made, and which its client has left unfinished.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Lane is one of Proxmox's locks.
@@ -110,8 +119,8 @@ type Lane struct {
 	// Kind is "local", "shared" or "guest".
 	Kind    string `json:"kind"`
 	Running int    `json:"running"`
-	Queued  int    `json:"queued"`
-	CopyCap int    `json:"copy_cap"`
+	Backlog
+	CopyCap int `json:"copy_cap"`
 	// AllocationSeconds is the measured time under the lock for one disk.
 	AllocationSeconds float64 `json:"allocation_seconds,omitempty"`
 }
@@ -140,7 +149,7 @@ type Job struct {
 	Percent float64 `json:"percent,omitempty"`
 	// Position is a queued job's place, from 1, in the longest of its queues.
 	Position int `json:"position,omitempty"`
-	// LikelyWaitSeconds is a guess from the pace of the job's lanes. It is absent if its node is down.
+	// LikelyWaitSeconds is how soon a queued job is likely to start. It is absent if that cannot be told.
 	LikelyWaitSeconds float64 `json:"likely_wait_seconds,omitempty"`
 
 	Created     time.Time `json:"created"`
@@ -184,6 +193,21 @@ type History struct {
 	IDs  []Hold `json:"ids"`
 	// Complete is false if there may be older jobs that match.
 	Complete bool `json:"complete"`
+}
+
+// JobPage is the answer of /pvegate/api/v1/jobs. Its counts cover all pages.
+type JobPage struct {
+	Now     time.Time `json:"now"`
+	Running int       `json:"running"`
+	Backlog
+	Jobs []Job `json:"jobs"`
+}
+
+// IDPage is the answer of /pvegate/api/v1/ids.
+type IDPage struct {
+	Now   time.Time `json:"now"`
+	Total int       `json:"total"`
+	IDs   []Hold    `json:"ids"`
 }
 
 // Message is the answer to a change, and the body of every error.

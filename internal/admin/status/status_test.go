@@ -17,9 +17,13 @@ var (
 )
 
 // queued has n clones behind one that is half done after 30 s, on a lane that takes one at a time.
-func queued(n int, name string) core.View {
+func queued(n int, name string) core.View { return scene(n, name, 0, 50) }
+
+// scene is queued some time later, when the running copy has just reported a percentage.
+func scene(n int, name string, later time.Duration, percent float64) core.View {
 	state, policy := core.NewState(), core.DefaultPolicy()
 	policy.Copies = map[string]int{"lvm": 1}
+	state.Set("pace/pve1/lvm", &core.Record{Pace: &core.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
 	for i := range n + 1 {
 		j := core.Job{ID: strconv.Itoa(i), State: core.Queued}
 		j.Request = core.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: core.Bulk}
@@ -27,31 +31,62 @@ func queued(n int, name string) core.View {
 		j.Take(core.StorageLock(lvm), false)
 		j.Take(core.CopyLock(lvm), false)
 		if i == 0 {
-			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), 50, 30*time.Second
+			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), percent, 30*time.Second
+			j.PhaseSince = j.Sent
 		}
-		state.Set(core.JobKey(j.ID), &core.Record{Job: &j})
+		state.Set(core.JobKey(j.ID), &core.Record{Job: &j, Written: now.Add(later)})
 	}
-	return state.At(now, &policy)
+	return state.At(now.Add(later), &policy)
 }
 
 func TestQueuedJobsHaveAPlaceAReasonAndALikelyWait(t *testing.T) {
-	s := Of(queued(50, "vm"), Operator, 3)
-	require.Equal(t, Counts{Running: 1, Queued: 50, LongestWaitSeconds: 60}, s.Counts)
+	s := Source{}.of(queued(50, "vm"), Operator, 3)
+	require.Equal(t, Counts{Running: 1, Backlog: Backlog{Queued: 50, EmptyInSeconds: 30 + 49*60}, LongestWaitSeconds: 60}, s.Counts)
+	require.Equal(t, s.Counts.Backlog, s.Lanes[0].Backlog)
 	require.Len(t, s.Jobs, 4)
 	require.Equal(t, []float64{30, 30, 50}, []float64{s.Jobs[0].WaitSeconds, s.Jobs[0].RunSeconds, s.Jobs[0].Percent})
 	for i, j := range s.Jobs[1:] {
 		require.Equal(t, i+1, j.Position)
-		require.Equal(t, "waiting for a copy to end", j.Activity)
+		require.Equal(t, "waiting for a copy to end on pve1/lvm, behind qemu-clone 100", j.Activity)
 		require.Equal(t, &Wait{Lock: "copy/pve1/lvm", Holders: []string{"job 0 (qemu-clone)"}}, j.WaitsFor)
 		require.EqualValues(t, 30+60*i, j.LikelyWaitSeconds)
 	}
 	require.Contains(t, s.Text(), "copying 50%")
+	require.Contains(t, s.Text(), "empty in: ~49m30s")
 	require.Contains(t, s.Text(), "and 47 more")
+}
+
+func TestAWaitCountsDownOrIsNotTold(t *testing.T) {
+	// watch returns the last job's likely wait for each of 25 seconds.
+	watch := func(percent func(second float64) float64) (waits []float64) {
+		source := Source{Countdown: new(Countdown)}
+		for second := range 25 {
+			waits = append(waits, source.of(scene(2, "vm", time.Duration(second)*time.Second, percent(float64(second))), Operator, 3).Counts.EmptyInSeconds)
+		}
+		return waits
+	}
+	for second, wait := range watch(func(second float64) float64 { return (30 + second) * 100 / 60 }) {
+		require.InDelta(t, 90-second, wait, 0.01, "a steady copy")
+	}
+
+	slowed := watch(func(second float64) float64 { return 50 + second/10 })
+	require.Zero(t, slowed[24], "a copy that has all but stopped")
+	for i, wait := range slowed[1:] {
+		require.True(t, wait == 0 || wait < slowed[i], "%v", slowed)
+	}
+
+	silent := queued(2, "vm")
+	silent.Now = now.Add(time.Minute)
+	for why, v := range map[string]core.View{"a copy that is overdue": silent, "nothing has been timed": scene(2, "vm", 0, 0)} {
+		s := Source{}.of(v, Operator, 3)
+		require.Zero(t, s.Jobs[1].LikelyWaitSeconds, why)
+		require.Contains(t, s.Text(), "empty in: cannot tell", why)
+	}
 }
 
 func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	const name = "a\x1b[2J\tb\nc"
-	s := Of(queued(1, name), Operator, 3)
+	s := Source{}.of(queued(1, name), Operator, 3)
 	s.Findings = []Finding{{Title: name, Cause: name, Cure: name}}
 	require.NotRegexp(t, "[\x1b\t]", s.Text())
 	require.Contains(t, s.Text(), `a\x1b[2J\tb\nc`)
@@ -60,7 +95,7 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 func BenchmarkStatusOfTenThousandJobs(b *testing.B) {
 	v := queued(10_000, "vm")
 	for b.Loop() {
-		body, err := json.Marshal(Of(v, Operator, 24))
+		body, err := json.Marshal(Source{}.of(v, Operator, 24))
 		require.NoError(b, err)
 		b.ReportMetric(float64(len(body)), "bytes/answer")
 	}

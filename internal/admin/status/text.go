@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -23,11 +24,11 @@ func (s Status) Text() string {
 		p.prose("  Cause: ", f.Cause)
 		p.prose("  Cure:  ", f.Cure)
 	}
-	table(&p, s.Lanes, 0, "LANE\tRUNNING\tQUEUED\tCOPY CAP\tALLOCATION", func(l Lane) []string {
-		return []string{l.Name, strconv.Itoa(l.Running), strconv.Itoa(l.Queued), strconv.Itoa(l.CopyCap), duration(l.AllocationSeconds)}
+	table(&p, s.Lanes, 0, "LANE\tRUNNING\tQUEUED\tCOPY CAP\tALLOCATION\tEMPTY IN", func(l Lane) []string {
+		return []string{l.Name, strconv.Itoa(l.Running), strconv.Itoa(l.Queued), strconv.Itoa(l.CopyCap), duration(l.AllocationSeconds), likely(l.Queued > 0, l.EmptyInSeconds)}
 	})
 	table(&p, s.Jobs, s.Counts.Running+s.Counts.Queued, "JOB\tCALL\tVMID\tNAME\tCALLER\tLANE\tPLACE\tWAITED\tLIKELY WAIT\tSTATE", func(j Job) []string {
-		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), duration(j.WaitSeconds), duration(j.LikelyWaitSeconds), j.outcome())
+		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), duration(j.WaitSeconds), likely(j.Position > 0, j.LikelyWaitSeconds), j.outcome())
 	})
 	p.holds(s.IDs, s.Counts.Reserved+s.Counts.Withheld, s.Now)
 	p.past("FINISHED", s.Recent, s.Now)
@@ -106,6 +107,18 @@ func (p *page) health(s Status) {
 	}
 	p.line("Store    " + s.Store.Kind + " " + state(s.Store.Healthy, s.Store.Error))
 	p.line(fmt.Sprintf("Jobs     %d running, %d queued", s.Counts.Running, s.Counts.Queued))
+	if s.Counts.Queued > 0 {
+		p.line("Queue    empty in: " + likely(true, s.Counts.EmptyInSeconds))
+	}
+	var abandoned []string
+	for _, f := range s.Findings {
+		if f.Abandoned {
+			abandoned = append(abandoned, number(f.VMID))
+		}
+	}
+	if len(abandoned) > 0 {
+		p.prose("Guests   ", "abandoned by their clients: "+strings.Join(abandoned, " "))
+	}
 	p.line(fmt.Sprintf("IDs      %d reserved, %d withheld", s.Counts.Reserved, s.Counts.Withheld))
 	if t := s.Totals; t != nil {
 		p.line(fmt.Sprintf("Spared   %s, %s", Plural(t.ConflictsPrevented, "ID conflict"), Plural(t.RetriesHidden, "lock timeout")))
@@ -176,6 +189,17 @@ func number(n int) string {
 		return ""
 	}
 	return strconv.Itoa(n)
+}
+
+// likely words a forecast, if there is anything to forecast.
+func likely(queued bool, seconds float64) string {
+	switch {
+	case !queued:
+		return ""
+	case seconds == 0:
+		return "cannot tell"
+	}
+	return "~" + (time.Duration(math.Ceil(seconds)) * time.Second).String()
 }
 
 func duration(seconds float64) string {

@@ -36,16 +36,17 @@ func storageChanges(v core.View) (raise []core.Finding, cleared []string) {
 	return raise, cleared
 }
 
-func (w *Watcher) judgeStorages() {
+// judge raises and clears the findings that follow from the records alone.
+func (w *Watcher) judge(changes func(core.View) (raise []core.Finding, cleared []string)) {
 	changed := store.Read(w.Ledger, func(v core.View) bool {
-		raise, cleared := storageChanges(v)
+		raise, cleared := changes(v)
 		return len(raise)+len(cleared) > 0
 	})
 	if _, down := w.Ledger.Health(); !changed || down != nil {
 		return
 	}
 	w.Ledger.Later(func(tx *core.Tx) {
-		raise, cleared := storageChanges(tx.View)
+		raise, cleared := changes(tx.View)
 		for _, id := range cleared {
 			tx.Clear(id)
 		}

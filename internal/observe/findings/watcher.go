@@ -83,7 +83,8 @@ func (w *Watcher) run(life context.Context) {
 		case <-ticker.C:
 			w.streaks.forgetOld()
 			w.countRanges()
-			w.judgeStorages()
+			w.judge(storageChanges)
+			w.judge(lockChanges)
 			w.raiseDue()
 		case <-life.Done():
 			return

@@ -1,0 +1,195 @@
+package core
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// runsToJudgeBy is how many of the latest like jobs predict the next.
+	runsToJudgeBy = 10
+	// leastProgress is the percentage from which a copy's speed is believed.
+	leastProgress = 5
+	// unknown is later than any real time, so that whatever waits for it is unknown too.
+	unknown = 1000 * 24 * time.Hour
+)
+
+// Forecast returns how soon each job of the queue is likely to start, by ID. It plays the queue through,
+// with each job taking as long as its like did. A job is left out if there is no telling: it waits
+// for a holder, or for work that has not been timed or that is already taking longer than it should.
+func (t *Table) Forecast(queue []*Job) map[string]time.Duration {
+	f := forecast{Table: t, took: map[likeness]time.Duration{}, busy: map[Lock][]time.Duration{}, ends: map[*Job]time.Duration{}, starts: map[string]time.Duration{}}
+	if len(queue) == 0 {
+		return f.starts
+	}
+	f.learn()
+	for j := range t.Started() {
+		f.addStarted(j)
+	}
+	var behindGuest []*Job
+	lockedOut := map[Lane]bool{}
+	for _, j := range queue {
+		for _, lane := range j.Lanes {
+			if _, known := lockedOut[lane]; !known {
+				timedOut, stuck := t.signsOfOutsider(lane)
+				lockedOut[lane] = timedOut || stuck
+			}
+		}
+		switch wait, _ := t.Wait(j); {
+		case wait.Holder != nil, slices.ContainsFunc(j.Lanes, func(l Lane) bool { return lockedOut[l] }):
+		case wait.Lock.Kind == guestKind:
+			behindGuest = append(behindGuest, j)
+		default:
+			f.addQueued(j)
+		}
+	}
+	slices.SortFunc(behindGuest, byArrival) // Each then follows those that it waits for.
+	for _, j := range behindGuest {
+		f.addQueued(j)
+	}
+	return f.starts
+}
+
+// forecast has all its times as durations from now.
+type forecast struct {
+	*Table
+	took map[likeness]time.Duration
+	// busy has, in order, the times at which each lock's users let go of it.
+	busy   map[Lock][]time.Duration
+	ends   map[*Job]time.Duration
+	starts map[string]time.Duration
+}
+
+// likeness is what jobs that take about as long have in common.
+type likeness struct {
+	kind   string
+	source int
+	lane   Lane
+	short bool
+}
+
+func (j *Job) likeness() likeness {
+	like := likeness{kind: j.Kind, source: j.Source, short: j.Class == Short}
+	if len(j.Lanes) > 0 {
+		like.lane = j.Lanes[len(j.Lanes)-1]
+	}
+	return like
+}
+
+// learn takes the longer of how long the latest like jobs took, and how long the running ones look like taking.
+func (f *forecast) learn() {
+	past, present := map[likeness][]time.Duration{}, map[likeness][]time.Duration{}
+	done := slices.DeleteFunc(slices.Collect(f.Jobs()), func(j *Job) bool { return j.State != Done || j.Sent.IsZero() })
+	slices.SortFunc(done, func(a, b *Job) int { return b.Ended.Compare(a.Ended) })
+	for _, j := range done {
+		if like := j.likeness(); len(past[like]) < runsToJudgeBy {
+			past[like] = append(past[like], j.Ended.Sub(j.Sent))
+		}
+	}
+	for j := range f.Started() {
+		if run, ok := f.byProgress(j); ok {
+			present[j.likeness()] = append(present[j.likeness()], run)
+		}
+	}
+	for _, runs := range []map[likeness][]time.Duration{past, present} {
+		for like, durations := range runs {
+			var sum time.Duration
+			for _, d := range durations {
+				sum += d
+			}
+			f.took[like] = max(f.took[like], sum/time.Duration(len(durations)))
+		}
+	}
+}
+
+// byProgress returns how long a job takes if its copy goes on as it had when it was last stored.
+func (f *forecast) byProgress(j *Job) (time.Duration, bool) {
+	if j.Phase != Copying || j.Percent < leastProgress {
+		return 0, false
+	}
+	copied := f.get(JobKey(j.ID)).Written.Sub(j.PhaseSince)
+	return j.PhaseSince.Sub(j.Sent) + time.Duration(float64(copied)*100/j.Percent), copied > 0
+}
+
+// left returns what remains of a step that began at some time and should take so long.
+func (f *forecast) left(began time.Time, takes time.Duration) time.Duration {
+	left := takes - f.Now.Sub(began)
+	if takes == 0 || -left > max(2*time.Second, takes/5) {
+		return unknown
+	}
+	return max(left, 0)
+}
+
+func (f *forecast) addStarted(j *Job) {
+	run, ok := f.byProgress(j)
+	if !ok {
+		run = f.took[j.likeness()]
+	}
+	if f.ends[j] = f.left(j.Sent, run); !j.inSight() {
+		f.ends[j] = unknown
+		return
+	}
+	for _, need := range j.Locks {
+		switch {
+		case need.Kind != storageKind || !j.Copies():
+			f.occupy(need, f.ends[j])
+		case f.hasTurn(j):
+			pace := f.Pace(need.Lane)
+			f.occupy(need, f.left(later(j.PhaseSince, pace.LastTurn), pace.Allocation))
+		}
+	}
+}
+
+func (f *forecast) addQueued(j *Job) {
+	start := max(j.NotBefore.Sub(f.Now), 0)
+	for _, need := range j.Locks {
+		start = max(start, f.freeAt(j, need))
+	}
+	if start >= unknown {
+		return
+	}
+	after := func(takes time.Duration) time.Duration {
+		if takes == 0 {
+			return unknown
+		}
+		return start + takes
+	}
+	f.starts[j.ID], f.ends[j] = start, after(f.took[j.likeness()])
+	for _, need := range j.Locks {
+		if need.Kind == storageKind && j.Copies() {
+			f.occupy(need, after(f.Pace(need.Lane).Allocation))
+		} else {
+			f.occupy(need, f.ends[j])
+		}
+	}
+}
+
+// freeAt returns when a job can have one of its locks.
+func (f *forecast) freeAt(j *Job, need Need) (at time.Duration) {
+	if need.Kind == guestKind {
+		for other := range f.earlierOnGuest(j, need) {
+			end, known := f.ends[other]
+			if !known {
+				return unknown
+			}
+			at = max(at, end)
+		}
+		return at
+	}
+	busy, room := f.busy[need.Lock], 1 // Jobs that share a storage's lock still use it one by one.
+	if len(busy) > 0 && !need.Alone && need.Kind != storageKind {
+		room = f.capacity(need.Lock)
+	}
+	if len(busy) < room {
+		return 0
+	}
+	f.busy[need.Lock] = busy[len(busy)-room:]
+	return busy[len(busy)-room]
+}
+
+func (f *forecast) occupy(need Need, until time.Duration) {
+	if need.counted() {
+		at, _ := slices.BinarySearch(f.busy[need.Lock], until)
+		f.busy[need.Lock] = slices.Insert(f.busy[need.Lock], at, until)
+	}
+}
