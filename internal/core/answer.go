@@ -73,7 +73,9 @@ func (tx *Tx) Cancel(id, why string) *Job {
 	case j.State == Queued:
 		tx.fail(*j, ByCancel, why)
 	case j.Cancellable():
-		tx.fail(*j, ByUnknown, "outcome unknown: its credential had expired, and it was "+why)
+		stopped := *j
+		stopped.Stop = true
+		tx.fail(stopped, ByUnknown, "outcome unknown: its credential had expired, and it was "+why)
 	default:
 		stopped := *j
 		stopped.Stop = true

@@ -52,6 +52,8 @@ type Event struct {
 	VMID     int      `json:"vmid,omitempty"`
 	JobID    string   `json:"job,omitempty"`
 	Detail   string   `json:"detail,omitempty"`
+	// Cause is why the job failed.
+	Cause Cause `json:"cause,omitempty"`
 	// Job is the job as the decision left it, and Wait how long it had been queued.
 	// An event that has been through the store has the job as it is now, or nil.
 	Job  *Job          `json:"-"`
@@ -71,7 +73,7 @@ func (tx *Tx) report(d Decision, caller string, vmid int, detail string) {
 
 func (tx *Tx) reportJob(d Decision, j *Job, detail string) {
 	tx.events = append(tx.events, Event{
-		Decision: d, Caller: j.Caller, VMID: j.VMID, JobID: j.ID, Detail: clip(detail), Job: j, Wait: j.Wait(tx.Now),
+		Decision: d, Caller: j.Caller, VMID: j.VMID, JobID: j.ID, Detail: clip(detail), Cause: j.Cause, Job: j, Wait: j.Wait(tx.Now),
 	})
 }
 

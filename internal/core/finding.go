@@ -27,12 +27,14 @@ const (
 	LockedStorage FindingKind = "storage-locked"
 	RangeLow      FindingKind = "range-low"
 	RangeUnknown  FindingKind = "range-unknown"
+	NotifyFailing FindingKind = "notify-failing"
 )
 
 // FindingKinds lists them all.
 var FindingKinds = []FindingKind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
 	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
+	NotifyFailing,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.

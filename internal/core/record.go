@@ -20,6 +20,8 @@ type Record struct {
 	Totals  *Totals `json:"totals,omitempty"`
 	Cursor  *int    `json:"cursor,omitempty"`
 	Span    *Span   `json:"span,omitempty"`
+	Outbox  *Outbox `json:"outbox,omitempty"`
+	Notice  *Notice `json:"notice,omitempty"`
 	// Finding may also be a suspicion.
 	Finding *Finding `json:"finding,omitempty"`
 	// Since makes the record a flag, such as a lease or a drain.

@@ -41,7 +41,7 @@ func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 	}
 	g.Observer = observe.Start(observe.Options{
 		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw},
-		OnEvent: onEvent, OnAnyEvent: []func(core.Event){watcher.Hear},
+		OnEvent: onEvent, OnAnyEvent: []func(core.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
 	})
 	g.closers = append(g.closers, watcher.Close, g.Observer.Close)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
+	"github.com/pvegate/pvegate/internal/observe/notify"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
@@ -46,6 +47,7 @@ type Options struct {
 type Gateway struct {
 	Ledger   *store.Ledger
 	Observer *observe.Observer
+	Notifier *notify.Notifier
 
 	log      zerolog.Logger
 	pool     *upstream.Pool
@@ -101,6 +103,10 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 
 	transport := addressed{next: g.pool, header: s.RealIPHeader}
 	proxmox := access.New(upstream.ShareLists(transport), access.TrustFor)
+	if g.Notifier, err = notify.Start(g.Ledger, s.Notify, o.Log); err != nil {
+		return nil, err
+	}
+	g.closers = append(g.closers, g.Notifier.Close)
 	g.startObserving(o, proxmox)
 	g.engine = engine.Start(engine.Options{
 		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: transport,

@@ -1,10 +1,12 @@
 // Package observe hands what pvegate has decided and answered to those who only
-// read it: the log, the metrics and the findings. None of them can delay or undo a
-// decision, because they get its events from the store, after the commit.
+// read it: the log, the metrics, the findings and the notifications. None of them can
+// delay or undo a decision, because they get its events from the store, after the commit.
 package observe
 
 import (
 	"context"
+	"maps"
+	"math"
 	"net/http"
 	"runtime/debug"
 	"sync"
@@ -41,6 +43,8 @@ type Options struct {
 	OnEvent []func(core.Event)
 	// OnAnyEvent also hear of those of a replica that died before it had read them, so they may hear one twice.
 	OnAnyEvent []func(core.Event)
+	// OnDiscard runs in the commit that discards an event, so what it stores is stored exactly once. It must be quick.
+	OnDiscard func(*core.Tx, core.Event)
 }
 
 // Observer is safe for concurrent use.
@@ -57,6 +61,9 @@ type Observer struct {
 func Start(o Options) *Observer {
 	life, stop := context.WithCancel(context.Background())
 	observer := &Observer{Options: o, read: map[string]bool{}, stop: stop}
+	// What a stopped replica left is dealt with before upkeep forgets the jobs that it is about.
+	observer.CatchUp()
+	observer.discard()
 	observer.wg.Go(func() { observer.follow(life) })
 	return observer
 }
@@ -123,15 +130,22 @@ func (o *Observer) CatchUp() {
 func (o *Observer) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var keys []string
-	for key := range o.read {
-		if store.Read(o.Ledger, func(v core.View) bool { return v.HasReport(key) }) {
-			keys = append(keys, key)
-		} else {
-			delete(o.read, key)
+	maps.DeleteFunc(o.read, func(key string, _ bool) bool {
+		return !store.Read(o.Ledger, func(v core.View) bool { return v.HasReport(key) })
+	})
+	if len(o.read) == 0 {
+		return
+	}
+	read := maps.Clone(o.read)
+	o.Ledger.Later(func(tx *core.Tx) {
+		keep := []func(core.Event){func(e core.Event) { o.OnDiscard(tx, e) }}
+		for _, report := range tx.Reports(tx.Replica, math.MinInt64, nil) { // Any that another replica has discarded are gone.
+			if read[report.Key] {
+				for _, e := range report.Events {
+					tell(o, keep, e)
+				}
+				tx.Discard([]string{report.Key})
+			}
 		}
-	}
-	if len(keys) > 0 {
-		o.Ledger.Later(func(tx *core.Tx) { tx.Discard(keys) })
-	}
+	})
 }
