@@ -11,6 +11,9 @@ func leaseKey(replica string) string { return "lease/" + replica }
 // LeaseEnd returns when a replica loses its jobs unless it renews, or zero if it has no lease.
 func (v View) LeaseEnd(replica string) time.Time { return v.get(leaseKey(replica)).Expires }
 
+// JobsAt counts the jobs that a replica runs, or has the client of.
+func (v View) JobsAt(replica string) int { return v.state.jobsAt[replica] }
+
 // renewLease writes only while the replica has work, so an idle store is left alone.
 func (tx *Tx) renewLease() {
 	if tx.state.jobsAt[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {

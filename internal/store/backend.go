@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	// ErrConflict means that another commit came first, and this one was not applied.
+	// ErrConflict means that another commit came first, or has its turn, and this one was not applied.
 	ErrConflict = errors.New("the store has changed")
 	// ErrRefused means that a commit has not been applied and never will be. A repeat
 	// of a commit whose outcome was unknown does not get this error.
@@ -53,6 +53,9 @@ type Commit struct {
 	Stamp   string
 	Live    []Record
 	Archive []Record
+	// Turn asks a shared store, should this commit conflict, to keep other processes' commits
+	// out until this one's next, and for at most so long. Those who ask are served in order.
+	Turn time.Duration
 }
 
 // Changes brings a mirror of the live records up to date.

@@ -28,6 +28,10 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if l.Shared() && l.clock.Load() != nil { // The first reading sets the clock.
+		l.watchDistance(time.Since(asked))
+		l.watchLease()
+	}
 	changes := make([]core.Change, len(since.Live))
 	for i, stored := range since.Live {
 		changes[i].Key = stored.Key

@@ -26,6 +26,8 @@ type line struct {
 	mute atomic.Int32
 	// skew is how far the store's clock is ahead of this host's.
 	skew atomic.Int64
+	// lag is how long a reading takes.
+	lag atomic.Int64
 }
 
 func (n *line) moveTo(s Backend) { n.to.Store(&s) }
@@ -37,6 +39,7 @@ func (n *line) Since(ctx context.Context, v Version) (Changes, error) {
 	if n.cut.Load() {
 		return Changes{}, errCut
 	}
+	time.Sleep(time.Duration(n.lag.Load()))
 	changes, err := n.store().Since(ctx, v)
 	changes.Now = changes.Now.Add(time.Duration(n.skew.Load()))
 	return changes, err

@@ -46,6 +46,7 @@ type Ledger struct {
 	committed Version
 	// step is how far the store's clock has jumped, until the records have been moved with it.
 	step time.Duration
+	race race
 
 	// Only the writer changes these, under mu.
 	mu      sync.RWMutex

@@ -31,12 +31,15 @@ func (l *Ledger) write() {
 			}
 			continue
 		}
+		if l.race.thisTry = time.Now(); conflicts == 0 {
+			l.race.firstTry = l.race.thisTry
+		}
 		var err error
 		switch batch, err = l.serve(batch); {
 		case err == nil:
 			conflicts = 0
 		case errors.Is(err, ErrConflict), errors.Is(err, ErrTooOld):
-			// Jitter keeps a replica from losing every race to a faster one.
+			// Jitter keeps equally fast replicas out of step. A slower one needs a turn.
 			conflicts++
 			pause.Sleep(l.life, mathrand.N(time.Duration(min(conflicts, 10))*200*time.Microsecond))
 		default:
@@ -145,6 +148,7 @@ func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes
 		}
 		c.Live = append(c.Live, stored)
 	}
+	c.Turn = l.turnWanted()
 	for {
 		err := l.store.Commit(ctx, c)
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrTooOld) || errors.Is(err, ErrInvalid) || ctx.Err() != nil {

@@ -76,7 +76,7 @@ type once struct{ *redis.Cmd }
 func (once) NoRetry() bool { return true }
 
 func (s *backend) commitArgs(c store.Commit, stamp *tracedArg) []any {
-	args := make([]any, 0, 11+3*len(c.Live)+2*len(c.Archive))
+	args := make([]any, 0, 13+3*len(c.Live)+2*len(c.Archive))
 	args = append(args, store.Format, c.Base.Rev, c.Base.Stamp, stamp, store.LogLength,
 		s.keep.Age.Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack,
 		s.keep.Bytes, store.MaxAgeStep.Microseconds(), len(c.Live))
@@ -90,7 +90,16 @@ func (s *backend) commitArgs(c store.Commit, stamp *tracedArg) []any {
 	for _, r := range c.Archive {
 		args = append(args, r.Key, r.Value)
 	}
-	return args
+	return append(args, s.name, s.turnLength(c))
+}
+
+// turnLength is in milliseconds. It is -1 for the repeat of a commit that is in doubt, which must not be
+// turned away for another's turn: its base would still be current, so the earlier copy could yet be applied.
+func (s *backend) turnLength(c store.Commit) int64 {
+	if _, doubted := s.inDoubt.Load(c.Stamp); doubted {
+		return -1
+	}
+	return c.Turn.Milliseconds()
 }
 
 var errUnacknowledged = errors.New("acknowledged a commit, so it may not last")

@@ -3,6 +3,7 @@ package redis
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -62,6 +63,7 @@ func Open(ctx context.Context, o Options) (store.Backend, error) {
 	s := &backend{
 		client:   newClient(address, tlsConfig),
 		address:  address,
+		name:     rand.Text()[:10],
 		keys:     keyNames(cmp.Or(o.Prefix, "pvegate")),
 		replicas: o.Replicas,
 		keep:     o.Keep,

@@ -28,6 +28,8 @@ type backend struct {
 	keys     []string
 	replicas int
 	keep     store.Retention
+	// name stands for this process in the queue for turns.
+	name string
 	// inDoubt has the stamps of commits that were sent and not answered.
 	inDoubt sync.Map
 }

@@ -30,7 +30,7 @@ var (
 	sinceScript = redis.NewScript(source("since"))
 	pageScript  = redis.NewScript(source("page"))
 	roomScript  = redis.NewScript(source("archive", "room"))
-	commitText  = source("archive", "commit")
+	commitText  = source("archive", "turn", "commit")
 	commitHash  = redis.NewScript(commitText).Hash()
 
 	errBadReply = errors.New("a script's reply has the wrong shape")

@@ -5,7 +5,8 @@ local maxBytes, maxAgeStep = tonumber(ARGV[9]), tonumber(ARGV[10])
 local firstLive = 12
 local firstArchived = firstLive + 3 * ARGV[11]
 
-if rev ~= baseRev or stamp ~= baseStamp or not intact() then
+local current = rev == baseRev and stamp == baseStamp and intact()
+if not current then
   local id = whole(baseRev + 1) .. '-0'
   local successor = call('XRANGE', log, id, id)[1]
   if successor and successor[2][2] == newStamp then
@@ -17,8 +18,9 @@ if rev ~= baseRev or stamp ~= baseStamp or not intact() then
     end
     return 'applied'
   end
-  return (not successor and rev > baseRev) and 'unknown' or 'conflict'
+  if not successor and rev > baseRev then return 'unknown' end
 end
+if not mayCommit(current) then return 'conflict' end
 
 -- Redis refuses a script for want of memory only at its first write, and never a deletion.
 call('HSET', meta, 'format', ARGV[1])

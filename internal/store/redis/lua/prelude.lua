@@ -1,5 +1,5 @@
 -- Every script starts with this. ARGV[1] is the format that the caller speaks.
-local meta = KEYS[1]    -- hash: format, rev, stamp, the lengths of live and archive, and its clock
+local meta = KEYS[1]    -- hash: format, rev, stamp, the lengths of live and archive, its clock, and turns
 local live = KEYS[2]    -- hash: key, value
 local log = KEYS[3]     -- stream: one entry for each commit, with its rev as ID
 local archive = KEYS[4] -- hash: key, value
