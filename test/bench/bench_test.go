@@ -14,8 +14,8 @@ func TestOnlyReadsRunAgainstARealProxmox(t *testing.T) {
 	upstream := []string{"--upstream", "https://127.0.0.1:8006", "--upstream-ca", "ca.pem", "--node", "pve", "--vmid", "100"}
 	_, chosen, err := parse(upstream, "token")
 	require.NoError(t, err)
-	require.Equal(t, []string{"status", "config"}, []string{chosen[0].name, chosen[1].name})
-	require.Len(t, chosen, 2)
+	require.Len(t, chosen, 3)
+	require.Equal(t, []string{"status", "config", "lists"}, []string{chosen[0].name, chosen[1].name, chosen[2].name})
 
 	_, _, err = parse(append(upstream, "clones"), "token")
 	require.ErrorContains(t, err, "only against the simulator")

@@ -35,6 +35,8 @@ var rows = []row{
 	{name: "config", run: (*lab).configRead, reads: true},
 	{name: "pollers", run: (*lab).pollers, waits: true},
 	{name: "nextid", run: (*lab).nextID},
+	{name: "lists", run: (*lab).lists, reads: true},
+	{name: "distance", run: (*lab).distance},
 	{name: "queue", run: (*lab).queue},
 	{name: "upload", run: (*lab).upload},
 }
@@ -89,10 +91,10 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 	flags.StringVar(&o.binary, "pvegate", "", "binary to measure; by default it is built from this checkout")
 	flags.IntSliceVar(&o.batches, "clones", []int{10, 50}, "batch sizes in the clones row")
 	flags.IntSliceVar(&o.jobs, "jobs", []int{1000, 10_000}, "queue lengths in the queue row, the baseline first")
-	flags.IntVar(&o.rounds, "rounds", 5, "rounds of the status and config rows, of which the median counts")
+	flags.IntVar(&o.rounds, "rounds", 5, "rounds of the status, config and lists rows, of which the median counts")
 	flags.DurationVar(&o.round, "round", 2*time.Second, "length of each such round")
 	flags.Int64Var(&o.uploadMiB, "upload-mib", 4096, "size of the upload")
-	flags.StringVar(&o.real.url, "upstream", "", "real Proxmox for the status and config rows, with its token in "+tokenVariable)
+	flags.StringVar(&o.real.url, "upstream", "", "real Proxmox for the status, config and lists rows, with its token in "+tokenVariable)
 	flags.StringVar(&o.real.caFile, "upstream-ca", "", "its CA certificate")
 	flags.StringVar(&o.real.node, "node", "", "its node, which must have a finished task that the token can see")
 	flags.IntVar(&o.real.vmid, "vmid", 0, "a VM on that node whose config the token can read")

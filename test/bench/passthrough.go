@@ -20,6 +20,8 @@ const readers = 8
 type way struct {
 	name   string
 	client *client
+	// clients is how many use it at once.
+	clients int
 	// proxy is nil for the direct way.
 	proxy    *process
 	rates    []float64
@@ -136,7 +138,7 @@ func (l *lab) openWays(ctx context.Context, upstream proxmox) (ways []*way, stop
 	}
 	add := func(name string, p *proxy, startErr error) {
 		if err = startErr; err == nil {
-			w := &way{name: name, proxy: p.process}
+			w := &way{name: name, clients: readers, proxy: p.process}
 			ways = append(ways, w)
 			w.client, err = p.connect()
 		}
@@ -185,7 +187,7 @@ func (w *way) cpuSoFar() (time.Duration, error) {
 func (w *way) load(ctx context.Context, path string, length time.Duration) (int64, error) {
 	var answered atomic.Int64
 	end := time.Now().Add(length)
-	err := together(readers, readers, func(int) error {
+	err := together(w.clients, w.clients, func(int) error {
 		req, err := w.client.request(ctx, http.MethodGet, path, nil)
 		for more := err == nil; more; more = err == nil && time.Now().Before(end) {
 			_, err = w.client.send(req)
