@@ -15,7 +15,7 @@ import (
 // is still to come does not exist: a deleting client would walk away from it.
 func readGuest(c *engine.Call) engine.Result {
 	reply := engine.Read(c, func(v core.View) *pve.Reply {
-		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type {
+		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && !making.Parked && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type {
 			return unmade(c, making.Kind)
 		}
 		// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
@@ -80,6 +80,11 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 	vmid := c.Guest.VMID
 	pending := engine.ReadFresh(c, func(v core.View) bool { return v.Pending(vmid, c.Caller, c.Asked()) })
 	leaving := engine.Read(c, func(v core.View) bool { return v.LettingGo(vmid, c.Caller) })
+	// Where reuse is forbidden the ID never reads free, so such a client would come back for ever.
+	leaving = leaving || (c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Retired(vmid) }))
+	if status != http.StatusForbidden && engine.Read(c, func(v core.View) *core.Holder { return v.Unseen(vmid, c.Caller) }) != nil {
+		c.Engine.SawGone(c, vmid)
+	}
 	if (!pending && !leaving) || c.Verify() != nil {
 		return nil
 	}

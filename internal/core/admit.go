@@ -16,6 +16,8 @@ type Application struct {
 	Asked  time.Time
 	// Waited is set once the applicant has waited out a TwinError.
 	Waited bool
+	// CanWait asks for a NoPlaceError in place of a refusal.
+	CanWait bool
 }
 
 // RefusalError says which limit or guard stands in a request's way.
@@ -23,9 +25,14 @@ type RefusalError string
 
 func (e RefusalError) Error() string { return string(e) }
 
+// NotYetError is an error on which the applicant waits until Settled, and applies again.
+type NotYetError interface {
+	error
+	Settled(View) bool
+}
+
 // TwinError means that the client of an equal request waits at another replica. If
-// that one has died this is the client's repeat, and if not it is a conflict. Wait
-// until Settled, and apply again.
+// that one has died this is the client's repeat, and if not it is a conflict.
 type TwinError struct {
 	Job, Replica string
 	Lease        time.Time
@@ -46,6 +53,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if same := tx.Job(j.ID); same != nil {
 		return same, nil
 	}
+	tx.meetParked(&j)
 	var repeated *Job
 	var err error
 	switch {
@@ -55,7 +63,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		repeated, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
 	}
 	if err == nil && repeated == nil {
-		err = tx.checkShare(&j)
+		err = tx.checkShare(&j, a.CanWait)
 	}
 	if err != nil {
 		return nil, err
@@ -79,7 +87,9 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		tx.claim(&j, a.Exists)
 	case j.Effect == Removes:
 		// The ID is withheld from the start, since the guest vanishes before its task is seen to end.
-		tx.markUsed(j.VMID)
+		if tx.markUsed(j.VMID); tx.Claim(j.VMID) == nil {
+			tx.sawGuest(j.VMID)
+		}
 		if made := tx.OnID(j.VMID, Created); made != nil {
 			tx.keep(Holder{Lock: made.Lock, Reason: Outgoing, Since: made.Since, Until: made.Until})
 		}
@@ -107,12 +117,16 @@ func (tx *Tx) arrival(j *Job) time.Time {
 // checkShare gives one caller at most three quarters of the places and half
 // of the bytes that the others leave, so that the queue is never full for a newcomer. A user
 // can make any number of tokens, so together they have a share too, which is a little larger.
-func (tx *Tx) checkShare(j *Job) error {
+func (tx *Tx) checkShare(j *Job, canWait bool) error {
 	all, own, size := tx.state.queueUse, tx.state.callerUse[j.Caller], len(j.Sealed)
 	places, bytes := tx.Policy.QueueLength-all.jobs+own.jobs, tx.Policy.QueueBytes-all.bytes+own.bytes
 	user := tx.state.userUse[pve.UserOf(j.Caller)]
 	why := ""
-	switch {
+	switch hasPlace, team := tx.hasPlace(j), tx.Policy.TeamOf(j.Caller); {
+	case !hasPlace && canWait:
+		return NoPlaceError{j}
+	case !hasPlace:
+		why = fmt.Sprintf("the queue is full for %s, whose max-queued is %d", team.Name, team.MaxQueued)
 	case all.jobs >= tx.Policy.QueueLength || all.bytes+size > tx.Policy.QueueBytes:
 		why = fmt.Sprintf("the queue is full, with %d jobs", all.jobs)
 	case own.jobs > 0 && (4*(own.jobs+1) > 3*places || 2*(own.bytes+size) > bytes):
@@ -146,13 +160,17 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 	if rival != nil {
 		winner = rival.Caller
 	}
-	switch {
+	switch rule := tx.Policy.strictRule(j.VMID, j.Caller); {
 	case rival != nil && !rival.Finished():
 		return nil, tx.refuseClaim(j, winner, "another request is creating it")
-	case exists && (j.Effect == Replaces || tx.isRemoving(j)):
-	case exists:
-		tx.markUsed(j.VMID)
+	case exists && j.Effect == Replaces:
+	case exists && !tx.isRemoving(j):
+		tx.sawGuest(j.VMID)
 		return nil, tx.refuseClaim(j, winner, "a guest has this ID")
+	case rule != "":
+		return nil, tx.forbidClaim(j, rule)
+	case tx.Policy.NoReuse && tx.Occupied(j.VMID):
+		return nil, tx.forbidClaim(j, fmt.Sprintf("it has had a guest, and reuse-after is never; `pvegate release %d` allows it once", j.VMID))
 	case reservation != nil && reservation.Caller != j.Caller && tx.Now.Sub(reservation.Since) < tx.Policy.CheckFor:
 		return nil, tx.refuseClaim(j, reservation.Caller, "it is reserved for another caller")
 	}

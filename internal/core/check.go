@@ -32,23 +32,31 @@ const (
 func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	tx.noteCheck(vmid, a)
 	ids, reservation, volume := tx.Policy.RangeOf(a.Caller), tx.OnID(vmid, Reserved), tx.OnID(vmid, OwnsVolume)
+	team, anothers := tx.Policy.TeamOf(a.Caller), reservation == nil && tx.Policy.isAnothers(vmid, a.Caller)
 	switch {
 	case tx.Claim(vmid) != nil || tx.createdSince(vmid, a.Asked, Created) != nil:
 		return tx.taken(vmid, a, "claimed by a job")
 	case reservation != nil && reservation.Caller != a.Caller:
 		return tx.taken(vmid, a, "reserved for another caller")
+	case tx.Retired(vmid):
+		return tx.taken(vmid, a, "it has been used, and reuse-after is never")
 	case a.Client.Person:
 		return Free
-	case tx.OnID(vmid, withheld...) != nil:
+	case tx.OnID(vmid, withheld...) != nil && (!tx.reusable(vmid) || tx.hasLeft(a.Caller, tx.vacant)):
 		return tx.taken(vmid, a, "withheld")
 	case volume != nil && (volume.Caller != a.Caller || volume.Client != a.Client.Name): // Whoever made it may be about to make its guest.
 		return tx.taken(vmid, a, "it owns a volume")
-	case a.Client.UsesReply && !ids.allows(vmid):
+	case a.Client.UsesReply && (!ids.allows(vmid) || anothers):
 		return Substitute
 	case ids.excludes(vmid):
 		return tx.taken(vmid, a, "excluded from the caller's range")
+	// A client that looks upwards is led to its range, unless the end of its own is the end of its guest.
+	case (anothers || (team.Strict && vmid < team.IDs.Span.From)) && !a.Client.FailureIsFinal:
+		return tx.taken(vmid, a, "not in the caller's range")
+	case team.Strict && !team.IDs.Span.Has(vmid): // Its next call is refused, with the rule. Told "taken", it might look for ever.
+		return Free
 	case reservation == nil, reservation.Conn != "" && reservation.Conn == a.Conn:
-	case a.Client.UsesReply:
+	case a.Client.UsesReply && tx.hasLeft(a.Caller, func(id int) bool { return tx.vacant(id) || tx.reusable(id) }):
 		return Substitute
 	case !waited:
 		return AwaitRival
@@ -79,7 +87,7 @@ func (tx *Tx) reserveChecked(vmid int, caller string, old *Holder) Verdict {
 
 // SawGuest notes a check of an ID that Proxmox says is in use.
 func (tx *Tx) SawGuest(vmid int, a Asker) {
-	tx.markUsed(vmid)
+	tx.sawGuest(vmid)
 	tx.noteCheck(vmid, a)
 }
 

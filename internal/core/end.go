@@ -16,7 +16,7 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 	if cause != "" {
 		j.State, decision = Failed, JobFailed
 	}
-	j.Sealed, j.Borrowed, j.Login, j.Locks, j.Owner, j.Phase = nil, nil, "", nil, "", Copying
+	j.Sealed, j.Borrowed, j.Login, j.Locks, j.Owner, j.Phase, j.Parked = nil, nil, "", nil, "", Copying, false
 	tx.reportJob(decision, tx.save(j), j.Exit)
 	switch {
 	case j.Claims():
@@ -28,6 +28,7 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 
 func (tx *Tx) endClaim(j *Job) {
 	if j.State == Done { // The ID's volumes now have a guest.
+		tx.sawGuest(j.VMID)
 		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume })
 	}
 	outgoing := slices.ContainsFunc(tx.Writes(j.VMID), func(d *Job) bool { return d.Effect == Removes })
@@ -60,6 +61,7 @@ func (tx *Tx) endClaim(j *Job) {
 func (tx *Tx) endRemoval(j *Job) {
 	gone := j.State == Done || j.Cause == ByUnknown || j.Cause == ByAbsence
 	if gone {
+		tx.sawNoGuest(j.VMID)
 		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Outgoing })
 	}
 	switch h := tx.OnID(j.VMID, Destroyed); {
@@ -69,7 +71,7 @@ func (tx *Tx) endRemoval(j *Job) {
 	case gone:
 		tx.Lift(h)
 		ended := j.holder(Destroyed)
-		ended.Checked, ended.Conn = h.Checked, h.Conn // Its owner may have begun to let go.
+		ended.Checked, ended.Conn, ended.Seen = h.Checked, h.Conn, h.Seen // Its owner may have begun to let go.
 		tx.withhold(ended, tx.Policy.DestroyedFor)
 	case h.Job == j.ID:
 		tx.Lift(h)

@@ -65,7 +65,7 @@ type likeness struct {
 	kind   string
 	source int
 	lane   Lane
-	short bool
+	short  bool
 }
 
 func (j *Job) likeness() likeness {

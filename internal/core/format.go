@@ -47,6 +47,7 @@ type storedHold struct {
 	Conn   string    `json:"conn,omitempty"`
 	Job    string    `json:"job,omitempty"`
 	Asked  time.Time `json:"asked,omitzero"`
+	Seen   bool      `json:"seen,omitempty"`
 }
 
 // storedGuard has the rest of its holder in its key.
@@ -76,7 +77,7 @@ func (r *Record) Encode() ([]byte, error) {
 	if h := r.Holder; h != nil {
 		switch family, _, _ := strings.Cut(h.key(), "/"); family {
 		case "hold":
-			s.Holder, s.Hold = nil, &storedHold{h.VMID(), h.Reason, h.Caller, h.Since, h.Client, h.Conn, h.Job, h.Checked}
+			s.Holder, s.Hold = nil, &storedHold{h.VMID(), h.Reason, h.Caller, h.Since, h.Client, h.Conn, h.Job, h.Checked, h.Seen}
 		case "guard":
 			s.Holder, s.Guard = nil, &storedGuard{Replaced: h.Reason == Remembers}
 		case "erred", "down":
@@ -110,7 +111,7 @@ func (s *storedRecord) readHolder(key string) *Holder {
 	vmid, _ := strconv.Atoi(part[1])
 	switch h := s.Hold; {
 	case h != nil:
-		return &Holder{Lock: IDLock(h.VMID), Reason: h.Kind, Caller: h.Caller, Client: h.Client, Since: h.Since, Job: h.Job, Conn: h.Conn, Checked: h.Asked}
+		return &Holder{Lock: IDLock(h.VMID), Reason: h.Kind, Caller: h.Caller, Client: h.Client, Since: h.Since, Job: h.Job, Conn: h.Conn, Checked: h.Asked, Seen: h.Seen}
 	case s.Guard != nil && s.Guard.Replaced:
 		return &Holder{Lock: IDLock(vmid), Reason: Remembers, Caller: part[2], Detail: part[3]}
 	case s.Guard != nil:

@@ -91,6 +91,14 @@ func (tx *Tx) refuseClaim(j *Job, winner, cause string) error {
 	return tx.conflict(j, cause)
 }
 
+// forbidClaim answers a claim that an operator's rule forbids. No client may read
+// that as a lost race, which some would repeat without end.
+func (tx *Tx) forbidClaim(j *Job, rule string) error {
+	tx.guardWinner(j, "")
+	tx.report(JobRefused, j.Caller, j.VMID, rule)
+	return ConflictError(fmt.Sprintf("unable to create VM %d: the ID is not available (pvegate: %s)", j.VMID, rule))
+}
+
 func (tx *Tx) guardWinner(loser *Job, winner string) {
 	if !tx.Policy.Client(loser.Client).DeletesAfterError {
 		return

@@ -25,6 +25,8 @@ type Holder struct {
 	Room int64  `json:"room,omitempty"`
 	// Job is the one that left the holder.
 	Job string `json:"job,omitempty"`
+	// Seen means that the owner of a withheld ID has been told that it has no guest.
+	Seen bool `json:"seen,omitempty"`
 	// Conn is the connection that was offered a reserved ID and has yet to confirm
 	// it, or the one on which a withheld ID was last checked, at the time Checked.
 	Conn    string    `json:"conn,omitempty"`

@@ -126,6 +126,8 @@ type Attempts struct {
 	Tasks []string `json:"tasks,omitempty"`
 	// Stop means that no further attempt may start.
 	Stop bool `json:"stop,omitempty"`
+	// Parked means that none may until someone shows that the job is still wanted.
+	Parked bool `json:"parked,omitempty"`
 	// NoRepeat means that the request was too large to keep, so its one attempt can only be watched.
 	NoRepeat bool `json:"no_repeat,omitempty"`
 	// Untraced is when an attempt was sent of which no trace has been found.

@@ -48,6 +48,7 @@ const (
 	copyKind    LockKind = "copy"
 	storageKind LockKind = "storage"
 	workerKind  LockKind = "worker"
+	teamKind    LockKind = "team"
 )
 
 // lockOrder is the order in which a job lines up for its locks. It keeps its place

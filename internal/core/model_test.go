@@ -79,11 +79,12 @@ type model struct {
 	t       *rapid.T
 	elapsed time.Duration
 	// calls are in order of arrival.
-	calls    []*call
-	replicas [2]string
-	cutOff   map[string]bool
-	heard    map[string]time.Duration
-	spells   []spell
+	calls     []*call
+	replicas  [2]string
+	cutOff    map[string]bool
+	heard     map[string]time.Duration
+	spells    []spell
+	scheduled moment
 	// lostLocks means that an older release has just taken a lock from a job.
 	lostLocks bool
 
@@ -107,6 +108,11 @@ type (
 	}
 	// obstacle stops every job until one time, and no job after another.
 	obstacle struct{ surely, atMost time.Duration }
+	moment   struct {
+		replica string
+		cutOff  bool
+		elapsed time.Duration
+	}
 	period   struct{ from, to time.Duration }
 	callerID struct {
 		caller string

@@ -56,7 +56,13 @@ func (m *model) alive(replica string) bool {
 func (m *model) on(replica string, decide func(*Tx)) {
 	for _, e := range m.commit(replica, func(tx *Tx) {
 		decide(tx)
-		tx.Schedule(!m.cutOff[replica])
+		// Records are all that has changed since the last commit only if the same replica made it, at this time.
+		if now := (moment{replica, m.cutOff[replica], m.elapsed}); now == m.scheduled {
+			tx.ScheduleChanged(!m.cutOff[replica])
+		} else {
+			m.scheduled = now
+			tx.Schedule(!m.cutOff[replica])
+		}
 	}) {
 		m.observe(e, replica)
 	}
@@ -507,9 +513,10 @@ func (m *model) finish() {
 	m.wait(48*time.Hour, m.replicas[0])
 
 	for key, r := range m.state.Records() {
-		m.require(r.Used != nil || r.Cursor != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
+		m.require(r.Used != nil || r.Occupied != nil || r.Cursor != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
 		m.state.Set(key, nil)
 	}
+	m.state.touched.clear()
 	m.require(reflect.DeepEqual(m.state, NewState()), "an index outlives its record: %+v", m.state)
 }
 

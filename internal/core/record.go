@@ -11,17 +11,18 @@ type Record struct {
 	// Expires is zero for a record that stays until it is deleted.
 	Expires time.Time `json:"expires,omitzero"`
 
-	Job     *Job    `json:"-"`
-	Dormant *Job    `json:"-"`
-	Holder  *Holder `json:"lock_holder,omitempty"`
-	Report  *Report `json:"report,omitempty"`
-	Used    *Used   `json:"used,omitempty"`
-	Pace    *Pace   `json:"pace,omitempty"`
-	Totals  *Totals `json:"totals,omitempty"`
-	Cursor  *int    `json:"cursor,omitempty"`
-	Span    *Span   `json:"span,omitempty"`
-	Outbox  *Outbox `json:"outbox,omitempty"`
-	Notice  *Notice `json:"notice,omitempty"`
+	Job      *Job    `json:"-"`
+	Dormant  *Job    `json:"-"`
+	Holder   *Holder `json:"lock_holder,omitempty"`
+	Report   *Report `json:"report,omitempty"`
+	Used     *Page   `json:"used,omitempty"`
+	Occupied *Page   `json:"occupied,omitempty"`
+	Pace     *Pace   `json:"pace,omitempty"`
+	Totals   *Totals `json:"totals,omitempty"`
+	Cursor   *int    `json:"cursor,omitempty"`
+	Span     *Span   `json:"span,omitempty"`
+	Outbox   *Outbox `json:"outbox,omitempty"`
+	Notice   *Notice `json:"notice,omitempty"`
 	// Finding may also be a suspicion.
 	Finding *Finding `json:"finding,omitempty"`
 	// Since makes the record a flag, such as a lease or a drain.

@@ -1,32 +1,30 @@
 package core
 
 import (
-	"cmp"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 )
-
-// overtakeFor is how long a job lets its caller's later jobs of the next class go first.
-const overtakeFor = 5 * time.Minute
-
-// servedFor is how long a caller's last turn is remembered.
-const servedFor = 10 * time.Minute
 
 // Schedule starts every job that can have all its locks, and takes over the jobs
 // that have no owner. A replica that takes no work, because it is stopping or
 // cannot reach Proxmox, starts only the calls that it cannot leave to another.
-func (tx *Tx) Schedule(takesWork bool) { tx.schedule(takesWork, false) }
+func (tx *Tx) Schedule(takesWork bool) { tx.schedule(tx.Table(), tx.allQueues(), takesWork) }
+
+// ScheduleChanged is Schedule for the jobs that a changed record may have freed. It misses those that time alone frees.
+func (tx *Tx) ScheduleChanged(takesWork bool) { tx.schedule(tx.Table(), tx.touchedQueues(), takesWork) }
 
 // ScheduleAhead is Schedule that keeps no place for a job which only another replica can start.
-func (tx *Tx) ScheduleAhead() { tx.schedule(true, true) }
+func (tx *Tx) ScheduleAhead() {
+	tx.schedule(&Table{View: tx.View, only: tx.Replica}, tx.allQueues(), true)
+}
 
 // Stalled returns a job that could start now, but only at another replica, or "". If it
 // stays so, that replica is dead, or of another release and waiting for this one in turn.
 func (v View) Stalled(replica string) string {
 	t := v.Table()
-	for _, j := range t.contenders() {
+	for _, j := range t.contenders(v.allQueues()) {
 		if _, blocked := t.Wait(j); !blocked && j.TaskID == "" && j.WaitsAt != replica {
 			return j.ID
 		}
@@ -34,35 +32,28 @@ func (v View) Stalled(replica string) string {
 	return ""
 }
 
-func (tx *Tx) schedule(takesWork, ahead bool) {
+func (tx *Tx) schedule(table *Table, queues []string, takesWork bool) {
 	if takesWork {
 		tx.adopt()
 	}
-	if len(tx.state.queues) > 0 {
-		table := tx.Table()
-		if ahead {
-			table.only = tx.Replica
-		}
-		for j := table.next(tx.Replica, takesWork); j != nil; j = table.next(tx.Replica, takesWork) {
-			table.grant(tx.start(*j))
+	for _, group := range tx.rivalGroups(queues) {
+		for j := table.next(group, tx.Replica, takesWork); j != nil; j = table.next(group, tx.Replica, takesWork) {
+			tx.start(*j)
 		}
 	}
+	tx.state.touched.clear()
 	tx.renewLease()
 }
 
-// HasWorkFor reports whether Schedule would give a replica a job.
+// HasWorkFor reports whether ScheduleChanged would give a replica a job.
 func (v View) HasWorkFor(replica string, takesWork bool) bool {
-	for j := range v.Started() {
-		if takesWork && j.ownerless() {
-			return true
-		}
-	}
-	return len(v.state.queues) > 0 && v.Table().next(replica, takesWork) != nil
+	startsOne := func(group []string) bool { return v.Table().next(group, replica, takesWork) != nil }
+	return (takesWork && len(v.state.ownerless) > 0) || slices.ContainsFunc(v.rivalGroups(v.touchedQueues()), startsOne)
 }
 
-// next returns the first job that the replica may start now.
-func (t *Table) next(replica string, takesWork bool) *Job {
-	t.first, t.order = lockIndex{}, t.contenders()
+// next returns the first job in some queues that the replica may start now.
+func (t *Table) next(queues []string, replica string, takesWork bool) *Job {
+	t.first, t.order = newLockIndex[*Job](), t.contenders(queues)
 	for _, j := range t.order {
 		// Until a job has a task ID, only the replica at which its client waits can answer it.
 		waitsHere := replica != "" && j.WaitsAt == replica
@@ -79,7 +70,7 @@ func (t *Table) next(replica string, takesWork bool) *Job {
 		}
 		for _, need := range j.Locks {
 			if need.counted() && (!blocked || need.Kind == wait.Lock.Kind) {
-				t.first.add(need.Lock, j)
+				t.first.set(need.Lock, j, +1)
 			}
 		}
 	}
@@ -87,24 +78,25 @@ func (t *Table) next(replica string, takesWork bool) *Job {
 }
 
 // contenders returns the first ready job of each queue, in the order in which they are served.
-func (t *Table) contenders() []*Job {
+func (t *Table) contenders(queues []string) []*Job {
 	ready := func(j *Job) bool { return t.ready(j) && (t.only == "" || j.TaskID != "" || j.WaitsAt == t.only) }
 	var ranks []rank
-	for _, queue := range t.state.queues {
-		if t.holderInTheWay(queue[0], Need{Lock: NodeLock(queue[0].Node)}) != nil {
+	for _, name := range queues {
+		queue := t.state.queues[name]
+		if len(queue) == 0 || t.holderInTheWay(queue[0], Need{Lock: NodeLock(queue[0].Node)}) != nil {
 			continue
 		}
 		if at := slices.IndexFunc(queue, ready); at >= 0 {
 			ranks = append(ranks, rank{job: queue[at], served: t.lastServed(queue[at])})
 		}
 	}
-	return inOrder(ranks)
+	return t.inOrder(ranks)
 }
 
 // TableWithLine is Table with each lock's first in line filled in, so that it can say whom a job waits behind.
 func (v View) TableWithLine() *Table {
 	t := v.Table()
-	t.next("", false)
+	t.next(v.allQueues(), "", false)
 	return t
 }
 
@@ -113,7 +105,7 @@ func (v View) ready(j *Job) bool {
 	waitsForGuest := func(n Need) bool {
 		return n.Kind == guestKind && (v.aheadOnGuest(j, n) != nil || v.holderInTheWay(j, n) != nil)
 	}
-	return !v.Now.Before(j.NotBefore) && !v.overdue(j) && !slices.ContainsFunc(j.Locks, waitsForGuest)
+	return !j.Parked && !v.Now.Before(j.NotBefore) && !v.overdue(j) && !slices.ContainsFunc(j.Locks, waitsForGuest)
 }
 
 func (v View) overdue(j *Job) bool { return v.Now.Sub(j.QueuedAt) > v.Policy.QueueWait }
@@ -121,76 +113,19 @@ func (v View) overdue(j *Job) bool { return v.Now.Sub(j.QueuedAt) > v.Policy.Que
 // queue names the jobs that wait for the same shared locks and start in order of
 // arrival, so that the scheduler need only look at the first of each.
 func (j *Job) queue() string {
-	var name strings.Builder
-	fmt.Fprint(&name, j.Caller, " ", j.Class, " ", j.TurnWait)
+	name := append(make([]byte, 0, 256), j.Caller...)
+	name = strconv.AppendInt(append(name, ' ', byte(j.Class)), int64(j.TurnWait), 10)
 	for _, need := range j.Locks {
 		if need.Kind != guestKind {
-			fmt.Fprint(&name, " ", need.String(), need.Alone)
+			for _, part := range []string{string(need.Kind), need.Node, need.Storage, strconv.Itoa(need.Guest), strconv.FormatBool(need.Alone)} {
+				name = append(append(name, ' '), part...)
+			}
 		}
 	}
 	if j.Taskless() || len(j.Lanes) == 0 { // One replica's clients must not wait behind another's for a lock that they may skip, or for none.
-		name.WriteString(j.WaitsAt)
+		name = append(name, j.WaitsAt...)
 	}
-	return name.String()
-}
-
-// rank places a job among those that want one lock. Callers take turns: the one
-// that was served longest ago goes first. A class only orders one caller's jobs.
-type rank struct {
-	job *Job
-	// round counts the jobs of its caller that go before it.
-	round  int
-	served time.Time
-}
-
-func inOrder(ranks []rank) []*Job {
-	slices.SortFunc(ranks, func(a, b rank) int {
-		return cmp.Or(a.round-b.round, a.served.Compare(b.served), byUrgency(a.job, b.job))
-	})
-	jobs := make([]*Job, len(ranks))
-	for i, r := range ranks {
-		jobs[i] = r.job
-	}
-	return jobs
-}
-
-func byUrgency(a, b *Job) int {
-	due := func(j *Job) time.Time { return j.Created.Add(time.Duration(j.Class) * overtakeFor) }
-	return cmp.Or(due(a).Compare(due(b)), byArrival(a, b))
-}
-
-func servedKey(caller string, lane Lane) string { return "served/" + lane.String() + "/" + caller }
-
-// lastServed returns when a job of the same caller last started in one of j's lanes.
-func (v View) lastServed(j *Job) (last time.Time) {
-	for _, lane := range j.Lanes {
-		last = later(last, v.get(servedKey(j.Caller, lane)).Written)
-	}
-	return last
-}
-
-// Queue returns all queued jobs in about the order in which they would start.
-func (v View) Queue() []*Job {
-	var ranks []rank
-	for _, queue := range v.state.queues {
-		served := v.lastServed(queue[0])
-		for _, j := range queue {
-			ranks = append(ranks, rank{job: j, served: served})
-		}
-	}
-	slices.SortFunc(ranks, func(a, b rank) int { return byUrgency(a.job, b.job) })
-	type share struct {
-		caller string
-		lane   Lane
-	}
-	rounds := map[share]int{}
-	for i, r := range ranks {
-		for _, lane := range r.job.Lanes {
-			ranks[i].round = max(ranks[i].round, rounds[share{r.job.Caller, lane}])
-			rounds[share{r.job.Caller, lane}]++
-		}
-	}
-	return inOrder(ranks)
+	return string(name)
 }
 
 func (tx *Tx) start(j Job) *Job {
@@ -205,16 +140,9 @@ func (tx *Tx) start(j Job) *Job {
 	return started
 }
 
-func (j *Job) ownerless() bool { return j.Owner == "" && j.Phase != LockedOut }
-
 func (tx *Tx) adopt() {
-	var orphans []Job
-	for j := range tx.Started() {
-		if j.ownerless() {
-			orphans = append(orphans, *j)
-		}
-	}
-	for _, j := range orphans {
+	for _, orphan := range slices.Collect(maps.Keys(tx.state.ownerless)) {
+		j := *orphan
 		j.Owner, j.TakenOver = tx.Replica, true
 		j.Epoch++
 		tx.reportJob(JobTakenOver, tx.save(j), "")

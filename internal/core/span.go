@@ -22,6 +22,8 @@ func (s Span) Has(id int) bool { return s.From <= id && id <= s.To }
 // Overlaps reports whether two spans have an ID in common.
 func (s Span) Overlaps(other Span) bool { return s.From <= other.To && other.From <= s.To }
 
+func (s Span) size() int { return s.To - s.From + 1 }
+
 func (s Span) String() string { return fmt.Sprintf("%d-%d", s.From, s.To) }
 
 // Range is the IDs that an operator lets pvegate hand out. A zero Span sets no bounds.
@@ -37,6 +39,18 @@ func (r Range) Within(overall Range) Range {
 }
 
 func (r Range) excludes(id int) bool { return r.excludedTo(id) >= id }
+
+// first returns the lowest ID of a span that fits and is not excluded, or 0.
+func (r Range) first(s Span, fits func(id int) bool) int {
+	for id := s.From; id <= s.To; id++ {
+		if end := r.excludedTo(id); end > 0 {
+			id = end
+		} else if fits(id) {
+			return id
+		}
+	}
+	return 0
+}
 
 // excludedTo returns the end of an exclusion that covers id, or 0.
 func (r Range) excludedTo(id int) int {

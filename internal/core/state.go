@@ -3,7 +3,6 @@ package core
 import (
 	"iter"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/pve"
@@ -12,9 +11,9 @@ import (
 // State is all live records, with indexes that keep each decision's cost
 // independent of their number. It is not safe for concurrent use.
 type State struct {
-	records map[string]*Record
-	reports map[string]*Record
-	used    map[int]*Used
+	records        map[string]*Record
+	reports        map[string]*Record
+	used, occupied map[int]*Page
 
 	holders   map[Lock][]*Holder
 	obstacles map[*Holder]bool // the holders of all but IDs
@@ -25,12 +24,18 @@ type State struct {
 	byTask     map[string]*Job
 	unanswered map[string]*Job // by digest
 	started    map[string]*Job
+	startedOf  map[string][]*Job // by caller
+	ownerless  map[*Job]bool
+	granted    lockIndex[*Job] // the started jobs that need each counted lock
 	lines      map[Need][]*Job // the unfinished jobs that need each guest, by arrival
 	queues     map[string][]*Job
-	jobsAt     map[string]int // how many jobs each replica runs, or has the client of
+	waiting    lockIndex[string] // the queues that need each lock but a guest's
+	jobsAt     map[string]int    // how many jobs each replica runs, or has the client of
 
 	queueUse           use
 	callerUse, userUse map[string]use
+
+	touched touched
 }
 
 type callerReason struct {
@@ -44,10 +49,12 @@ type use struct{ jobs, bytes int }
 // NewState returns a state with no records.
 func NewState() *State {
 	return &State{
-		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Used{},
+		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Page{}, occupied: map[int]*Page{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
 		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
+		startedOf: map[string][]*Job{}, ownerless: map[*Job]bool{}, granted: newLockIndex[*Job](), waiting: newLockIndex[string](),
+		touched: touched{map[Need]bool{}, map[string]bool{}},
 	}
 }
 
@@ -81,6 +88,8 @@ func (s *State) index(key string, r *Record, sign int) {
 		link(s.reports, key, r, sign)
 	case r.Used != nil:
 		link(s.used, r.Used.Page, r.Used, sign)
+	case r.Occupied != nil:
+		link(s.occupied, r.Occupied.Page, r.Occupied, sign)
 	}
 }
 
@@ -88,15 +97,12 @@ func (s *State) indexHolder(h *Holder, sign int) {
 	count(s.held, callerReason{h.Caller, h.Reason}, sign)
 	if h.Lock.Kind != idKind {
 		link(s.obstacles, h, true, sign)
+		s.touched.needs[Need{h.Lock, true}] = true
 	}
 	if h.Reason != Reserved && h.Conn != "" {
 		link(s.checked, h.Conn, h, sign)
 	}
-	if sign > 0 {
-		s.holders[h.Lock] = append(s.holders[h.Lock], h)
-	} else if s.holders[h.Lock] = slices.DeleteFunc(s.holders[h.Lock], func(o *Holder) bool { return o == h }); len(s.holders[h.Lock]) == 0 {
-		delete(s.holders, h.Lock)
-	}
+	list(s.holders, h.Lock, h, sign)
 }
 
 func (s *State) indexJob(j *Job, sign int) {
@@ -129,43 +135,40 @@ func (s *State) indexJob(j *Job, sign int) {
 			enlist(s.lines, need, j, sign)
 		}
 	}
-	if j.State == Queued {
-		enlist(s.queues, j.queue(), j, sign)
+	if s.touched.job(j); j.State == Queued {
+		s.indexQueued(j, sign)
 	} else {
-		link(s.started, j.ID, j, sign)
+		s.indexStarted(j, sign)
+	}
+}
+
+func (s *State) indexQueued(j *Job, sign int) {
+	name := j.queue()
+	wasEmpty := len(s.queues[name]) == 0
+	if enlist(s.queues, name, j, sign); !wasEmpty && len(s.queues[name]) > 0 {
+		return
+	}
+	for _, need := range j.Locks {
+		if need.Kind != guestKind {
+			s.waiting.set(need.Lock, name, sign)
+		}
+	}
+}
+
+func (s *State) indexStarted(j *Job, sign int) {
+	link(s.started, j.ID, j, sign)
+	list(s.startedOf, j.Caller, j, sign)
+	if j.Owner == "" && j.Phase != LockedOut {
+		link(s.ownerless, j, true, sign)
+	}
+	for _, need := range j.Locks {
+		if need.counted() {
+			s.granted.set(need.Lock, j, sign)
+		}
 	}
 }
 
 func (u use) with(j *Job, sign int) use { return use{u.jobs + sign, u.bytes + sign*len(j.Sealed)} }
-
-// link removes an entry only if it is still this value's: two records can share a connection or a digest.
-func link[K, V comparable](index map[K]V, key K, value V, sign int) {
-	if sign > 0 {
-		index[key] = value
-	} else if index[key] == value {
-		delete(index, key)
-	}
-}
-
-func count[K comparable](index map[K]int, key K, sign int) {
-	if index[key] += sign; index[key] == 0 {
-		delete(index, key)
-	}
-}
-
-// enlist keeps each list in order of arrival.
-func enlist[K comparable](index map[K][]*Job, key K, j *Job, sign int) {
-	jobs := index[key]
-	at, _ := slices.BinarySearchFunc(jobs, j, byArrival)
-	switch {
-	case sign > 0:
-		index[key] = slices.Insert(jobs, at, j)
-	case len(jobs) == 1:
-		delete(index, key)
-	default:
-		index[key] = slices.Delete(jobs, at, at+1)
-	}
-}
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

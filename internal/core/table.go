@@ -12,7 +12,7 @@ const blockedWorkers = 2
 // first in line for it. It is the only place that decides who waits for whom.
 type Table struct {
 	View
-	has, first lockIndex
+	first lockIndex[*Job]
 	// only, if set, is the one replica whose waiting clients count.
 	only string
 	// order is that in which the jobs of first are served.
@@ -28,23 +28,7 @@ type Wait struct {
 }
 
 // Table returns the lock table.
-func (v View) Table() *Table {
-	t := &Table{View: v}
-	for j := range v.Started() {
-		t.grant(j)
-	}
-	return t
-}
-
-// grant enters the locks that a started job still has. A guest's lock needs no
-// entry: it belongs to whoever is first in the guest's line, started or not.
-func (t *Table) grant(j *Job) {
-	for _, need := range j.Locks {
-		if need.counted() && j.inSight() && (need.Kind != storageKind || t.hasTurn(j)) {
-			t.has.add(need.Lock, j)
-		}
-	}
-}
+func (v View) Table() *Table { return &Table{View: v} }
 
 // hasTurn reports whether a started job may be holding or awaiting Proxmox's storage
 // lock. Some copies never show in the log, so a job that copies is presumed to
@@ -53,11 +37,19 @@ func (v View) hasTurn(j *Job) bool {
 	return j.Phase == Allocating && (!j.Copies() || v.Now.Sub(j.PhaseSince) < v.Policy.Turn)
 }
 
-// Holding returns the jobs that have a lock on a storage or a source.
-func (t *Table) Holding(lock Lock) []*Job { return t.has.overlapping(lock) }
+// Holding returns the jobs that have a lock on a storage or a source. A guest's lock
+// is not found here: it belongs to whoever is first in the guest's line, started or not.
+func (v View) Holding(lock Lock) []*Job {
+	return slices.DeleteFunc(slices.Clone(v.state.granted.overlapping(lock)), func(j *Job) bool {
+		return !j.inSight() || (lock.Kind == storageKind && !v.hasTurn(j))
+	})
+}
 
 // Wait returns the first lock that a queued job cannot get, if there is one.
 func (t *Table) Wait(j *Job) (Wait, bool) {
+	if running := t.teamInTheWay(j); running != nil {
+		return Wait{Lock: t.Policy.TeamOf(j.Caller).lock(), Jobs: running}, true
+	}
 	for _, need := range j.Locks {
 		if h := t.holderInTheWay(j, need); h != nil {
 			return Wait{Lock: need.Lock, Holder: h}, true
@@ -86,7 +78,7 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 	if need.Kind == storageKind && j.Taskless() && t.Now.Sub(j.QueuedAt) >= j.TurnWait {
 		// Its client cannot wait for a task whose turn may only be presumed. But such
 		// calls each block one of Proxmox's three workers, so they go one by one.
-		return slices.DeleteFunc(slices.Clone(holding), func(other *Job) bool { return !other.Taskless() })
+		return slices.DeleteFunc(holding, func(other *Job) bool { return !other.Taskless() })
 	}
 	alone := need.Alone || slices.ContainsFunc(holding, func(other *Job) bool { return !slices.Contains(other.Locks, Need{Lock: need.Lock}) })
 	if len(holding) > 0 && (alone || len(holding) >= t.capacity(need.Lock)) {
@@ -115,7 +107,7 @@ func (v View) capacity(lock Lock) int {
 func (v View) aheadOnGuest(j *Job, need Need) []*Job {
 	for other := range v.earlierOnGuest(j, need) {
 		outwaited := need.Alone && other.Caller != j.Caller && other.State == Running && v.Now.Sub(later(j.Created, other.Sent)) >= v.guestWait(j, true)
-		if !outwaited {
+		if !outwaited && !(other.Parked && !j.Parked && other.Source == need.Guest) { // A parked copy checks its source when it starts.
 			return []*Job{other}
 		}
 	}
@@ -149,7 +141,7 @@ func (v View) hasOvertaken(j *Job) bool {
 
 // AnyTurnOn reports whether a job has its turn on a storage that a node can reach.
 func (v View) AnyTurnOn(node string) bool {
-	return len(v.Table().Holding(StorageLock(Lane{Node: node, Storage: AnyStorage}))) > 0
+	return len(v.Holding(StorageLock(Lane{Node: node, Storage: AnyStorage}))) > 0
 }
 
 // Writes returns the unfinished jobs that change a guest, in order of arrival.
@@ -165,40 +157,4 @@ func (v View) Claim(vmid int) *Job {
 		}
 	}
 	return nil
-}
-
-// lockIndex lists jobs by lock, and knows that AnyStorage overlaps other storages.
-type lockIndex struct {
-	jobs map[Lock][]*Job
-	// wide lists the locks on AnyStorage, which are rare.
-	wide []Lock
-}
-
-func (x *lockIndex) add(lock Lock, j *Job) {
-	if x.jobs == nil {
-		x.jobs = map[Lock][]*Job{}
-	}
-	if lock.Storage == AnyStorage && x.jobs[lock] == nil {
-		x.wide = append(x.wide, lock)
-	}
-	x.jobs[lock] = append(x.jobs[lock], j)
-}
-
-func (x *lockIndex) overlapping(lock Lock) []*Job {
-	jobs := slices.Clip(x.jobs[lock])
-	add := func(other Lock) {
-		if other != lock && lock.overlaps(other) {
-			jobs = append(jobs, x.jobs[other]...)
-		}
-	}
-	if lock.Storage == AnyStorage {
-		for other := range x.jobs {
-			add(other)
-		}
-	} else {
-		for _, other := range x.wide {
-			add(other)
-		}
-	}
-	return jobs
 }

@@ -5,47 +5,75 @@ import (
 	"strconv"
 )
 
+// IDs are remembered one bit each, in pages, so that a million of them stay small. There are two sets:
+// the used ones have been seen in use since their range last wrapped, and the occupied ones are believed
+// to have a guest. That is only a belief, since a guest can be destroyed without pvegate.
+
 const idsPerPage = 1024
 
-func usedKey(page int) string { return "used/" + strconv.Itoa(page) }
-
-// Used marks, one bit each, the IDs of a page that have been seen in use since
-// their range last wrapped.
-type Used struct {
+// Page is a part of a set of IDs.
+type Page struct {
 	Page int    `json:"page"`
 	Bits []byte `json:"bits"`
 }
 
-// WasUsed reports whether an ID has been seen in use since its range last wrapped.
-func (v View) WasUsed(id int) bool {
-	page, bit := v.state.used[id/idsPerPage], id%idsPerPage
-	return page != nil && page.Bits[bit/8]&(1<<(bit%8)) != 0
+func (p *Page) has(id int) bool { return p != nil && p.Bits[id%idsPerPage/8]&(1<<(id%8)) != 0 }
+
+// with returns a copy of the page that has a span's IDs, or lacks them. It returns nil if that changes nothing.
+func (p *Page) with(number int, s Span, present bool) *Page {
+	var changed *Page
+	for id := max(s.From, number*idsPerPage); id <= min(s.To, (number+1)*idsPerPage-1); id++ {
+		if p.has(id) == present {
+			continue
+		}
+		if changed == nil && p == nil {
+			changed = &Page{number, make([]byte, idsPerPage/8)}
+		} else if changed == nil {
+			changed = &Page{number, slices.Clone(p.Bits)}
+		}
+		changed.Bits[id%idsPerPage/8] ^= 1 << (id % 8)
+	}
+	return changed
 }
 
-func (tx *Tx) markUsed(id int) {
-	if tx.WasUsed(id) {
-		return
-	}
-	bits := make([]byte, idsPerPage/8)
-	if page := tx.state.used[id/idsPerPage]; page != nil {
-		copy(bits, page.Bits)
-	}
-	bits[id%idsPerPage/8] |= 1 << (id % 8)
-	tx.put(usedKey(id/idsPerPage), Record{Used: &Used{Page: id / idsPerPage, Bits: bits}})
-}
+// WasUsed reports whether an ID has been seen in use since its range last wrapped.
+func (v View) WasUsed(id int) bool { return v.state.used[id/idsPerPage].has(id) }
+
+// Occupied reports whether an ID is believed to have a guest. Where reuse is forbidden, it stays so.
+func (v View) Occupied(id int) bool { return v.state.occupied[id/idsPerPage].has(id) }
+
+// Retired reports whether an ID may never be offered again, because reuse is forbidden.
+func (v View) Retired(id int) bool { return v.Policy.NoReuse && (v.WasUsed(id) || v.Occupied(id)) }
+
+func (tx *Tx) markUsed(id int) { tx.setUsed(id/idsPerPage, Span{id, id}, true) }
 
 func (tx *Tx) forgetUsed(s Span) {
-	var cleared []*Used
-	for n, page := range tx.state.used {
-		bits := slices.Clone(page.Bits)
-		for id := max(s.From, n*idsPerPage); id <= min(s.To, (n+1)*idsPerPage-1); id++ {
-			bits[id%idsPerPage/8] &^= 1 << (id % 8)
-		}
-		if !slices.Equal(bits, page.Bits) {
-			cleared = append(cleared, &Used{Page: n, Bits: bits})
-		}
+	for number := range tx.state.used {
+		tx.setUsed(number, s, false)
 	}
-	for _, page := range cleared {
-		tx.put(usedKey(page.Page), Record{Used: page})
+}
+
+func (tx *Tx) setUsed(number int, s Span, present bool) {
+	if page := tx.state.used[number].with(number, s, present); page != nil {
+		tx.put("used/"+strconv.Itoa(number), Record{Used: page})
+	}
+}
+
+func (tx *Tx) setOccupied(id int, present bool) {
+	if page := tx.state.occupied[id/idsPerPage].with(id/idsPerPage, Span{id, id}, present); page != nil {
+		tx.put("occupied/"+strconv.Itoa(page.Page), Record{Occupied: page})
+	}
+}
+
+// sawGuest notes that an ID has a guest.
+func (tx *Tx) sawGuest(id int) {
+	tx.markUsed(id)
+	tx.setOccupied(id, true)
+}
+
+// sawNoGuest notes that an ID has none, or has lost it.
+func (tx *Tx) sawNoGuest(id int) {
+	if !tx.Policy.NoReuse {
+		tx.setOccupied(id, false)
 	}
 }

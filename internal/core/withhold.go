@@ -14,7 +14,8 @@ const maxVolumes = 8
 // ID, so beyond the caller's share, or in another's range, the caller is kept from
 // the ID's next guest instead.
 func (tx *Tx) withhold(h Holder, d time.Duration) {
-	if tx.hasShareFor(h.Caller, Destroyed, Abandoned) && !tx.Policy.isAnothers(h.VMID(), h.Caller) {
+	anothers := tx.Policy.isAnothers(h.VMID(), h.Caller) && !tx.Policy.TeamOf(h.Caller).IDs.Span.Has(h.VMID())
+	if tx.hasShareFor(h.Caller, Destroyed, Abandoned) && !anothers {
 		tx.hold(h, d)
 		tx.report(IDWithheld, h.Caller, h.VMID(), "for "+d.String())
 	} else if tx.Policy.Client(h.Client).DeletesLate {
@@ -28,16 +29,6 @@ func (v View) hasShareFor(caller string, reasons ...Reason) bool {
 		held += v.state.held[callerReason{caller, reason}]
 	}
 	return held < v.Policy.Reservations
-}
-
-// isAnothers reports whether an ID is in a range that was set for another caller, and not in this one's own.
-func (p *Policy) isAnothers(vmid int, caller string) bool {
-	for _, other := range p.Callers {
-		if other.IDs.Span.Has(vmid) {
-			return !p.TeamOf(caller).IDs.Span.Has(vmid)
-		}
-	}
-	return false
 }
 
 // noteVolumes records the volumes that an attempt has left to an ID, or taken from it.
@@ -102,10 +93,32 @@ func (tx *Tx) LetGo(vmid int, caller string) bool {
 	return true
 }
 
+// Unseen returns the holder that withholds an ID for a caller who has yet to learn that it has no guest, or nil.
+func (v View) Unseen(vmid int, caller string) *Holder {
+	if h := v.OnID(vmid, withheld...); h != nil && h.Caller == caller && !h.Seen && !v.Policy.Client(h.Client).DeletesLate {
+		return h
+	}
+	return nil
+}
+
+// SawGone notes that a caller has learnt that.
+func (tx *Tx) SawGone(vmid int, caller string) {
+	if h := tx.Unseen(vmid, caller); h != nil {
+		seen := *h
+		seen.Seen = true
+		tx.keep(seen)
+	}
+}
+
 // Release takes every holder off an ID at a person's word, and reports whether
 // there was one. It does not end a job's claim.
 func (tx *Tx) Release(vmid int, by string) bool {
 	found := tx.liftWhere(vmid, func(h *Holder) bool { return h.Reason != GotError && h.Reason != Checking })
+	if tx.Retired(vmid) {
+		tx.forgetUsed(Span{vmid, vmid})
+		tx.setOccupied(vmid, false)
+		found = true
+	}
 	if found {
 		tx.report(IDReleased, by, vmid, "released by hand")
 	}

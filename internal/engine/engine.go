@@ -118,7 +118,10 @@ func (e *Engine) cutOff() bool { return e.Ledger.Shared() && !e.Reachable() }
 func (e *Engine) takesWork() bool { return e.leaving.Err() == nil && !e.cutOff() }
 
 // schedule closes each decision that may have queued a job or freed a lock, so that the next job starts in the same commit.
-func (e *Engine) schedule(tx *core.Tx) { tx.Schedule(e.takesWork()) }
+func (e *Engine) schedule(tx *core.Tx) {
+	tx.NoteAlive()
+	tx.ScheduleChanged(e.takesWork())
+}
 
 func (e *Engine) setHandOver(on bool) {
 	e.mu.Lock()

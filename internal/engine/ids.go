@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -29,6 +30,9 @@ func (c *Call) asker(asked time.Time) core.Asker {
 func (e *Engine) NextID(c *Call, next int) (int, error) {
 	search, err := e.newSearch(c, next)
 	for err == nil {
+		if err = skipGuests(c, &search); err != nil {
+			break
+		}
 		var vmid int
 		var exists bool
 		asked := search
@@ -38,13 +42,13 @@ func (e *Engine) NextID(c *Call, next int) (int, error) {
 		if exists, err = c.Proxmox.Exists(c.Ctx, vmid); err != nil || !exists {
 			return vmid, err
 		}
-		err = miss(c, &search, vmid)
+		search.Misses = append(search.Misses, vmid)
 	}
 	return 0, err
 }
 
 func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
-	s.Asker, s.Next = c.asker(e.Ledger.Now()), next
+	s.Asker, s.Next, s.Random = c.asker(e.Ledger.Now()), next, rand.Int()
 	if next == 0 {
 		s.Conn = "" // It has no offer to confirm.
 		if s.Next, err = c.Proxmox.NextID(c.Ctx); err != nil {
@@ -84,17 +88,33 @@ func skipsFreeIDs(c *Call, next int) (bool, error) {
 	return false, nil
 }
 
-// miss tells a search that its pick is a guest's.
-func miss(c *Call, s *core.Search, vmid int) error {
-	if s.Misses = append(s.Misses, vmid); len(s.Misses) != listAfter {
-		return nil
+// skipGuests asks Proxmox about each pick that probably has a guest, until the next one is worth a commit.
+func skipGuests(c *Call, s *core.Search) error {
+	for {
+		vmid := Read(c, func(v core.View) int {
+			if id := v.Pick(*s); len(s.Misses) >= listAfter || (v.Occupied(id) && id != s.Next) {
+				return id
+			}
+			return 0
+		})
+		if vmid == 0 {
+			return nil
+		}
+		if s.Guests == nil {
+			ids, err := c.Proxmox.VisibleIDs(c.Ctx)
+			if err != nil {
+				return err
+			}
+			s.Guests = make(map[int]bool, len(ids))
+			for _, id := range ids {
+				s.Guests[id] = true
+			}
+		} else if exists, err := c.Proxmox.Exists(c.Ctx, vmid); !exists {
+			return err
+		} else {
+			s.Misses = append(s.Misses, vmid)
+		}
 	}
-	ids, err := c.Proxmox.VisibleIDs(c.Ctx)
-	s.Guests = make(map[int]bool, len(ids))
-	for _, id := range ids {
-		s.Guests[id] = true
-	}
-	return err
 }
 
 // CheckID judges an ID that Proxmox, asked at that time, has called free. It never returns AwaitRival.
@@ -122,4 +142,9 @@ func (e *Engine) SawGuest(c *Call, vmid int) {
 func (e *Engine) LetGo(c *Call, vmid int) {
 	e.Ledger.Later(func(tx *core.Tx) { tx.LetGo(vmid, c.Caller) })
 	_ = e.Ledger.Fresh(c.Ctx) // The caller's next check may go to another replica.
+}
+
+// SawGone notes that a caller is being told that a withheld ID of its own has no guest.
+func (e *Engine) SawGone(c *Call, vmid int) {
+	e.Ledger.Later(func(tx *core.Tx) { tx.SawGone(vmid, c.Caller) })
 }

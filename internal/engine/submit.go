@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -99,14 +100,15 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 		if err != nil {
 			return nil, err
 		}
-		a.Waited = waited
+		// A client that no error leaves whole is kept until its team has a place in the queue.
+		a.Waited, a.CanWait = waited, c.Client.SkipsSetupAfterError && time.Since(c.Arrived) < e.Ledger.Policy().QueueWait
 		job, err := decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) { return e.enter(tx, a) })
-		twin, undecided := errors.AsType[core.TwinError](err)
+		notYet, undecided := errors.AsType[core.NotYetError](err)
 		if !undecided {
 			return job, err
 		}
 		ctx, cancel := context.WithTimeout(c.Ctx, 2*e.Ledger.Policy().Lease)
-		_ = e.Ledger.Await(ctx, store.AnyKey, twin.Settled) // Running out of time leaves a conflict.
+		_ = e.Ledger.Await(ctx, store.AnyKey, notYet.Settled) // The next application is answered either way.
 		cancel()
 	}
 }
@@ -140,6 +142,9 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 	}
 	search, err := e.newSearch(c, 0)
 	for err == nil {
+		if err = skipGuests(c, &search); err != nil {
+			break
+		}
 		repeated := ReadFresh(c, func(v core.View) int { return v.UnansweredID(p.Job.Digest) })
 		vmid := cmp.Or(repeated, Read(c, func(v core.View) int { return v.Pick(search) }))
 		if vmid == 0 {
@@ -151,7 +156,7 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 			break
 		}
 		if a.Exists && repeated == 0 {
-			err = miss(c, &search, vmid)
+			search.Misses = append(search.Misses, vmid)
 			continue
 		}
 		var job *core.Job

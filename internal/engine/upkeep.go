@@ -36,10 +36,11 @@ func (e *Engine) keepUp() {
 		}
 		if due || store.Read(e.Ledger, core.View.Unfinished) > 0 {
 			_ = e.Ledger.Do(e.life, func(tx *core.Tx) {
+				tx.NoteAlive()
 				if e.reap(tx); cutOff {
 					tx.HandOver()
 				}
-				e.schedule(tx)
+				tx.Schedule(e.takesWork())
 			})
 			if e.takesWork() {
 				e.passStalled(&stalled)
@@ -57,6 +58,9 @@ type stall struct {
 
 // passStalled goes ahead of a job whose replica has left a free lock unused for a while.
 func (e *Engine) passStalled(s *stall) {
+	if !e.Ledger.Shared() {
+		return
+	}
 	switch job := store.Read(e.Ledger, func(v core.View) string { return v.Stalled(e.Ledger.Replica()) }); {
 	case job != s.job:
 		*s = stall{job, time.Now()}
