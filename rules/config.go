@@ -3,6 +3,7 @@ package rules
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,7 @@ func planConfig(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest(configPrivileges...)
+	p.Job.Name, p.Job.Settings = p.Params.GuestName(), settingNames(p.Params)
 	p.Job.Lasting = p.Params.Has("protection") // It decides whether a removal succeeds.
 	if p.Client.HurriesISOs && p.Params.AttachesISO() {
 		p.holdUntilSent()
@@ -67,6 +69,18 @@ func planConfig(p *plan) {
 	if p.allocate(made...); len(freed) > 0 || (config == nil && slices.ContainsFunc(deleted, pve.IsDiskKey)) {
 		p.useDisks(config, freed)
 	}
+}
+
+var settingName = regexp.MustCompile(`^[a-z][a-z0-9_-]{1,23}$`)
+
+// settingNames lists what a write sets or deletes. A malformed request can have a secret for a name.
+func settingNames(params pve.Params) string {
+	names := slices.Concat(slices.Collect(maps.Keys(params)), params.List("delete"), params.List("idlist"))
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return !settingName.MatchString(name) || slices.Contains([]string{"delete", "idlist", "digest", "force", "node", "vmid", "background_delay"}, name)
+	})
+	slices.Sort(names)
+	return strings.Join(names[:min(len(names), 32)], ", ")
 }
 
 // findConfig goes by the disks that the write changes. A guest has many config

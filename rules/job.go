@@ -29,6 +29,7 @@ func job(method, path, name string, k *kind) engine.Route {
 			return engine.Fail(err)
 		}
 		p := newPlan(c, name)
+		c.Unrecorded = &p.Job
 		k.plan(p)
 		result := p.submit()
 		status := pve.StatusOf(result.Err)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -186,7 +187,7 @@ func (p *plan) config(snapshot string) pve.Params {
 		return nil
 	}
 	if !p.Job.Claims() {
-		p.Job.Name, p.Job.Identity = config.GuestName(), p.identity(config)
+		p.Job.Name, p.Job.Identity = cmp.Or(p.Job.Name, config.GuestName()), p.identity(config)
 	}
 	return config
 }

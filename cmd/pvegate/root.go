@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newDemoCommand(),
 		newStatusCommand(),
+		newHistoryCommand(),
 		newReleaseCommand(),
 		newCancelCommand(),
 		newDrainCommand(),

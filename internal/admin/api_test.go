@@ -160,7 +160,7 @@ func TestATicketChangesNothingWithoutItsCSRFTokenOrFromAnotherSite(t *testing.T)
 
 func TestBadInputGetsAClear400(t *testing.T) {
 	root := rig.Start(t, rig.Options{}).Root("")
-	for _, path := range []string{"status?limit=-1", "status?limit=many", "history", "history?q=%20"} {
+	for _, path := range []string{"status?limit=-1", "status?limit=many", "history?vmid=x", "history?outcome=fine", "history?since=then", "history?cursor=1"} {
 		require.Equal(t, http.StatusBadRequest, root.Get(admin.Root+path).Status, path)
 	}
 	require.Contains(t, string(post(root, "ids/99/release").Body), "a VMID is a number")

@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,28 +20,25 @@ const (
 	// searchWithin bounds the reading of the archive, which has no index.
 	searchWithin = 15 * time.Second
 	maxQuery     = 255
-	maxFound     = 1000
+	// MaxPage is the most entries in one answer about the history.
+	MaxPage = 5000
 )
 
-// history finds jobs by VMID or by a part of the guest's name.
+// history answers with one page of the writes that match all parameters.
 func (a *API) history(c call) (status.History, error) {
-	query := strings.ToLower(strings.TrimSpace(c.URL.Query().Get("q")))
-	limit, err := c.limit()
+	search, ids, err := c.historySearch()
 	if err != nil {
 		return status.History{}, err
 	}
-	if query == "" || len(query) > maxQuery {
-		return status.History{}, refuse(http.StatusBadRequest, "q must be a VMID or a part of a guest's name")
-	}
-	vmid, isID := pve.ParseVMID(query)
-	jobs, complete := a.search(c, min(limit, maxFound), func(j *core.Job) bool {
-		return (isID && j.VMID == vmid) || strings.Contains(strings.ToLower(j.Name), query)
-	})
+	page := a.search(c, search)
 	history := store.Read(a.Ledger, func(v core.View) status.History {
-		history := status.History{Now: v.Now, Jobs: []status.Job{}, Complete: complete}
-		ids, table := map[int]bool{vmid: true}, v.TableWithLine()
-		for _, j := range jobs {
-			history.Jobs, ids[j.VMID] = append(history.Jobs, status.JobOf(j, c.viewer, table)), true
+		history := status.History{Now: v.Now, Jobs: []status.Job{}, Complete: !page.Partial && page.Next.ID == ""}
+		if page.Next.ID != "" && !page.Partial {
+			history.Next = fmt.Sprintf("%d-%s", page.Next.Created.UnixNano(), page.Next.ID)
+		}
+		table := v.TableWithLine()
+		for _, j := range page.Jobs {
+			history.Jobs, ids[j.VMID] = append(history.Jobs, c.entry(j, table)), true
 		}
 		history.IDs = slices.DeleteFunc(status.HoldsOf(v, c.viewer), func(h status.Hold) bool { return !ids[h.VMID] })
 		slices.SortFunc(history.IDs, func(a, b status.Hold) int { return a.VMID - b.VMID })
@@ -47,6 +46,62 @@ func (a *API) history(c call) (status.History, error) {
 	})
 	history.Jobs = a.Place(history.Jobs)
 	return history, nil
+}
+
+// historySearch reads the parameters, and also returns the IDs that they name.
+func (c call) historySearch() (s observe.Search, ids map[int]bool, err error) {
+	bad := func(text string, args ...any) (observe.Search, map[int]bool, error) {
+		return s, nil, refuse(http.StatusBadRequest, text, args...)
+	}
+	params := c.URL.Query()
+	if s.Limit, err = c.limit(); err != nil {
+		return s, nil, err
+	}
+	s.Limit, s.Words, s.Name = min(max(s.Limit, 1), MaxPage), strings.Fields(params.Get("q")), params.Get("name")
+	if len(params.Get("q")) > maxQuery || len(s.Name) > maxQuery {
+		return bad("q and name may have %d bytes", maxQuery)
+	}
+	vmid, valid := pve.ParseVMID(params.Get("vmid"))
+	if !valid && params.Get("vmid") != "" {
+		return bad("a VMID is a number from 100 to 999999999")
+	}
+	ids = map[int]bool{vmid: true}
+	for _, word := range s.Words {
+		id, _ := pve.ParseVMID(word)
+		ids[id] = true
+	}
+	outcomes := strings.FieldsFunc(params.Get("outcome"), func(r rune) bool { return r == ',' })
+	if slices.ContainsFunc(outcomes, func(o string) bool { return !slices.Contains(core.Outcomes, o) }) {
+		return bad("outcome must be one or more of %s", strings.Join(core.Outcomes, ","))
+	}
+	var until time.Time
+	for name, t := range map[string]*time.Time{"since": &s.Since, "until": &until} {
+		if text := params.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
+			return bad("%s must be a time such as 2026-03-01T14:00:00Z", name)
+		}
+	}
+	if cursor := params.Get("cursor"); cursor != "" {
+		created, id, _ := strings.Cut(cursor, "-")
+		nanoseconds, err := strconv.ParseInt(created, 10, 64)
+		if err != nil || id == "" {
+			return bad("cursor must be the next of an earlier answer")
+		}
+		s.After = observe.Position{Created: time.Unix(0, nanoseconds), ID: id}
+	}
+	caller := params.Get("caller")
+	s.Within = func(j *core.Job) bool { return vmid == 0 || j.VMID == vmid }
+	s.Matches = func(j *core.Job) bool {
+		return (caller == "" || pve.Owns(caller, j.Caller)) && (until.IsZero() || j.Created.Before(until)) &&
+			(len(outcomes) == 0 || slices.Contains(outcomes, j.Outcome()))
+	}
+	return s, ids, nil
+}
+
+// entry describes a job with all that the history tells of it.
+func (c call) entry(j *core.Job, table *core.Table) status.Job {
+	job := status.JobOf(j, c.viewer, table)
+	job.Outcome, job.Address, job.Settings = j.Outcome(), j.Address(), j.Settings
+	return job
 }
 
 // job describes one job, named by its own ID or its task ID, with its log.
@@ -57,7 +112,7 @@ func (a *API) job(c call) (status.Job, error) {
 		j = store.Read(a.Ledger, func(v core.View) *core.Job { return findJob(v, name) })
 	}
 	if _, isTask := pve.ParseUPID(name); j == nil && !isTask {
-		if found, _ := a.search(c, 0, func(j *core.Job) bool { return j.ID == name }); len(found) > 0 {
+		if found := a.search(c, observe.Search{Limit: 1, Within: func(j *core.Job) bool { return j.ID == name }}).Jobs; len(found) > 0 {
 			j = found[0]
 		}
 	}
@@ -67,13 +122,15 @@ func (a *API) job(c call) (status.Job, error) {
 	if j == nil || !c.viewer.Sees(j.Caller) {
 		return status.Job{}, errNoJob
 	}
-	job := store.Read(a.Ledger, func(v core.View) status.Job { return status.JobOf(j, c.viewer, v.TableWithLine()) })
-	job.Log = store.Read(a.Ledger, func(v core.View) []string { return v.LogOf(j) })
+	job := store.Read(a.Ledger, func(v core.View) status.Job { return c.entry(j, v.TableWithLine()) })
+	if job.Outcome != core.Sent { // Its log would end with a result that is not known.
+		job.Log = store.Read(a.Ledger, func(v core.View) []string { return v.LogOf(j) })
+	}
 	return a.Place([]status.Job{job})[0], nil
 }
 
-// search returns the viewer's newest jobs that match. One search at a time reads the archive.
-func (a *API) search(c call, limit int, matches func(*core.Job) bool) (found []*core.Job, complete bool) {
+// search keeps to what the viewer may see. One search at a time reads the archive.
+func (a *API) search(c call, s observe.Search) observe.Page {
 	ctx, cancel := context.WithTimeout(c.Context(), searchWithin)
 	defer cancel()
 	select {
@@ -81,5 +138,7 @@ func (a *API) search(c call, limit int, matches func(*core.Job) bool) (found []*
 		defer func() { <-a.searching }()
 	case <-ctx.Done():
 	}
-	return observe.History(ctx, a.Ledger, limit, func(j *core.Job) bool { return c.viewer.Sees(j.Caller) && matches(j) })
+	within := s.Within
+	s.Within = func(j *core.Job) bool { return within(j) && c.viewer.Sees(j.Caller) }
+	return observe.History(ctx, a.Ledger, s)
 }

@@ -16,6 +16,9 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 	if cause != "" {
 		j.State, decision = Failed, JobFailed
 	}
+	if (cause == ByProxmox || cause == ByBypass) && j.TaskID == "" && len(j.Tasks) == 0 {
+		j.Slot = tx.nextSlot(j.Caller)
+	}
 	j.Sealed, j.Borrowed, j.Login, j.Locks, j.Owner, j.Phase, j.Parked = nil, nil, "", nil, "", Copying, false
 	tx.reportJob(decision, tx.save(j), j.Exit)
 	switch {

@@ -49,6 +49,8 @@ type Request struct {
 	Source int    `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
 	Effect Effect `json:"-"`
+	// Settings names those that the call changes, for the history. It has none of their values.
+	Settings string `json:"settings,omitempty"`
 	// Lasting means that the job matters even if its guest is removed next, as a backup does.
 	Lasting bool `json:"lasting,omitempty"`
 	// Identity is that of the guest which the call was meant for, if it is known.
@@ -150,6 +152,9 @@ type Attempts struct {
 	Exit    string   `json:"exit,omitempty"`
 	Cause   Cause    `json:"cause,omitempty"`
 	Orphans []string `json:"orphans,omitempty"`
+	// Slot is where the archive keeps a job that was refused. Thinned means that it has dropped progress lines from the log.
+	Slot    string `json:"slot,omitempty"`
+	Thinned bool   `json:"thinned,omitempty"`
 }
 
 // Cause says why a job failed.
@@ -191,7 +196,7 @@ func (j *Job) Wait(now time.Time) time.Duration {
 }
 
 // ArchiveKey is where a finished job is kept: under the task ID that its client may poll.
-func (j *Job) ArchiveKey() string { return cmp.Or(j.TaskID, j.Spare, j.ID) }
+func (j *Job) ArchiveKey() string { return cmp.Or(j.TaskID, j.Slot, j.Spare, j.ID) }
 
 // LaneNames lists the job's lanes for people.
 func (j *Job) LaneNames() string {

@@ -37,7 +37,7 @@ func (v View) Idle(vmid int) bool {
 func (tx *Tx) Passed(j Job, task string) {
 	j.State, j.TaskID, j.Tasks, j.Count, j.Name = Running, task, []string{task}, 1, clip(j.Name)
 	j.Attempt = Attempt{Epoch: 1, Sent: j.Created, Phase: Allocating, PhaseSince: j.Created}
-	if tx.Job(j.ID) != nil || (tx.Dormant(j.VMID) == nil && !tx.hasShareFor(j.Caller, dormant)) {
+	if tx.Remember(j); tx.Job(j.ID) != nil || (tx.Dormant(j.VMID) == nil && !tx.hasShareFor(j.Caller, dormant)) {
 		return
 	}
 	tx.put(dormantKey(j.VMID), Record{Dormant: &j, Expires: tx.Now.Add(dormantFor)})

@@ -513,7 +513,7 @@ func (m *model) finish() {
 	m.wait(48*time.Hour, m.replicas[0])
 
 	for key, r := range m.state.Records() {
-		m.require(r.Used != nil || r.Occupied != nil || r.Cursor != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
+		m.require(r.Used != nil || r.Occupied != nil || r.Cursor != nil || r.Refusals != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
 		m.state.Set(key, nil)
 	}
 	m.state.touched.clear()

@@ -23,6 +23,8 @@ type Record struct {
 	Span     *Span   `json:"span,omitempty"`
 	Outbox   *Outbox `json:"outbox,omitempty"`
 	Notice   *Notice `json:"notice,omitempty"`
+	// Refusals has, for each of a user's callers, the slot that its next refusal takes.
+	Refusals map[string]int `json:"refusals,omitempty"`
 	// Finding may also be a suspicion.
 	Finding *Finding `json:"finding,omitempty"`
 	// Since makes the record a flag, such as a lease or a drain.

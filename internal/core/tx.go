@@ -12,12 +12,15 @@ type Tx struct {
 
 	before map[string]*Record
 	events []Event
+	past   []Change
 }
 
 // Change is a new value for a key. A nil Record deletes it.
 type Change struct {
 	Key    string
 	Record *Record
+	// Past is set instead for an entry that goes only into the archive.
+	Past *Job
 }
 
 // Begin starts a batch on the view's state.
@@ -33,10 +36,10 @@ func (tx *Tx) Finish(commit string) []Change {
 	}
 	changes := make([]Change, 0, len(tx.before))
 	for key, old := range tx.before {
-		changes = append(changes, Change{key, tx.state.records[key]})
+		changes = append(changes, Change{Key: key, Record: tx.state.records[key]})
 		tx.state.Set(key, old)
 	}
-	return changes
+	return append(changes, tx.past...)
 }
 
 func (tx *Tx) put(key string, r Record) {

@@ -66,12 +66,18 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
 			request.Body = nil
 		}
 		job.Sealed = e.sealCall(c, p, request)
-		_, _ = decide(c, 0, func(tx *core.Tx) (bool, error) { // The task has started, whether or not the store hears of it.
+		p.Job.TaskID = task
+		_, err = decide(c, 0, func(tx *core.Tx) (bool, error) { // The task has started, whether or not the store hears of it.
 			e.passed.share(tx)
 			tx.Passed(job, task)
 			e.schedule(tx)
 			return true, nil
 		})
+		if err == nil {
+			c.Unrecorded = nil
+		}
+	} else if started {
+		p.Job.TaskID = task
 	} else if reply.Status == http.StatusInternalServerError {
 		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Order: Order{Notes: p.Notes}, Reply: reply}
 		if a.curable(reply.Reason) || (p.ErrorAsTask && !pve.SaysMissing(reply.Reason)) {
@@ -114,7 +120,7 @@ func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 	if (err == nil && exit == "") || (errors.Is(err, context.DeadlineExceeded) && job.Node == c.Guest.Node) {
 		return false
 	}
-	e.passed.noteEnded(job)
+	e.noteEnded(job, exit)
 	return true
 }
 
@@ -146,7 +152,7 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) (Result, bool) {
 		}
 	}
 	if exit != "" {
-		e.passed.noteEnded(job)
+		e.noteEnded(job, exit)
 	}
 	return Answer(reply, nil), true
 }
@@ -195,10 +201,18 @@ func (p *passedOn) share(tx *core.Tx) {
 	tx.Forget(p.ended)
 }
 
-func (p *passedOn) noteEnded(job *core.Job) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.ended[job.VMID] = job.TaskID
+// noteEnded takes a dormant call's task for over, and tells the history its exit status if that is known.
+func (e *Engine) noteEnded(job *core.Job, exit string) {
+	e.passed.mu.Lock()
+	defer e.passed.mu.Unlock()
+	if exit != "" && e.passed.ended[job.VMID] != job.TaskID {
+		call := *job
+		if call.Sealed, call.Exit, call.Ended = nil, exit, e.Ledger.Now(); !pve.Succeeded(exit) {
+			call.Cause = core.ByProxmox
+		}
+		e.Ledger.Note(call)
+	}
+	e.passed.ended[job.VMID] = job.TaskID
 }
 
 func (p *passedOn) hasEnded(job *core.Job) bool {

@@ -73,6 +73,8 @@ type Call struct {
 
 	// Offer is set once an ID has been looked for.
 	Offer Offer
+	// Unrecorded is a write that the history has yet to hear of, which it does from the answer.
+	Unrecorded *core.Job
 }
 
 // Request is the call as pvegate sends it itself.

@@ -101,6 +101,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 		return true
 	})
 	e.Halt()
+	e.Ledger.FlushNotes(ctx)
 	return e.Ledger.Do(ctx, (*core.Tx).Retire)
 }
 

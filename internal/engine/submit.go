@@ -61,6 +61,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	} else if job == nil { // A drain has begun.
 		return Pass
 	}
+	c.Unrecorded = nil
 	if job.Effect == core.Removes && Read(c, func(v core.View) bool { return v.Claim(job.VMID) != nil }) {
 		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(job) })
 	}

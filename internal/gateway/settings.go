@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -20,15 +19,17 @@ import (
 	"github.com/pvegate/pvegate/rules"
 )
 
-// retention is how long, and for how many jobs, a task ID keeps answering. With Redis's
+// retention is how long, and for how many jobs, the history is kept and a task ID answers. With Redis's
 // overhead and the live records, Bytes must stay well inside the shipped Redis's maxmemory.
-var retention = store.Retention{Age: 7 * 24 * time.Hour, Records: 100_000, Bytes: 128 << 20}
+func retention(s config.Settings) store.Retention {
+	return store.Retention{Age: s.HistoryKeep, Records: 100_000, Bytes: 128 << 20}
+}
 
 // OpenStore opens the store that the settings name.
 func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (store.Backend, error) {
 	if s.RedisURL != "" {
 		shared, err := redis.Open(ctx, redis.Options{
-			URL: s.RedisURL, Prefix: s.RedisPrefix, CAFile: s.RedisCA, Replicas: s.RedisReplicas, Keep: retention, Log: log,
+			URL: s.RedisURL, Prefix: s.RedisPrefix, CAFile: s.RedisCA, Replicas: s.RedisReplicas, Keep: retention(s), Log: log,
 		})
 		if _, unreachable := errors.AsType[net.Error](err); unreachable {
 			err = fmt.Errorf("%w: start Redis, or correct --redis-url", err)
@@ -38,7 +39,7 @@ func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (stor
 	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory (%w): set --data-dir to one that is writable", err)
 	}
-	return bolt.Open(filepath.Join(s.DataDir, "pvegate.db"), retention)
+	return bolt.Open(filepath.Join(s.DataDir, "pvegate.db"), retention(s))
 }
 
 func (g *Gateway) openLedger(ctx context.Context, o Options) error {

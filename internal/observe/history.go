@@ -1,29 +1,214 @@
 package observe
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// History returns the newest jobs that match, at least one if there is any, and
-// reports whether they are all. Ended jobs come from the archive, where the commit
-// that ends a job puts it.
-func History(ctx context.Context, l *store.Ledger, limit int, matches func(*core.Job) bool) (found []*core.Job, complete bool) {
-	met := map[string]bool{}
-	collect := func(j *core.Job) bool {
-		if !met[j.ID] && matches(j) {
-			met[j.ID], found = true, append(found, j)
-		}
-		return len(found) <= limit
+// NoteCall puts a write into the history if it has been answered without becoming a job.
+func NoteCall(a Answer) {
+	if a.Unrecorded == nil {
+		return
 	}
+	ledger := a.Engine.Ledger
+	call := core.Job{ID: cmp.Or(a.Unrecorded.ID, fmt.Sprintf("%012x", rand.Uint64()>>16)), Request: a.Unrecorded.Request}
+	call.TaskID, call.Created, call.Ended, call.Sealed = a.Unrecorded.TaskID, a.Asked(), ledger.Now(), nil
+	switch {
+	case a.Status == http.StatusOK && (a.Passed || call.TaskID != ""): // Its end is not known.
+	case a.Status == http.StatusOK:
+		call.Exit = "OK"
+	case a.Ctx.Err() != nil, pve.RelayFailed(a.Status), strings.HasSuffix(a.Reason, engine.ErrReplyLost.Error()):
+		call.Cause, call.Exit = core.ByUnknown, a.Reason
+	default:
+		call.Cause, call.Exit = core.ByRefusal, a.Reason
+	}
+	ledger.Note(call)
+}
+
+// Position is a place in the history, which runs from the newest call to the oldest.
+type Position struct {
+	Created time.Time
+	ID      string
+}
+
+func (p Position) compare(other Position) int {
+	return cmp.Or(other.Created.Compare(p.Created), strings.Compare(other.ID, p.ID))
+}
+
+// Search says which entries of the history are wanted. Its functions get jobs that have only their head.
+type Search struct {
+	// Within leaves out entries altogether: they do not even tell a guest's name.
+	Within func(*core.Job) bool
+	// Matches, if set, must be true of an entry.
+	Matches func(*core.Job) bool
+	// Each of the Words must be an entry's VMID, job ID or task ID, or else like a Name.
+	Words []string
+	// Name is a part of a name that the entry's guest had at some time, in any case.
+	Name string
+	// Since leaves out older entries, and After those up to the end of the last page.
+	Since time.Time
+	After Position
+	Limit int
+}
+
+// Page is a part of the history, newest first.
+type Page struct {
+	Jobs []*core.Job
+	// Next is set if more entries match, and Partial if the store could not be read to the end.
+	Next    Position
+	Partial bool
+}
+
+// entry is what a search keeps of each job while it reads the archive.
+type entry struct {
+	Position
+	// key is where the job is archived, unless it is live.
+	key, task string
+	live      *core.Job
+	vmid      int
+	name      string
+	effect    core.Effect
+	// happened means that the call took effect, or may yet. wanted leaves only the words to check.
+	happened, wanted bool
+	// names has all that its guest had.
+	names *[]string
+}
+
+// History searches the live jobs and the archive. An entry that names no guest gets
+// the name that its guest had then, if the entries that were read show it.
+func History(ctx context.Context, l *store.Ledger, s Search) (page Page) {
+	l.FlushNotes(ctx)
 	stale := l.Fresh(ctx)
-	for _, j := range store.Read(l, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
-		collect(j)
+	entries, err := s.read(ctx, l)
+	page.Partial = stale != nil || err != nil
+	slices.SortFunc(entries, func(a, b *entry) int { return a.compare(b.Position) })
+	nameGuests(entries)
+	hasWords := s.wordTest()
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return !e.wanted || !hasWords(e) })
+	if len(entries) > s.Limit {
+		entries = entries[:s.Limit]
+		page.Next = entries[s.Limit-1].Position
 	}
-	complete = stale == nil && len(found) <= limit && l.History(ctx, collect) == nil && len(found) <= limit
-	slices.SortFunc(found, func(a, b *core.Job) int { return b.Created.Compare(a.Created) })
-	return found[:min(len(found), max(limit, 1))], complete
+	for _, e := range entries {
+		j := e.live
+		if j == nil {
+			if j, err = l.ArchivedJob(ctx, e.key); err != nil {
+				page.Partial = true
+				break
+			}
+		}
+		if j != nil && j.ID == e.ID { // It has not been forgotten just now.
+			j = new(*j)
+			j.Name = e.name
+			page.Jobs = append(page.Jobs, j)
+		}
+	}
+	return page
+}
+
+// read returns each job once, in no order.
+func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, err error) {
+	byID, wanted := map[string]*entry{}, 0
+	// No entry that was made before floor can be on the page.
+	floor, oldest := s.Since, time.Time{}
+	add := func(key string, j, live *core.Job) {
+		if !s.Within(j) {
+			return
+		}
+		outcome := j.Outcome()
+		e := entry{
+			Position: Position{j.Created, j.ID}, key: key, task: j.TaskID, live: live, vmid: j.VMID, name: j.Name, effect: j.Effect,
+			happened: j.State != core.Failed && (outcome != core.Sent || j.Effect == 0),
+		}
+		e.wanted = !j.Created.Before(s.Since) && (s.After.ID == "" || e.compare(s.After) > 0) && (s.Matches == nil || s.Matches(j))
+		if met := byID[j.ID]; met != nil {
+			if core.IsCall(met.key) { // It was sent at once, and became a job later.
+				*met = e
+			}
+			return
+		}
+		byID[j.ID], entries = &e, append(entries, &e)
+		if !e.wanted || wanted > s.Limit || len(s.Words) > 0 || s.Name != "" {
+			return
+		}
+		if wanted++; oldest.IsZero() || j.Created.Before(oldest) {
+			oldest = j.Created
+		}
+		if wanted > s.Limit {
+			floor = oldest
+		}
+	}
+	for _, j := range store.Read(l, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
+		add("", j, j)
+	}
+	// The archive is in the order in which jobs ended, but for the live ones, which can be written again.
+	below := 0
+	err = l.History(ctx, func(key string, j *core.Job) bool {
+		add(key, j, nil)
+		if below++; !j.Ended.Before(floor) || len(s.Words) > 0 || s.Name != "" {
+			below = 0
+		}
+		return below <= 2*l.Policy().Recent
+	})
+	return entries, err
+}
+
+// nameGuests follows each ID from the making of a guest to its removal, so that a name
+// finds all that was done to its guest, and nothing of another guest with that ID.
+func nameGuests(newestFirst []*entry) {
+	guests := map[int]*[]string{}
+	for _, e := range slices.Backward(newestFirst) {
+		makes := e.effect == core.Makes || e.effect == core.Replaces
+		if e.vmid == 0 || (makes && !e.happened) {
+			continue
+		}
+		if makes || guests[e.vmid] == nil {
+			guests[e.vmid] = new([]string)
+		}
+		e.names = guests[e.vmid]
+		switch names := *e.names; {
+		case e.name == "" && len(names) > 0:
+			e.name = names[len(names)-1]
+		case e.name != "" && e.happened:
+			*e.names = append(slices.DeleteFunc(names, func(name string) bool { return name == e.name }), e.name)
+			*e.names = (*e.names)[max(len(*e.names)-maxNames, 0):]
+		}
+		if e.effect == core.Removes && e.happened {
+			delete(guests, e.vmid)
+		}
+	}
+}
+
+// maxNames bounds the cost of a guest that is renamed without end.
+const maxNames = 32
+
+func (s Search) wordTest() func(*entry) bool {
+	named := func(e *entry, part string) bool {
+		has := func(name string) bool { return strings.Contains(strings.ToLower(name), part) }
+		return has(e.name) || (e.names != nil && slices.ContainsFunc(*e.names, has))
+	}
+	name, lower, vmids := strings.ToLower(s.Name), make([]string, len(s.Words)), make([]int, len(s.Words))
+	for i, word := range s.Words {
+		lower[i] = strings.ToLower(word)
+		vmids[i], _ = pve.ParseVMID(word)
+	}
+	return func(e *entry) bool {
+		for i, word := range lower {
+			if (e.vmid == 0 || e.vmid != vmids[i]) && e.ID != word && e.task != s.Words[i] && !named(e, word) {
+				return false
+			}
+		}
+		return name == "" || named(e, name)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/pvegate/pvegate/internal/core"
 )
@@ -25,29 +26,59 @@ func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) 
 		}
 		return job, nil
 	}
-	value, err := l.store.Archived(ctx, upid)
+	if job, err := l.ArchivedJob(ctx, upid); job != nil || err != nil {
+		return job, err
+	}
+	if Read(l, core.View.Restoring) {
+		return nil, ErrUnavailable
+	}
+	return nil, nil
+}
+
+// ArchivedJob returns the job that the archive has under a key, or nil.
+func (l *Ledger) ArchivedJob(ctx context.Context, key string) (*core.Job, error) {
+	value, err := l.store.Archived(ctx, key)
 	if errors.Is(err, ErrNotFound) {
-		if Read(l, core.View.Restoring) {
-			return nil, ErrUnavailable
-		}
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	record, err := core.Decode(upid, value)
-	if err != nil {
-		return nil, err
-	}
-	return record.Job, nil
+	return core.Unarchive(key, value)
 }
 
-// History visits finished jobs, newest first, until visit returns false.
-func (l *Ledger) History(ctx context.Context, visit func(*core.Job) bool) error {
+// History visits the heads of the archived jobs, newest first, until visit returns false. It must not keep them.
+func (l *Ledger) History(ctx context.Context, visit func(key string, head *core.Job) bool) error {
+	var head core.Job
 	var damaged error
 	err := l.store.ScanArchive(ctx, func(stored Record) bool {
-		var record *core.Record
-		record, damaged = core.Decode(stored.Key, stored.Value)
-		return damaged == nil && (record.Job == nil || visit(record.Job))
+		head, damaged = core.ReadHead(stored.Key, stored.Value)
+		return damaged == nil && visit(stored.Key, &head)
 	})
 	return cmp.Or(err, damaged)
+}
+
+// newCommit encodes changes. The commit that ends a job also archives it.
+func newCommit(base Version, stamp string, changes []core.Change) (Commit, error) {
+	c := Commit{Base: base, Stamp: stamp}
+	for _, change := range changes {
+		var value []byte
+		var err error
+		key, ended := change.Key, change.Past
+		if r := change.Record; r != nil {
+			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() {
+				key, ended = r.Job.ArchiveKey(), r.Job
+			}
+		}
+		if change.Past == nil {
+			c.Live = append(c.Live, Record{change.Key, value})
+		}
+		if ended != nil && err == nil {
+			value, err = ended.Archive(key)
+			c.Archive = append(c.Archive, Record{key, value})
+		}
+		if err != nil {
+			return c, fmt.Errorf("%w: record %q: %w", ErrInvalid, change.Key, err)
+		}
+	}
+	return c, nil
 }

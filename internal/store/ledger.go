@@ -56,6 +56,7 @@ type Ledger struct {
 	clock    atomic.Pointer[clockReading]
 	health   atomic.Pointer[health]
 	backlog  backlog
+	notes    notes
 	watchers watchers
 
 	life context.Context

@@ -66,8 +66,8 @@ func (l *Ledger) leftBehind(stored *core.State) bool {
 func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Change, error) {
 	// A job may have ended and been forgotten since this replica saw it.
 	ended, older := map[string]bool{}, 0
-	err := l.History(ctx, func(j *core.Job) bool {
-		if ended[j.ID] = true; j.Ended.Before(l.synced) {
+	err := l.History(ctx, func(key string, j *core.Job) bool {
+		if ended[j.ID] = ended[j.ID] || !core.IsCall(key); j.Ended.Before(l.synced) {
 			older++
 		}
 		return older <= l.Policy().Recent // A restore archives that many out of order.

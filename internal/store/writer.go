@@ -134,19 +134,9 @@ func (l *Ledger) save(stamp string, changes []core.Change) error {
 // Deciding afresh after a timeout could apply a decision twice. After a very long
 // pause the store cannot say; by then the lease is gone, and admission goes by job ID.
 func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes []core.Change) (Version, error) {
-	c := Commit{Base: base, Stamp: stamp}
-	for _, change := range changes {
-		stored := Record{Key: change.Key}
-		if r := change.Record; r != nil {
-			var err error
-			if stored.Value, err = r.Encode(); err != nil {
-				return base, fmt.Errorf("%w: record %q: %w", ErrInvalid, change.Key, err)
-			}
-			if r.Job != nil && r.Job.Finished() {
-				c.Archive = append(c.Archive, Record{Key: r.Job.ArchiveKey(), Value: stored.Value})
-			}
-		}
-		c.Live = append(c.Live, stored)
+	c, err := newCommit(base, stamp, changes)
+	if err != nil {
+		return base, err
 	}
 	c.Turn = l.turnWanted()
 	for {

@@ -138,6 +138,11 @@ type Job struct {
 	Lanes  []string `json:"lanes"`
 	// State is "queued", "sending", "running", "done" or "failed".
 	State string `json:"state"`
+	// Outcome is in the history. It is the state, or "refused", or "sent" for a call whose end pvegate did not see.
+	Outcome string `json:"outcome,omitempty"`
+	// Address, which the client called from, and Settings, which a config write named, are in the history too.
+	Address  string `json:"address,omitempty"`
+	Settings string `json:"settings,omitempty"`
 	// Activity says in words what an unfinished job does or waits for.
 	Activity string `json:"activity,omitempty"`
 	// WaitsFor is there for a queued job.
@@ -193,6 +198,8 @@ type History struct {
 	IDs  []Hold `json:"ids"`
 	// Complete is false if there may be older jobs that match.
 	Complete bool `json:"complete"`
+	// Next is the cursor of the next page, if there is one.
+	Next string `json:"next,omitempty"`
 }
 
 // JobPage is the answer of /pvegate/api/v1/jobs. Its counts cover all pages.

@@ -87,9 +87,10 @@ func (w *Watcher) findSource(g pve.Guest, o *observe.Answer) {
 
 // lastJob returns the latest job that made or destroyed a guest, or failed to make it.
 func (w *Watcher) lastJob(ctx context.Context, vmid int) *core.Job {
-	found, _ := observe.History(ctx, w.Ledger, 0, func(j *core.Job) bool { // The finding stands without the history.
-		return j.VMID == vmid && (j.Claims() || (j.Effect == core.Removes && j.State == core.Done))
-	})
+	found := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *core.Job) bool { // The finding stands without the history.
+		outcome := j.Outcome()
+		return j.VMID == vmid && j.Cause != core.ByRefusal && outcome != core.Sent && (j.Claims() || (j.Effect == core.Removes && j.State == core.Done))
+	}}).Jobs
 	if len(found) == 0 {
 		return nil
 	}
