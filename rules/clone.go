@@ -23,7 +23,7 @@ import (
 var clone = &kind{planClone, engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
-	NewLog: func(j *core.Job) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
+	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeClone,
 	Find:   findClone,
 }}
@@ -114,14 +114,21 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
 }
 
 var (
-	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of drive (\w*) ?\((.*)\)$`)
+	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of (?:drive|mount ?point) (\w*) ?\((.*)\)$`)
 	cloneTarget  = regexp.MustCompile(`^creating a clone of \w+ \d+ with ID (\d+)`)
 	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
 )
 
-// cloneLog follows a VM's clone from disk to disk. Proxmox takes the storage's lock
+// formatting begins what mkfs prints for a container's new volume.
+const formatting = "Creating filesystem with "
+
+// cloneLog follows a clone from disk to disk. Proxmox takes the storage's lock
 // at "create full clone of drive", and has let go by the line that names the new
-// volume or, before spring 2026, by the first line of progress. A container's log shows neither.
+// volume or, before spring 2026, by the first line of progress.
+//
+// A container's volume is formatted once the lock is free (LXC.pm, alloc_disk), and
+// rsync's summary comes just before the next allocation, or the freeing of a moved
+// volume. A ZFS or Btrfs subvolume is not formatted, so there the log shows no end of the turn.
 type cloneLog struct {
 	diskLog
 	// original is the volume that is being copied.
@@ -139,6 +146,10 @@ func (l *cloneLog) Read(line string) {
 		l.step.Copying = !l.tiny
 	} else if percent, ok := pve.Transferred(line); ok {
 		l.step.Copying, l.step.Percent = !l.tiny, percent
+	} else if strings.HasPrefix(line, formatting) {
+		l.step.Copying = true
+	} else if strings.HasPrefix(line, "Number of files: ") {
+		l.step.Copying = false
 	} else {
 		l.noteTimeout(line)
 	}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -12,12 +13,21 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// config has no log reader: its task's log begins with all that the caller wrote.
 var config = &kind{planConfig, engine.Kind{
-	Tasks: map[string]string{"qemu-config": "qmconfig", "lxc-config": ""},
-	Judge: judgeConfigFirst,
-	Find:  findConfig,
+	Tasks:  map[string]string{"qemu-config": "qmconfig", "lxc-config": ""},
+	NewLog: newConfigLog,
+	Judge:  judgeConfigFirst,
+	Find:   findConfig,
 }}
+
+// newConfigLog reads the log of an import, which makes its disks as a create does. But the
+// log begins with all that the caller wrote, so it is not read if that has a line break.
+func newConfigLog(j *core.Job, notes engine.Notes) engine.LogReader {
+	if !notes.PlainLog {
+		return nil
+	}
+	return newCreateLog(j, notes)
+}
 
 // configPrivileges are those of which Proxmox demands one before it looks at each setting.
 var configPrivileges = []string{
@@ -65,6 +75,7 @@ func planConfig(p *plan) {
 	}
 	if p.Params.Imports() {
 		p.copies()
+		p.Notes.PlainLog = !strings.ContainsAny(fmt.Sprint(p.Params), "\r\n")
 	}
 	if p.allocate(made...); len(freed) > 0 || (config == nil && slices.ContainsFunc(deleted, pve.IsDiskKey)) {
 		p.useDisks(config, freed)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
@@ -14,7 +15,7 @@ import (
 // create covers restores too, which are the same call with an archive.
 var create = &kind{planCreate, engine.Kind{
 	Tasks:  map[string]string{"qemu-create": "qmcreate", "lxc-create": "vzcreate", "qemu-restore": "qmrestore", "lxc-restore": "vzrestore"},
-	NewLog: func(j *core.Job) engine.LogReader { return &createLog{diskLog{job: j}} },
+	NewLog: newCreateLog,
 	Judge:  judgeCreate,
 	Find:   findCreate,
 }}
@@ -56,21 +57,58 @@ func planCreate(p *plan) {
 		disk.Storage = cmp.Or(disk.Storage, storage)
 		p.allocate(disk)
 	}
+	if !restore && !p.Params.Bool("template") {
+		p.Notes.NewDisks = len(p.Params.NewDisks())
+		if container && !p.Params.Has("rootfs") {
+			p.Notes.NewDisks++
+		}
+	}
 }
 
-var createdDisk = regexp.MustCompile(`^\w+: successfully created disk '([^',]+)`)
+var (
+	createdDisk = regexp.MustCompile(`^\w+: successfully created disk '([^',]+)`)
+	// unpacking matches the lines that come only when every disk has been allocated, and those of an
+	// overwritten guest freed: a container's (API2/LXC.pm, LXC/Create.pm), then a VM's (QemuServer.pm).
+	// "new volume ID is" will not do, as nothing says whether another disk follows.
+	unpacking = regexp.MustCompile(`^(?:extracting archive |Detected OCI archive$|restoring '.*' now\.\.$|` +
+		`map '[\w-]+' to '|restore proxmox backup image: )`)
+	// converting matches the line before a restored template's disks are renamed, which takes the lock again.
+	converting = regexp.MustCompile(`^Convert (?:restored container )?to template\.`)
+)
 
-// createLog shows a copy only for a disk that is imported.
-type createLog struct{ diskLog }
+// createLog follows a task that makes disks. An imported one is logged as in a clone.
+// The turn ends for each import's copy, and for good after the last allocation.
+type createLog struct {
+	cloneLog
+	// left counts down the disks that the task is known to make.
+	left int
+}
+
+func newCreateLog(j *core.Job, notes engine.Notes) engine.LogReader {
+	return &createLog{cloneLog{diskLog: diskLog{job: j}}, notes.NewDisks}
+}
 
 func (l *createLog) Read(line string) {
-	if m := createdDisk.FindStringSubmatch(line); m != nil {
+	m := createdDisk.FindStringSubmatch(line)
+	if m != nil {
 		l.noteMade(m[1])
-		l.step = engine.Step{}
-	} else if percent, ok := pve.Transferred(line); ok {
-		l.step = engine.Step{Copying: true, Percent: percent}
-	} else {
-		l.noteTimeout(line)
+	}
+	switch {
+	case m != nil, strings.HasPrefix(line, formatting):
+		l.left--
+		l.step, l.original, l.tiny = engine.Step{Disks: l.step.Disks, Copying: l.left == 0}, "", false
+		if l.job.GuestType == pve.LXC && l.left >= 0 { // Nothing else counts a container's volumes.
+			l.step.Disks++
+		}
+	case unpacking.MatchString(line):
+		l.step.Copying = true
+		if l.left > 0 { // Its volumes needed no formatting.
+			l.step.Disks, l.left = l.step.Disks+l.left, 0
+		}
+	case converting.MatchString(line):
+		l.step.Copying = false
+	default:
+		l.cloneLog.Read(line)
 	}
 }
 

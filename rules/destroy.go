@@ -11,7 +11,7 @@ import (
 
 var destroy = &kind{planDestroy, engine.Kind{
 	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
-	NewLog: func(j *core.Job) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
+	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeDestroy,
 }}
 
@@ -34,7 +34,8 @@ func guarded(c *engine.Call) error {
 
 var keptDisk = regexp.MustCompile(`^(?:WARN: )?(?:Could not remove disk '([^']+)', check manually|failed to delete (?:mountpoint )?volume '?([^' ]+?)'?):? `)
 
-// destroyLog finds the warning with which Proxmox gives up on a disk.
+// destroyLog finds the warning with which Proxmox gives up on a disk. No line shows that
+// a disk has been freed, and the task ends just after the last, so the turn lasts until then.
 type destroyLog struct {
 	diskLog
 	kept []string

@@ -11,9 +11,11 @@ import (
 )
 
 var move = &kind{planMove, engine.Kind{
-	Tasks:  map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
-	NewLog: func(j *core.Job) engine.LogReader { return &moveLog{cloneLog{diskLog: diskLog{job: j}}} },
-	Judge:  judgeWrite,
+	Tasks: map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
+	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader {
+		return &moveLog{cloneLog{diskLog: diskLog{job: j}}}
+	},
+	Judge: judgeWrite,
 }}
 
 // planMove is repeatable because a move that fails frees the new disk and leaves the config alone.

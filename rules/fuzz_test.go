@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -70,7 +71,7 @@ func storeLog(t *testing.T, k *kind, effect core.Effect, result core.Result, lin
 		_, err := tx.Admit(core.Application{Job: planned, Asked: now})
 		require.NoError(t, err)
 	})
-	reader := k.NewLog(job)
+	reader := k.NewLog(job, engine.Notes{NewDisks: 2})
 	progress := func(from, to int) core.Progress {
 		for _, line := range lines[from:to] {
 			reader.Read(line)

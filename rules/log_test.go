@@ -25,7 +25,7 @@ func onTankAndCeph() core.Job {
 	return j
 }
 
-func readerOf(k *kind) engine.LogReader { return k.NewLog(new(onTankAndCeph())) }
+func readerOf(k *kind) engine.LogReader { return k.NewLog(new(onTankAndCeph()), engine.Notes{}) }
 
 // Each line of these logs is marked with what the task is doing after it: A allocating, C copying.
 var markedLogs = map[string]struct {
@@ -74,13 +74,47 @@ A scsi1: successfully created disk 'tank:vm-120-disk-1,size=8G'`},
 	"a create that imports": {create, `
 C transferred 1.0 GiB of 8.0 GiB (12.50%)
 A scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'`},
+	"a container's create": {create, `
+A Formatting '/srv/images/120/vm-120-disk-0.raw', fmt=raw size=4294967296 preallocation=off
+A Creating filesystem with 1048576 4k blocks and 262144 inodes
+A Creating filesystem with 262144 4k blocks and 65536 inodes
+C extracting archive '/var/lib/vz/template/cache/debian.tar.zst'
+C Total bytes read: 521902080 (498MiB, 141MiB/s)`},
+	"a container from an image": {create, `
+C Detected OCI archive`},
+	"a container's restore": {create, `
+A recovering backed-up configuration from 'pbs:backup/ct/120/2026-01-01T00:00:00Z'
+A Creating filesystem with 1048576 4k blocks and 262144 inodes
+C restoring 'pbs:backup/ct/120/2026-01-01T00:00:00Z' now..
+C merging backed-up and given configuration..
+A Convert restored container to template...`},
+	"a VM's restore": {create, `
+A restore vma archive: vma extract -v -r /var/tmp/vzdumptmp7.fifo /srv/dump/a.vma /var/tmp/vzdumptmp7
+A new volume ID is 'tank:vm-120-disk-0'
+A new volume ID is 'tank:vm-120-disk-1'
+C map 'drive-scsi0' to '/dev/zvol/tank/vm-120-disk-0' (write zeros = 0)
+C progress 1% (read 85917696 bytes, duration 0 sec)
+A Convert to template.`},
+	"a VM's restore from a backup server": {create, `
+A new volume ID is 'tank:vm-120-disk-0'
+C restore proxmox backup image: /usr/bin/pbs-restore --repository backup@pbs@pbs:main`},
+	"a container's move": {move, `
+A   Logical volume "vm-120-disk-0" created.
+C Creating filesystem with 1048576 4k blocks and 262144 inodes
+A Number of files: 22,301 (reg: 17,045, dir: 2,270, link: 2,956, special: 30)`},
+	"a container with two volumes": {clone, `
+A create full clone of mountpoint rootfs (ceph:base-800-disk-0)
+C Creating filesystem with 1048576 4k blocks and 262144 inodes
+A Number of files: 22,301 (reg: 17,045, dir: 2,270, link: 2,956, special: 30)
+A create full clone of mountpoint mp0 (ceph:base-800-disk-1)
+C Creating filesystem with 262144 4k blocks and 65536 inodes`},
 	"a move that frees the original": {move, `
 A create full clone of drive scsi0 (ceph:vm-120-disk-0)
 C transferred 8.0 GiB of 8.0 GiB (100.00%)
 A removing source volume 'ceph:vm-120-disk-0'`},
 	"a destroy": {destroy, `
 A transferred 8.0 GiB of 8.0 GiB (100.00%)`},
-	"a container": {clone, `
+	"a container on ZFS": {clone, `
 A create full clone of mountpoint rootfs (tank:basevol-800-disk-0)
 A Number of regular files transferred: 14,532`},
 }
@@ -92,9 +126,19 @@ func TestTheLogShowsWhenTheLockIsLetGo(t *testing.T) {
 			reader.Read(marked[2:])
 			require.Equal(t, marked[0] == 'C', reader.Step().Copying, "%s: %s", name, marked)
 		}
-		require.Equal(t, strings.Count(c.log, "clone of drive"), reader.Step().Disks, name)
+		require.Equal(t, strings.Count(c.log, "full clone of")+strings.Count(c.log, "linked clone of"), reader.Step().Disks, name)
 		require.Empty(t, reader.Orphans(true), name)
 		require.Empty(t, reader.Orphans(false), name)
+	}
+}
+
+func TestATurnEndsWithTheLastDiskThatWasAskedFor(t *testing.T) {
+	for _, line := range []string{"scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'", "Creating filesystem with 9 4k blocks"} {
+		reader := create.NewLog(new(onTankAndCeph()), engine.Notes{NewDisks: 2})
+		reader.Read(line)
+		require.False(t, reader.Step().Copying, line)
+		reader.Read(line)
+		require.True(t, reader.Step().Copying, line)
 	}
 }
 

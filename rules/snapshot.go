@@ -16,7 +16,7 @@ import (
 
 var snapshot = &kind{planSnapshot, engine.Kind{
 	Tasks:  map[string]string{"qemu-snapshot": "qmsnapshot", "lxc-snapshot": "vzsnapshot"},
-	NewLog: func(j *core.Job) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
+	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
 	Judge:  judgeSnapshot,
 }}
 

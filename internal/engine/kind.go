@@ -12,9 +12,9 @@ type Kind struct {
 	Tasks map[string]string
 	// Before runs just before the call is sent. An outcome ends the attempt unsent.
 	Before func(context.Context, *Attempt) *core.Outcome
-	// NewLog returns a reader for the task's log. Without one the log is kept but
+	// NewLog returns a reader for the task's log, or nil. Without one the log is kept but
 	// not read, and the job has its storages until it ends or, if it copies, for Policy.Turn.
-	NewLog func(*core.Job) LogReader
+	NewLog func(*core.Job, Notes) LogReader
 	// Judge says what the text of a failed call or task means, or returns 0 if it has
 	// no view. A call is repeated only on its word, or for want of quorum, or if its job is Repeatable.
 	Judge func(a *Attempt, text string) core.Result

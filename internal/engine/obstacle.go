@@ -87,10 +87,10 @@ func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
 	}
 	tasks = slices.DeleteFunc(tasks, func(t pve.UPID) bool {
 		kind := a.engine.byTask[t.Type]
-		return kind == nil || kind.NewLog == nil || time.Since(time.Unix(t.Start, 0)) > foreignFor || a.isOurs(t)
+		return kind == nil || kind.NewLog == nil || kind.NewLog(&core.Job{}, Notes{}) == nil || time.Since(time.Unix(t.Start, 0)) > foreignFor || a.isOurs(t)
 	})
 	return slices.ContainsFunc(tasks[:min(len(tasks), maxForeign)], func(task pve.UPID) bool {
-		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&core.Job{})}
+		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&core.Job{}, Notes{})}
 		return t.readLog(ctx, a.Proxmox) == nil && !t.closing && !t.step.Copying
 	})
 }

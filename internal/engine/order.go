@@ -29,6 +29,10 @@ type Notes struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Absolute means that the call names the state that it wants, so that it can do no harm twice.
 	Absolute bool `json:"absolute,omitempty"`
+	// NewDisks is how many disks the task makes, if it is known to need a storage's lock for nothing after them.
+	NewDisks int `json:"new_disks,omitempty"`
+	// PlainLog means that the request has no line break with which its text could pass for a line of the task's log.
+	PlainLog bool `json:"plain_log,omitempty"`
 	// Storage and Volume name the volume that the call is about.
 	Storage string `json:"storage,omitempty"`
 	Volume  string `json:"volume,omitempty"`

@@ -119,7 +119,9 @@ func (c *creation) run(p *proc, failure string) error {
 	case err != nil:
 		p.discard(g)
 	case c.on("start"):
-		p.logf("Execute autostart")
+		if c.kind == qemu {
+			p.logf("Execute autostart")
+		}
 		if err := p.startLater(g); err != nil {
 			p.logf("%v", err)
 		}
@@ -165,6 +167,11 @@ func (c *creation) build(p *proc, made *[]*Volume) error {
 	}
 	g.pool = cmp.Or(c.Params["pool"], g.pool)
 	if next.template() {
+		if c.archive != "" && c.kind == qemu {
+			p.logf("Convert to template.")
+		} else if c.archive != "" {
+			p.logf("Convert restored container to template...")
+		}
 		return p.convertDisks(g, "")
 	}
 	return nil
@@ -195,8 +202,8 @@ func (c *creation) unpack(p *proc, next conf) error {
 	return p.fill(st)
 }
 
-// restoreDisks allocates every disk and then fills them all. A guest that is
-// overwritten loses its own disks first.
+// restoreDisks allocates every disk and then fills them all. A VM that is overwritten
+// loses its own disks first, and a container once it has the new ones.
 func (c *creation) restoreDisks(p *proc, made *[]*Volume) (conf, error) {
 	_, archive, err := p.volume(c.archive)
 	if err != nil {
@@ -208,15 +215,12 @@ func (c *creation) restoreDisks(p *proc, made *[]*Volume) (conf, error) {
 	g, next := c.guest, maps.Clone(archive.backup)
 	if g.kind == qemu {
 		p.logf("restore vma archive: %s", c.archive)
-	}
-	for _, key := range g.conf.disks(false) {
-		if d := parseDrive(g.conf[key]); p.owns(g, d) {
-			if err := p.free(d.volid()); err != nil {
-				p.logf("%v", err)
-			}
-		}
+		p.freeOverwritten(g)
+	} else {
+		p.logf("recovering backed-up configuration from '%s'", c.archive)
 	}
 	var filled []*store
+	var mapped []string
 	for _, key := range next.disks(false) {
 		d := parseDrive(next[key])
 		storage := cmp.Or(storageOf(parseDrive(c.set[key]).volid()), c.Params["storage"], storageOf(d.volid()))
@@ -227,15 +231,27 @@ func (c *creation) restoreDisks(p *proc, made *[]*Volume) (conf, error) {
 		want := disk{owner: g.id, content: g.content}
 		if want.size, _ = parseSize(d.get("size"), 1); d.cloudInit() {
 			want.name, want.size = cloudInitName(g.id), cloudInitSize
-		} else {
-			filled = append(filled, st)
 		}
 		v, err := p.allocate(st, want)
 		if err != nil {
 			return nil, err
 		}
-		p.logf("new volume ID is '%s'", v.ID)
+		if g.kind == qemu {
+			p.logf("new volume ID is '%s'", v.ID)
+		}
+		if !d.cloudInit() {
+			filled, mapped = append(filled, st), append(mapped, fmt.Sprintf("map 'drive-%s' to '%s' (write zeros = 0)", key, st.file(v)))
+		}
 		*made, next[key] = append(*made, v), d.at(v)
+	}
+	if g.kind == qemu {
+		for _, line := range mapped {
+			p.logf("%s", line)
+		}
+	} else {
+		p.freeOverwritten(g)
+		p.logf("restoring '%s' now..", c.archive)
+		p.logf("extracting archive '%s'", c.archive)
 	}
 	for _, st := range filled {
 		if err := p.fill(st); err != nil {
@@ -249,4 +265,14 @@ func (c *creation) restoreDisks(p *proc, made *[]*Volume) (conf, error) {
 		}
 	}
 	return next, nil
+}
+
+func (p *proc) freeOverwritten(g *guest) {
+	for _, key := range g.conf.disks(false) {
+		if d := parseDrive(g.conf[key]); p.owns(g, d) {
+			if err := p.free(d.volid()); err != nil {
+				p.logf("%v", err)
+			}
+		}
+	}
 }

@@ -168,7 +168,7 @@ func TestLinkedCloneAllocatesEachDiskAndMayFailToCleanUp(t *testing.T) {
 func TestCopiesShareBandwidthAndSlowAllocationDown(t *testing.T) {
 	const unit = 30 * time.Millisecond
 	c := start(t)
-	c.UpdateStorage("local-lvm", func(s *pvesim.Storage) { s.Copy, s.SharedBandwidth, s.CopySlowdown = unit, true, 1 })
+	c.UpdateStorage("local-lvm", func(s *pvesim.Storage) { s.Copy, s.Saturates, s.CopySlowdown = unit, 1, 1 })
 	release := c.HoldCopies("")
 	for id := range 4 {
 		c.begin("POST", clonePath, fmt.Sprint("full=1&newid=", 100+id))

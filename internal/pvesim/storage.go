@@ -27,8 +27,8 @@ type Storage struct {
 
 	// Allocate and Copy replace the cluster's Timings here, unless zero.
 	Allocate, Copy time.Duration
-	// SharedBandwidth makes n copies at once each take n times as long.
-	SharedBandwidth bool
+	// Saturates is how many copies use up the bandwidth, which any more then share. Zero means that none do.
+	Saturates int
 	// CopySlowdown is what each running copy adds to an allocation: 0.5 is half as long again.
 	CopySlowdown float64
 }

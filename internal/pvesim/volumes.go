@@ -97,6 +97,10 @@ func (p *proc) allocate(st *store, d disk) (v *Volume, err error) {
 		p.logAllocation(st, v)
 		return nil
 	})
+	if err == nil && d.content == "rootdir" && d.base == nil && v.Format == "raw" { // mkfs runs once the lock is free
+		p.logf("Creating filesystem with %d 4k blocks and %d inodes", v.Size>>12, v.Size>>14)
+		p.logf("Filesystem UUID: %s", newUUID())
+	}
 	return v, err
 }
 
@@ -217,8 +221,8 @@ func (p *proc) fillReporting(st *store, progress func(done float64)) error {
 }
 
 func (st *store) copyStretch() float64 {
-	if st.SharedBandwidth {
-		return float64(st.stats.Copies)
+	if st.Saturates > 0 {
+		return max(float64(st.stats.Copies)/float64(st.Saturates), 1)
 	}
 	return 1
 }

@@ -17,7 +17,7 @@ var (
 	cloneStorages = []pvesim.Storage{
 		healthy,
 		{ID: "slow", Type: "lvmthin", Allocate: 3 * time.Second, Copy: 5 * time.Second},
-		{ID: "contended", Type: "zfspool", Allocate: time.Second, Copy: 6 * time.Second, SharedBandwidth: true, CopySlowdown: 1},
+		{ID: "contended", Type: "zfspool", Allocate: time.Second, Copy: 6 * time.Second, Saturates: 1, CopySlowdown: 1},
 		{ID: "shared", Type: "rbd", Allocate: healthy.Allocate, Copy: healthy.Copy},
 	}
 	// parallelisms are those of the direct runs.
@@ -96,8 +96,8 @@ func (l *lab) cloneBatch(ctx context.Context, storage pvesim.Storage, n, atOnce 
 // then the last copy, or the first allocation and then all the data.
 func limit(storage pvesim.Storage, n int) time.Duration {
 	least := time.Duration(n)*storage.Allocate + storage.Copy
-	if storage.SharedBandwidth {
-		return max(least, storage.Allocate+time.Duration(n)*storage.Copy)
+	if storage.Saturates > 0 {
+		return max(least, storage.Allocate+time.Duration(n)*storage.Copy/time.Duration(storage.Saturates))
 	}
 	return least
 }

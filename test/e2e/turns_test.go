@@ -130,19 +130,21 @@ func TestATurnResumesForASecondDisk(t *testing.T) {
 	requireAllOK(t, c, upids)
 }
 
-func TestARestoreBlocksNobodyPastTheTurnLimit(t *testing.T) {
+func TestACopyThatNoLogShowsBlocksNobodyPastTheTurnLimit(t *testing.T) {
 	t.Parallel()
 	const limit = 400 * time.Millisecond
-	r := rig.Start(t, turnRig(pvesim.Config{}, "", func(p *core.Policy) { p.Turn = limit }))
+	zfs := pvesim.Config{Storages: append(pvesim.DefaultStorages(), pvesim.Storage{ID: "tank", Type: "zfspool"})}
+	r := rig.Start(t, turnRig(zfs, "", func(p *core.Policy) { p.Turn = limit }))
+	r.Sim.AddGuest(pvesim.Guest{VMID: 300, Container: true, Config: map[string]string{"rootfs": "tank:1"}})
 	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
-	restore := c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=200&storage=shared&archive="+r.Sim.AddBackup(rig.Template, "local")))
-	upids := queueOnShared(r, c, 201, 1)
+	silent := c.Data(c.Do(http.MethodPost, "nodes/pve1/lxc/300/clone", "newid=200"))
+	next := c.Data(c.Clone(201, "&storage=tank"))
 
 	started := r.AwaitEvents(core.JobStarted, 2)
 	require.GreaterOrEqual(t, started[1].Job.Sent.Sub(started[0].Job.Sent), limit)
-	require.Equal(t, "running", c.Status(restore).Status)
+	require.Equal(t, "running", c.Status(silent).Status)
 	copyDisks()
-	requireAllOK(t, c, append(upids, restore))
+	requireAllOK(t, c, []string{silent, next})
 }
 
 func TestAPinnedCapHolds(t *testing.T) {
