@@ -8,6 +8,7 @@ require (
 	github.com/buger/jsonparser v1.2.0
 	github.com/caddyserver/certmagic v0.25.6
 	github.com/chromedp/chromedp v0.24.0
+	github.com/coreos/go-systemd/v22 v22.8.0
 	github.com/gorilla/websocket v1.4.2
 	github.com/libdns/cloudflare v0.2.2
 	github.com/libdns/libdns v1.1.1

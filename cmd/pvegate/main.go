@@ -11,13 +11,32 @@ import (
 	"github.com/pvegate/pvegate/internal/config"
 )
 
-func main() {
-	// The first signal ends each command's context. A second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+// errInterrupted is the cause of a command's context that SIGINT has ended.
+var errInterrupted = fmt.Errorf("interrupted (%w)", context.Canceled)
 
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "pvegate:", config.Printable(err.Error()))
-		os.Exit(1)
+func main() {
+	if err := newRootCommand().ExecuteContext(untilSignal()); err != nil {
+		fail(err.Error())
 	}
+}
+
+// untilSignal returns a context that the first signal ends. A second ends the process.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		if <-signals == os.Interrupt {
+			cancel(errInterrupted)
+		}
+		cancel(nil)
+		<-signals
+		fail("stopped at once by a second signal")
+	}()
+	return ctx
+}
+
+func fail(why string) {
+	fmt.Fprintln(os.Stderr, "pvegate:", config.Printable(why))
+	os.Exit(1)
 }

@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 		newHistoryCommand(),
 		newReleaseCommand(),
 		newCancelCommand(),
+		newReloadCommand(),
 		newDrainCommand(),
 		newResumeCommand(),
 		newDoctorCommand(),

@@ -28,7 +28,7 @@ func read(t *testing.T, path string) string {
 
 func referenceTable() string {
 	var b strings.Builder
-	b.WriteString("| Setting (default) | Meaning |\n|---|---|\n")
+	b.WriteString("| Setting (default); † needs a restart | Meaning |\n|---|---|\n")
 	for _, st := range new(Settings).table() {
 		name := "`" + st.name + "`"
 		if st.list {
@@ -36,6 +36,9 @@ func referenceTable() string {
 		}
 		if st.secret {
 			name += `\*`
+		}
+		if st.reach == atStart {
+			name += "†"
 		}
 		if st.def != "" {
 			name += " (`" + st.def + "`)"

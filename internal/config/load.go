@@ -63,6 +63,7 @@ func Load(flags *pflag.FlagSet, environ []string) (Settings, error) {
 		return Settings{}, err
 	}
 	s.TLS.ExportDir = s.DataDir
+	s.ListenGiven = slices.ContainsFunc(l.sources, func(from source) bool { return from["listen"].values != nil })
 	return s, s.validate()
 }
 

@@ -27,7 +27,9 @@ type Settings struct {
 	UpstreamTrustFirstSeen bool
 	UpstreamSameCluster    []string
 
-	Listen         string
+	Listen string
+	// ListenGiven says that Listen is not just the default.
+	ListenGiven    bool
 	AdminListen    string
 	RealIPHeader   string
 	TrustedProxies []netip.Prefix

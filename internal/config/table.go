@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -20,6 +21,7 @@ type setting struct {
 	// noFlag keeps a value out of the process list.
 	noFlag  bool
 	choices []string
+	reach   reach
 	field
 }
 
@@ -28,14 +30,22 @@ type field struct {
 	// list takes several values: a repeated flag, a YAML list, or words with commas or spaces between.
 	list bool
 	set  func(values []string) error
+	// show gives equal values the same text, however they were spelt. It hides no secret.
+	show func() string
 }
 
 func one[T any](into *T, parse func(string) (T, error)) field {
-	return field{set: func(values []string) (err error) { *into, err = parse(values[0]); return err }}
+	f := many(into, func(values []string) (T, error) { return parse(values[0]) })
+	f.list = false
+	return f
 }
 
 func many[T any](into *T, parse func([]string) (T, error)) field {
-	return field{list: true, set: func(values []string) (err error) { *into, err = parse(values); return err }}
+	return field{
+		list: true,
+		set:  func(values []string) (err error) { *into, err = parse(values); return err },
+		show: func() string { return fmt.Sprint(*into) },
+	}
 }
 
 const (
@@ -52,24 +62,24 @@ var configFile = setting{name: "config", arg: argFile, help: "YAML file of setti
 // table lists the settings, each bound to its field of s.
 func (s *Settings) table() []setting {
 	return []setting{
-		{name: "upstream", arg: "URL", field: many(&s.Upstreams, parseUpstreams),
+		{name: "upstream", arg: "URL", reach: local, field: many(&s.Upstreams, parseUpstreams),
 			help: "address of a Proxmox node; name several of one cluster for failover"},
-		{name: "upstream-ca", arg: argFile, field: one(&s.UpstreamCA, text),
+		{name: "upstream-ca", arg: argFile, reach: local, field: one(&s.UpstreamCA, text),
 			help: "CA certificate that verifies Proxmox, such as /etc/pve/pve-root-ca.pem"},
-		{name: "upstream-fingerprint", arg: "SHA256", field: many(&s.UpstreamFingerprints, parseFingerprints),
+		{name: "upstream-fingerprint", arg: "SHA256", reach: local, field: many(&s.UpstreamFingerprints, parseFingerprints),
 			help: "fingerprint of a node's certificate, one for each node"},
-		{name: "upstream-trust-first-seen", field: one(&s.UpstreamTrustFirstSeen, parseBool),
+		{name: "upstream-trust-first-seen", reach: local, field: one(&s.UpstreamTrustFirstSeen, parseBool),
 			help: "with no CA or fingerprint given, trust the certificate that each node shows first, and keep to it"},
-		{name: "upstream-insecure", field: one(&s.UpstreamInsecure, parseBool),
+		{name: "upstream-insecure", reach: local, field: one(&s.UpstreamInsecure, parseBool),
 			help: "do not verify Proxmox; anyone on the path can then read credentials"},
-		{name: "upstream-same-cluster", arg: "IDENTITY", field: many(&s.UpstreamSameCluster, each(text)),
+		{name: "upstream-same-cluster", arg: "IDENTITY", reach: local, field: many(&s.UpstreamSameCluster, each(text)),
 			help: "identity, as a refusal prints it, of a node that does belong to the store's cluster"},
 
 		{name: "listen", arg: "ADDR", def: ":8006", field: one(&s.Listen, parseListen),
 			help: "where clients connect, over TLS"},
 		{name: "admin-listen", arg: "ADDR", def: "127.0.0.1:9806", field: one(&s.AdminListen, parseListen),
 			help: "where /metrics, /healthz and /readyz are served, in plain HTTP with no login"},
-		{name: "real-ip-header", arg: "NAME", def: "X-Forwarded-For", field: one(&s.RealIPHeader, parseHeaderName),
+		{name: "real-ip-header", arg: "NAME", def: "X-Forwarded-For", reach: local, field: one(&s.RealIPHeader, parseHeaderName),
 			help: "header that carries the client's address to Proxmox"},
 		{name: "trusted-proxy", arg: "CIDR", field: many(&s.TrustedProxies, each(parsePrefix)),
 			help: "load balancer whose PROXY protocol header is believed"},
@@ -87,31 +97,31 @@ func (s *Settings) table() []setting {
 		{name: "redis-replicas", arg: "N", def: "0", field: one(&s.RedisReplicas, atLeast(0)),
 			help: "Redis replicas that must acknowledge each write"},
 
-		{name: "id-range", arg: "FROM-TO", field: one(&s.IDs.Span, ParseRange),
+		{name: "id-range", arg: "FROM-TO", reach: rule, field: one(&s.IDs.Span, ParseRange),
 			help: "VMIDs to offer, both ends included; by default the datacenter's range"},
-		{name: "id-exclude", arg: "IDS", field: many(&s.IDs.Exclude, parseSpans),
+		{name: "id-exclude", arg: "IDS", reach: rule, field: many(&s.IDs.Exclude, parseSpans),
 			help: "VMIDs never to offer, such as 1500,1600-1650"},
-		{name: "max-reservations", arg: "N", def: "2000", field: one(&s.MaxReservations, atLeast(1)),
+		{name: "max-reservations", arg: "N", def: "2000", reach: rule, field: one(&s.MaxReservations, atLeast(1)),
 			help: "VMIDs that one caller may have reserved at once"},
-		{name: "reuse-after", arg: "DURATION", def: "15m", field: one(&s.ReuseAfter, parseDurationOrNever),
+		{name: "reuse-after", arg: "DURATION", def: "15m", reach: rule, field: one(&s.ReuseAfter, parseDurationOrNever),
 			help: "how long a destroyed guest's VMID is withheld; never forbids using any VMID twice"},
-		{name: "reuse-after-failure", arg: "DURATION", def: "24h", field: one(&s.ReuseAfterFailure, parseFailureDuration),
+		{name: "reuse-after-failure", arg: "DURATION", def: "24h", reach: rule, field: one(&s.ReuseAfterFailure, parseFailureDuration),
 			help: "how long the VMID of a clone or create that failed is withheld"},
-		{name: "copies", arg: "STORAGE=N", field: many(&s.Copies, parseCopies),
+		{name: "copies", arg: "STORAGE=N", reach: rule, field: many(&s.Copies, parseCopies),
 			help: "pin how many copies may overlap on a storage; 1 is strictly one clone after another"},
-		{name: "queue-wait", arg: "DURATION", def: "2h", field: one(&s.QueueWait, parseDuration),
+		{name: "queue-wait", arg: "DURATION", def: "2h", reach: rule, field: one(&s.QueueWait, parseDuration),
 			help: "longest wait in a queue, after which a job fails"},
-		{name: "queue-length", arg: "N", def: "20000", field: one(&s.QueueLength, atLeast(1)),
+		{name: "queue-length", arg: "N", def: "20000", reach: rule, field: one(&s.QueueLength, atLeast(1)),
 			help: "most jobs that may wait; more are refused"},
-		{name: "guest-wait", arg: "DURATION", def: "10m", field: one(&s.GuestWait, parseDurationOrZero),
+		{name: "guest-wait", arg: "DURATION", def: "10m", reach: rule, field: one(&s.GuestWait, parseDurationOrZero),
 			help: "how long a call waits for a guest that someone else's task has locked; 0 turns this off"},
-		{name: "node-down-limit", arg: "DURATION", def: "5m", field: one(&s.NodeDownLimit, parseDuration),
+		{name: "node-down-limit", arg: "DURATION", def: "5m", reach: rule, field: one(&s.NodeDownLimit, parseDuration),
 			help: "how long a job waits for a node that is down before it fails"},
-		{name: "stop-wait", arg: "DURATION", def: "5m", field: one(&s.StopWait, parseDurationOrZero),
+		{name: "stop-wait", arg: "DURATION", def: "5m", reach: local, field: one(&s.StopWait, parseDurationOrZero),
 			help: "how long a lone pvegate that is told to stop goes on serving to finish its work"},
 		{name: "history-keep", arg: "DURATION", def: "7d", field: one(&s.HistoryKeep, parseDuration),
 			help: "how long ended jobs and refusals are kept"},
-		{name: "notify", arg: "URL", secret: true, field: many(&s.Notify, parseNotify),
+		{name: "notify", arg: "URL", secret: true, reach: local, field: many(&s.Notify, parseNotify),
 			help: "service that is told of failed jobs and findings"},
 
 		{name: "tls-name", arg: "NAME", field: many(&s.TLS.Names, each(parseCertName)),
@@ -141,7 +151,7 @@ func (s *Settings) table() []setting {
 		{name: "acme-dns-wait", arg: "DURATION", field: one(&s.TLS.ACME.DNSWait, parseDuration),
 			help: "wait this long for the dns-01 record to spread, in place of looking it up"},
 
-		{name: "log-level", arg: "LEVEL", def: "info", choices: []string{"debug", "info", "warn", "error"}, field: one(&s.LogLevel, zerolog.ParseLevel),
+		{name: "log-level", arg: "LEVEL", def: "info", choices: []string{"debug", "info", "warn", "error"}, reach: local, field: one(&s.LogLevel, zerolog.ParseLevel),
 			help: "least severe level to log"},
 		{name: "log-format", arg: "FORMAT", def: "auto", choices: []string{"auto", "json", "text"}, field: one(&s.LogFormat, text),
 			help: "form of the log, where auto is text on a terminal and JSON elsewhere"},

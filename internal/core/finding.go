@@ -28,13 +28,14 @@ const (
 	RangeLow      FindingKind = "range-low"
 	RangeUnknown  FindingKind = "range-unknown"
 	NotifyFailing FindingKind = "notify-failing"
+	RulesDiffer   FindingKind = "rules-differ"
 )
 
 // FindingKinds lists them all.
 var FindingKinds = []FindingKind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
 	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
-	NotifyFailing,
+	NotifyFailing, RulesDiffer,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.

@@ -13,6 +13,8 @@ type Policy struct {
 	// IDs is the overall range, and Callers the operator's settings by user or token.
 	IDs     Range
 	Callers map[string]Team
+	// Digests stand for the settings behind this policy, by name, so that replicas can compare theirs.
+	Digests map[string]string
 
 	// OfferFor is how long plain nextid reserves. Some clients create minutes later.
 	OfferFor time.Duration

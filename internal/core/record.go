@@ -27,6 +27,8 @@ type Record struct {
 	Refusals map[string]int `json:"refusals,omitempty"`
 	// Finding may also be a suspicion.
 	Finding *Finding `json:"finding,omitempty"`
+	// Roll has the answers to a roll call, by replica.
+	Roll map[string]Presence `json:"roll,omitempty"`
 	// Since makes the record a flag, such as a lease or a drain.
 	Since *time.Time `json:"since,omitempty"`
 	// Sealed is an encrypted value that is only kept here, such as a certificate.

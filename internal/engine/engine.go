@@ -11,6 +11,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -52,10 +53,11 @@ type Engine struct {
 	// handOver is closed while waiting clients should take a task ID, so that another replica can run their jobs.
 	handOver chan struct{}
 
-	// leaving ends when the replica begins to stop, and life when it has.
-	leaving, life context.Context
-	leave, end    context.CancelFunc
-	wg            sync.WaitGroup
+	// These mark the steps in stop.go. Each context ends with its step.
+	withdrawn               atomic.Bool
+	queueing, leaving, life context.Context
+	closeQueue, leave, end  context.CancelFunc
+	wg                      sync.WaitGroup
 }
 
 // Start begins to run jobs, and to take over those of replicas that have died.
@@ -74,43 +76,13 @@ func Start(o Options) *Engine {
 	}
 	e.life, e.end = context.WithCancel(context.Background())
 	e.leaving, e.leave = context.WithCancel(e.life)
+	e.queueing, e.closeQueue = context.WithCancel(context.Background())
+	if e.Ledger.Shared() {
+		e.wg.Go(e.answerRoll)
+	}
 	e.wg.Go(e.supervise)
 	e.wg.Go(e.keepUp)
 	return e
-}
-
-// Leave makes the replica start no more jobs, so that waiting clients get a task ID instead.
-func (e *Engine) Leave() {
-	e.leave()
-	e.setHandOver(true)
-}
-
-// Stop waits for replies that are on their way, and hands the running jobs over.
-// If ctx ends first, other replicas take them when the lease lapses.
-func (e *Engine) Stop(ctx context.Context) error {
-	e.Leave()
-	_ = e.Ledger.Do(ctx, nil) // A batch that began before Leave may yet start a job.
-	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	_ = e.Ledger.Await(patience, store.AnyKey, func(v core.View) bool { // The next owner can look for a reply too.
-		for j := range v.Started() {
-			if j.Owner == e.Ledger.Replica() && j.State == core.Sending && !j.TakenOver {
-				return false
-			}
-		}
-		return true
-	})
-	e.Halt()
-	e.Ledger.FlushNotes(ctx)
-	return e.Ledger.Do(ctx, (*core.Tx).Retire)
-}
-
-// Halt stops at once and hands nothing over, as a crash would.
-func (e *Engine) Halt() {
-	e.mu.Lock() // No attempt begins after this.
-	e.end()
-	e.mu.Unlock()
-	e.wg.Wait()
 }
 
 // cutOff reports whether this replica reaches no node, while another might.

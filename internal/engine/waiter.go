@@ -70,7 +70,7 @@ func (w *waiter) wait() error {
 	default:
 		handOver = e.handingOver()
 	}
-	for {
+	for closed := e.queueing.Done(); ; {
 		switch w.job = Read(w.Call, func(v core.View) *core.Job { return v.Job(id) }); {
 		case w.job == nil:
 			return core.RefusalError("the request was accepted, but its outcome is unknown")
@@ -78,15 +78,23 @@ func (w *waiter) wait() error {
 			return nil
 		case w.Ctx.Err() != nil:
 			return w.Ctx.Err()
+		case closed == nil && w.job.State == core.Queued && !w.job.Taskless():
+			return errQueueClosed
 		case w.job.Owner == e.Ledger.Replica() && !w.joined:
 			w.last = e.begin(w.job)
 		}
 		select {
 		case <-changed:
 		case <-impatient:
-			return w.issue()
+			if e.queueing.Err() == nil {
+				return w.issue()
+			}
 		case <-handOver:
-			return w.issue()
+			if e.queueing.Err() == nil {
+				return w.issue()
+			}
+		case <-closed: // Only a request that is on its way to Proxmox can still get a task ID.
+			closed, handOver = nil, nil
 		case <-storeCheck:
 			if over, err := w.outlastStore(); over {
 				return err

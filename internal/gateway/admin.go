@@ -40,7 +40,7 @@ func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 		onEvent = append(onEvent, o.OnEvent)
 	}
 	g.Observer = observe.Start(observe.Options{
-		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall},
+		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall, g.activity.saw},
 		OnEvent: onEvent, OnAnyEvent: []func(core.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
 	})
 	g.closers = append(g.closers, watcher.Close, g.Observer.Close)
@@ -52,6 +52,7 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 	api := admin.New(g.source())
 	mux := http.NewServeMux()
 	mux.Handle(admin.Root, api.Handler(g.operator))
+	mux.Handle(admin.ReloadPattern, admin.Reload(g.operator, g.Reload))
 	mux.Handle("GET /metrics", g.metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", g.ready)
@@ -73,14 +74,6 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 	})
 }
 
-func (g *Gateway) reachesProxmox() bool {
-	return slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Healthy })
-}
-
-func (g *Gateway) lacksQuorum(node string) bool {
-	return slices.ContainsFunc(g.pool.Nodes(), func(n upstream.Node) bool { return n.Name == node && n.NoQuorum })
-}
-
 // ready stays up while the store cannot be reached: all replicas are then alike, and each
 // still passes calls through and answers task polls. A store that answers and takes no
 // writes looks well from outside, so that fails the check, unless it has ?exclude=store.
@@ -89,7 +82,7 @@ func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case g.stopping.Load():
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
-	case !g.reachesProxmox():
+	case !g.pool.reachable():
 		http.Error(w, "no Proxmox node answers", http.StatusServiceUnavailable)
 	case !slices.ContainsFunc(g.pool.Nodes(), upstream.Node.Ready):
 		http.Error(w, "no Proxmox node that answers has quorum", http.StatusServiceUnavailable)

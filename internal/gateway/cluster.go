@@ -37,16 +37,16 @@ type clusterGuard struct {
 }
 
 // guardCluster checks the nodes that have answered, and has the pool check the others when they do.
-func (g *Gateway) guardCluster(accepted []string) error {
-	guard := &clusterGuard{shelf: g.Ledger.Shelf("cluster"), nodes: g.pool.Nodes, accepted: accepted, log: g.log}
-	for _, n := range g.pool.Nodes() {
+func (g *Gateway) guardCluster(pool *upstream.Pool, accepted []string) error {
+	guard := &clusterGuard{shelf: g.Ledger.Shelf("cluster"), nodes: pool.Nodes, accepted: accepted, log: g.log}
+	for _, n := range pool.Nodes() {
 		if n.Identity != "" {
 			if err := guard.check(n.URL, n.Identity); err != nil {
 				return err
 			}
 		}
 	}
-	g.pool.Restrict(guard.admit)
+	pool.Restrict(guard.admit)
 	return nil
 }
 

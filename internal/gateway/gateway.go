@@ -6,7 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,11 +34,17 @@ const storeOpensWithin = 15 * time.Second
 // Options configures a replica.
 type Options struct {
 	Settings config.Settings
-	Log      zerolog.Logger
+	// Reread returns the settings as a new process would find them. Without it there is no reload.
+	Reread func() (config.Settings, error)
+	// Socket is one that the process has inherited, if any.
+	Socket *net.TCPListener
+	Log    zerolog.Logger
 	// Tune adjusts the policy beyond what the settings can, for simulations.
 	Tune func(*core.Policy)
 	// FindingsAfter shortens the time that a trouble must last to be a finding, for simulations.
 	FindingsAfter time.Duration
+	// QuietAfter shortens the pause after which a client's work counts as over, for simulations.
+	QuietAfter time.Duration
 	// OnEvent also hears of each decision.
 	OnEvent func(core.Event)
 }
@@ -49,8 +55,14 @@ type Gateway struct {
 	Observer *observe.Observer
 	Notifier *notify.Notifier
 
+	// options has the settings of the start, and settings those of the last reload.
+	options   Options
+	settings  atomic.Pointer[config.Settings]
+	reloading sync.Mutex
+
 	log      zerolog.Logger
-	pool     *upstream.Pool
+	pool     upstreams
+	activity activity
 	engine   *engine.Engine
 	certs    *certs.Source
 	server   *listener.Server
@@ -66,19 +78,20 @@ type Gateway struct {
 // Start opens everything and begins to serve. An error is one line for the operator.
 func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	s := o.Settings
-	g := &Gateway{log: o.Log, failed: make(chan error, 2)}
+	g := &Gateway{options: o, log: o.Log, failed: make(chan error, 2)}
 	defer func() {
 		if err != nil {
 			g.Close()
 		}
 	}()
-	if err := g.openUpstream(ctx, s); err != nil {
+	if err := g.openUpstreams(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := g.openLedger(ctx, o); err != nil {
 		return nil, err
 	}
-	if err := g.guardCluster(s.UpstreamSameCluster); err != nil {
+	g.apply(s)
+	if err := g.guardCluster(g.pool.Load(), s.UpstreamSameCluster); err != nil {
 		return nil, err
 	}
 	source, err := certs.Open(ctx, s.TLS, g.Ledger.Shelf("certs"), o.Log)
@@ -89,43 +102,28 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 
 	// Both ports are taken before any job runs, so that a failed start sends nothing.
 	var handler http.Handler
-	g.server, err = listener.Listen(listener.Options{
-		Addr: s.Listen, TLS: source.TLSConfig(), TrustedProxies: s.TrustedProxies, Log: o.Log,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(w, r) }),
-	})
-	if err != nil {
+	if err := g.listen(s, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(w, r) })); err != nil {
 		return nil, err
 	}
-	g.closers = append(g.closers, func() { _ = g.server.Close() })
 	if err := g.listenAdmin(s.AdminListen); err != nil {
 		return nil, err
 	}
 
-	transport := addressed{next: g.pool, header: s.RealIPHeader}
-	proxmox := access.New(upstream.ShareLists(transport), access.TrustFor)
+	proxmox := access.New(upstream.ShareLists(&g.pool), access.TrustFor)
 	if g.Notifier, err = notify.Start(g.Ledger, s.Notify, o.Log); err != nil {
 		return nil, err
 	}
 	g.closers = append(g.closers, g.Notifier.Close)
 	g.startObserving(o, proxmox)
 	g.engine = engine.Start(engine.Options{
-		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: transport,
-		Reachable: g.reachesProxmox, LacksQuorum: g.lacksQuorum, LocalNode: g.pool.LocalName, Log: o.Log,
+		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: &g.pool,
+		Reachable: g.pool.reachable, LacksQuorum: g.pool.lacksQuorum, LocalNode: g.pool.LocalName, Log: o.Log,
 	})
 	g.closers = append(g.closers, g.engine.Halt)
-	handler = g.serveAdmin(proxy.New(g.engine, g.Observer), proxmox)
+	handler = g.serveAdmin(g.activity.count(proxy.New(g.engine, g.Observer)), proxmox)
 	go g.serve(g.server.Serve)
 	g.greet()
 	return g, nil
-}
-
-func (g *Gateway) openUpstream(ctx context.Context, s config.Settings) (err error) {
-	g.pool, err = upstream.New(s.ForPool(g.log))
-	if err != nil {
-		return err
-	}
-	g.closers = append(g.closers, g.pool.Close)
-	return g.pool.Start(ctx)
 }
 
 func (g *Gateway) serve(serve func() error) {
@@ -134,34 +132,5 @@ func (g *Gateway) serve(serve func() error) {
 	}
 }
 
-// Addr is where clients connect.
-func (g *Gateway) Addr() net.Addr { return g.server.Addr() }
-
 // Failed delivers an error if a listener stops by itself.
 func (g *Gateway) Failed() <-chan error { return g.failed }
-
-// Stop fails no client: readiness drops, held requests get a task ID, and running
-// jobs are handed over. Requests still open after grace are cut.
-func (g *Gateway) Stop(grace time.Duration) error {
-	defer g.Close()
-	g.stopping.Store(true)
-	g.engine.Leave()
-	requests, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	if err := g.server.Shutdown(requests); err != nil {
-		g.log.Warn().Err(err).Msg("some requests were still open, and were cut")
-	}
-	handOver, cancel := context.WithTimeout(context.Background(), 7*time.Second)
-	defer cancel()
-	defer g.Observer.CatchUp()
-	return g.engine.Stop(handOver)
-}
-
-// Close ends the replica at once, as a crash would.
-func (g *Gateway) Close() {
-	g.stopping.Store(true)
-	for _, release := range slices.Backward(g.closers) {
-		release()
-	}
-	g.closers = nil
-}

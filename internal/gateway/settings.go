@@ -56,7 +56,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	}
 	g.closers = append(g.closers, func() { _ = records.Close() })
 	g.Ledger, err = store.Open(ctx, store.Options{
-		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o), Log: o.Log,
+		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o.Settings, o.Tune), Log: o.Log,
 	})
 	if err == nil {
 		g.closers = append(g.closers, g.Ledger.Close)
@@ -64,16 +64,16 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	return err
 }
 
-func policyOf(o Options) core.Policy {
-	s, policy := o.Settings, core.DefaultPolicy()
+func policyOf(s config.Settings, tune func(*core.Policy)) core.Policy {
+	policy := core.DefaultPolicy()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
 	policy.Reservations, policy.Copies, policy.GuestWait = s.MaxReservations, s.Copies, s.GuestWait
 	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, s.Callers
 	if policy.FailedFor, policy.NoReuse = s.ReuseAfterFailure, s.ReuseAfter == config.Never; !policy.NoReuse {
 		policy.DestroyedFor = s.ReuseAfter
 	}
-	if o.Tune != nil {
-		o.Tune(&policy)
+	if tune != nil {
+		tune(&policy)
 	}
 	return policy
 }

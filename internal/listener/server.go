@@ -52,9 +52,11 @@ var defaultLimits = limits{MaxConnections, HandshakeTimeout, HeaderTimeout, Idle
 
 // Options configures a Server.
 type Options struct {
-	Addr    string
-	TLS     *tls.Config
-	Handler http.Handler
+	Addr string
+	// Inherited, if set, serves in place of Addr. Its owner keeps it open for the next process.
+	Inherited *net.TCPListener
+	TLS       *tls.Config
+	Handler   http.Handler
 	// TrustedProxies are the peers whose PROXY protocol header is believed. They need not send one.
 	TrustedProxies []netip.Prefix
 	Log            zerolog.Logger
@@ -62,12 +64,13 @@ type Options struct {
 
 // Server serves HTTP/1.1 over TLS.
 type Server struct {
-	tcp     *net.TCPListener
-	tls     *tls.Config
-	handoff *handoff
-	trusted []netip.Prefix
-	limits  limits
-	log     zerolog.Logger
+	tcp       *net.TCPListener
+	inherited bool
+	tls       *tls.Config
+	handoff   *handoff
+	trusted   []netip.Prefix
+	limits    limits
+	log       zerolog.Logger
 
 	// accepting is held by Serve.
 	accepting sync.Mutex
@@ -86,21 +89,19 @@ func listen(o Options, limits limits) (*Server, error) {
 	if o.TLS == nil || o.Handler == nil {
 		return nil, errors.New("the listener needs a TLS configuration and a handler")
 	}
-	l, err := net.Listen("tcp", o.Addr)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: the port is already in use: stop what holds it or choose another with --listen", o.Addr)
-	}
+	l, err := o.open()
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %w: check --listen", o.Addr, err)
+		return nil, err
 	}
 	s := &Server{
-		tcp:     l.(*net.TCPListener),
-		tls:     http1Only(o.TLS),
-		handoff: newHandoff(l.Addr()),
-		trusted: o.TrustedProxies,
-		limits:  limits,
-		log:     o.Log,
-		conns:   map[*conn]struct{}{},
+		tcp:       l,
+		inherited: o.Inherited != nil,
+		tls:       http1Only(o.TLS),
+		handoff:   newHandoff(l.Addr()),
+		trusted:   o.TrustedProxies,
+		limits:    limits,
+		log:       o.Log,
+		conns:     map[*conn]struct{}{},
 	}
 	server := &http.Server{
 		Handler:                      withExchange(o.Handler),
@@ -118,6 +119,23 @@ func listen(o Options, limits limits) (*Server, error) {
 	go func() { _ = server.Serve(s.handoff) }()
 	return s, nil
 }
+
+func (o Options) open() (*net.TCPListener, error) {
+	if o.Inherited != nil {
+		return o.Inherited, nil
+	}
+	l, err := net.Listen("tcp", o.Addr)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("cannot listen on %s: the port is already in use: stop what holds it or choose another with --listen", o.Addr)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w: check --listen", o.Addr, err)
+	}
+	return l.(*net.TCPListener), nil
+}
+
+// Inherited reports whether the port stays open after this process.
+func (s *Server) Inherited() bool { return s.inherited }
 
 // Addr returns the address that the server listens on.
 func (s *Server) Addr() net.Addr { return s.tcp.Addr() }

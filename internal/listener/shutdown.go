@@ -27,6 +27,9 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	began := clock()
 	for {
 		conns := s.openConns()
+		if s.inherited { // Clients are waiting at the port, and a console would stay for as long as it is let.
+			conns = slices.DeleteFunc(conns, func(c *conn) bool { return c.hijacked.Load() })
+		}
 		if len(conns) == 0 {
 			return nil
 		}

@@ -78,7 +78,10 @@ type Pool struct {
 	limits       limits
 	log          zerolog.Logger
 	realIPHeader string
-	admit        atomic.Pointer[func(url string, id Identity) error]
+	trust        *trust
+	// heir takes the requests that come too late for this pool.
+	heir  atomic.Pointer[Pool]
+	admit atomic.Pointer[func(url string, id Identity) error]
 
 	// life ends with Close.
 	life     context.Context
@@ -115,7 +118,7 @@ func New(o Options) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{limits: defaultLimits, log: o.Log, realIPHeader: o.RealIPHeader}
+	p := &Pool{limits: defaultLimits, log: o.Log, realIPHeader: o.RealIPHeader, trust: trust}
 	for _, u := range o.URLs {
 		if u == nil || u.Scheme != "https" || u.Hostname() == "" {
 			return nil, errors.New("--upstream must have the form https://host:8006")
@@ -166,6 +169,19 @@ func (p *Pool) Nodes() []Node {
 // LocalName returns the name of the node that /nodes/localhost now reaches, or "" if it is unknown.
 func (p *Pool) LocalName() string {
 	return p.nodes[p.pick("", 0)].status.Load().Name
+}
+
+// RealIPHeader returns the one in the pool's options.
+func (p *Pool) RealIPHeader() string { return p.realIPHeader }
+
+// SameAuthorities reports whether two pools found the same certificates in their CA files.
+func (p *Pool) SameAuthorities(other *Pool) bool { return p.trust.roots.Equal(other.trust.roots) }
+
+// GiveWayTo closes the pool in favour of another. Requests under way
+// finish, and those that are waiting for a node to answer go on in the other.
+func (p *Pool) GiveWayTo(heir *Pool) {
+	p.heir.Store(heir)
+	p.Close()
 }
 
 // Close ends the health checks and closes idle connections. Requests under way finish.

@@ -23,46 +23,41 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-func TestSIGTERMAnswersEveryClientAndHandsOver(t *testing.T) {
+func TestSIGTERMAnswersEveryClientAndHandsOverToAPeer(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	for name, replicas := range map[string]int{"embedded": 0, "redis": 1} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := realFleet(t, rig.Options{Replicas: replicas, YAML: "copies: [local-lvm=1]"})
-			f.Sim.AddGuest(pvesim.Guest{VMID: 300})
-			leaver := f.serve()
-			c := f.Root(rig.Terraform).At(leaver.URL)
-			release := f.Sim.HoldTasks("qmclone")
-			running := c.Data(c.Clone(200, ""))
-			held := cloneLater(f.Ctx, c, 201, "")
-			slowRead := trapRequest(t, f.Rig, pvesim.Pass, func(r pvesim.Request) bool { return r.Is(pvesim.RouteResources) })
-			read, write := make(chan *pve.Reply, 1), make(chan *pve.Reply, 1)
-			go func() { read <- c.Get("cluster/resources") }()
-			go func() { write <- c.Do(http.MethodPut, "nodes/pve1/qemu/300/config", "scsi1=local-lvm:1") }()
-			leaver.await(`"queued"`, 3)
-			receive(t, f.Rig, slowRead.caught)
-			require.True(t, plainGet(t, f.Rig, leaver.Admin, "/readyz").OK())
+	f := realFleet(t, rig.Options{Replicas: 1, YAML: "copies: [local-lvm=1]"})
+	f.Sim.AddGuest(pvesim.Guest{VMID: 300})
+	leaver, peer := f.serve(), f.serve()
+	c := f.Root(rig.Terraform).At(leaver.URL)
+	release := f.Sim.HoldTasks("qmclone")
+	running := c.Data(c.Clone(200, ""))
+	held := cloneLater(f.Ctx, c, 201, "")
+	slowRead := trapRequest(t, f.Rig, pvesim.Pass, func(r pvesim.Request) bool { return r.Is(pvesim.RouteResources) })
+	read, write := make(chan *pve.Reply, 1), make(chan *pve.Reply, 1)
+	go func() { read <- c.Get("cluster/resources") }()
+	go func() { write <- c.Do(http.MethodPut, "nodes/pve1/qemu/300/config", "scsi1=local-lvm:1") }()
+	leaver.await(`"queued"`, 3)
+	receive(t, f.Rig, slowRead.caught)
+	require.True(t, plainGet(t, f.Rig, leaver.Admin, "/readyz").OK())
 
-			leaver.signal(syscall.SIGTERM)
-			queued := issued(t, c, receive(t, f.Rig, held))
-			require.Equal(t, http.StatusServiceUnavailable, plainGet(t, f.Rig, leaver.Admin, "/readyz").Status)
-			require.True(t, receive(t, f.Rig, write).OK(), "a config write goes without its turn")
-			slowRead.release()
-			require.True(t, receive(t, f.Rig, read).OK())
-			require.Zero(t, leaver.wait())
-			require.NotContains(t, leaver.log(), `"warn"`)
-			for _, record := range liveRecords(t, f.Rig) {
-				require.True(t, record.Job == nil || record.Job.Owner+record.Job.WaitsAt == "", "nothing waits for a lease to lapse")
-			}
-
-			c = c.At(f.serve().URL)
-			release()
-			require.Equal(t, "OK", c.Wait(running))
-			require.Equal(t, "OK", c.Wait(queued))
-			require.Equal(t, 2, f.Sim.Count(pvesim.RouteClone))
-		})
+	leaver.signal(syscall.SIGTERM)
+	queued := issued(t, c, receive(t, f.Rig, held))
+	require.Equal(t, http.StatusServiceUnavailable, plainGet(t, f.Rig, leaver.Admin, "/readyz").Status)
+	require.True(t, receive(t, f.Rig, write).OK(), "a config write goes without its turn")
+	slowRead.release()
+	require.True(t, receive(t, f.Rig, read).OK())
+	require.Zero(t, leaver.wait())
+	require.NotContains(t, leaver.log(), `"warn"`)
+	for _, record := range liveRecords(t, f.Rig) {
+		require.True(t, record.Job == nil || !strings.Contains(leaver.log(), `"replica":"`+record.Job.Owner+`"`) && record.Job.WaitsAt == "", "nothing waits for a lease to lapse")
 	}
+
+	c = c.At(peer.URL)
+	release()
+	require.Equal(t, "OK", c.Wait(running))
+	require.Equal(t, "OK", c.Wait(queued))
+	require.Equal(t, 2, f.Sim.Count(pvesim.RouteClone))
 }
 
 // balance runs HAProxy with the shipped settings, on loopback, and returns it and its URL.

@@ -27,7 +27,7 @@ func TestBpgMakesAndDestroysFortyVMs(t *testing.T) {
 			all := bpgHosts(t, env...)
 			c := newCluster(t, bpgPace, bpgPrivileges)
 			require.NoError(t, all.run(t, c.gated, apply...))
-			requireFortyVMs(t, c, all)
+			requireEveryVM(t, c, all)
 			require.NoError(t, all.run(t, c.gated, destroy...))
 			requireOnlyTheTemplate(t, c)
 		})
@@ -57,7 +57,7 @@ func TestBpgDestroyOrphansDisksWithoutPvegate(t *testing.T) {
 	all := bpgHosts(t)
 	c := newCluster(t, pace{free: bpgPace.free}, bpgPrivileges)
 	require.NoError(t, all.run(t, c.gated, apply...))
-	requireFortyVMs(t, c, all)
+	requireEveryVM(t, c, all)
 
 	// Proxmox ends such a destroy with a warning, so bpg reports success.
 	require.NoError(t, all.run(t, c.direct, destroy...))

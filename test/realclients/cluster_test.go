@@ -33,6 +33,7 @@ const (
 // one token, and a pvegate that a test may use or go around.
 type cluster struct {
 	*pvesim.Sim
+	rig           *rig.Rig
 	direct, gated endpoint
 }
 
@@ -46,7 +47,7 @@ func newCluster(t *testing.T, p pace, privileges string) cluster {
 	timings.Allocate, timings.Free, timings.Copy = p.allocate, p.free, 2*time.Second
 	// A real pvedaemon needs about this long to accept a clone, whose ID reads free meanwhile.
 	timings.Daemon = 40 * time.Millisecond
-	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{node}, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings}})
+	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{node}, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings}, Patience: commandLimit})
 
 	// A client would wait for the address of a guest that has an agent.
 	r.Sim.SetOption(rig.Template, "agent", "")
@@ -54,7 +55,7 @@ func newCluster(t *testing.T, p pace, privileges string) cluster {
 	for privilege := range strings.FieldsSeq(privileges) {
 		r.Sim.Grant(user, "/", privilege, true)
 	}
-	return cluster{r.Sim, endpoint{r.Sim.URL(), r.CAPEM, token}, endpoint{r.URL(0), r.CAPEM, token}}
+	return cluster{r.Sim, r, endpoint{r.Sim.URL(), r.CAPEM, token}, endpoint{r.URL(0), r.CAPEM, token}}
 }
 
 // overlap keeps the first n clone requests waiting until all have come. Without

@@ -23,7 +23,7 @@ func TestTelmateMakesAndDestroysFortyVMs(t *testing.T) {
 	all := telmateHosts(t)
 	c := newCluster(t, telmatePace, telmatePrivileges)
 	require.NoError(t, all.run(t, c.gated, apply...))
-	requireFortyVMs(t, c, all)
+	requireEveryVM(t, c, all)
 
 	// The provider stops a VM only if /cluster/resources says that it runs, so it
 	// cannot destroy one that started within that list's lag, with or without pvegate.

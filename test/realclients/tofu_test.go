@@ -78,8 +78,8 @@ func distinct(ids map[string]int) int {
 	return len(slices.Compact(slices.Sorted(maps.Values(ids))))
 }
 
-// requireFortyVMs checks that each resource has a VM of its own, configured and running.
-func requireFortyVMs(t *testing.T, c cluster, all hosts) {
+// requireEveryVM checks that each resource has a VM of its own, configured and running.
+func requireEveryVM(t *testing.T, c cluster, all hosts) {
 	t.Helper()
 	c.settle(t)
 	made := map[string]int{}
@@ -89,8 +89,8 @@ func requireFortyVMs(t *testing.T, c cluster, all hosts) {
 		require.Contains(t, vm.Config["scsi0"], fmt.Sprintf("vm-%d-disk-0", vm.VMID))
 		require.Contains(t, vm.Config["ide2"], fmt.Sprintf("vm-%d-cloudinit", vm.VMID))
 	}
-	require.Len(t, c.Created(), allVMs)
-	require.Len(t, made, allVMs)
+	require.Len(t, c.Created(), len(all)*vmsPerApply)
+	require.Len(t, made, len(all)*vmsPerApply)
 	ids, _ := recorded(t, all)
 	require.Equal(t, made, ids)
 	require.Empty(t, c.Orphans())

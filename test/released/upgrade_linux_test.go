@@ -23,7 +23,7 @@ func TestRollbackLosesNoJob(t *testing.T) {
 // changeProgram stops one program with jobs in flight, and has another finish them.
 func changeProgram(t *testing.T, store, from, to string) {
 	s := newSite(t, store)
-	before := s.serve(from)
+	before := s.serve(from, "PVEGATE_STOP_WAIT=0")
 	ca := before.command("cert")
 	patient, hasty := before.client(ci, terraform), before.client(ci, capmox)
 
@@ -44,9 +44,12 @@ func changeProgram(t *testing.T, store, from, to string) {
 	start := hasty.do(http.MethodPost, guestPath(queued)+"/status/start", "").data()
 
 	before.stop()
-	answer := <-waiting
-	tasks[held] = answer.data()
-	require.NotEmpty(t, tasks[held], "a held client gets a task ID when its replica stops, and got: %s", answer.status)
+	if answer := <-waiting; from == release(t) {
+		tasks[held] = answer.data()
+		require.NotEmpty(t, tasks[held], "the release gives a held client a task ID when it stops, and gave: %s", answer.status)
+	} else {
+		require.Contains(t, answer.status, "was not run", "nobody would be there to answer for a task ID")
+	}
 
 	after := s.serve(to)
 	c := after.client(ci, terraform)

@@ -115,7 +115,7 @@ func (r *Rig) Environ() []string {
 	return []string{
 		"PVEGATE_UPSTREAM=" + strings.Join(r.Sim.URLs(), ","), "PVEGATE_UPSTREAM_CA=" + ca, "PVEGATE_CONFIG=" + file,
 		"PVEGATE_LISTEN=127.0.0.1:0", "PVEGATE_ADMIN_LISTEN=127.0.0.1:0", "PVEGATE_DATA_DIR=" + r.DataDir,
-		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret,
+		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret, "PVEGATE_STOP_WAIT=0",
 	}
 }
 

@@ -47,6 +47,8 @@ type Watcher struct {
 	Options
 	streaks streaks
 	ranges  ranges
+	// differSince is when the replicas' rules were first seen to differ.
+	differSince time.Time
 	// uploads has the IDs of the upload tasks that are being timed.
 	uploads sync.Map
 	// waiting holds the examinations, which ask Proxmox and so stay off the client's path.
@@ -85,6 +87,7 @@ func (w *Watcher) run(life context.Context) {
 			w.countRanges()
 			w.judge(storageChanges)
 			w.judge(lockChanges)
+			w.compareReplicas()
 			w.raiseDue()
 		case <-life.Done():
 			return
