@@ -22,6 +22,8 @@ services:
     environment:
       PVEGATE_REDIS_URL: ${PVEGATE_REDIS_URL:-redis://redis:6379}
       PVEGATE_CONFIG: ${PVEGATE_CONFIG:-/config}
+      # How doctor begins the commands that it prints.
+      PVEGATE_COMMAND: docker compose exec -T pvegate pvegate
       # Named here so that they may also come from the shell.
       PVEGATE_UPSTREAM:
       PVEGATE_UPSTREAM_FINGERPRINT:

@@ -3,6 +3,7 @@ module github.com/pvegate/pvegate
 go 1.26.0
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/buger/jsonparser v1.2.0

@@ -12,6 +12,7 @@ import (
 )
 
 func newDoctorCommand() *cobra.Command {
+	var testNotify bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the set-up, and print the settings for clients",
@@ -21,8 +22,8 @@ check fails.
 
 Give it the settings that "pvegate serve" has or, from another machine, --url.
 With a Proxmox API token in PVEGATE_TOKEN, or in the file that PVEGATE_TOKEN_FILE
-names, it also checks the token's privileges, the ID ranges, and that all upstreams
-are one cluster.`,
+names, it also checks the token's privileges, the ID ranges, the names of callers and
+storages in the settings, and that all upstreams are one cluster.`,
 		Example: "  pvegate doctor --config /etc/pvegate/pvegate.yaml\n  docker compose exec -e PVEGATE_TOKEN pvegate pvegate doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -30,9 +31,12 @@ are one cluster.`,
 			if err != nil {
 				return err
 			}
+			o.TestNotify = testNotify
+			o.Command = func(name string) (string, bool) { return pastable(cmd, o.Remote(), name) }
 			return doctor.Run(cmd.Context(), o, cmd.OutOrStdout())
 		},
 	}
+	cmd.Flags().BoolVar(&testNotify, "test-notify", false, "send a test to each notification URL")
 	addRemoteFlags(cmd)
 	config.AddFlags(cmd.Flags())
 	return cmd

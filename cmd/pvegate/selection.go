@@ -13,7 +13,7 @@ import (
 
 // addSelection lets a command take its things as arguments, or choose them by flags.
 func addSelection(cmd *cobra.Command, s *status.Selection, things string) {
-	cmd.Flags().StringVar(&s.Caller, "caller", "", "take all of this `CALLER`'s: a token, or a user with its tokens")
+	cmd.Flags().StringVar(&s.Caller, "caller", "", "take all of this `CALLER`'s: a token, a user with its tokens, or a team")
 	cmd.Flags().StringVar(&s.Range, "range", "", "take all whose VMID is in `FROM-TO`")
 	cmd.Flags().BoolVar(&s.DryRun, "dry-run", false, "list what would be done, and change nothing")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {

@@ -45,6 +45,9 @@ spec:
                 secretKeyRef: {name: pvegate, key: secret-key}
             - name: PVEGATE_REDIS_URL
               value: redis://:$(REDIS_PASSWORD)@pvegate-redis:6379
+            # How doctor begins the commands that it prints.
+            - name: PVEGATE_COMMAND
+              value: kubectl -n $(NAMESPACE) exec deploy/pvegate -- pvegate
             - name: PVEGATE_ADMIN_LISTEN
               value: ":9806"
             - name: PVEGATE_TLS_NAME

@@ -50,9 +50,14 @@ func (c call) selection() (s selection, err error) {
 }
 
 // chooses reports whether the caller and the range take in a job or an ID. They never take what the viewer may not see.
-func (s selection) chooses(owner string, vmid int) bool {
+func (s selection) chooses(v core.View, owner string, vmid int) bool {
 	return (s.Caller != "" || s.Range != "") && s.viewer.Sees(owner) &&
-		(s.Caller == "" || pve.Owns(s.Caller, owner)) && (s.Range == "" || s.span.Has(vmid))
+		(s.Caller == "" || pve.Owns(s.Caller, owner) || s.isTeamOf(v, owner)) && (s.Range == "" || s.span.Has(vmid))
+}
+
+// isTeamOf leaves out an entry that is named after a user, whose other members the name does not suggest.
+func (s selection) isTeamOf(v core.View, owner string) bool {
+	return !strings.Contains(s.Caller, "@") && v.Policy.TeamOf(owner).Name == s.Caller
 }
 
 func (a *API) cancelMany(c call) (status.Changes, error) {
@@ -81,7 +86,7 @@ func (s selection) jobs(v core.View) (list []status.Change) {
 		}
 	}
 	for j := range v.Jobs() {
-		if !j.Finished() && s.chooses(j.Caller, j.VMID) {
+		if !j.Finished() && s.chooses(v, j.Caller, j.VMID) {
 			found = append(found, j)
 		}
 	}
@@ -115,7 +120,7 @@ func (a *API) releaseMany(c call) (status.Changes, error) {
 func (s selection) ids(v core.View) (list []status.Change) {
 	held, vmids := map[int]status.Hold{}, slices.Clone(s.IDs)
 	for _, h := range status.HoldsOf(v, s.viewer) {
-		if held[h.VMID] = h; s.chooses(h.Caller, h.VMID) {
+		if held[h.VMID] = h; s.chooses(v, h.Caller, h.VMID) {
 			vmids = append(vmids, h.VMID)
 		}
 	}

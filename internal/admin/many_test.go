@@ -65,7 +65,7 @@ func TestASelectionThatIsNotUnderstoodChangesNothing(t *testing.T) {
 
 func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 	testenv.Slow(t)
-	rig.OnBothStores(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
+	rig.OnBothStores(t, rig.Options{YAML: "callers: {builders: {members: [ci@pve]}}"}, func(t *testing.T, r *rig.Rig) {
 		const first, count = 10_000, 2000
 		ledger, root := r.Gates[0].Ledger, r.Root("").At(r.URL(1))
 		require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
@@ -82,7 +82,7 @@ func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 		require.Equal(t, "Would cancel 2000 jobs.", rehearsed.Message)
 		require.Equal(t, count, counts().Queued)
 		require.Empty(t, r.Events(core.JobFailed))
-		require.Equal(t, rehearsed.Done, changeMany(t, root, "jobs/cancel", `{"caller":"ci@pve"}`).Done)
+		require.Equal(t, rehearsed.Done, changeMany(t, root, "jobs/cancel", `{"caller":"builders"}`).Done)
 		require.Equal(t, status.Counts{Withheld: count}, counts())
 
 		require.Equal(t, "Would release 1500 IDs.", changeMany(t, root, "ids/release", `{"caller":"ci@pve!a","range":"10500-20000","dry_run":true}`).Message)

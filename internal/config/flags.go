@@ -59,6 +59,12 @@ func Choices(flag *pflag.Flag) []string {
 	return nil
 }
 
+// Secret reports whether a flag's value must not be shown.
+func Secret(flag *pflag.Flag) bool {
+	value, ok := flag.Value.(*flagValue)
+	return ok && value.setting.secret
+}
+
 func readFlags(fs *pflag.FlagSet) source {
 	found := source{}
 	if fs == nil {

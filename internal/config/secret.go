@@ -77,7 +77,7 @@ func (s Settings) Secret() (string, error) {
 func (s Settings) ExistingSecret() (string, error) {
 	if s.secretKey == "" {
 		if _, err := os.ReadFile(filepath.Join(s.DataDir, secretKeyFile)); err != nil {
-			return "", fmt.Errorf("cannot read the secret key (%w): run this as root or as the user of `pvegate serve`, "+
+			return "", fmt.Errorf("cannot read the secret key (%w): run this as root or as the user that pvegate serves as, "+
 				"with its --data-dir, or set PVEGATE_URL and PVEGATE_TOKEN", err)
 		}
 	}

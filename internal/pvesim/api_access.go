@@ -77,8 +77,21 @@ func listUsers(r *request) (any, error) {
 	for _, id := range slices.Sorted(maps.Keys(r.access.passwords)) {
 		if id == self || r.may("/access/groups", "User.Modify", "Sys.Audit") {
 			_, realm, _ := strings.Cut(id, "@")
-			out = append(out, object{"userid": id, "enable": 1, "expire": 0, "realm-type": realm})
+			user := object{"userid": id, "enable": 1, "expire": 0, "realm-type": realm}
+			if r.Params["full"] == "1" {
+				user["groups"], user["tokens"] = "", r.tokensOf(id)
+			}
+			out = append(out, user)
 		}
 	}
 	return out, nil
+}
+
+func (s *Sim) tokensOf(user string) (out []object) {
+	for _, id := range slices.Sorted(maps.Keys(s.access.tokens)) {
+		if name, ok := strings.CutPrefix(id, user+"!"); ok {
+			out = append(out, object{"tokenid": name, "privsep": flag(s.access.tokens[id].privsep), "expire": 0})
+		}
+	}
+	return out
 }

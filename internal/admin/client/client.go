@@ -95,7 +95,7 @@ func do[T any](ctx context.Context, c *Client, method, path string, content ...b
 	again.Body, _ = request.GetBody() // It is in memory.
 	if code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
 		if code, _, body, err = c.send(again); code == http.StatusUnauthorized {
-			return answer, Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that `pvegate serve` has"}
+			return answer, Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that it was started with"}
 		}
 	}
 	var refusal status.Message

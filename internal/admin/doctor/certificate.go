@@ -35,7 +35,7 @@ func (d *doctor) clientURL() *url.URL {
 // checkCertificate connects as a client would.
 func (d *doctor) checkCertificate(ctx context.Context) {
 	own := d.Settings.TLS
-	d.private = d.CAFile != "" || (!d.remote() && own.CertFile == "" && len(own.ACME.Domains) == 0)
+	d.private = d.CAFile != "" || (!d.Remote() && own.CertFile == "" && len(own.ACME.Domains) == 0)
 	if own.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(own.CertFile, own.KeyFile)
 		if err != nil {
@@ -74,7 +74,7 @@ func (d *doctor) checkCertificate(ctx context.Context) {
 		d.say(failed, certificate, "%s speaks HTTP/2, so an HTTP proxy stands before pvegate and clients lose Proxmox's error text: pass TCP through", target)
 	default:
 		d.judgeExpiry(target.String(), state.PeerCertificates[0])
-		if d.remote() {
+		if d.Remote() {
 			transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 			d.closers = append(d.closers, transport.CloseIdleConnections)
 			d.nodes = append(d.nodes, node{target.String(), through{transport, target.Host}})
@@ -85,7 +85,7 @@ func (d *doctor) checkCertificate(ctx context.Context) {
 // roots returns what clients are told to trust: the file given, or else the system's
 // authorities with the output of `pvegate cert`.
 func (d *doctor) roots() (*x509.CertPool, error) {
-	if d.CAFile != "" || d.remote() {
+	if d.CAFile != "" || d.Remote() {
 		return client.Roots(d.CAFile)
 	}
 	roots, err := x509.SystemCertPool()

@@ -1,5 +1,5 @@
 // Package doctor checks a set-up from the outside. It only reads: it reserves no
-// ID, and makes no file, key or record.
+// ID, and makes no file, key or record. It sends a notification only if asked to.
 package doctor
 
 import (
@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // checkWithin bounds each group of checks.
@@ -25,7 +28,14 @@ type Options struct {
 	CAFile string
 	// Token is a Proxmox API token, or empty.
 	Token string
+	// TestNotify sends a test to each notification URL.
+	TestNotify bool
+	// Command returns what to type for one of pvegate's commands, or false if that cannot be shown.
+	Command func(name string) (string, bool)
 }
+
+// Remote reports whether the doctor is away from pvegate's host, without its settings.
+func (o Options) Remote() bool { return len(o.Settings.Upstreams) == 0 }
 
 type verdict string
 
@@ -43,7 +53,10 @@ type doctor struct {
 	// running is the status of the pvegate that answered, if one did.
 	running *status.Status
 	nodes   []node
-	closers []func()
+	// identities are the nodes', and accepted is set once Proxmox has taken the token.
+	identities []string
+	accepted   *pve.Client
+	closers    []func()
 	// private means that clients need pvegate's own certificate to verify it.
 	private bool
 }
@@ -56,7 +69,7 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 			release()
 		}
 	}()
-	for _, check := range []func(context.Context){d.checkRunning, d.checkUpstreams, d.checkCertificate, d.checkStore, d.checkToken} {
+	for _, check := range []func(context.Context){d.checkRunning, d.checkUpstreams, d.checkCertificate, d.checkStore, d.checkToken, d.checkNames, d.checkNotify} {
 		limited, cancel := context.WithTimeout(ctx, checkWithin)
 		check(limited)
 		cancel()
@@ -75,16 +88,24 @@ func (d *doctor) say(v verdict, topic, format string, args ...any) {
 	if v == failed {
 		d.failures++
 	}
-	fmt.Fprintf(d.out, "%-4s  %-11s  %s\n", v, topic, config.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(d.out, "%-4s  %-11s  %s\n", v, topic, config.Printable(advised.ReplaceAllStringFunc(fmt.Sprintf(format, args...), d.pastable)))
 }
 
-// remote reports whether the doctor is away from pvegate's host, without its settings.
-func (d *doctor) remote() bool { return len(d.Settings.Upstreams) == 0 }
+// advised finds the commands in a line, which may come from any package's error.
+var advised = regexp.MustCompile("`pvegate [a-z]+`")
+
+func (d *doctor) pastable(command string) string {
+	name := strings.TrimPrefix(strings.Trim(command, "`"), "pvegate ")
+	if line, ok := d.Command(name); ok {
+		return "`" + line + "`"
+	}
+	return "pvegate's " + name + " command with these same flags"
+}
 
 func (d *doctor) checkRunning(ctx context.Context) {
 	const topic = "pvegate"
 	c, err := client.Local(d.Settings)
-	if d.remote() {
+	if d.Remote() {
 		c, err = client.Remote(d.URL.String(), d.Token, d.CAFile)
 	}
 	var present status.Status
@@ -93,7 +114,7 @@ func (d *doctor) checkRunning(ctx context.Context) {
 		present, err = c.Status(ctx, 0)
 	}
 	switch {
-	case client.Lasting(err), err != nil && d.remote() && d.Token != "":
+	case client.Lasting(err), err != nil && d.Remote() && d.Token != "":
 		d.say(failed, topic, "%v", err)
 		return
 	case err != nil: // It is worth checking the settings before the first start.

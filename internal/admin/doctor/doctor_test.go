@@ -30,6 +30,7 @@ func onHost(r *rig.Rig, token pvesim.Token) doctor.Options {
 // examine returns the report with single spaces between its columns.
 func examine(t *testing.T, o doctor.Options) (string, error) {
 	var out strings.Builder
+	o.Command = func(name string) (string, bool) { return "pvegate " + name, true }
 	err := doctor.Run(t.Context(), o, &out)
 	if _, secret, _ := strings.Cut(o.Token, "="); secret != "" {
 		require.NotContains(t, out.String(), secret)

@@ -2,9 +2,12 @@ package doctor
 
 import (
 	"cmp"
+	"path/filepath"
+	"strconv"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/config"
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -46,8 +49,7 @@ validate_certs: true
 const (
 	trustSettings = `
 # To verify pvegate. For capmox, put the file's text in root_ca of the credentials Secret.
-pvegate cert > pvegate-ca.pem
-export SSL_CERT_FILE="$PWD/pvegate-ca.pem" REQUESTS_CA_BUNDLE="$PWD/pvegate-ca.pem"
+{save}export SSL_CERT_FILE={ca} REQUESTS_CA_BUNDLE={ca}
 `
 	guessedURL = `
 For clients on other machines, add this host's name with --tls-name, and check it with --url.
@@ -55,7 +57,8 @@ For clients on other machines, add this host's name with --tls-name, and check i
 )
 
 func (d *doctor) printSettings() {
-	target, token := d.clientURL(), config.Printable(cmp.Or(pve.Credential{Token: d.Token}.Name(), "USER@REALM!NAME"))
+	target, token := d.clientURL(), strconv.Quote(cmp.Or(pve.Credential{Token: d.Token}.Name(), "USER@REALM!NAME"))
+	token = token[1 : len(token)-1] // The text has the quotes. A user's name may hold one, or a backslash.
 	text := clientSettings
 	if d.private {
 		text += trustSettings
@@ -64,8 +67,21 @@ func (d *doctor) printSettings() {
 		text += guessedURL
 	}
 	user := pve.UserOf(token)
+	save, ca := d.caFile()
 	_, _ = strings.NewReplacer( // As with the checks' lines, there is nowhere to report a failed write.
 		"{url}", target.String(), "{host}", target.Hostname(), "{port}", cmp.Or(target.Port(), "443"),
-		"{token}", token, "{user}", user, "{name}", strings.TrimPrefix(token, user+"!"),
+		"{save}", save, "{ca}", ca, "{token}", token, "{user}", user, "{name}", strings.TrimPrefix(token, user+"!"),
 	).WriteString(d.out, text)
+}
+
+// caFile returns, for a shell, the file that verifies pvegate and any line that is needed to make it.
+func (d *doctor) caFile() (save, file string) {
+	if path, err := filepath.Abs(d.CAFile); d.CAFile != "" && err == nil {
+		return "", shellescape.Quote(path)
+	}
+	if d.running == nil {
+		save = "# The certificate is made when pvegate first serves.\n"
+	}
+	cert, _ := d.Command("cert") // None of its flags holds a secret.
+	return save + cert + " > pvegate-ca.pem\n", `"$PWD/pvegate-ca.pem"`
 }

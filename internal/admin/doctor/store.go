@@ -22,7 +22,7 @@ func (d *doctor) checkStore(ctx context.Context) {
 		d.checkRedis(ctx)
 	case d.running != nil:
 		d.say(ok, topic, "pvegate's %s store works", d.running.Store.Kind)
-	case d.remote():
+	case d.Remote():
 		d.say(skipped, topic, "it can be checked only through a pvegate that answers")
 	default:
 		d.checkDataDir()
@@ -51,7 +51,7 @@ func (d *doctor) checkDataDir() {
 	case errors.Is(err, fs.ErrNotExist):
 		d.say(skipped, topic, "%s does not exist yet: `pvegate serve` makes it", d.Settings.DataDir)
 	case err != nil:
-		d.say(failed, topic, "cannot read the data directory (%v): run this as the user of `pvegate serve`, or set another --data-dir", err)
+		d.say(failed, topic, "cannot read the data directory (%v): run this as the user that pvegate serves as, or set another --data-dir", err)
 	default:
 		d.say(skipped, topic, "%s can be read, and `pvegate serve` checks the data file in it when it starts", d.Settings.DataDir)
 	}

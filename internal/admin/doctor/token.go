@@ -47,9 +47,10 @@ func (d *doctor) checkToken(ctx context.Context) {
 		d.say(failed, topic, "cannot read the privileges of %s: %v", name, err)
 		return
 	}
+	d.accepted = &proxmox
 	d.judgePrivileges(name, paths)
 	d.checkRanges(ctx, proxmox, paths["/"].Has("Sys.Audit"))
-	if d.remote() {
+	if d.Remote() {
 		d.say(skipped, "cluster", "run this on pvegate's host to check its own ID ranges, and that all upstreams are one cluster")
 		return
 	}

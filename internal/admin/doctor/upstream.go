@@ -27,7 +27,7 @@ func (d *doctor) proxmox(n node) pve.Client {
 
 func (d *doctor) checkUpstreams(ctx context.Context) {
 	const topic = "upstream"
-	if d.remote() && d.running != nil {
+	if d.Remote() && d.running != nil {
 		for _, u := range d.running.Upstreams {
 			if name := strings.TrimSpace(u.Node + " " + u.URL); u.Healthy {
 				d.say(ok, topic, "pvegate reaches %s", name)
@@ -68,6 +68,9 @@ func (d *doctor) checkUpstream(ctx context.Context, u *url.URL) {
 		d.say(warning, topic, "%s answers, but not with Proxmox's web UI: check the address", u)
 	default:
 		d.say(ok, topic, "%s is node %s", u, n.Name)
+	}
+	if id := pool.Nodes()[0].Identity; id != "" {
+		d.identities = append(d.identities, string(id))
 	}
 	d.nodes = append(d.nodes, node{u.String(), pool})
 }

@@ -8,7 +8,7 @@ type Selection struct {
 	// Jobs has job IDs or task IDs, to cancel. IDs has VMIDs, to release.
 	Jobs []string `json:"jobs,omitempty"`
 	IDs  []int    `json:"ids,omitempty"`
-	// Caller is a token, or a user with all of its tokens.
+	// Caller is a token, a user with all of its tokens, or a team.
 	Caller string `json:"caller,omitempty"`
 	// Range is such as "1000-1999".
 	Range string `json:"range,omitempty"`

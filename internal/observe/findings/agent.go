@@ -21,7 +21,9 @@ const (
 )
 
 var (
-	agentSilent  = regexp.MustCompile(`^` + noAgentOption + `|^QEMU guest agent is not running|command 'guest-(ping|sync[\w-]*)' failed`)
+	agentSilent = regexp.MustCompile(`^` + noAgentOption + `|^QEMU guest agent is not running|command 'guest-(ping|sync[\w-]*)' failed`)
+	// plainSetting means nothing to a shell.
+	plainSetting = regexp.MustCompile(`^[\w-]+=\w+$`)
 	agentEnabled = regexp.MustCompile(`(?i)(^|,)(enabled=)?(1|on|yes|true)(,|$)`)
 )
 
@@ -47,18 +49,16 @@ func runningConfig(ctx context.Context, t *trouble) pve.Params {
 
 // examineSilence reads the config, because Proxmox also says "not running" of an agent that is switched off.
 func examineSilence(ctx context.Context, t *trouble) bool {
-	const (
-		enable  = "Run `qm set %d --agent 1`, and the same on its template, then stop and start the VM."
-		install = "Install and start qemu-guest-agent in the guest and in its image. If it is there, see on the console whether the guest has booted."
-	)
+	const install = "Install and start qemu-guest-agent in the guest and in its image. If it is there, see on the console whether the guest has booted."
 	config := runningConfig(ctx, t)
+	enable := enableAgent(t.guest, config["agent"])
 	vm := label(t.VMID, config.GuestName())
 	t.Cause = fmt.Sprintf("%s has waited for it since %s, and Proxmox answers %s.", t.Caller, stamp(t.since), core.Quoted(t.reason))
 	switch {
 	case strings.HasPrefix(t.reason, noAgentOption), config != nil && !agentEnabled.MatchString(config["agent"]):
 		t.Title = "The guest agent of VM " + vm + " is not enabled in the VM"
 		t.Cause += " The VM's agent option is off, so no agent can answer."
-		t.Cure = fmt.Sprintf(enable, t.VMID)
+		t.Cure = enable
 	case config != nil:
 		t.Title = "The guest agent of VM " + vm + " is not running in the guest"
 		t.Cause += " The VM's agent option is on, but nothing inside answers."
@@ -66,17 +66,32 @@ func examineSilence(ctx context.Context, t *trouble) bool {
 	default:
 		t.Title = "The guest agent of VM " + vm + " does not answer"
 		t.Cause += " This caller cannot read the VM's config, so it is not known whether the agent option is on."
-		t.Cure = "If it is off: " + fmt.Sprintf(enable, t.VMID) + " If it is on: " + install
+		t.Cure = "If it is off: " + enable + " If it is on: " + install
 	}
 	t.Cure += skipBoth
 	return true
+}
+
+// enableAgent keeps the option's other parts, since qm replaces it whole. It works only on the VM's own node.
+func enableAgent(g pve.Guest, option string) string {
+	value := "1"
+	for part := range strings.SplitSeq(option, ",") {
+		if plainSetting.MatchString(part) && !strings.HasPrefix(part, "enabled=") {
+			value += "," + part
+		}
+	}
+	node := "the VM's node"
+	if pve.ValidNode(g.Node) && g.Node != "localhost" {
+		node = "node " + g.Node
+	}
+	return fmt.Sprintf("On %s, run `qm set %d --agent %s`. Do the like for its template, then stop and start the VM.", node, g.VMID, value)
 }
 
 func examineExec(ctx context.Context, t *trouble) bool {
 	t.Title = "The guest agent of VM " + label(t.VMID, runningConfig(ctx, t).GuestName()) + " cannot run commands"
 	t.Cause = fmt.Sprintf("Each agent/exec of %s has failed since %s. The real error is %s. "+
 		`capmox shows only "no pid returned from agent exec command".`, t.Caller, stamp(t.since), core.Quoted(t.reason))
-	t.Cure = "Install the program in the guest (capmox runs `cloud-init status`), and let its agent run guest-exec."
+	t.Cure = "Install the program in the guest (capmox runs cloud-init status), and let its agent run guest-exec."
 	if t.status == http.StatusForbidden {
 		t.Cure = "Grant the caller the privilege that the error names."
 	}

@@ -25,7 +25,7 @@ func TestAnIDTakenByABypassIsFoundUntilItIsReleased(t *testing.T) {
 	s.Sim.AddGuest(pvesim.Guest{VMID: 300})
 	begin()
 	require.NotEqual(t, "OK", capmox.Wait(task))
-	require.Contains(t, s.find(core.IDBypassed, nothing).Cure, "pvegate release 300")
+	require.Equal(t, []string{"[pvegate][release][300]"}, pasted(t, s.find(core.IDBypassed, nothing).Cure))
 
 	require.True(t, capmox.Do(http.MethodPost, "/pvegate/api/v1/ids/300/release", "").OK())
 	require.Empty(t, s.seenBy(capmox))
@@ -39,7 +39,7 @@ func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
 	root.Run(root.Destroy(300))
 	disk := s.Sim.Orphans()[0].ID
 	f := s.find(core.OrphanedDisk, nothing)
-	require.Contains(t, f.Cure, "pvesm free "+disk)
+	require.Equal(t, []string{"[pvesm][free][" + disk + "]"}, pasted(t, f.Cure))
 
 	stranger := s.Caller(s.Sim.BlindToken(), "")
 	require.Equal(t, http.StatusNotFound, stranger.Do(http.MethodPost, "/pvegate/api/v1/findings/"+url.PathEscape(f.ID)+"/dismiss", "").Status)

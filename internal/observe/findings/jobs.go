@@ -81,7 +81,7 @@ func orphaned(j *core.Job, disk string) core.Finding {
 	// The log's reader has held the disk's name to characters that mean nothing to a shell.
 	remove := "run `pvesm free " + disk + "`"
 	if storage, unnamed := strings.CutPrefix(disk, core.UnnamedDisk); unnamed {
-		remove = fmt.Sprintf("find it with `pvesm list %s --vmid %d` and remove it with `pvesm free`", storage, j.VMID)
+		remove = fmt.Sprintf("find it with `pvesm list %s --vmid %d` and give the ID in its first column to pvesm's free command", storage, j.VMID)
 	}
 	f.Cure = fmt.Sprintf("Check that no guest uses it. Then, on node %s, %s, and dismiss this finding.", j.Node, remove)
 	return f

@@ -14,7 +14,7 @@ func lockChanges(v core.View) (raise []core.Finding, cleared []string) {
 		f.Title = "The lock of storage " + f.Subject + " is held from outside pvegate"
 		f.Cause = fmt.Sprintf("A job gave up on the lock after %s, and the next attempt cannot get it either. No job of pvegate's has it, "+
 			"so something else does: a tool that goes straight to Proxmox, a command at a node's shell, or one that hangs.", v.Policy.LockTimeout)
-		f.Cure = fmt.Sprintf("Look for a running task in Proxmox's task list, or for a `pvesm`, `qm` or `pct` process on the node. "+
+		f.Cure = fmt.Sprintf("Look for a running task in Proxmox's task list, or for a pvesm, qm or pct process on the node. "+
 			"Jobs go on by themselves once the lock is free, but each fails after %d attempts.", v.Policy.Attempts)
 		if v.Finding(f.ID()) == nil {
 			raise = append(raise, f)

@@ -18,7 +18,7 @@ const (
 	wellAbove = 15
 
 	widen = "Widen the range (`--id-range`, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
-		"or free withheld IDs with `pvegate release`."
+		"or free the reserved and withheld IDs that no client still takes for its own: `pvegate release --range %s --dry-run` lists them."
 )
 
 // ranges remembers which ranges have been drawn from since they were last counted.
@@ -35,7 +35,7 @@ type guestList struct {
 }
 
 func aboutRange(bounds core.Span, caller string) core.Finding {
-	return core.Finding{Kind: core.RangeLow, Subject: bounds.String(), Caller: caller, Cure: widen}
+	return core.Finding{Kind: core.RangeLow, Subject: bounds.String(), Caller: caller, Cure: fmt.Sprintf(widen, bounds)}
 }
 
 func unknownRange(caller string) core.Finding {

@@ -149,6 +149,6 @@ func failing(s *service.Service, failure error) core.Finding {
 	return core.Finding{
 		Kind: core.NotifyFailing, Subject: s.Name, Title: "Notifications do not reach " + s.Name,
 		Cause: "At the last try " + failure.Error() + ". They are kept, and sent again.",
-		Cure:  "See to the service, or correct its URL under notify and reload. `pvegate doctor --test-notify` tries every URL.",
+		Cure:  "See to the service, or correct its URL under notify and reload. With `--test-notify`, doctor tries every URL.",
 	}
 }
