@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 		newReleaseCommand(),
 		newCancelCommand(),
 		newReloadCommand(),
+		newUnparkCommand(),
 		newDrainCommand(),
 		newResumeCommand(),
 		newDoctorCommand(),

@@ -57,6 +57,8 @@ func (a *API) Handler(login Login) http.Handler {
 		"POST " + Root + "jobs/cancel":           serve(login, a.cancelMany),
 		"POST " + Root + "ids/release":           serve(login, a.releaseMany),
 		"POST " + Root + "findings/{id}/dismiss": serve(login, a.dismiss),
+		"POST " + Root + "jobs/{job}/unpark":     serve(login, a.unpark),
+		"POST " + Root + "unpark":                serve(login, a.unparkAll),
 		"POST " + Root + "drain":                 serve(login, a.drain),
 		"POST " + Root + "resume":                serve(login, a.resume),
 		Root:                                     serve(login, unknown),

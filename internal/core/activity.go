@@ -37,6 +37,8 @@ func (t *Table) Activity(j *Job, sees func(caller string) bool) string {
 func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
 	wait := t.RootCause(j)
 	switch {
+	case j.Parked:
+		return "parked after a restore or a long stop, until its client asks about it or `pvegate unpark`"
 	case wait.Holder != nil:
 		return "waiting for " + wait.Holder.String()
 	case t.Now.Before(j.NotBefore):
@@ -68,6 +70,8 @@ func (l Lock) inWords() string {
 		return "its source, " + l.Lane.String()
 	case workerKind:
 		return "a worker on " + l.Node
+	case teamKind:
+		return "a place among the max-running of " + l.Node
 	case guestKind:
 		return l.Lane.String()
 	}

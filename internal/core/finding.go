@@ -27,6 +27,7 @@ const (
 	LockedStorage FindingKind = "storage-locked"
 	RangeLow      FindingKind = "range-low"
 	RangeUnknown  FindingKind = "range-unknown"
+	ParkedJobs    FindingKind = "jobs-parked"
 	NotifyFailing FindingKind = "notify-failing"
 	RulesDiffer   FindingKind = "rules-differ"
 )
@@ -35,7 +36,7 @@ const (
 var FindingKinds = []FindingKind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
 	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
-	NotifyFailing, RulesDiffer,
+	NotifyFailing, ParkedJobs, RulesDiffer,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.

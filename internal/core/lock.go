@@ -97,7 +97,9 @@ func (l Lock) overlaps(other Lock) bool {
 }
 
 // counted reports whether the lock has a capacity, and a line in which callers take turns.
-func (l Lock) counted() bool { return l.Kind != nodeKind && l.Kind != guestKind && l.Kind != roomKind }
+func (l Lock) counted() bool {
+	return l.Kind != nodeKind && l.Kind != guestKind && l.Kind != roomKind && l.Kind != teamKind
+}
 
 // Need is a job's request for a lock.
 type Need struct {

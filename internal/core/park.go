@@ -39,6 +39,16 @@ func (tx *Tx) parkWhere(chosen func(*Job) bool) {
 	}
 }
 
+// AnyParked reports whether a job is queued and parked.
+func (v View) AnyParked() bool {
+	for j := range v.Jobs() {
+		if j.Parked && j.State == Queued {
+			return true
+		}
+	}
+	return false
+}
+
 // Unpark lets a parked job start, and reports whether it was one.
 func (tx *Tx) Unpark(id, why string) bool {
 	j := tx.Job(id)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -83,4 +84,20 @@ func TestChecksKeepAnIDForTwoMinutesInARowAtMost(t *testing.T) {
 	w.pass(2 * time.Minute)
 	require.Equal(t, Free, w.check(500, "alice"))
 	require.Equal(t, Taken, w.check(500, "bob"), "after a pause its check counts again")
+}
+
+func TestALowPriorityStillGetsATurnEveryFiveMinutes(t *testing.T) {
+	w := newWorld()
+	w.policy.Copies, w.policy.Callers = map[string]int{sharedLane.Storage: 1}, map[string]Team{"high": {Name: "high", Priority: 1}}
+	for i := range 40 {
+		must(w.apply(w.copyTo([]string{"high", "low"}[i%2], 1000+i, sharedLane)))
+	}
+	order := ""
+	for range 14 {
+		running := slices.Collect(w.view().Started())[0]
+		order += running.Caller[:1]
+		w.pass(time.Minute)
+		w.runToEnd(t, running, Succeeded)
+	}
+	require.Equal(t, "hhhhhhlhhhhhlh", order)
 }

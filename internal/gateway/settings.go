@@ -50,6 +50,7 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 		return err
 	}
 	g.operator = admin.OperatorLogin(secret)
+	putBack := o.Settings.RedisURL == "" && bolt.WasPutBack(filepath.Join(o.Settings.DataDir, "pvegate.db"))
 	records, err := OpenStore(ctx, o.Settings, o.Log)
 	if err != nil {
 		return err
@@ -60,6 +61,9 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	})
 	if err == nil {
 		g.closers = append(g.closers, g.Ledger.Close)
+	}
+	if err == nil && putBack {
+		err = g.Ledger.Do(ctx, (*core.Tx).Restored)
 	}
 	return err
 }

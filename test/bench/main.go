@@ -37,6 +37,8 @@ var rows = []row{
 	{name: "nextid", run: (*lab).nextID},
 	{name: "lists", run: (*lab).lists, reads: true},
 	{name: "distance", run: (*lab).distance},
+	{name: "range", run: (*lab).fullRange},
+	{name: "cluster", run: (*lab).largeCluster},
 	{name: "queue", run: (*lab).queue},
 	{name: "upload", run: (*lab).upload},
 }

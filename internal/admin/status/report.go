@@ -166,7 +166,7 @@ func JobOf(j *core.Job, viewer Viewer, table *core.Table) Job {
 		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
 		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: table.Activity(j, viewer.Sees), TaskID: j.TaskID, Attempts: j.Count,
 		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(j.Wait(now)), RunSeconds: seconds(Ran(j, now)),
-		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Cancellable: j.Cancellable() && viewer.Changes(j.Caller),
+		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Parked: j.Parked, Cancellable: j.Cancellable() && viewer.Changes(j.Caller),
 	}
 	for i, l := range j.Lanes {
 		job.Lanes[i] = l.String()

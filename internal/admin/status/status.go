@@ -168,6 +168,7 @@ type Job struct {
 	// Log is in the answer about one job only.
 	Log         []string `json:"log,omitempty"`
 	Cancellable bool     `json:"cancellable"`
+	Parked      bool     `json:"parked,omitempty"`
 }
 
 // Wait is the lock that a queued job waits for.

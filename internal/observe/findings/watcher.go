@@ -88,6 +88,7 @@ func (w *Watcher) run(life context.Context) {
 			w.judge(storageChanges)
 			w.judge(lockChanges)
 			w.compareReplicas()
+			w.judge(parkedChanges)
 			w.raiseDue()
 		case <-life.Done():
 			return

@@ -42,7 +42,11 @@ func openDataFile(path string) (*dataFile, error) {
 	if err := f.open(path, false); err != nil {
 		return nil, err
 	}
-	err := f.explain(os.Chmod(path, 0o600))
+	info, err := os.Stat(path)
+	if err == nil && info.Mode().Perm() != 0o600 { // A needless change would look like a copy to WasPutBack.
+		err = os.Chmod(path, 0o600)
+	}
+	err = f.explain(err)
 	if err == nil {
 		err = f.prepare()
 	}
