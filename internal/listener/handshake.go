@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/pires/go-proxyproto"
+
+	"github.com/pvegate/pvegate/internal/rawtcp"
 )
 
 const (
@@ -61,14 +63,14 @@ func (c *conn) setUp() {
 
 func (c *conn) handshake() error {
 	_ = c.tcp.SetDeadline(time.Now().Add(c.server.limits.handshake))
-	var stream net.Conn = c.tcp
+	stream := rawtcp.Wrap(c.tcp)
 	peer := c.remote.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 	if slices.ContainsFunc(c.server.trusted, func(p netip.Prefix) bool { return p.Contains(peer) }) {
-		reader := bufio.NewReader(c.tcp)
+		reader := bufio.NewReader(stream)
 		if err := c.readProxyHeader(reader); err != nil {
 			return err
 		}
-		stream = bufferedConn{c.tcp, reader}
+		stream = bufferedConn{stream, reader}
 	}
 
 	secure := tls.Server(stream, c.server.tls)

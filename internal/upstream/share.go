@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"maps"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,7 +24,16 @@ const (
 )
 
 // lists matches the reads that every tool makes, and whose cost grows with the cluster.
-var lists = regexp.MustCompile(`^/api2/(json|extjs)/(cluster/resources|nodes/[^/?]+/(qemu|lxc|storage/[^/?]+/content))/?(\?|$)`)
+var lists = regexp.MustCompile(`^/api2/(json|extjs)/(cluster/resources|nodes/[^/?]+/(qemu|lxc|storage/[^/?]+/content))$`)
+
+func isList(target string) bool {
+	target, _, _ = strings.Cut(target, "?")
+	switch target = strings.TrimSuffix(target, "/"); path.Base(target) {
+	case "resources", "qemu", "lxc", "content": // This spares all other reads the pattern's cost.
+		return lists.MatchString(target)
+	}
+	return false
+}
 
 // ShareLists returns a transport on which equal reads of a list share one call to next. A read
 // joins only a call that has not been sent, so its answer is never older than its request.
@@ -65,7 +76,7 @@ type line struct {
 }
 
 func (s *sharer) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method != http.MethodGet || r.ContentLength != 0 || !lists.MatchString(r.URL.RequestURI()) {
+	if r.Method != http.MethodGet || r.ContentLength != 0 || !isList(r.URL.RequestURI()) {
 		return s.next.RoundTrip(r)
 	}
 	l, g := s.enter(r)
