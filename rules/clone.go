@@ -143,15 +143,22 @@ func (l *cloneLog) Read(line string) {
 		l.step = engine.Step{Disks: l.step.Disks + 1}
 	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
 		l.noteMade(m[1])
-		l.step.Copying = !l.tiny
+		l.copying(0)
 	} else if percent, ok := pve.Transferred(line); ok {
-		l.step.Copying, l.step.Percent = !l.tiny, percent
+		l.copying(percent)
 	} else if strings.HasPrefix(line, formatting) {
 		l.step.Copying = true
 	} else if strings.HasPrefix(line, "Number of files: ") {
 		l.step.Copying = false
 	} else {
 		l.noteTimeout(line)
+	}
+}
+
+func (l *cloneLog) copying(percent float64) {
+	if l.step.Percent = percent; !l.tiny {
+		// An import from a path names no original, so it is like no other job's.
+		l.step.Copying, l.step.Source = true, cmp.Or(l.original, l.job.ID)
 	}
 }
 

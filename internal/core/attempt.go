@@ -105,6 +105,8 @@ type Progress struct {
 	// Disks counts the allocations begun since the task last copied.
 	Disks   int
 	Percent float64
+	// Disk tells the one being copied from others, if its copy reports progress.
+	Disk uint32
 }
 
 // Saw records progress. A turn ends when copying begins, and resumes for the next disk.
@@ -120,6 +122,7 @@ func (tx *Tx) see(j *Job, p Progress) {
 		j.addLines(p.Lines[max(len(p.Lines)-fresh, 0):])
 		j.Read = p.Read
 	}
+	tx.meter(j, p)
 	phase := Allocating
 	if p.Copying {
 		tx.measure(j, p.Disks)

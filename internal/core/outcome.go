@@ -61,6 +61,7 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 		if j.State == Running {
 			tx.see(&j, o.Progress)
 		}
+		tx.meter(&j, Progress{})
 		tx.noteVolumes(&j, o)
 		switch o.Result {
 		case Succeeded:

@@ -1,9 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 )
@@ -16,6 +16,8 @@ const (
 	minCap = 2
 	// paceFor forgets a storage's bad day.
 	paceFor = 6 * time.Hour
+	// flowFor is long, as a knee that is out of date is soon corrected.
+	flowFor = 30 * 24 * time.Hour
 )
 
 // Pace is what pvegate has measured of a storage.
@@ -23,9 +25,12 @@ type Pace struct {
 	Lane Lane `json:"lane"`
 	// Allocation is the time under the lock for one disk. It rises at once and falls slowly.
 	Allocation time.Duration `json:"allocation"`
+	// Quickest is the same time, but falls at once and rises slowly.
+	Quickest time.Duration `json:"quickest,omitempty"`
 	// Idle is that time with no copy running.
 	Idle time.Duration `json:"idle,omitempty"`
-	Cap  int           `json:"cap"`
+	// Cap is how many copies may run before they slow allocation too much.
+	Cap int `json:"cap"`
 	// LastTurn is when a turn last ended. Time before it was spent waiting for the lock.
 	LastTurn time.Time `json:"last_turn,omitzero"`
 }
@@ -60,12 +65,76 @@ func (v View) Width(lane Lane) int {
 	return min(2, v.Cap(lane))
 }
 
-// Cap is how many jobs may copy to a storage at once.
+// Cap is how many jobs may copy to a storage at once, in the middle of a batch.
 func (v View) Cap(lane Lane) int {
 	if pinned := v.Policy.Copies[lane.Storage]; pinned > 0 {
 		return pinned
 	}
-	return v.Pace(lane).Cap
+	return min(v.Pace(lane).Cap, v.flow(lane).cap())
+}
+
+func (v View) flow(lane Lane) *Flow {
+	return cmp.Or(v.get(flowPrefix+lane.String()).Flow, &Flow{})
+}
+
+// copiesNow is Cap as it applies at this moment. Copies that report no progress do
+// not count against the knee: nothing shows that they would gain by waiting.
+func (v View) copiesNow(lane Lane) int {
+	flow := v.flow(lane)
+	if len(flow.Meters) == 0 || v.Policy.Copies[lane.Storage] > 0 {
+		return cmp.Or(v.Policy.Copies[lane.Storage], v.Pace(lane).Cap)
+	}
+	var queued int
+	for _, name := range v.state.waiting.overlapping(CopyLock(lane)) {
+		queued += len(v.state.queues[name])
+	}
+	limit := flow.limit(v.Now, queued)
+	for _, j := range v.Holding(CopyLock(lane)) {
+		if !v.hasTurn(j) && !flow.counts(v.Now, j.ID) {
+			limit++
+		}
+	}
+	return min(limit, v.Pace(lane).Cap)
+}
+
+// meter shows a job's progress to the flow of each storage that it copies to.
+func (tx *Tx) meter(j *Job, p Progress) {
+	for _, need := range j.Locks {
+		if need.Kind != copyKind {
+			continue
+		}
+		flow, before, changed := *tx.flow(need.Lane), tx.Cap(need.Lane), false
+		for _, m := range flow.Meters { // Some jobs end, or pass out of sight, without a report.
+			if other := tx.state.started[m.Job]; other == nil || !other.inSight() {
+				changed = flow.end(tx.Now, m.Job)
+			}
+		}
+		if p.Copying && p.Disk != 0 {
+			changed = flow.see(tx.Now, j.ID, p.Disk, p.Percent, tx.Policy.FirstProgress) || changed
+		} else {
+			changed = flow.end(tx.Now, j.ID) || changed
+		}
+		if changed {
+			tx.put(flowPrefix+need.Lane.String(), Record{Flow: &flow, Expires: tx.Now.Add(flowFor)})
+			tx.reportCap(j, need.Lane, before*3/4+1) // The cap often moves by one.
+		}
+	}
+}
+
+func (tx *Tx) reportCap(j *Job, lane Lane, ifBelow int) {
+	if now := tx.Cap(lane); now < ifBelow {
+		tx.reportJob(CapChanged, j, fmt.Sprintf("%s now takes %d copies at once", lane, now))
+	}
+}
+
+// NoNewsFor returns how long the log of a job that has been allocating for some time can go unread, since
+// its storage has not lately been that quick. In case it now is, that is at most a third of an allocation.
+func (v View) NoNewsFor(j *Job, elapsed time.Duration) time.Duration {
+	if len(j.Lanes) != 1 || !j.Copies() {
+		return 0
+	}
+	pace := v.Pace(j.Lanes[0])
+	return min(pace.Quickest*9/10-min(elapsed, v.Now.Sub(pace.LastTurn)), pace.Quickest/3, time.Second)
 }
 
 // measure learns from a turn in which a job allocated some disks. The cap falls
@@ -78,6 +147,7 @@ func (tx *Tx) measure(j *Job, disks int) {
 	tx.adjust(j, func(pace *Pace, copying int) {
 		took := max(tx.Now.Sub(later(j.PhaseSince, pace.LastTurn))/time.Duration(disks), time.Millisecond)
 		pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
+		pace.Quickest = min(took, (3*cmp.Or(pace.Quickest, took)+took)/4)
 		switch {
 		case copying == 0:
 			pace.Idle = max(took, (pace.Idle+took)/2)
@@ -111,16 +181,13 @@ func (tx *Tx) adjust(j *Job, change func(pace *Pace, copying int)) {
 		change(&pace, tx.copyingBeside(j, lane))
 		pace.Cap = min(max(pace.Cap, minCap), maxCap)
 		tx.put(pacePrefix+lane.String(), Record{Pace: &pace, Expires: tx.Now.Add(paceFor)})
-		if tx.Cap(lane) < before {
-			tx.reportJob(CapChanged, j, fmt.Sprintf("%s now takes %d copies at once", lane, pace.Cap))
-		}
+		tx.reportCap(j, lane, before)
 	}
 }
 
 func (v View) copyingBeside(j *Job, lane Lane) (copying int) {
-	for other := range v.Started() {
-		copies := slices.Contains(other.Locks, Need{Lock: CopyLock(lane)})
-		if other.ID != j.ID && copies && other.inSight() && !v.hasTurn(other) {
+	for _, other := range v.Holding(CopyLock(lane)) {
+		if other.ID != j.ID && !v.hasTurn(other) {
 			copying++
 		}
 	}

@@ -180,6 +180,70 @@ func TestATurnResumesForTheNextDiskAndEndsAtTheLimit(t *testing.T) {
 	require.Equal(t, load{Turns: 1, Copies: 2}, l.load())
 }
 
+// saturate reports the openings of copies of one disk that share the bandwidth of one, until the lane starts no more.
+func (l pacedLane) saturate() {
+	report := func(j *Job, percent float64) {
+		l.do(func(tx *Tx) {
+			tx.Begun(j.Run(), "task-"+j.ID)
+			tx.Saw(j.Run(), Progress{Copying: true, Disk: 7, Percent: percent})
+		})
+	}
+	for l.load().Turns > 0 {
+		j := l.oldest(false)
+		report(j, 0)
+		l.now = l.now.Add(time.Duration(l.load().Copies-l.load().Turns) * 100 * time.Millisecond)
+		report(j, Stretch)
+	}
+}
+
+func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 20)
+	l.saturate()
+	require.Equal(t, minCap, l.cap())
+	require.Equal(t, load{Copies: 4}, l.load())
+	for range 3 {
+		l.conclude(l.oldest(true), Succeeded)
+	}
+	require.Equal(t, load{Turns: 1, Copies: 2}, l.load())
+
+	l.allocateEach(time.Second, time.Second, time.Second)
+	require.Equal(t, load{Turns: 1, Copies: 5}, l.load(), "these three report nothing")
+	l.saturate()
+	require.Equal(t, load{Copies: 5}, l.load())
+	l.pass(countsFor)
+	require.Equal(t, 1, l.load().Turns, "long copies keep nobody out")
+
+	l.now = l.now.Add(24 * time.Hour)
+	require.Equal(t, minCap, l.cap())
+	l.policy.Copies = map[string]int{"ceph": 9}
+	require.Equal(t, 9, l.view().capacity(CopyLock(sharedLane)))
+}
+
+func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 5)
+	for range minCap {
+		j := l.oldest(false)
+		l.do(func(tx *Tx) { tx.Saw(j.Run(), Progress{Copying: true, Disk: 7}) })
+	}
+	require.Equal(t, load{Copies: minCap}, l.load())
+	l.pass(l.policy.FirstProgress)
+	require.Equal(t, 1, l.load().Turns)
+}
+
+func TestALogGoesUnreadOnlyWhileNoAllocationHasBeenThatQuick(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 4)
+	unread := func(elapsed time.Duration) time.Duration {
+		return l.state.At(l.now.Add(elapsed), &l.policy).NoNewsFor(l.oldest(false), elapsed)
+	}
+	require.Zero(t, unread(0))
+	l.allocate(3 * time.Second)
+	require.Equal(t, time.Second, unread(0))
+	require.Equal(t, 700*time.Millisecond, unread(2*time.Second))
+	require.Negative(t, unread(2800*time.Millisecond))
+	l.allocateEach(300*time.Millisecond, 3*time.Second)
+	require.Negative(t, unread(time.Second))
+}
+
 func TestCallersAlternateInALane(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 200)
 	l.allocateEach(time.Second, time.Second)

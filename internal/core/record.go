@@ -18,6 +18,7 @@ type Record struct {
 	Used     *Page   `json:"used,omitempty"`
 	Occupied *Page   `json:"occupied,omitempty"`
 	Pace     *Pace   `json:"pace,omitempty"`
+	Flow     *Flow   `json:"flow,omitempty"`
 	Totals   *Totals `json:"totals,omitempty"`
 	Cursor   *int    `json:"cursor,omitempty"`
 	Span     *Span   `json:"span,omitempty"`
@@ -46,6 +47,7 @@ const (
 	drainKey     = "drain"
 	restoringKey = "restoring"
 	sealedPrefix = "sealed/"
+	flowPrefix   = "flow/"
 	pacePrefix   = "pace/"
 )
 

@@ -95,7 +95,7 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 func (v View) capacity(lock Lock) int {
 	switch lock.Kind {
 	case copyKind:
-		return v.Cap(lock.Lane)
+		return v.copiesNow(lock.Lane)
 	case workerKind:
 		return blockedWorkers
 	}

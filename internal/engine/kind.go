@@ -43,4 +43,6 @@ type Step struct {
 	Disks int
 	// Percent is how far the present disk's copy has come.
 	Percent float64
+	// Source names what is being copied, if the copy reports its progress. It is only compared with other such names.
+	Source string
 }

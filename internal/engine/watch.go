@@ -2,12 +2,14 @@ package engine
 
 import (
 	"context"
+	"hash/crc32"
 	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 const (
@@ -41,7 +43,14 @@ type tail struct {
 	closing bool
 	exit    string
 	// stepBegan is when the task began to allocate, to copy, or to tidy up after a copy.
-	stepBegan, asked time.Time
+	stepBegan time.Time
+	// alive is when the task was last known to be running.
+	alive time.Time
+	// opening means that the copy's first stretch, which began at the percentage opened, has yet to be reported.
+	opening bool
+	opened  float64
+	// reported is the source that the job's record knows of.
+	reported string
 }
 
 // follow records the job's task and watches it.
@@ -55,7 +64,7 @@ func (a *Attempt) follow(ctx context.Context, task string) *core.Outcome {
 
 // watch polls the job's task until it ends, whether or not the client does.
 func (a *Attempt) watch(ctx context.Context) *core.Outcome {
-	t := &tail{stepBegan: time.Now(), asked: time.Now()}
+	t := &tail{stepBegan: time.Now(), alive: time.Now()}
 	t.task, _ = pve.ParseUPID(a.Job.Task())
 	if a.kind.NewLog != nil {
 		t.reader = a.kind.NewLog(a.Job, a.Order.Notes)
@@ -64,7 +73,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
 	}
 	run, saved := a.Job.Run(), time.Now()
-	for pause.Sleep(ctx, t.pause(time.Since(t.stepBegan), a.engine.Ledger.Policy().Turn)) {
+	for pause.Sleep(ctx, a.untilNextPoll(t)) {
 		if err := t.poll(ctx, a.Proxmox); err != nil {
 			if outcome, goOn := a.afterFailedRead(ctx, err); !goOn {
 				return outcome
@@ -78,7 +87,10 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		if t.step.Copying {
 			phase = core.Copying
 		}
-		if phase != a.Job.Phase || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+		// Other jobs may be waiting to hear how fast a copy opens.
+		opened := t.opening && t.step.Percent >= t.opened+core.Stretch
+		t.opening = t.opening && !opened
+		if phase != a.Job.Phase || opened || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
 			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(run, progress) }) {
 				return nil
@@ -106,6 +118,9 @@ func (t *tail) take() core.Progress {
 	if t.unsaved = nil; p.Copying {
 		t.measured = t.step.Disks
 	}
+	if t.reported = t.step.Source; t.reported != "" {
+		p.Disk = crc32.ChecksumIEEE([]byte(t.reported))
+	}
 	return p
 }
 
@@ -113,10 +128,10 @@ func (t *tail) take() core.Progress {
 func (t *tail) poll(ctx context.Context, proxmox pve.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, pollWithin)
 	defer cancel()
-	if err := t.readLog(ctx, proxmox); err != nil || (!t.closing && time.Since(t.asked) < statusEvery) {
+	if err := t.readLog(ctx, proxmox); err != nil || (!t.closing && time.Since(t.alive) < statusEvery) {
 		return err
 	}
-	t.asked = time.Now()
+	t.alive = time.Now()
 	exit, err := proxmox.TaskExit(ctx, t.task)
 	if exit != "" && !t.closing {
 		err = t.readLog(ctx, proxmox)
@@ -134,6 +149,9 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 		more := len(lines) == pve.LogPage
 		if t.closing = len(lines) > 0 && pve.IsLastLine(lines[len(lines)-1]); t.closing {
 			lines = lines[:len(lines)-1]
+		}
+		if len(lines) > 0 {
+			t.alive = time.Now()
 		}
 		t.unsaved, t.read = append(t.unsaved, lines...), t.read+len(lines)
 		for _, line := range lines {
@@ -159,7 +177,22 @@ func (t *tail) advance(step Step) {
 	if step.Copying != t.step.Copying || (step.Copying && nextCopy) {
 		t.stepBegan = time.Now()
 	}
+	if step.Source != t.step.Source {
+		t.opening, t.opened = step.Source != "" && step.Percent < 100-core.Stretch, step.Percent
+	}
 	t.step = step
+}
+
+// untilNextPoll spares most polls of an allocation whose length the storage's pace foretells.
+func (a *Attempt) untilNextPoll(t *tail) time.Duration {
+	elapsed := time.Since(t.stepBegan)
+	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
+		wait := t.pause(elapsed, v.Policy.Turn)
+		if t.step.Copying || t.closing || t.step.Disks <= t.measured {
+			return wait
+		}
+		return max(wait, v.NoNewsFor(a.Job, elapsed))
+	})
 }
 
 // pause is the wait before the next poll, once a step has lasted so long. It is
@@ -169,10 +202,12 @@ func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
 	switch {
 	case t.closing, !t.step.Copying && elapsed < turn:
 		wait = min(elapsed/lateness, slowestTurnPoll)
+	case t.opening: // Its time is a sample of the storage's speed.
+		wait = max(elapsed/8, 2*fastestPoll)
 	case t.step.Copying && percent > 0 && percent < 100:
 		// A copy can leap ahead over an empty stretch of disk, so the estimate is trusted only so far.
 		remaining := float64(elapsed) * (100 - percent) / percent
-		wait = time.Duration(max(min(remaining/2, float64(elapsed/4)), float64(copyPoll/2)))
+		wait = time.Duration(max(min(remaining/2, float64(max(elapsed/4, 2*copyPoll))), float64(copyPoll/2)))
 	}
 	return min(max(wait, fastestPoll), slowestPoll)
 }

@@ -5,12 +5,14 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // No turn here ends for its length, so three calls can copy at once only if their logs end their turns.
@@ -68,4 +70,13 @@ func TestAnImportsDescriptionDoesNotEndItsTurn(t *testing.T) {
 	requireLoad(t, r, load{Turns: 1, Copies: 1})
 	allocate()
 	require.Equal(t, "OK", root.Wait(upid))
+}
+
+func TestTheKneeIsLearntFromTheLogs(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	r := rig.Start(t, turnRig(pvesim.Config{}, "", func(p *core.Policy) { p.FirstProgress = time.Minute }))
+	r.Sim.UpdateStorage("shared", func(s *pvesim.Storage) { s.Copy, s.Saturates = 10*time.Second, 1 })
+	queueOnShared(r, r.Root(rig.Capmox), 200, 30)
+	r.Await("the cap has fallen", func(v core.View) bool { return v.Cap(sharedLane) < 16 })
 }
