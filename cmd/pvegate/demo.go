@@ -12,7 +12,7 @@ func newDemoCommand() *cobra.Command {
 	var options demo.Options
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Show both faults and their cure against a simulated Proxmox",
+		Short: "Show three faults and their cure against a simulated Proxmox",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Live = config.IsTerminal(cmd.OutOrStdout())
@@ -29,7 +29,7 @@ func newDemoCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&serve, "serve", false, "afterwards keep the proxy and the simulator running, and print their URLs and a token")
+	cmd.Flags().BoolVar(&serve, "serve", false, "afterwards keep the proxy and the simulator running, and print their URLs, a login and a token")
 	cmd.Flags().StringVar(&options.Listen, "listen", "127.0.0.1:0", "address of the proxy; port 0 picks a free one")
 	cmd.Flags().StringVar(&options.SimulatorListen, "simulator-listen", "127.0.0.1:0", "address of the simulator behind it")
 	return cmd

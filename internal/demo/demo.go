@@ -1,10 +1,12 @@
-// Package demo runs the same parallel clones against two simulated clusters, one
+// Package demo runs the same parallel calls against two simulated clusters, one
 // directly and one through pvegate, and reports what really came of them.
 package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ const (
 	tools    = 10
 	node     = "pve1"
 	template = 9000
+	visitor  = "demo@pve"
 	// pace shortens every wait of Proxmox's, so that the demo fits in half a minute.
 	pace = 0.3
 )
@@ -26,11 +29,14 @@ type round struct {
 	allocate time.Duration
 	// firstID is 0 where each tool asks nextid.
 	firstID int
+	// hasty tools configure and start their VM as soon as its clone is accepted.
+	hasty bool
 }
 
 var rounds = []round{
 	{title: "Ten tools each ask for the next VMID, then clone", allocate: 300 * time.Millisecond},
 	{title: "Ten clones with VMIDs of their own, onto slow storage", allocate: 3 * time.Second, firstID: 500},
+	{title: "Ten tools each clone, then configure and start the VM while it is still busy", allocate: 300 * time.Millisecond, firstID: 600, hasty: true},
 }
 
 // Options places the proxy and the simulator behind it.
@@ -82,13 +88,17 @@ func (d *Demo) Run(ctx context.Context, w io.Writer) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		out.compare(&direct, &proxied)
+		out.compare(r, &direct, &proxied)
 	}
 	return nil
 }
 
-// Invite prints how to use the proxy and its cluster, which go on at a healthy storage's speed.
+// Invite prints how to use the proxy and its cluster. That goes on at a healthy storage's
+// speed, with copies that last long enough to be watched on the dashboard.
 func (d *Demo) Invite(w io.Writer) {
-	d.proxied.sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = pvesim.Real().Allocate })
-	printer{w, d.live}.invite(d.proxied)
+	sim, password := d.proxied.sim, strings.ToLower(rand.Text()[:12])
+	sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate, t.Copy = pvesim.Real().Allocate, 20*time.Second })
+	sim.AddUser(visitor, password)
+	sim.Grant(visitor, "/", "Administrator", true)
+	printer{w, d.live}.invite(d.proxied, password)
 }

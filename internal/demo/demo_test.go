@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -21,15 +24,27 @@ func TestTheDemoReportsWhatTheSimulatorsHold(t *testing.T) {
 	var out bytes.Buffer
 	require.NoError(t, d.Run(t.Context(), &out))
 
-	require.Len(t, regexp.MustCompile(`VMs made +\d of 10 +10 of 10\n`).FindAll(out.Bytes(), -1), 2, out.String())
+	t.Log(out.String())
+	require.Len(t, regexp.MustCompile(`VMs made +\d of 10 +10 of 10\n`).FindAll(out.Bytes(), 2), 2)
+	require.Regexp(t, `VMs running +\d of 10 +10 of 10\n`, out.String())
 	require.Contains(t, out.String(), "pve-storage-local-lvm' - got timeout")
-	require.Len(t, d.proxied.sim.Created(), 20)
-	require.Less(t, len(d.direct.sim.Created()), 19)
+	require.Equal(t, len(rounds), strings.Count(out.String(), "through pvegate [##########]"))
+	require.Len(t, d.proxied.sim.Created(), 30)
+	require.Less(t, len(d.direct.sim.Created()), 29)
 
 	d.Invite(&out)
-	printed := regexp.MustCompile(`URL +https://(\S+)\n +Token +(\S+)`).FindStringSubmatch(out.String())
-	visitor := pve.Client{Transport: &side{addr: printed[1], transport: d.proxied.transport}, Credential: pve.Credential{Token: printed[2]}}
-	reply, err := visitor.Do(t.Context(), pve.Request{Method: http.MethodPost, Target: "/api2/json/nodes/pve1/qemu/9000/clone", Body: []byte("name=hello")})
-	require.NoError(t, err)
-	require.NotEmpty(t, reply.Header.Get("X-Pvegate-Vmid"), reply.Reason)
+	printed := func(pattern string) string { return regexp.MustCompile(pattern).FindStringSubmatch(out.String())[1] }
+	client := pve.Client{Transport: &side{addr: printed(`URL +https://(\S+)`), transport: d.proxied.transport}}
+	send := func(method, target, form string) *pve.Reply {
+		reply, err := client.Do(t.Context(), pve.Request{Method: method, Target: target, Body: []byte(form)})
+		require.NoError(t, err)
+		require.True(t, reply.OK(), reply.Reason)
+		return reply
+	}
+	send(http.MethodPost, "/api2/json/access/ticket", "username="+printed(`User +(\S+)`)+"&password="+printed(`Password +(\S+)`))
+	client.Credential.Token = printed(`Token +(\S+)`)
+	send(http.MethodPost, printed(`(/api2/\S+)`), strings.ReplaceAll(printed(`-d (.*) https`), " -d ", "&"))
+	require.Eventually(t, func() bool {
+		return bytes.Contains(send(http.MethodGet, admin.Root+"status", "").Body, []byte(`"percent":`))
+	}, time.Minute, pollEvery, "the dashboard has progress to show")
 }

@@ -51,13 +51,17 @@ func bar(t *tally) string {
 	return strings.Repeat("#", succeeded) + strings.Repeat("x", failed) + strings.Repeat(".", tools-succeeded-failed)
 }
 
-func (p printer) compare(direct, proxied *tally) {
+func (p printer) compare(r round, direct, proxied *tally) {
 	fmt.Fprintf(p.w, "\n   %-16s %10s %18s\n", "", "direct", "through pvegate")
 	row := func(name string, cell func(*tally) string) {
 		fmt.Fprintf(p.w, "   %-16s %10s %18s\n", name, cell(direct), cell(proxied))
 	}
 	row("VMs made", func(t *tally) string { return fmt.Sprintf("%d of %d", t.made, tools) })
-	row("distinct VMIDs", func(t *tally) string { return fmt.Sprint(len(t.ids)) })
+	if r.hasty {
+		row("VMs running", func(t *tally) string { return fmt.Sprintf("%d of %d", t.running, tools) })
+	} else {
+		row("distinct VMIDs", func(t *tally) string { return fmt.Sprint(len(t.ids)) })
+	}
 	row("tools failed", func(t *tally) string { return fmt.Sprint(len(t.errors)) })
 	row("time", func(t *tally) string { return fmt.Sprintf("%.1f s", t.took.Seconds()) })
 	p.firstError("direct", direct)
@@ -70,7 +74,7 @@ func (p printer) firstError(name string, t *tally) {
 	}
 }
 
-func (p printer) invite(s *side) {
+func (p printer) invite(s *side, password string) {
 	token := s.sim.RootToken()
 	fmt.Fprintf(p.w, `
 The proxy and its simulator keep running until you press Ctrl-C. Template %[1]d is on node %[2]s.
@@ -78,10 +82,14 @@ The proxy and its simulator keep running until you press Ctrl-C. Template %[1]d 
    URL          https://%[3]s
    Token        %[4]s=%[5]s
    Dashboard    https://%[3]s/pvegate/
+   User         %[10]s
+   Password     %[11]s
    Simulator    %[6]s
    Fingerprint  %[7]s (the simulator's)
 
+Start a clone, or several, and watch them on the dashboard:
+
    curl --cacert %[8]s -H 'Authorization: %[9]s' \
-     -d name=hello https://%[3]s/api2/json/nodes/%[2]s/qemu/%[1]d/clone
-`, template, node, s.addr, token.ID, token.Secret, s.sim.URL(), s.sim.Node(node).Fingerprint(), s.caFile, token.Header())
+     -d name=hello -d full=1 https://%[3]s/api2/json/nodes/%[2]s/qemu/%[1]d/clone
+`, template, node, s.addr, token.ID, token.Secret, s.sim.URL(), s.sim.Node(node).Fingerprint(), s.caFile, token.Header(), visitor, password)
 }

@@ -20,9 +20,9 @@ type tally struct {
 	succeeded int
 	errors    []error
 	ids       map[int]bool
-	// made counts the VMs that the simulator gained.
-	made int
-	took time.Duration
+	// made counts the VMs that the simulator gained, and running those that it runs.
+	made, running int
+	took          time.Duration
 }
 
 func (t *tally) add(vmid int, err error) {
@@ -58,25 +58,41 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 				vmid, err = client.NextID(ctx)
 			}
 			if err == nil {
-				err = clone(ctx, client, vmid, fmt.Sprint("tool-", i+1))
+				err = r.provision(ctx, client, vmid, fmt.Sprint("tool-", i+1))
 			}
 			t.add(vmid, err)
 		})
 	}
 	wg.Wait()
-	t.made, t.took = len(s.sim.Created())-before, time.Since(began)
+	t.took = time.Since(began)
+	_ = s.sim.WaitIdle(ctx) // A tool that failed may have left its clone running. Run reports the end of ctx.
+	made := s.sim.Created()
+	t.made = len(made) - before
+	for _, guest := range made {
+		if guest.Running {
+			t.running++
+		}
+	}
 }
 
-func clone(ctx context.Context, client pve.Client, vmid int, name string) error {
-	reply, err := client.Do(ctx, pve.Request{
-		Method: http.MethodPost, Target: fmt.Sprintf("/api2/json/nodes/%s/qemu/%d/clone", node, template),
-		Body: fmt.Appendf(nil, "full=1&newid=%d&name=%s", vmid, name),
-	})
-	if err != nil {
-		return err
+// provision is one tool's work. It waits only for the task of its last call.
+func (r round) provision(ctx context.Context, client pve.Client, vmid int, name string) error {
+	call := func(method string, guest int, path, form string) (string, error) {
+		reply, err := client.Do(ctx, pve.Request{Method: method, Target: fmt.Sprintf("/api2/json/nodes/%s/qemu/%d/%s", node, guest, path), Body: []byte(form)})
+		if err != nil {
+			return "", err
+		}
+		answer, err := pve.Decode[string](reply)
+		return answer.Data, err
 	}
-	answer, err := pve.Decode[string](reply)
-	task, _ := pve.ParseUPID(answer.Data)
+	upid, err := call(http.MethodPost, template, "clone", fmt.Sprintf("full=1&newid=%d&name=%s", vmid, name))
+	if r.hasty && err == nil {
+		time.Sleep(pollEvery) // By then Proxmox has the new VM, and has it locked.
+		if _, err = call(http.MethodPut, vmid, "config", "memory=2048"); err == nil {
+			upid, err = call(http.MethodPost, vmid, "status/start", "")
+		}
+	}
+	task, _ := pve.ParseUPID(upid)
 	for exit := ""; err == nil; time.Sleep(pollEvery) {
 		if exit, err = client.TaskExit(ctx, task); pve.Succeeded(exit) {
 			return nil
