@@ -48,7 +48,7 @@ func (t *Table) waitInWords(j *Job, sees func(caller string) bool) string {
 	case len(wait.Jobs) == 0:
 		return "waiting for its turn"
 	}
-	ahead, behind := wait.Jobs[0], "another caller's job"
+	ahead, behind := slices.MinFunc(wait.Jobs, byArrival), "another caller's job"
 	if ahead.knownTo(j, sees) {
 		behind = strings.TrimSuffix(fmt.Sprint(ahead.Kind, " ", ahead.VMID), " 0")
 	}
@@ -104,7 +104,7 @@ func (w Wait) Holders(j *Job, sees func(caller string) bool) []string {
 		return []string{w.Holder.String()}
 	}
 	names := make([]string, len(w.Jobs))
-	for i, other := range w.Jobs {
+	for i, other := range slices.SortedFunc(slices.Values(w.Jobs), byArrival) {
 		if names[i] = "another caller's job"; other.knownTo(j, sees) {
 			names[i] = fmt.Sprintf("job %s (%s)", other.ID, other.Kind)
 		}

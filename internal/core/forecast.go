@@ -15,8 +15,8 @@ const (
 )
 
 // Forecast returns how soon each job of the queue is likely to start, by ID. It plays the queue through,
-// with each job taking as long as its like did. A job is left out if there is no telling: it waits
-// for a holder, or for work that has not been timed or that is already taking longer than it should.
+// with each job taking as long as its like did. A job is left out if there is no telling: it is
+// parked, or waits for a holder, or for work that has not been timed or that is already taking longer than it should.
 func (t *Table) Forecast(queue []*Job) map[string]time.Duration {
 	f := forecast{Table: t, took: map[likeness]time.Duration{}, busy: map[Lock][]time.Duration{}, ends: map[*Job]time.Duration{}, starts: map[string]time.Duration{}}
 	if len(queue) == 0 {
@@ -35,9 +35,10 @@ func (t *Table) Forecast(queue []*Job) map[string]time.Duration {
 				lockedOut[lane] = timedOut || stuck
 			}
 		}
-		switch wait, _ := t.Wait(j); {
-		case wait.Holder != nil, slices.ContainsFunc(j.Lanes, func(l Lane) bool { return lockedOut[l] }):
-		case wait.Lock.Kind == guestKind:
+		switch {
+		case j.Parked, slices.ContainsFunc(j.Lanes, func(l Lane) bool { return lockedOut[l] }):
+		case slices.ContainsFunc(j.Locks, func(n Need) bool { return t.holderInTheWay(j, n) != nil }):
+		case slices.ContainsFunc(j.Locks, func(n Need) bool { return n.Kind == guestKind && t.aheadOnGuest(j, n) != nil }):
 			behindGuest = append(behindGuest, j)
 		default:
 			f.addQueued(j)
@@ -120,6 +121,14 @@ func (f *forecast) left(began time.Time, takes time.Duration) time.Duration {
 	return max(left, 0)
 }
 
+// needs adds a team's limit on running jobs to a job's locks.
+func (f *forecast) needs(j *Job) []Need {
+	if team := f.Policy.TeamOf(j.Caller); team.MaxRunning > 0 && j.limited() {
+		return append(slices.Clip(j.Locks), Need{Lock: team.lock()})
+	}
+	return j.Locks
+}
+
 func (f *forecast) addStarted(j *Job) {
 	run, ok := f.byProgress(j)
 	if !ok {
@@ -129,7 +138,7 @@ func (f *forecast) addStarted(j *Job) {
 		f.ends[j] = unknown
 		return
 	}
-	for _, need := range j.Locks {
+	for _, need := range f.needs(j) {
 		switch {
 		case need.Kind != storageKind || !j.Copies():
 			f.occupy(need, f.ends[j])
@@ -142,7 +151,7 @@ func (f *forecast) addStarted(j *Job) {
 
 func (f *forecast) addQueued(j *Job) {
 	start := max(j.NotBefore.Sub(f.Now), 0)
-	for _, need := range j.Locks {
+	for _, need := range f.needs(j) {
 		start = max(start, f.freeAt(j, need))
 	}
 	if start >= unknown {
@@ -155,7 +164,7 @@ func (f *forecast) addQueued(j *Job) {
 		return start + takes
 	}
 	f.starts[j.ID], f.ends[j] = start, after(f.took[j.likeness()])
-	for _, need := range j.Locks {
+	for _, need := range f.needs(j) {
 		if need.Kind == storageKind && j.Copies() {
 			f.occupy(need, after(f.Pace(need.Lane).Allocation))
 		} else {
@@ -177,7 +186,9 @@ func (f *forecast) freeAt(j *Job, need Need) (at time.Duration) {
 		return at
 	}
 	busy, room := f.busy[need.Lock], 1 // Jobs that share a storage's lock still use it one by one.
-	if len(busy) > 0 && !need.Alone && need.Kind != storageKind {
+	if need.Kind == teamKind {
+		room = f.Policy.TeamOf(j.Caller).MaxRunning
+	} else if len(busy) > 0 && !need.Alone && need.Kind != storageKind {
 		room = f.capacity(need.Lock)
 	}
 	if len(busy) < room {
