@@ -2,12 +2,8 @@ package dashboard_test
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/tls"
-	"encoding/base64"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,31 +18,62 @@ import (
 
 const password = "correct horse"
 
+// A screen is a size of window. A phone's controls are tapped, and a desktop's worked by keyboard.
+type screen struct {
+	name          string
+	width, height int64
+}
+
+var desktop, phone = screen{"desktop", 1280, 900}, screen{"phone", 360, 740}
+
+func onBothScreens(t *testing.T, test func(*testing.T, screen)) {
+	testenv.Slow(t)
+	for _, s := range []screen{desktop, phone} {
+		t.Run(s.name, func(t *testing.T) { test(t, s) })
+	}
+}
+
 // browser is a tab of a real Chromium. A script error or a breach of the page's policy fails the test.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
+	screen
 }
 
-func chromium(t *testing.T) string {
-	return testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
+// process is the one Chromium, which is slow to start. Each test has a private window of it.
+var process struct {
+	ctx  context.Context
+	stop func()
 }
 
-// open trusts the one key that base presents, and resolves no name.
-func open(t *testing.T, r *rig.Rig, base string, trust *tls.Config) browser {
-	conn, err := tls.Dial("tcp", strings.TrimPrefix(base, "https://"), trust)
-	require.NoError(t, err)
-	key := sha256.Sum256(conn.ConnectionState().PeerCertificates[0].RawSubjectPublicKeyInfo)
-	conn.Close()
+func TestMain(m *testing.M) {
+	m.Run()
+	if process.stop != nil {
+		process.stop()
+	}
+}
 
-	// With no directory given, chromedp makes a fresh profile and removes it.
-	allocator, stop := chromedp.NewExecAllocator(r.Ctx,
-		chromedp.ExecPath(chromium(t)), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-dev-shm-usage", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:])))
-	ctx, closeTab := chromedp.NewContext(allocator)
+// chromium can reach this machine alone, where each test's server has a certificate of its own making.
+func chromium(t *testing.T) context.Context {
+	program := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
+	if process.ctx == nil {
+		// With no directory given, chromedp makes a fresh profile and removes it.
+		allocator, stop := chromedp.NewExecAllocator(context.Background(),
+			chromedp.ExecPath(program), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WSURLReadTimeout(time.Minute),
+			chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
+			chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+			chromedp.Flag("disable-dev-shm-usage", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+			chromedp.IgnoreCertErrors)
+		ctx, quit := chromedp.NewContext(allocator)
+		process.ctx, process.stop = ctx, func() { quit(); stop() }
+	}
+	require.NoError(t, chromedp.Do(process.ctx))
+	return process.ctx
+}
+
+func open(t *testing.T, r *rig.Rig, base string, s screen) browser {
+	ctx, closeTab := chromedp.NewContext(chromium(t), chromedp.WithNewBrowserContext())
+	context.AfterFunc(r.Ctx, closeTab)
 	messages := chromedp.Console(ctx)
 	var listening sync.WaitGroup
 	listening.Go(func() {
@@ -58,21 +85,20 @@ func open(t *testing.T, r *rig.Rig, base string, trust *tls.Config) browser {
 	})
 	t.Cleanup(func() {
 		closeTab()
-		stop()
 		listening.Wait()
 	})
-	b := browser{t, ctx}
-	b.do(chromedp.Navigate(base + "/pvegate"))
+	b := browser{t, ctx, s}
+	b.do(chromedp.EmulateViewport(s.width, s.height), chromedp.Navigate(base+"/pvegate"))
 	return b
 }
 
 // openAsAdmin logs in with a password, as a user who may do everything.
-func openAsAdmin(t *testing.T, r *rig.Rig) browser {
+func openAsAdmin(t *testing.T, r *rig.Rig, base string, s screen) browser {
 	r.Sim.AddUser("alice@pve", password)
 	r.Sim.Grant("alice@pve", "/", "Administrator", true)
-	b := open(t, r, r.URL(0), r.TLS())
+	b := open(t, r, base, s)
 	b.logIn("alice@pve", password)
-	b.awaitText("#board", "Health")
+	b.awaitText("#page", "Health")
 	return b
 }
 
@@ -121,18 +147,37 @@ func (b browser) press(keys string) {
 	b.do(chromedp.KeyEvent(keys))
 }
 
-// use works a control by keyboard.
+// use works a control. A tap needs it to be on the screen, with nothing above it.
 func (b browser) use(selector string) {
 	b.t.Helper()
 	b.focus(selector)
-	b.press(kb.Enter)
+	if b.screen == desktop {
+		b.press(kb.Enter)
+		return
+	}
+	b.await(`(e => {
+		e.scrollIntoView({block: "center"});
+		const box = e.getClientRects()[0];
+		return e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)) && !e.click();
+	})(document.querySelector(%q))`, selector)
 }
 
-// confirm moves from the safe choice to the other.
+// visit goes to an address, as from a bookmark.
+func (b browser) visit(address string) {
+	b.t.Helper()
+	b.await(`location.hash = %q`, address)
+}
+
+func (b browser) back() {
+	b.t.Helper()
+	b.await(`!history.back()`)
+}
+
+// confirm agrees to a question, which must have begun on the safe choice.
 func (b browser) confirm() {
 	b.t.Helper()
 	b.await(`document.activeElement.value === "no"`)
-	b.press(kb.Tab + kb.Enter)
+	b.use("#confirm-yes")
 }
 
 // search uses the shortcut. chromedp types its key too, which a real keyboard would not.

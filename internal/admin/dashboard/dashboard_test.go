@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
@@ -34,50 +37,104 @@ func TestFilesAreServedWithAStrictPolicyAndNothingElseIs(t *testing.T) {
 	require.Equal(t, http.StatusMethodNotAllowed, stranger.Do(http.MethodPost, "/pvegate/", "").Status)
 }
 
-func TestWatchAQueueDrainAndCancelAJobByKeyboard(t *testing.T) {
-	testenv.Slow(t)
-	r := rig.Start(t, rig.Options{Tune: patient, YAML: "callers: {root@pam: {answer-after: 1ms}}"})
-	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
-	release := r.Sim.HoldAllocations("")
-	tasks := map[int]string{}
-	for vmid := 501; vmid <= 504; vmid++ {
-		tasks[vmid] = capmox.Data(capmox.Clone(vmid, fmt.Sprint("&name=worker-", vmid)))
-	}
-	b.awaitText(".lane", "1 running, 3 queued")
-	b.awaitText(`.job[data-vmid="504"] .place`, "3")
+// answerAtOnce spares a test the wait for a queued clone's task ID.
+const answerAtOnce = "callers: {root@pam: {answer-after: 1ms}}"
 
-	b.focus(`[aria-label="Cancel 504 worker-504"]`)
-	_ = capmox.Do(http.MethodDelete, rig.TaskPath(tasks[502]), "")
-	b.awaitText(`.job[data-vmid="504"] .place`, "2")
-	b.press(kb.Enter) // The refresh has not taken the focus away.
-	b.confirm()
-	require.Equal(t, "pvegate: cancelled by alice@pve", capmox.Wait(tasks[504]))
-	b.awaitText(".ids", "504 withheld")
+func TestFollowAQueueThroughEveryPage(t *testing.T) {
+	onBothScreens(t, func(t *testing.T, s screen) {
+		r := rig.Start(t, rig.Options{Tune: patient, YAML: answerAtOnce})
+		b, capmox := openAsAdmin(t, r, r.URL(0), s), r.Root(rig.Capmox)
+		b.look("empty")
+		release := r.Sim.HoldAllocations("")
+		tasks := map[int]string{}
+		for vmid := 501; vmid <= 505; vmid++ {
+			tasks[vmid] = capmox.Data(capmox.Clone(vmid, fmt.Sprint("&name=production-eu-west-workers-md-0-", vmid, "-7f9c6d5b8-x2kqp")))
+		}
+		const reason = "aiting for a turn on pve1/local-lvm, behind qemu-clone 501"
+		b.awaitText(".lane", "1 running, 4 queued · cannot tell when empty")
+		b.awaitText(`.job[data-vmid="505"]`, reason)
 
-	finishCopies := r.Sim.HoldCopies("")
-	release()
-	b.awaitText(`.job[data-vmid="503"]`, "Copying")
-	finishCopies()
-	b.awaitCount("#board .job", 0)
-	b.awaitCount(".timeline rect.done", 2)
-	b.awaitCount(".timeline rect.failed", 2)
+		// A refresh leaves the focus where it is, and a cancel near it.
+		b.focus(`[aria-label^="Cancel 504"]`)
+		_ = capmox.Do(http.MethodDelete, rig.TaskPath(tasks[502]), "")
+		b.awaitText(`.job[data-vmid="504"] .place`, "2")
+		b.press(kb.Enter)
+		b.confirm()
+		require.Equal(t, "pvegate: cancelled by alice@pve", capmox.Wait(tasks[504]))
+		b.awaitText(".timeline li.cancelled", "504")
+		b.await(`document.activeElement.matches('.job[data-vmid="505"] a')`)
 
-	b.use(`[aria-label="Release 504"]`)
-	b.confirm()
-	b.awaitText("#toast", "Released ID 504")
-	require.True(t, capmox.Check(504).OK())
+		// A job's page has all that its row has, and an address that a reload keeps.
+		b.use(`.job[data-vmid="505"] .to-job`)
+		b.awaitText(".detail", "Task ID")
+		b.do(chromedp.Reload())
+		for _, text := range []string{"2", reason, "cannot tell when", "Cancel"} {
+			b.awaitText(".detail .job", text)
+		}
+		b.awaitText(".detail pre", reason)
+		b.look("job-queued")
+		b.use(`.detail [data-action="cancel"]`)
+		b.confirm()
+		b.awaitText(".detail pre", "TASK ERROR: pvegate: cancelled by alice@pve")
+		b.back()
+		b.awaitText(".lane", "1 running, 1 queued")
 
-	b.search("worker-503")
-	b.awaitCount("#detail .job.done", 1)
-	b.use("#detail .job button")
-	b.awaitText("#detail pre", "create full clone of drive")
+		// Search results follow the queue.
+		b.search("md-0-50")
+		b.awaitText(".entries .job.queued", reason)
+		b.awaitCount(`.entries [data-action="cancel"]`, 1)
+		b.awaitText(".entries .job.cancelled", "Cancelled by alice@pve")
+		b.look("search")
+		release()
+		b.awaitCount(".entries .job.done", 2)
+		b.awaitCount(`.entries [data-action="cancel"]`, 0)
+
+		b.use(`[aria-label="Release 504"]`)
+		b.confirm()
+		b.awaitText("#toast:popover-open", "Released ID 504")
+		require.True(t, capmox.Check(504).OK())
+
+		require.Equal(t, "OK", capmox.Run(capmox.Destroy(503)))
+		b.use(`nav [data-tab="board"]`)
+		b.awaitText(".timeline li.done", "Destroy")
+		b.use(`.timeline [href="#/guest/503"]`)
+		b.awaitText(".ids", "withheld: destroyed")
+		b.awaitText(".entries .job:first-child", "Destroy")
+		b.use(".entries .job:last-child .to-job")
+		b.awaitText(".detail pre", "create full clone of drive")
+		b.awaitText(".detail pre", "TASK OK")
+	})
+}
+
+func TestSearchFindsAGuestsWholeHistory(t *testing.T) {
+	onBothScreens(t, func(t *testing.T, s screen) {
+		r := rig.Start(t, rig.Options{})
+		c := r.Root(rig.Terraform)
+		require.Equal(t, "OK", c.Run(c.Clone(179, "&name=db-29")))
+		require.True(t, c.Do(http.MethodPut, "nodes/pve1/qemu/179/config", "name=ledger").OK())
+		require.Equal(t, "OK", c.Run(c.Do(http.MethodPost, "nodes/pve1/qemu/179/status/start", "")))
+		require.False(t, c.Clone(179, "&name=latecomer").OK())
+		b := openAsAdmin(t, r, r.URL(0), s)
+
+		for _, find := range [][2]string{{c.Overview().Recent[0].ID, "179"}, {"179 db-29", "Clone of 9000"}, {"ledger", "db-29"}, {"latecomer", "Refused"}} {
+			b.search(find[0])
+			b.awaitText(`.entries[aria-label$="`+find[0]+`"] .job`, find[1])
+		}
+		b.use(`.entries [href="#/guest/179"]`)
+		for i, call := range []string{"Refused", "Start", "Config change", "Done"} {
+			b.awaitText(fmt.Sprintf(`[aria-label="History of guest 179"] .job:nth-child(%d)`, i+1), call)
+		}
+		b.look("history")
+		b.back()
+		b.await(`document.forms.search.q.value === "latecomer"`)
+	})
 }
 
 func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
 	testenv.Slow(t)
 	const name, failure = `<img src=x onerror=document.title=1>`, `<script>document.title=1</script><b id=injected>full</b>`
 	r := rig.Start(t, rig.Options{Tune: patient})
-	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
+	b, capmox := openAsAdmin(t, r, r.URL(0), desktop), r.Root(rig.Capmox)
 	r.Sim.FailNextTask("qmclone", failure)
 	require.Equal(t, failure, capmox.Run(capmox.Clone(600, "")))
 	defer r.Sim.HoldAllocations("")()
@@ -90,10 +147,10 @@ func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
 	b.awaitText(".lane .job", name)
 	b.awaitText(".finding", failure)
 	b.search("600")
-	b.awaitText("#detail .job", failure)
+	b.awaitText(".entries .job", failure)
 	require.Zero(t, evaluate[int](b, `document.querySelectorAll("#injected, main img:not(.brand img), dialog img, body script").length`))
 
-	b.press(kb.Escape)
+	b.back()
 	b.use(`[data-action="dismiss"]`)
 	b.awaitText("#confirm", name)
 	b.confirm()
@@ -105,11 +162,11 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 	refused, err := store.Update(r.Ctx, r.Gates[0].Ledger, func(tx *core.Tx) error {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
-			job, lane := core.Job{ID: id, Answer: core.Answer{Spare: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
-			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: core.Bulk}
+			job, lane := core.Job{ID: id, Answer: core.Answer{Spare: id, TaskID: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
+			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: core.Bulk, Effect: core.Makes}
 			job.Take(core.StorageLock(lane), false)
 			job.Take(core.CopyLock(lane), false)
-			if _, err := tx.Admit(core.Application{Job: job}); err != nil {
+			if _, err := tx.Admit(core.Application{Job: job, Asked: tx.Now}); err != nil {
 				return err
 			}
 		}
@@ -122,31 +179,111 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 func TestThePageStaysSmallWithTenThousandJobs(t *testing.T) {
 	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Tune: patient, Quiet: true})
-	b, capmox := openAsAdmin(t, r), r.Root(rig.Capmox)
+	b, capmox := openAsAdmin(t, r, r.URL(0), desktop), r.Root(rig.Capmox)
 	defer r.Sim.HoldAllocations("")()
 	capmox.Data(capmox.Clone(500, ""))
 	enqueue(t, r, 10_000, 10_000, "node-")
 
 	b.awaitText(".lane", "and 9,995 more")
 	require.Less(t, evaluate[int](b, `document.querySelectorAll("*").length`), 500)
-	b.await(`performance.getEntriesByType("resource").at(-1).decodedBodySize < 20_000`)
-	b.use(`.lane [data-action="toggle"]`)
-	b.awaitCount(".lane .job", 200)
+	b.await(`performance.getEntriesByType("resource").at(-1).decodedBodySize < 25_000`)
+	b.visit("#/queue?page=201")
+	b.awaitText(".queue", "10,001 to 10,001 of 10,001")
+	b.awaitText(".queue .job", "node-19999")
+}
 
-	b.search("19999")
-	b.use(`#detail [aria-label="Cancel 19999 node-19999"]`)
-	b.confirm()
-	b.awaitText("#detail .job", "cancelled by alice@pve")
-	b.awaitText(".tile", "9,999")
+func TestPageThroughListsAndChangeManyAtOnce(t *testing.T) {
+	onBothScreens(t, func(t *testing.T, s screen) {
+		r := rig.Start(t, rig.Options{Tune: patient})
+		b, capmox := openAsAdmin(t, r, r.URL(0), s), r.Root(rig.Capmox)
+		defer r.Sim.HoldAllocations("")()
+		capmox.Data(capmox.Clone(500, ""))
+		enqueue(t, r, 1000, 60, "node-")
+
+		b.use(".lane .more a")
+		b.awaitText(".queue", "1 to 50 of 61")
+		b.use(`.more [data-key="Next"]`)
+		b.awaitText(".queue", "51 to 61 of 61")
+		b.use(`[aria-label="Select all on this page"]`)
+		b.use(`[aria-label="Select 1059 node-1059"]`)
+		b.look("queue")
+		b.use(`[data-action="selected"]`)
+		b.awaitText("#confirm", "Cancel 10 jobs?")
+		b.look("confirm")
+		b.confirm()
+		b.awaitText(".queue", "51 to 51 of 51")
+		b.awaitText(".queue .job", "node-1059")
+
+		b.use(`nav [data-tab="queue"]`)
+		b.focus("[name=range]")
+		b.press("many" + kb.Enter)
+		b.awaitText("#toast", "many")
+		b.press(strings.Repeat(kb.Backspace, len("many")) + "1000-1047" + kb.Enter)
+		b.awaitText("#confirm", "Cancel 48 jobs?")
+		b.awaitCount("#toast:popover-open", 0)
+		b.confirm()
+		b.awaitText(".queue", "1 running, 2 queued")
+		require.Equal(t, 2, capmox.Overview().Counts.Queued)
+
+		b.use(`nav [data-tab="ids"]`)
+		b.awaitText(".ids", "1 to 50 of 58")
+		b.use(`[aria-label="Select 1000"]`)
+		b.use(`[aria-label="Select 1002"]`)
+		b.look("ids")
+		b.use(`[data-action="selected"]`)
+		b.confirm()
+		b.awaitText(".ids", "1 to 50 of 56")
+		require.Equal(t, []bool{true, false, true}, []bool{capmox.Check(1000).OK(), capmox.Check(1001).OK(), capmox.Check(1002).OK()})
+		b.use(".toolbar form button")
+		b.confirm()
+		b.awaitText(".ids", "No ID is reserved or withheld")
+
+		b.use(`nav [data-tab="history"]`)
+		b.awaitCount(".entries .job", 50)
+		b.use(`.more [data-key="Older"]`)
+		b.awaitCount(".entries .job", 11)
+		b.back()
+		b.awaitCount(".entries .job", 50)
+		b.await(`scrollY > 500`) // It is where it was left.
+	})
+}
+
+func TestASilentPvegateIsToldOfWhereverOneIs(t *testing.T) {
+	onBothScreens(t, func(t *testing.T, s screen) {
+		r := rig.Start(t, rig.Options{Tune: patient})
+		var paused, givenUp atomic.Bool
+		server := before(t, r, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			if !paused.Load() {
+				next.ServeHTTP(w, req)
+				return
+			}
+			<-req.Context().Done()
+			givenUp.Store(true)
+		})
+		b, capmox := openAsAdmin(t, r, server.URL, s), r.Root(rig.Capmox)
+		defer r.Sim.HoldAllocations("")()
+		capmox.Data(capmox.Clone(500, ""))
+		enqueue(t, r, 1000, 40, "node-")
+		b.visit("#/queue")
+		b.focus(`[aria-label="Cancel 1039 node-1039"]`)
+
+		paused.Store(true)
+		b.awaitText("#alarms", "Not up to date: pvegate does not answer. This is how things stood at")
+		b.await(`scrollY > 500 && document.querySelector("#alarms").getBoundingClientRect().top === 0`)
+		b.look("silent")
+		b.use("#log-out")
+		b.awaitText("#login", "Log in")
+		require.False(t, givenUp.Load(), "neither has waited for a request to time out")
+	})
 }
 
 func TestOutagesAreShownOverTheLastStateKnown(t *testing.T) {
 	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{Replicas: 1})
-	b := openAsAdmin(t, r)
+	b := openAsAdmin(t, r, r.URL(0), desktop)
 	r.Redis.Stop()
-	b.awaitText(".banner", "The store is down")
+	b.awaitText("#alarms", "The store is down")
 	r.Gates[0].Close()
-	b.awaitText(".banner", "pvegate does not answer")
-	b.awaitText("#board", "Health")
+	b.awaitText("#alarms", "pvegate does not answer")
+	b.awaitText("#page", "Health")
 }

@@ -26,11 +26,11 @@ func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {
 	r.Sim.AddUser("bob@pve", password)
 	root := r.Root(rig.Ansible)
 	require.Equal(t, "OK", root.Run(root.Clone(500, "&name=roots-own")))
-	b := open(t, r, r.URL(0), r.TLS())
+	b := open(t, r, r.URL(0), desktop)
 
 	b.logIn("bob", password) // The realm is still pam.
 	b.awaitText("#login-error", "did not accept")
-	b.save("login")
+	b.look("login")
 	evaluate[string](b, `document.querySelector("[name=realm]").value = "pve"`)
 	b.logIn("bob", password)
 	b.awaitText(".banner", "only your own work")
@@ -40,29 +40,42 @@ func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {
 
 	ticket := evaluate[string](b, `JSON.parse(sessionStorage["pvegate-login"]).ticket`)
 	evaluate[string](b, fmt.Sprintf(`document.cookie = "PVEAuthCookie=" + escape(%q) + "; path=/; secure"`, ticket))
+	b.search("my-secret-project")
+	b.awaitText("#page", "Nothing in the history matches")
 	b.use("#log-out")
+	b.awaitText("#login", "Log in")
+	left := evaluate[string](b, `[document.title, location.href, document.forms.search.q.value, document.querySelector("#app").textContent].join()`)
+	require.NotRegexp(t, "secret|bob", left)
 	b.awaitText("#use-web-login", "Continue as bob@pve")
 	b.use("#use-web-login")
-	b.awaitText("#board", "Health")
+	b.awaitText("#page", "Health")
 
+	b.visit("#/guest/500")
 	r.Sim.ExpireTickets()
 	b.awaitText("#login-error", "expired")
 
 	b.use("#login summary") // The cookie, now stale, must not beat the token.
 	b.focus("[name=token]")
 	b.press(r.Sim.RootToken().ID + "=" + r.Sim.RootToken().Secret + kb.Enter)
-	b.awaitText(".timeline", "roots-own")
+	b.awaitText(".entries", "roots-own") // The address has outlasted the login.
 	require.NotContains(t, evaluate[string](b, "JSON.stringify([sessionStorage, localStorage, location.href])"), r.Sim.RootToken().Secret)
 }
 
-// secondFactor stands before a replica, and challenges logins as Proxmox does
-// those of accounts with a second factor, which the simulator lacks.
-func secondFactor(t *testing.T, r *rig.Rig, factors map[string]string, answer string) *httptest.Server {
+// before puts a handler between the browser and the first replica.
+func before(t *testing.T, r *rig.Rig, handle func(w http.ResponseWriter, req *http.Request, next http.Handler)) *httptest.Server {
 	replica, err := url.Parse(r.URL(0))
 	require.NoError(t, err)
 	next := httputil.NewSingleHostReverseProxy(replica)
 	next.Transport = r.HTTP().Transport
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { handle(w, req, next) }))
+	t.Cleanup(server.Close)
+	return server
+}
+
+// secondFactor challenges logins as Proxmox does
+// those of accounts with a second factor, which the simulator lacks.
+func secondFactor(t *testing.T, r *rig.Rig, factors map[string]string, answer string) *httptest.Server {
+	return before(t, r, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		if req.URL.Path != "/api2/json/access/ticket" {
 			next.ServeHTTP(w, req)
 			return
@@ -80,9 +93,7 @@ func secondFactor(t *testing.T, r *rig.Rig, factors map[string]string, answer st
 			req.Body, req.ContentLength = io.NopCloser(strings.NewReader(form)), int64(len(form))
 			next.ServeHTTP(w, req)
 		}
-	}))
-	t.Cleanup(server.Close)
-	return server
+	})
 }
 
 func TestASecondFactorIsAskedForOrExplained(t *testing.T) {
@@ -90,16 +101,16 @@ func TestASecondFactorIsAskedForOrExplained(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
 	r.Sim.AddUser("code@pve", password)
 	server := secondFactor(t, r, map[string]string{"code@pve": `{"totp":true,"recovery":[]}`, "key@pve": `{"webauthn":{}}`}, "totp:123456")
-	b := open(t, r, server.URL, server.Client().Transport.(*http.Transport).TLSClientConfig)
+	b := open(t, r, server.URL, phone)
 
 	b.logIn("key@pve", password)
 	b.awaitText("#login-error", "needs a security key")
-	for _, try := range [][3]string{{"000000", "#login-error", "did not accept"}, {"123 456", "#viewer", "code@pve"}} {
-		b.logIn("code@pve", password)
-		b.awaitText("#code-form", "second factor")
-		b.awaitCount("[name=factor] option", 1)
-		b.focus("[name=code]")
-		b.press(try[0] + kb.Enter)
-		b.awaitText(try[1], try[2])
-	}
+	b.logIn("code@pve", password)
+	b.awaitText("#code-form", "second factor")
+	b.awaitCount("[name=factor] option", 1)
+	b.press("000000" + kb.Enter)
+	b.awaitText("#login-error", "did not accept that code")
+	b.look("second-factor")
+	b.press("123 456" + kb.Enter) // The password is not asked for again.
+	b.awaitText("#page", "Health")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,58 +45,60 @@ func busyCluster(t *testing.T) *rig.Rig {
 	_ = capmox.Get("cluster/nextid")
 	r.AwaitEvents(core.FindingRaised, 1)
 	r.AwaitEvents(core.JobDone, 3)
-	t.Cleanup(r.Sim.HoldCopies(""))
+	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Copy = 40 * time.Second })
 	return r
 }
 
-// showProgress moves the held copies along. The simulator logs only 0 and 100 percent.
-func showProgress(t *testing.T, r *rig.Rig) {
-	copying := func(v core.View) []*core.Job {
-		return slices.DeleteFunc(slices.Collect(v.Started()), func(j *core.Job) bool {
-			return len(j.Log) == 0 || !strings.Contains(j.Log[len(j.Log)-1], "(0.00%)")
-		})
-	}
-	r.Await("all started jobs copy", func(v core.View) bool {
-		return len(copying(v)) > 0 && len(copying(v)) == len(slices.Collect(v.Started()))
-	})
-	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
-		for _, j := range copying(tx.View) {
-			tx.Saw(j.Run(), core.Progress{Copying: true, Percent: float64(90 - j.VMID*37%70)})
-		}
-	}))
-}
-
-func (b browser) save(name string) {
+// look checks that nothing is wider than the window, and that no text is cut. It may also save a picture.
+func (b browser) look(name string) {
+	b.t.Helper()
+	require.Empty(b.t, evaluate[[]string](b, `[...document.querySelectorAll("html, body :not(svg, svg *, input, select)")]
+		.filter(e => e.checkVisibility() && e.clientWidth > 0 && e.scrollWidth > e.clientWidth + 1).map(e => e.cloneNode().outerHTML)`), name)
 	if *screenshots != "" {
-		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		shoot := chromedp.CaptureScreenshot()
+		if strings.HasPrefix(name, "board") {
+			shoot = chromedp.FullScreenshot(100)
+		}
+		picture, err := chromedp.Run(b.ctx, shoot)
 		require.NoError(b.t, err)
-		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
+		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+b.name+".png"), picture, 0o644))
 	}
 }
 
-func TestABusyBoardFitsAPhoneAndHasBothThemes(t *testing.T) {
+func TestABusyBoardFitsBothScreensAndHasBothThemes(t *testing.T) {
 	testenv.Slow(t)
 	chromium(t)
 	r := busyCluster(t)
-	b := openAsAdmin(t, r)
+	b := openAsAdmin(t, r, r.URL(0), desktop)
 	b.awaitText(".finding", "ID 302 was taken")
 	b.awaitText(".job.queued", "starts in ~")
-	showProgress(t, r)
-	b.await(`document.querySelector("progress")?.value > 0`)
-	b.save("light")
+	b.awaitText(".tile", "empty in ~")
+	b.await(`document.querySelector("progress")?.value > 10`)
+	b.look("board")
 
 	const background = `getComputedStyle(document.body).backgroundColor`
-	before := evaluate[string](b, background)
+	light := evaluate[string](b, background)
 	b.use("#theme")
-	require.NotEqual(t, before, evaluate[string](b, background))
-	b.save("dark")
-	b.use("#theme")
+	require.NotEqual(t, light, evaluate[string](b, background))
 
-	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile))
-	require.Equal(t, 360, evaluate[int](b, "document.documentElement.scrollWidth"))
-	b.save("phone")
-	b.do(chromedp.EmulateViewport(1280, 800))
-	b.use(".timeline button")
-	b.awaitText("#detail", "Task ID")
-	b.save("job")
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
+		for vmid := 201; vmid <= 207; vmid++ {
+			title := fmt.Sprintf(`VM %d "prod-worker-%d" was cloned and never configured`, vmid, vmid-200)
+			tx.Raise(core.Finding{
+				Kind: core.Unconfigured, Subject: fmt.Sprint(vmid), VMID: vmid, Caller: "capi@pve!prod", Title: title, Cause: "An earlier call failed.", Cure: "Delete the Machine.",
+			}, time.Hour)
+		}
+	}))
+	for _, b.screen = range []screen{desktop, phone} {
+		b.do(chromedp.EmulateViewport(b.width, b.height))
+		b.awaitText(".abandoned", "and 2 more")
+		b.look("board-dark")
+		b.use(".abandoned .more a")
+		b.awaitCount(".finding", 7)
+		b.use(`.finding [href="#/guest/201"]`)
+		b.awaitText(".entries", "Clone of 9000")
+		b.awaitText(".finding", "Delete the Machine")
+		b.look("guest")
+		b.use(`nav [data-tab="board"]`)
+	}
 }

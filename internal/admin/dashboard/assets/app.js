@@ -1,93 +1,95 @@
-import { banners, board, manyRows } from "./board.js";
-import * as detail from "./detail.js";
+import { alarms, notices } from "./board.js";
+import { changes, forgetChanges } from "./change.js";
 import { byId, h, patch } from "./dom.js";
+import { follow } from "./follow.js";
 import { logIn } from "./login.js";
-import { api, loggedIn, logOut } from "./session.js";
+import { pageAt } from "./pages.js";
+import { address, selection } from "./rows.js";
+import { loggedIn, logOut } from "./session.js";
 import { capital, clock } from "./words.js";
 
-const pause = { busy: 1000, idle: 2000, toast: 5000 };
-const usualRows = 24;
-
-const opened = new Set();
-// wake cuts the wait for the next refresh short.
-let wake = () => {};
+// While someone is logged in, status follows the status, and content what the page needs besides.
+let status = null;
+let content = null;
+let page = null;
+// leave ends the login, with a notice for the next.
+let leave;
+// scrolled remembers how far down each address was left, for Back.
+const scrolled = new Map();
 
 async function run() {
-  for (let notice = ""; ; notice = await watch()) {
-    byId("app").hidden = true;
-    byId("confirm").close();
-    detail.close();
-    patch(byId("board"));
+  for (let notice = ""; ;) {
     if (!loggedIn()) await logIn(notice);
     byId("app").hidden = false;
+    status = follow("status?limit=24", draw);
+    navigate();
+    notice = await new Promise((resolve) => { leave = resolve; });
+    logOut();
+    forget();
   }
 }
 
-// watch keeps the board up to date until the login ends, and returns why it did.
-async function watch() {
-  for (let last = null; loggedIn();) {
-    const woken = new Promise((resolve) => { wake = resolve; });
-    try {
-      if (!document.hidden || !last) last = await refresh();
-    } catch (error) {
-      if (error.status === 401 && loggedIn()) {
-        logOut();
-        return "Your login has expired.";
-      }
-      patch(byId("banners"), h("p", { class: "banner bad" }, `Not up to date: ${error.message}.`, last && ` This is how things stood at ${clock(last.now)}.`));
-    }
-    const timer = setTimeout(wake, last?.jobs.length ? pause.busy : pause.idle);
-    await woken;
-    clearTimeout(timer);
+// forget leaves nothing of one person's work for the next to see.
+function forget() {
+  status.stop();
+  content?.stop();
+  status = content = page = null;
+  scrolled.clear();
+  forgetChanges();
+  byId("app").hidden = true;
+  byId("search").reset();
+  for (const id of ["viewer", "alarms", "notices", "page"]) patch(byId(id));
+  document.title = "pvegate";
+}
+
+function navigate() {
+  if (!status) return;
+  if (page) scrolled.set(page.hash, scrollY);
+  content?.stop();
+  selection.clear();
+  page = { ...pageAt(location.hash), hash: location.hash, arriving: true, moveFocus: page !== null };
+  content = page.path ? follow(page.path, draw, page.costly) : null;
+  byId("search").q.value = page.query ?? "";
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.tab === page.tab ? "page" : null;
+  patch(byId("page"));
+  draw();
+}
+
+function draw() {
+  if ([status, content].some((feed) => feed?.error?.status === 401)) {
+    leave("Your login has expired.");
+    return;
   }
-  return "";
+  const present = status.answer;
+  const trouble = status.error?.message ?? (status.late ? "pvegate does not answer" : null) ?? (content?.answer ? content.error?.message : null);
+  const asOf = (content?.answer ?? present)?.now;
+  patch(byId("alarms"), trouble
+    ? h("p", { class: "banner bad" }, `Not up to date: ${trouble}.`, asOf && ` This is how things stood at ${clock(asOf)}.`)
+    : present && alarms(present));
+  byId("page").classList.toggle("stale", Boolean(trouble));
+  const queued = !trouble && present?.counts.queued > 0 && `${present.counts.queued} queued`;
+  document.title = [page.title, queued, "pvegate"].filter(Boolean).join(" · ");
+
+  if (!present || (content && !content.answer)) {
+    const error = content?.error;
+    patch(byId("page"), h("p", { class: "card empty alone" }, error ? `${capital(error.message)}.` : "Loading…"));
+    return;
+  }
+  if (page.final?.(content.answer)) content.stop();
+  patch(byId("viewer"), present.viewer.name);
+  patch(byId("notices"), notices(present));
+  patch(byId("page"), page.draw(present, content?.answer));
+  if (page.arriving) {
+    page.arriving = false;
+    if (page.moveFocus && !document.activeElement.matches("input")) byId("page").focus({ preventScroll: true });
+    scrollTo(0, scrolled.get(page.hash) ?? 0);
+  }
 }
 
-async function refresh() {
-  const status = await api(`status?limit=${opened.size > 0 ? manyRows : usualRows}`);
-  document.title = status.counts.queued > 0 ? `${status.counts.queued} queued · pvegate` : "pvegate";
-  byId("viewer").textContent = status.viewer.name;
-  patch(byId("banners"), banners(status));
-  patch(byId("board"), board(status, opened));
-  await detail.refresh(false);
-  return status;
+function refresh() {
+  status?.wake();
+  content?.wake();
 }
-
-let toastTimer;
-
-function toast(text) {
-  byId("toast").textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => patch(byId("toast")), pause.toast);
-}
-
-// change asks first, since none of the changes can be undone.
-async function change(path, question, consequence, verb) {
-  const dialog = byId("confirm");
-  byId("confirm-title").textContent = question;
-  byId("confirm-text").textContent = consequence;
-  byId("confirm-yes").textContent = verb;
-  dialog.returnValue = "";
-  dialog.showModal();
-  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-  if (dialog.returnValue !== "yes") return;
-  toast(await api(path, "POST").then((done) => done.message, (error) => `${capital(error.message)}.`));
-  wake();
-  await detail.refresh(true);
-}
-
-const actions = {
-  job: detail.showJob,
-  cancel: (id, name) => change(`jobs/${id}/cancel`, `Cancel the job for ${name}?`,
-    "Its client sees it fail. capmox does not recover from that until the Machine is deleted.", "Cancel the job"),
-  release: (vmid) => change(`ids/${vmid}/release`, `Release ID ${vmid}?`,
-    "It can then go to another caller. If a client still takes the ID for its own, its delete destroys that caller's guest.", "Release the ID"),
-  dismiss: (id, name) => change(`findings/${encodeURIComponent(id)}/dismiss`, "Dismiss this finding?", `${name}.`, "Dismiss"),
-  toggle(name) {
-    if (!opened.delete(name)) opened.add(name);
-    wake();
-  },
-};
 
 // setTheme takes "light", "dark", or null to follow the system.
 function setTheme(theme) {
@@ -98,9 +100,21 @@ function setTheme(theme) {
   byId("theme").ariaLabel = `${byId("theme").textContent} theme`;
 }
 
+// tick selects some rows, or lets go of them if all are selected.
+function tick(keys) {
+  const all = keys.every((key) => selection.has(key));
+  for (const key of keys) selection[all ? "delete" : "add"](key);
+  draw();
+}
+
 document.addEventListener("click", ({ target }) => {
-  const asked = target.closest("[data-action]")?.dataset;
-  if (asked) actions[asked.action](asked.subject, asked.name);
+  const asked = target.closest("button[data-action]")?.dataset;
+  if (asked?.action === "tick") tick(asked.subject.split(" "));
+  else if (asked) changes[asked.action](asked.subject, asked.name).then(refresh);
+});
+byId("page").addEventListener("submit", (event) => {
+  event.preventDefault();
+  changes.matching(event.target.dataset.subject, Object.fromEntries(new FormData(event.target))).then(refresh);
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.matches("input")) {
@@ -109,19 +123,22 @@ document.addEventListener("keydown", (event) => {
     byId("search").q.focus();
   }
 });
-document.addEventListener("visibilitychange", () => wake());
+document.addEventListener("visibilitychange", refresh);
+window.addEventListener("hashchange", navigate);
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
-  detail.showHistory(event.target.q.value.trim());
+  location.hash = address("history", { q: event.target.q.value.trim() });
+  byId("page").focus({ preventScroll: true });
 });
 byId("theme").addEventListener("click", ({ target }) => {
   localStorage.setItem("pvegate-theme", target.value);
   setTheme(target.value);
 });
 byId("log-out").addEventListener("click", () => {
-  logOut();
-  wake();
+  history.replaceState(null, "", location.pathname); // An expired login keeps its address, to come back to.
+  leave("");
 });
 
+history.scrollRestoration = "manual"; // The browser would scroll before the page has its content.
 setTheme(localStorage.getItem("pvegate-theme"));
 run();

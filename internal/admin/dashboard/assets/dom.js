@@ -21,7 +21,21 @@ function fill(element, attributes, children) {
 // patch makes parent's children like the given ones. It keeps the elements that
 // are still wanted, so focus and selected text outlive each refresh.
 export function patch(parent, ...children) {
+  const heirs = parent.contains(document.activeElement) ? heirsOf(document.activeElement, parent) : [];
   patchChildren(parent, h("div", {}, children));
+  if (heirs.length > 0 && document.activeElement !== heirs[0]) {
+    heirs.find((heir) => heir.isConnected && !heir.disabled)?.focus({ preventScroll: true });
+  }
+}
+
+// heirsOf lists where the focus should be after a change, best first: where it is, or else on the nearest
+// link that is left, or else on root. It never passes to a button, which another key press would set off.
+function heirsOf(focused, root) {
+  const heirs = [focused];
+  for (let part = focused; part !== root; part = part.parentElement) {
+    for (const near of [part, part.nextElementSibling, part.previousElementSibling]) heirs.push(near?.querySelector("a"));
+  }
+  return [...heirs, root].filter(Boolean);
 }
 
 // keyed names each child by its data-key, or else by its place among its like.

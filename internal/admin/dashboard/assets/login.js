@@ -50,13 +50,15 @@ async function attempt(button, step) {
   try {
     ask(await step());
   } catch (error) {
-    problem.textContent = error.status === 401 ? "Proxmox did not accept that login." : `${capital(error.message)}.`;
-    ask(null);
+    const again = codeForm.contains(button) ? challenge : null; // A mistyped code needs no new password.
+    problem.textContent = error.status === 401 ? `Proxmox did not accept that ${again ? "code" : "login"}.` : `${capital(error.message)}.`;
+    ask(again);
   }
   button.disabled = false;
   passwordForm.password.value = codeForm.code.value = tokenForm.token.value = "";
   if (session.loggedIn()) {
     byId("login").hidden = true;
+    passwordForm.username.value = "";
     finish();
   }
 }
@@ -79,5 +81,6 @@ onSubmit(codeForm, () => session.logIn({
   password: `${codeForm.factor.value}:${codeForm.code.value.replace(/\s/g, "")}`,
   "tfa-challenge": challenge.ticket,
 }));
+byId("start-again").addEventListener("click", () => ask(null));
 onSubmit(tokenForm, () => session.useToken(tokenForm.token.value));
 webButton.addEventListener("click", () => attempt(webButton, () => session.logIn(session.webLogin() ?? {})));

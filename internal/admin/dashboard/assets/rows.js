@@ -1,53 +1,94 @@
-// The rows that the board and the search share. A button names its action, and app.js carries it out.
+// The parts that the pages share. A button names its action, and app.js carries it out.
 
-import { h } from "./dom.js";
-import { call, capital, duration, guest, number, secondsBetween } from "./words.js";
+import { h, svg } from "./dom.js";
+import { about, call, capital, date, duration, guest, number, outcome, prose, secondsBetween } from "./words.js";
+
+// address returns that of a page, without the parameters that are empty.
+export function address(page, params = {}) {
+  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
+  return `#/${page}${query && "?"}${query}`;
+}
 
 export const action = (name, subject, attributes, ...children) =>
-  h("button", { "data-action": name, "data-subject": subject, ...attributes }, children);
+  h("button", { "data-action": name, "data-subject": subject, "data-key": name, ...attributes }, children);
 
-export const dot = (state) => h("span", { class: `dot ${state}`, role: "img", "aria-label": state });
+// selection has the keys of the ticked rows.
+export const selection = new Set();
+
+export const tickBox = (keys, label) =>
+  action("tick", keys.join(" "), { role: "checkbox", "aria-label": label, "aria-checked": String(keys.every((key) => selection.has(key))) });
+
+// Each mark has a shape as well as a colour.
+const cross = "M5.5 5.5l5 5m0-5l-5 5";
+const shapes = { done: "M4.8 8.2l2.2 2.2 4.2-4.6", failed: cross, refused: cross, cancelled: "M5 8h6", sent: "M4.5 8h6.5m-2.5-3l3 3-3 3" };
+
+export const mark = (state) => svg("svg", { class: `mark ${state}`, viewBox: "0 0 16 16", role: "img", "aria-label": state },
+  svg("circle", { cx: 8, cy: 8, r: shapes[state] ? 8 : 5 }), shapes[state] && svg("path", { d: shapes[state] }));
 
 export const card = (key, title, extra, ...body) =>
   h("section", { class: `card ${key}`, "data-key": `${key} ${title}`, "aria-label": title },
     h("div", { class: "heading" }, h("h2", {}, title), extra), body);
 
+export const empty = (text) => h("p", { class: "empty" }, text);
+
 export const facts = (pairs) =>
   h("dl", { class: "facts" }, Object.entries(pairs).map(([name, value]) => Boolean(value) && [h("dt", {}, name), h("dd", {}, value)]));
 
-export const jobLink = (job) =>
-  action("job", job.id, { class: "link cut" }, h("b", {}, job.vmid ?? job.id), job.name ? ` ${job.name}` : null);
+export const guestLink = (vmid, name) => h("a", { class: "plain", href: address(`guest/${vmid}`) }, h("b", {}, vmid), name && ` ${name}`);
 
-export function jobRow(job, now) {
-  const queued = job.state === "queued";
-  return h("li", { class: `job ${job.state}`, "data-key": job.id, "data-vmid": job.vmid },
-    h("span", { class: "place" }, job.position ? number(job.position) : dot(job.state)),
-    h("div", { class: "guest" }, jobLink(job), h("span", { class: "muted small cut" }, `${capital(call(job))} · ${job.caller}`)),
-    h("div", { class: `doing small ${queued ? "muted" : ""} ${job.state === "failed" ? "bad" : ""}` },
-      job.ended ? job.exit : capital(job.activity),
-      job.percent ? ` ${Math.round(job.percent)}%` : null,
-      job.attempts > 1 && ` (attempt ${job.attempts})`,
-      !queued && !job.ended && h("progress", { max: 100, value: job.percent ?? 0, "aria-label": `Copy of ${guest(job)}` })),
-    h("div", { class: "time small" }, h("span", {}, outlook(job, now)), h("span", { class: "muted" }, `waited ${duration(job.wait_seconds)}`)),
-    h("div", { class: "act" }, job.cancellable && action("cancel", job.id, { "data-name": guest(job), "aria-label": `Cancel ${guest(job)}` }, "Cancel")));
+export const jobLink = (job) => h("a", { class: "to-job", href: address(`job/${job.id}`) }, capital(call(job)));
+
+export function jobRow(job, now, ticks = false) {
+  const state = outcome(job);
+  const [time, note] = times(job, now);
+  return h("li", { class: `job ${state}`, "data-key": job.id, "data-vmid": job.vmid },
+    ticks && h("span", { class: "tick" }, job.cancellable && tickBox([job.id], `Select ${guest(job)}`)),
+    h("span", { class: "place" }, job.position ? number(job.position) : mark(state)),
+    h("div", { class: "guest" },
+      h("p", {}, job.vmid ? guestLink(job.vmid, job.name) : job.name ?? job.node),
+      h("p", { class: "muted small" }, jobLink(job), ` · ${job.caller}`)),
+    h("div", { class: "doing small" }, job.ended ? ending(job, state) : doing(job), job.attempts > 1 && ` (attempt ${job.attempts})`,
+      job.percent > 0 && h("progress", { max: 100, value: job.percent, "aria-label": `Copy of ${guest(job)}` })),
+    h("div", { class: "time small" }, h("span", {}, time), h("span", { class: "muted" }, note)),
+    h("div", { class: "act" },
+      job.cancellable && job.parked && action("unpark", job.id, { "data-name": `the job for ${guest(job)}`, "aria-label": `Start ${guest(job)}` }, "Start"),
+      job.cancellable && action("cancel", job.id, { "data-name": guest(job), "aria-label": `Cancel ${guest(job)}` }, "Cancel")));
 }
 
-function outlook(job, now) {
-  if (job.ended) return `${duration(secondsBetween(job.ended, now))} ago`;
-  if (job.state !== "queued") return `running ${duration(job.run_seconds)}`;
-  return job.likely_wait_seconds ? `starts in ~${duration(job.likely_wait_seconds)}` : null;
+const doing = (job) => capital(job.activity) + (job.percent ? ` ${Math.round(job.percent)}%` : "");
+
+function ending(job, state) {
+  const detail = job.exit && job.exit !== "OK" ? job.exit.replace(/^pvegate: (cancelled (?=by))?/, "") : job.settings;
+  return [h("b", {}, capital(state)), detail && ` ${detail}`];
+}
+
+function times(job, now) {
+  const waited = `waited ${duration(job.wait_seconds)}`;
+  if (job.ended) return [date(job.ended), `${duration(secondsBetween(job.ended, now))} ago`];
+  if (job.state !== "queued") return [`running ${duration(job.run_seconds)}`, waited];
+  return [job.likely_wait_seconds ? `starts in ${about(job.likely_wait_seconds)}` : "cannot tell when", waited];
 }
 
 const holdStates = { reserved: "reserved", destroyed: "withheld: destroyed", failed: "withheld: job failed", volumes: "withheld: owns volumes" };
 
-const holdEnd = ({ state, until }, now) => {
+function holdEnd({ state, until }, now) {
   if (until) return `${duration(secondsBetween(now, until))} left`;
-  return state === "volumes" ? "until they are deleted" : "destroy pending";
-};
+  return state === "volumes" ? "until they are deleted" : "no end yet";
+}
 
-export const holdRow = (hold, now) =>
+export const holdRow = (hold, now, ticks = false) =>
   h("li", { class: "hold", "data-key": hold.vmid },
+    ticks && h("span", { class: "tick" }, hold.releasable && tickBox([String(hold.vmid)], `Select ${hold.vmid}`)),
     h("div", {},
-      h("b", {}, hold.vmid), " ", h("span", { class: "tag" }, holdStates[hold.state] ?? hold.state),
-      h("p", { class: "muted small cut" }, `${holdEnd(hold, now)} · ${hold.caller}`)),
+      guestLink(hold.vmid), " ", h("span", { class: "tag" }, holdStates[hold.state] ?? hold.state),
+      h("p", { class: "muted small" }, `${holdEnd(hold, now)} · ${hold.caller}`)),
     hold.releasable && action("release", hold.vmid, { "aria-label": `Release ${hold.vmid}` }, "Release"));
+
+export const findingRow = (finding, now) =>
+  h("li", { class: "finding", "data-key": finding.id },
+    h("div", { class: "heading" },
+      h("h3", {}, finding.vmid ? h("a", { class: "plain", href: address(`guest/${finding.vmid}`) }, finding.title) : finding.title),
+      h("span", { class: "muted small" }, `found ${duration(secondsBetween(finding.since, now))} ago `,
+        finding.kind === "jobs-parked" && action("unpark", "", { "data-name": "all the parked jobs that you may change" }, "Start all"),
+        finding.dismissible && action("dismiss", finding.id, { "data-name": finding.title }, "Dismiss"))),
+    facts({ Cause: prose(finding.cause), Cure: prose(finding.cure) }));

@@ -83,12 +83,12 @@ async function renew() {
   if (session === old) keep(data);
 }
 
-// api calls the status API.
-export async function api(path, method = "GET") {
+// api calls the status API, with a body as JSON if there is one.
+export async function api(path, method = "GET", body = undefined) {
   if (session) await renew();
   if (!session) throw new Refusal(401, "You have logged out");
   const headers = session.token
     ? { Authorization: `PVEAPIToken=${encodeURI(session.token)}` }
     : { Authorization: `PVEAuthCookie=${encodeURIComponent(session.ticket)}`, CSRFPreventionToken: session.csrf };
-  return request(`api/v1/${path}`, { method, headers });
+  return request(`api/v1/${path}`, { method, headers, body: JSON.stringify(body) });
 }

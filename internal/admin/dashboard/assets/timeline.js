@@ -1,8 +1,8 @@
 import { h, svg } from "./dom.js";
-import { card, dot, jobLink } from "./rows.js";
-import { call, clock, duration } from "./words.js";
+import { address, card, empty, guestLink, jobLink, mark } from "./rows.js";
+import { clock, duration, outcome } from "./words.js";
 
-const maxRows = 24;
+const maxRows = 16;
 // An older burst of work would squeeze the latest one into a sliver.
 const maxGap = 10 * 60 * 1000;
 const ticks = [0, 25, 50, 75, 100];
@@ -22,32 +22,33 @@ function latest(status) {
 
 export function timeline(status) {
   const spans = latest(status);
-  const legend = h("p", { class: "legend small", "aria-hidden": "true" }, dot("queued"), "waiting", dot("running"), "running", dot("failed"), "failed");
-  if (spans.length === 0) return card("recent", "Recent jobs", null, h("p", { class: "empty" }, "No job has run lately."));
+  const legend = h("p", { class: "legend small", "aria-hidden": "true" },
+    Object.entries({ queued: "waiting", running: "running", done: "done", failed: "failed" }).map(([state, word]) => [mark(state), word]));
+  if (spans.length === 0) return card("recent", "Recent jobs", null, empty("No job has run lately."));
 
   const start = spans[0].from;
   const length = Math.max(Math.max(...spans.map((span) => span.to)) - start, 1000);
   const share = (milliseconds) => (100 * milliseconds) / length;
-  const bar = (kind, x, width) => svg("rect", { class: kind, x: `${x.toFixed(2)}%`, width: `${width.toFixed(2)}%`, y: 5, height: 9, rx: 2 });
+  const bar = (kind, x, width) => svg("rect", { class: kind, x: `${x.toFixed(2)}%`, width: `${width.toFixed(2)}%`, y: 7, height: 9, rx: 2 });
 
   const row = ({ job, from }) => {
     const x = share(from - start);
     const wait = share(job.wait_seconds * 1000);
     const run = Math.max(share(job.run_seconds * 1000), 0.6);
-    const summary = `${call(job)}: waited ${duration(job.wait_seconds)}, ran ${duration(job.run_seconds)}, ${job.exit ?? job.activity}`;
-    return h("li", { "data-key": job.id },
-      jobLink(job),
-      svg("svg", { role: "img" }, svg("title", {}, summary),
+    const state = outcome(job);
+    return h("li", { class: state, "data-key": job.id },
+      mark(state),
+      h("p", {}, job.vmid && guestLink(job.vmid, job.name), " ", jobLink(job)),
+      svg("svg", { class: "bars", "aria-hidden": "true" },
         ticks.map((at) => svg("line", { x1: `${at}%`, x2: `${at}%`, y2: "100%" })),
-        bar("wait", x, wait), bar(job.state, Math.min(x + wait, 100 - run), run)),
-      job.state === "failed"
-        ? h("span", { class: "bad cut" }, job.cause === "cancelled" ? "cancelled" : "failed")
-        : h("span", { class: "muted cut" }, `${duration(job.wait_seconds)} + ${duration(job.run_seconds)}`));
+        bar("queued", x, wait), bar(state, Math.min(x + wait, 100 - run), run)),
+      h("span", { class: "took" }, job.state === "failed" ? state : `${duration(job.wait_seconds)} + ${duration(job.run_seconds)}`));
   };
   const label = (at) => svg("text", {
     x: `${at}%`, y: 15, class: at % 100 !== 0 && "inner", "text-anchor": { 0: "start", 100: "end" }[at] ?? "middle",
   }, clock(start + (length * at) / 100));
-  const axis = h("li", { "aria-hidden": "true" }, h("span", {}), svg("svg", {}, ticks.map(label)), h("span", { class: "muted" }, "wait + run"));
+  const axis = h("li", { class: "axis", "aria-hidden": "true" }, svg("svg", { class: "bars" }, ticks.map(label)), h("span", { class: "took" }, "wait + run"));
 
-  return card("recent", "Recent jobs", legend, h("ol", { class: "timeline" }, spans.map(row), axis));
+  return card("recent", "Recent jobs", legend, h("ol", { class: "timeline" }, spans.map(row), axis),
+    h("div", { class: "more small" }, h("span", {}), h("a", { href: address("history") }, "Show the history")));
 }

@@ -14,6 +14,9 @@ export function duration(seconds) {
   return minutes < 48 * 60 ? `${Math.round(minutes / 60)}\u00a0h` : `${Math.round(minutes / 1440)}\u00a0days`;
 }
 
+// about words a forecast, which has no fractions.
+export const about = (seconds) => `~${seconds < 9.95 ? `${Math.ceil(seconds)}\u00a0s` : duration(seconds)}`;
+
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
 export const date = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
@@ -34,7 +37,13 @@ export function call(job) {
   return (job.call.startsWith("lxc-") ? "container " : "") + (callNames[name] ?? name.replaceAll("-", " ")) + (job.source ? ` of ${job.source}` : "");
 }
 
-export const guest = (job) => [job.vmid, job.name].filter(Boolean).join(" ") || job.id;
+export const guest = (job) => [job.vmid, job.name].filter(Boolean).join(" ") || (job.id ?? job.job);
+
+// outcome is one word for how a job stands, or how it ended.
+export function outcome(job) {
+  if (!job.ended) return job.state === "queued" ? "queued" : "running";
+  return job.cause === "cancelled" ? "cancelled" : job.outcome ?? job.state;
+}
 
 // prose sets what stands between backticks as code.
 export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));

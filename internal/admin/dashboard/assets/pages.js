@@ -1,0 +1,141 @@
+// The pages, by the first word of their address. A page has a title, a tab, and a way to draw
+// itself from the status. If it needs more, it names a path of the status API, and gets that answer too,
+// until it calls one final.
+
+import { board, emptyIn } from "./board.js";
+import { h } from "./dom.js";
+import { action, address, card, empty, facts, findingRow, holdRow, jobRow, selection, tickBox } from "./rows.js";
+import { call, capital, date, duration, guest, number } from "./words.js";
+
+const perPage = 50;
+
+// pageAt returns the page at an address such as #/guest/200 or #/queue?lane=shared&page=2.
+export function pageAt(hash) {
+  const [, name, subject = "", query] = hash.match(/^#\/(\w+)(?:\/([\w-]+))?(?:\?(.*))?$/) ?? [];
+  const params = Object.fromEntries(new URLSearchParams(query));
+  const page = Math.max(Number.parseInt(params.page, 10) || 1, 1);
+  const at = { subject, params, page, offset: (page - 1) * perPage, here: subject ? `${name}/${subject}` : name };
+  return Object.hasOwn(pages, name) ? pages[name](at) : { tab: "board", draw: board };
+}
+
+const path = (name, params) => address(name, params).slice("#/".length);
+
+const pages = {
+  queue: (at) => ({
+    title: at.params.lane ? `Queue of ${at.params.lane}` : "Queue", tab: "queue",
+    path: path("jobs", { lane: at.params.lane, offset: at.offset, limit: perPage }),
+    draw(_, list) {
+      const total = list.running + list.queued;
+      const note = total > 0 && [`${number(list.running)} running, ${number(list.queued)} queued`, emptyIn(list)].filter(Boolean).join(" · ");
+      return card("queue", this.title, h("span", { class: "muted small" }, note),
+        list.queued > 0 && toolbar("jobs", "Cancel", list.jobs.filter((job) => job.cancellable).map((job) => job.id), !at.params.lane),
+        h("ol", { class: "ticks" }, list.jobs.map((job) => jobRow(job, list.now, true))),
+        total === 0 ? empty("Nothing is running or waiting.") : pager(at, total));
+    },
+  }),
+
+  ids: (at) => ({
+    title: "Reserved and withheld IDs", tab: "ids", path: path("ids", { offset: at.offset, limit: perPage }),
+    draw(_, { ids, total, now }) {
+      return card("ids", this.title, null,
+        total > 0 && toolbar("ids", "Release", ids.filter((hold) => hold.releasable).map((hold) => String(hold.vmid)), true),
+        h("ol", {}, ids.map((hold) => holdRow(hold, now, true))),
+        total === 0 ? empty("No ID is reserved or withheld.") : pager(at, total));
+    },
+  }),
+
+  findings: (at) => findingsPage(at, "Needs attention", (finding) => !finding.abandoned),
+  abandoned: (at) => findingsPage(at, "Abandoned guests", (finding) => finding.abandoned),
+
+  history: (at) => ({
+    title: at.params.q ? `Search for ${at.params.q}` : "History", tab: "history", query: at.params.q, costly: true,
+    path: path("history", { q: at.params.q, outcome: at.params.outcome, cursor: at.params.cursor, limit: perPage }),
+    draw(_, found) {
+      return [at.params.q && held(found), entries(at, this.title, found)];
+    },
+  }),
+
+  guest: (at) => ({
+    title: `Guest ${at.subject}`, costly: true,
+    path: path("history", { vmid: at.subject, outcome: at.params.outcome, cursor: at.params.cursor, limit: perPage }),
+    draw({ findings, now }, found) {
+      const own = findings.filter((finding) => String(finding.vmid) === at.subject);
+      return [
+        own.length > 0 && card("findings", "Needs attention", null, h("ol", {}, own.map((finding) => findingRow(finding, now)))),
+        held(found),
+        entries(at, `History of guest ${at.subject}`, found),
+      ];
+    },
+  }),
+
+  job: (at) => ({
+    title: `Job ${at.subject}`, path: `jobs/${at.subject}`, final: (job) => job.ended, draw: ({ now }, job) => jobPage(job, now),
+  }),
+};
+
+const findingsPage = (at, title, belongs) => ({
+  title,
+  draw({ findings, now }) {
+    const own = findings.filter(belongs);
+    return own.length === 0
+      ? card("none", title, null, empty("None."))
+      : card("findings", title, null, h("ol", {}, own.slice(at.offset, at.offset + perPage).map((finding) => findingRow(finding, now))), pager(at, own.length));
+  },
+});
+
+// toolbar changes many rows at once: those that are ticked among keys, or all that match a caller and a range.
+function toolbar(kind, verb, keys, canMatch) {
+  for (const key of selection) {
+    if (!keys.includes(key)) selection.delete(key);
+  }
+  const field = (name, label, placeholder) => h("input", { name, placeholder, "aria-label": label, autocapitalize: "none", spellcheck: "false" });
+  return h("div", { class: "toolbar small" },
+    keys.length > 0 && tickBox(keys, "Select all on this page"),
+    action("selected", kind, { disabled: selection.size === 0 && "" }, `${verb} ${selection.size || "the"} selected`),
+    canMatch && h("form", { "data-subject": kind },
+      field("caller", "Caller", "Any caller"), field("range", "Range of IDs, such as 100-199", "Any ID, or 100-199"),
+      h("button", {}, `${verb} all that match…`)));
+}
+
+const pageLink = (at, params, text) => h("a", { href: address(at.here, { ...at.params, ...params }), "data-key": text }, text);
+
+function pager(at, total) {
+  const last = Math.ceil(total / perPage);
+  return (last > 1 || at.page > 1) && h("div", { class: "more small" },
+    h("span", {}, at.page > last ? "The list is shorter now." : `${number(at.offset + 1)} to ${number(Math.min(at.offset + perPage, total))} of ${number(total)}`),
+    at.page > 1 && pageLink(at, { page: Math.min(at.page - 1, last) }, "Previous"),
+    at.page < last && pageLink(at, { page: at.page + 1 }, "Next"));
+}
+
+const held = ({ ids, now }) => ids.length > 0 && card("ids", "Reserved or withheld", null, h("ul", {}, ids.map((hold) => holdRow(hold, now))));
+
+const outcomes = { All: "", Failed: "failed", Refused: "refused" };
+
+function entries(at, title, { jobs, next, complete, now }) {
+  const filter = ([name, outcome]) =>
+    h("a", { href: address(at.here, { q: at.params.q, outcome }), "aria-current": outcome === (at.params.outcome ?? "") && "true" }, name);
+  const cut = !complete && !next;
+  return card("entries", title, h("span", { class: "filters small" }, Object.entries(outcomes).map(filter)),
+    h("ol", {}, jobs.map((job) => jobRow(job, now))),
+    jobs.length === 0 && !cut && empty("Nothing in the history matches."),
+    Boolean(next || cut || at.params.cursor) && h("div", { class: "more small" },
+      h("span", {}, cut && "Not all of the history could be read. There may be more."),
+      at.params.cursor && pageLink(at, { cursor: "" }, "Newest"),
+      next && pageLink(at, { cursor: next }, "Older")));
+}
+
+const jobPage = (job, now) => card("detail", `${capital(call(job))}${job.vmid ? `: ${guest(job)}` : ""}`, h("code", {}, job.id),
+  h("ol", {}, jobRow(job, now)),
+  facts({
+    Caller: [job.caller, job.client && ` (${job.client})`, job.address && ` from ${job.address}`].filter(Boolean).join(""),
+    Node: job.node,
+    Lanes: job.lanes.length > 0 && job.lanes.map((lane, i) => [i > 0 && ", ", h("a", { href: address("queue", { lane }) }, lane)]),
+    "Held by": job.waits_for?.holders.join(", "),
+    Settings: job.settings,
+    Asked: date(job.created),
+    Time: `waited ${duration(job.wait_seconds)}, ran ${duration(job.run_seconds)}`,
+    Attempts: job.attempts,
+    "Left behind": job.orphans?.join(", "),
+    "Task ID": job.task_id,
+  }),
+  job.log && h("pre", { tabindex: 0, "aria-label": "Log" }, job.log.join("\n")));
