@@ -20,13 +20,8 @@ type kind struct {
 // job makes the route for a kind of call. The name is the one that logs and metrics show.
 func job(method, path, name string, k *kind) engine.Route {
 	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
-		// A drain passes a call through, unless its guest still has jobs or a guard refuses it.
-		if engine.Read(c, core.View.Draining) && guarded(c) == nil &&
-			engine.ReadFresh(c, func(v core.View) bool { return len(v.Writes(c.Guest.VMID)) == 0 }) {
+		if engine.Read(c, core.View.Draining) && guarded(c) == nil && engine.ReadFresh(c, func(v core.View) bool { return v.Drained(c.Guest.VMID) }) {
 			return engine.Pass
-		}
-		if err := c.Verify(); err != nil {
-			return engine.Fail(err)
 		}
 		p := newPlan(c, name)
 		c.Unrecorded = &p.Job
@@ -77,8 +72,8 @@ func (p *plan) submit() engine.Result {
 	}
 	// A call that is sent at once needs no check of its privileges: Proxmox makes that.
 	if onlyItsGuest {
-		if result, sent := p.Engine.SendAtOnce(p.Call, &p.Plan); sent {
-			return result
+		if result := p.Engine.SendAtOnce(p.Call, &p.Plan); result != nil {
+			return *result
 		}
 	}
 	if !p.authorized() {

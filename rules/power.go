@@ -56,7 +56,7 @@ func planStop(p *plan) {
 		p.Overtakes = true
 		for _, j := range p.ahead {
 			if start.Tasks[j.Kind] != "" && j.Caller == p.Caller {
-				p.Engine.Ledger.Later(func(tx *core.Tx) { tx.Cancel(j.ID, "cancelled, because its owner has since stopped the guest") })
+				p.Supersedes = append(p.Supersedes, j.ID)
 			}
 		}
 	}

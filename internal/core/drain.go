@@ -8,6 +8,9 @@ const resultOwedFor = 10 * time.Minute
 // Draining reports whether new requests are passed straight through.
 func (v View) Draining() bool { return v.get(drainKey) != none }
 
+// Drained reports whether a drain passes the calls on a guest through. While it has jobs, they would jump its line.
+func (v View) Drained(vmid int) bool { return v.Draining() && len(v.Writes(vmid)) == 0 }
+
 // Drain switches every replica to plain pass-through, or back.
 func (tx *Tx) Drain(on bool, by string) {
 	switch {

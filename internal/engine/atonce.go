@@ -30,28 +30,36 @@ type passedOn struct {
 	ended map[int]string
 }
 
-// SendAtOnce sends a call that needs nothing but its guest, if that is idle. It reports false
+// SendAtOnce sends a call that needs nothing but its guest, if that is idle. It returns nil
 // if the call must be submitted after all: the guest is in use, or Proxmox's refusal can be cured.
-func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
+func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 	vmid := p.Job.VMID
+	for _, id := range p.Supersedes {
+		e.Ledger.Later(func(tx *core.Tx) { tx.Cancel(id, "cancelled, because its owner has since stopped the guest") })
+	}
 	if _, down := e.Ledger.Health(); down != nil {
 		unsent := func(j *core.Job) bool { return j.State != core.Running }
-		return Pass, p.Overtakes || !slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(vmid) }), unsent)
+		if !p.Overtakes && slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(vmid) }), unsent) {
+			return nil
+		}
+		return new(Pass)
 	}
 	if !p.Overtakes {
 		if !e.passed.takeOff(vmid) {
-			return Pass, false
+			return nil
 		}
 		defer e.land(vmid)
-		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) || !e.lastTaskEnded(c, vmid) {
-			return Pass, false
+		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) {
+			return nil
 		}
 		if e.Ledger.Shared() {
 			slow := time.AfterFunc(slowAfter, func() { e.Ledger.Later(func(tx *core.Tx) { e.passed.tell(tx, vmid) }) })
 			defer slow.Stop()
 		}
 	}
-	e.identify(c, p)
+	if lastEnded := e.prepare(c, p); !lastEnded {
+		return nil
+	}
 	job, request := p.Job, c.Request()
 	job.Created = e.Ledger.Now()
 	reply, err := c.Proxmox.Do(c.Ctx, request)
@@ -59,7 +67,7 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
 		if pve.StatusOf(err) == 0 && !errors.Is(err, upstream.ErrNotSent) {
 			err = errors.Join(ErrReplyLost, err)
 		}
-		return Fail(err), true
+		return new(Fail(err))
 	}
 	if task, started := reply.Task(); started && !p.Untracked {
 		if job.NoRepeat = len(request.Body) > maxDormantBody; job.NoRepeat {
@@ -82,10 +90,10 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) (Result, bool) {
 		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Order: Order{Notes: p.Notes}, Reply: reply}
 		if a.curable(reply.Reason) || (p.ErrorAsTask && !pve.SaysMissing(reply.Reason)) {
 			p.Notes.Refusal = reply.Reason
-			return Pass, false
+			return nil
 		}
 	}
-	return Answer(reply, nil), true
+	return new(Answer(reply, nil))
 }
 
 // ErrReplyLost is the error for a write that may or may not have run.
@@ -116,28 +124,35 @@ func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 	ctx, cancel := context.WithTimeout(c.Ctx, time.Second) // A dead node must cost the next call no second wait.
 	defer cancel()
 	exit, err := a.Proxmox.TaskExit(ctx, task)
-	// If the node is silent and the caller looks for the guest on another, it has been moved away.
-	if (err == nil && exit == "") || (errors.Is(err, context.DeadlineExceeded) && job.Node == c.Guest.Node) {
+	switch {
+	case err == nil && exit == "":
+		return false
+	case pve.Unanswered(err) && job.Node == c.Guest.Node:
 		return false
 	}
+	// Proxmox may also have refused to say, which nothing would cure. Or the node
+	// is silent and the caller looks for the guest on another, so it has been moved away.
 	e.noteEnded(job, exit)
 	return true
 }
 
-// PollDormant answers a client that asks about a dormant call's task. It reports false for any other task.
+// PollDormant answers a client that asks about a dormant call's task. It returns nil for any other task.
 // If the task has failed in a way that a repeat can cure, the call becomes a job, and reads as still running.
-func (e *Engine) PollDormant(c *Call, task pve.UPID) (Result, bool) {
+func (e *Engine) PollDormant(c *Call, task pve.UPID) *Result {
 	vmid, _ := pve.ParseVMID(task.ID)
 	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
 	if job == nil || job.TaskID != c.Item {
-		return Pass, false
+		return nil
 	}
 	reply, err := c.Proxmox.Do(c.Ctx, c.Request())
 	if err != nil {
-		return Fail(err), true
+		return new(Fail(err))
 	}
 	status, _ := pve.Decode[pve.Params](reply)
 	exit := status.Data["exitstatus"]
+	if exit == "" {
+		return new(Answer(reply, nil))
+	}
 	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.passed.hasEnded(job) && a.curable(exit) {
 		woken, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
 			if d := tx.Dormant(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
@@ -148,13 +163,11 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) (Result, bool) {
 		})
 		if running := task.Task(); woken {
 			running.UPID, running.Status = c.Item, "running"
-			return Answer(pve.Success(running), nil), true
+			return new(Answer(pve.Success(running), nil))
 		}
 	}
-	if exit != "" {
-		e.noteEnded(job, exit)
-	}
-	return Answer(reply, nil), true
+	e.noteEnded(job, exit)
+	return new(Answer(reply, nil))
 }
 
 // takeOff reports false if the guest already has a call in flight.

@@ -25,7 +25,7 @@ type Route struct {
 	Handle func(*Call) Result
 	// Review, if set, may replace Proxmox's refusal of a call that Handle passed through.
 	Review func(c *Call, status int, reason string) *pve.Reply
-	// Kind is set if the call can become a job.
+	// Kind is set if the call can become a job. Its caller has then been verified, and its body read, before Handle.
 	Kind *Kind
 }
 

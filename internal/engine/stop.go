@@ -49,6 +49,7 @@ func (e *Engine) Remaining() Remaining {
 		left := Remaining{Idle: v.Policy.RecentFor}
 		for j := range v.Jobs() {
 			switch {
+			case j.Parked && j.State == core.Queued: // It is not going to start by itself.
 			case !j.Finished():
 				if left.Jobs++; j.WaitsAt == e.Ledger.Replica() && j.TaskID == "" && !j.Taskless() {
 					left.Held++

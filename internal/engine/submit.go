@@ -27,6 +27,8 @@ type Plan struct {
 	IDParam string
 	// Overtakes lets SendAtOnce send the call though its guest is in use, and Untracked keeps later calls from waiting for it.
 	Overtakes, Untracked bool
+	// Supersedes lists the jobs that would undo a call which overtakes them. They are cancelled when it is sent.
+	Supersedes []string
 	// ErrorAsTask answers a refusal with a task that has failed.
 	ErrorAsTask bool
 }
@@ -36,9 +38,8 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	if err := c.AwaitStore(); err != nil {
 		return Fail(err)
 	}
-	e.identify(c, p)
-	for _, vmid := range p.Job.Guests() {
-		e.lastTaskEnded(c, vmid)
+	if p.Job.ID == "" {
+		e.prepare(c, p)
 	}
 	bye := core.Goodbye{Job: p.Job.ID}
 	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
@@ -73,8 +74,9 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	return result
 }
 
-// identify gives a job its ID, its spare task ID, and the digests that recognise a repeat of it.
-func (e *Engine) identify(c *Call, p *Plan) {
+// prepare gives a job its ID, its spare task ID, and the digests that recognise a repeat of it.
+// It also looks whether the last tasks on its guests have ended, so that it need not wait for those.
+func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
 	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
 	words := fmt.Sprint(c.Target.Path, c.Params)
@@ -82,6 +84,11 @@ func (e *Engine) identify(c *Call, p *Plan) {
 	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
 	j.Spare = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
+	lastEnded = true
+	for _, vmid := range j.Guests() {
+		lastEnded = (p.Overtakes || e.lastTaskEnded(c, vmid)) && lastEnded
+	}
+	return lastEnded
 }
 
 // application seals a plan's request, and asks Proxmox about the ID that it claims.
@@ -115,8 +122,7 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 }
 
 func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
-	// In a drain, only a call that would otherwise jump its guest's line still becomes a job.
-	if tx.Draining() && (a.Job.Claims() || len(tx.Writes(a.Job.VMID)) == 0) {
+	if tx.Drained(a.Job.VMID) || (tx.Draining() && a.Job.Claims()) {
 		return nil, nil
 	}
 	defer e.schedule(tx)
