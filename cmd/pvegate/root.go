@@ -35,6 +35,8 @@ func newRootCommand() *cobra.Command {
 		newUnparkCommand(),
 		newDrainCommand(),
 		newResumeCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
 		newDoctorCommand(),
 		newCertCommand(),
 		newHealthcheckCommand(),

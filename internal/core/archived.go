@@ -106,6 +106,12 @@ func withoutProgress(log []string) (kept []string) {
 	return kept
 }
 
+// IsCompact reports whether an archived job has the two parts.
+func IsCompact(value []byte) bool {
+	_, _, _, err := jsonparser.Get(value, "rest")
+	return err == nil
+}
+
 // Unarchive reads a whole archived job.
 func Unarchive(key string, value []byte) (*Job, error) {
 	var stored struct {

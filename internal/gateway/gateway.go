@@ -61,6 +61,7 @@ type Gateway struct {
 	reloading sync.Mutex
 
 	log      zerolog.Logger
+	records  store.Backend
 	pool     upstreams
 	activity activity
 	engine   *engine.Engine

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 
 	"github.com/rs/zerolog"
 
@@ -39,7 +38,7 @@ func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (stor
 	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory (%w): set --data-dir to one that is writable", err)
 	}
-	return bolt.Open(filepath.Join(s.DataDir, "pvegate.db"), retention(s))
+	return bolt.Open(DataFile(s), retention(s))
 }
 
 func (g *Gateway) openLedger(ctx context.Context, o Options) error {
@@ -50,12 +49,15 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 		return err
 	}
 	g.operator = admin.OperatorLogin(secret)
-	putBack := o.Settings.RedisURL == "" && bolt.WasPutBack(filepath.Join(o.Settings.DataDir, "pvegate.db"))
+	putBack := o.Settings.RedisURL == "" && bolt.WasPutBack(DataFile(o.Settings))
 	records, err := OpenStore(ctx, o.Settings, o.Log)
 	if err != nil {
 		return err
 	}
-	g.closers = append(g.closers, func() { _ = records.Close() })
+	g.records, g.closers = records, append(g.closers, func() { _ = records.Close() })
+	if warning := IgnoredDataFile(o.Settings); warning != "" {
+		o.Log.Warn().Msg(warning)
+	}
 	g.Ledger, err = store.Open(ctx, store.Options{
 		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o.Settings, o.Tune), Log: o.Log,
 	})

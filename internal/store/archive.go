@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/pvegate/pvegate/internal/core"
 )
@@ -55,30 +54,4 @@ func (l *Ledger) History(ctx context.Context, visit func(key string, head *core.
 		return damaged == nil && visit(stored.Key, &head)
 	})
 	return cmp.Or(err, damaged)
-}
-
-// newCommit encodes changes. The commit that ends a job also archives it.
-func newCommit(base Version, stamp string, changes []core.Change) (Commit, error) {
-	c := Commit{Base: base, Stamp: stamp}
-	for _, change := range changes {
-		var value []byte
-		var err error
-		key, ended := change.Key, change.Past
-		if r := change.Record; r != nil {
-			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() {
-				key, ended = r.Job.ArchiveKey(), r.Job
-			}
-		}
-		if change.Past == nil {
-			c.Live = append(c.Live, Record{change.Key, value})
-		}
-		if ended != nil && err == nil {
-			value, err = ended.Archive(key)
-			c.Archive = append(c.Archive, Record{key, value})
-		}
-		if err != nil {
-			return c, fmt.Errorf("%w: record %q: %w", ErrInvalid, change.Key, err)
-		}
-	}
-	return c, nil
 }

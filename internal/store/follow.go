@@ -38,7 +38,7 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 		if stored.Value == nil {
 			continue
 		}
-		if changes[i].Record, err = core.Decode(stored.Key, stored.Value); err != nil {
+		if changes[i].Record, err = Decode(stored); err != nil {
 			return err
 		}
 	}

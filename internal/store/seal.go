@@ -56,19 +56,27 @@ func (s *Sealer) Digest(value []byte) string {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:15])
 }
 
+// keyCheck names a mark that only the store's own secret opens.
+const keyCheck = "key-check"
+
+// Fits reports whether a store was set up with this sealer's secret.
+func (s *Sealer) Fits(v core.View) bool {
+	_, err := s.Unseal(keyCheck, v.Sealed(keyCheck))
+	return err == nil
+}
+
 // checkSecret leaves a sealed mark in a new store, and demands that it opens.
 func (l *Ledger) checkSecret(ctx context.Context) error {
-	const name = "key-check"
-	mark, err := Update(ctx, l, func(tx *core.Tx) []byte {
-		if tx.Sealed(name) == nil {
-			tx.Keep(name, l.Seal(name, nil))
+	fits, err := Update(ctx, l, func(tx *core.Tx) bool {
+		if tx.Sealed(keyCheck) == nil {
+			tx.Keep(keyCheck, l.Seal(keyCheck, nil))
 		}
-		return tx.Sealed(name)
+		return l.Fits(tx.View)
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write to the store: %w", err)
 	}
-	if _, err := l.Unseal(name, mark); err != nil {
+	if !fits {
 		return errors.New("the secret key differs from the one that this store was set up with: " +
 			"give every replica the same PVEGATE_SECRET_KEY, or start afresh with another --redis-prefix or --data-dir")
 	}

@@ -134,7 +134,7 @@ func (l *Ledger) save(stamp string, changes []core.Change) error {
 // Deciding afresh after a timeout could apply a decision twice. After a very long
 // pause the store cannot say; by then the lease is gone, and admission goes by job ID.
 func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes []core.Change) (Version, error) {
-	c, err := newCommit(base, stamp, changes)
+	c, err := NewCommit(base, stamp, changes)
 	if err != nil {
 		return base, err
 	}

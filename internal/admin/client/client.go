@@ -83,9 +83,15 @@ func (c *Client) ChangeMany(ctx context.Context, path string, s status.Selection
 func do[T any](ctx context.Context, c *Client, method, path string, content ...byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
+	err = c.call(ctx, method, path, content, func(body []byte) bool { return json.Unmarshal(body, &answer) == nil })
+	return answer, err
+}
+
+// call hands a good answer to read, which reports whether it is one of pvegate's.
+func (c *Client) call(ctx context.Context, method, path string, content []byte, read func(body []byte) bool) error {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+admin.Root+path, bytes.NewReader(content))
 	if err != nil {
-		return answer, err
+		return err
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "PVEAPIToken="+c.token)
@@ -95,19 +101,19 @@ func do[T any](ctx context.Context, c *Client, method, path string, content ...b
 	again.Body, _ = request.GetBody() // It is in memory.
 	if code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
 		if code, _, body, err = c.send(again); code == http.StatusUnauthorized {
-			return answer, Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that it was started with"}
+			return Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that it was started with"}
 		}
 	}
 	var refusal status.Message
 	switch {
 	case err != nil:
-		return answer, c.explain(err)
-	case code == http.StatusOK && json.Unmarshal(body, &answer) == nil:
-		return answer, nil
+		return c.explain(err)
+	case code == http.StatusOK && read(body):
+		return nil
 	case header.Get("Content-Type") == "application/json" && json.Unmarshal(body, &refusal) == nil && refusal.Message != "":
-		return answer, Refusal{code, refusal.Message}
+		return Refusal{code, refusal.Message}
 	}
-	return answer, fmt.Errorf("%s is not a pvegate (it answered %d): %s", c.base, code, c.advice)
+	return fmt.Errorf("%s is not a pvegate (it answered %d): %s", c.base, code, c.advice)
 }
 
 // send follows no redirect, which could carry the token elsewhere.

@@ -15,6 +15,9 @@ import (
 
 func (d *doctor) checkStore(ctx context.Context) {
 	const topic = "store"
+	if text := gateway.IgnoredDataFile(d.Settings); text != "" {
+		d.say(warning, topic, "%s", text)
+	}
 	switch {
 	case d.running != nil && !d.running.Store.Healthy:
 		d.say(failed, topic, "pvegate cannot use its %s store: %s", d.running.Store.Kind, cmp.Or(d.running.Store.Error, "see its log"))

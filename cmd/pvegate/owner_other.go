@@ -1,0 +1,5 @@
+//go:build !unix
+
+package main
+
+func giveToOwnerOfDir(string) error { return nil }

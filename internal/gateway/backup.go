@@ -1,0 +1,32 @@
+package gateway
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/store/backup"
+)
+
+// DataFile is where the embedded store lies.
+func DataFile(s config.Settings) string { return filepath.Join(s.DataDir, "pvegate.db") }
+
+// IgnoredDataFile returns a warning if the settings name Redis while there is a data file, or else "".
+func IgnoredDataFile(s config.Settings) string {
+	if _, err := os.Stat(DataFile(s)); err != nil || s.RedisURL == "" {
+		return ""
+	}
+	return "the data file " + DataFile(s) + " is ignored, because a Redis URL is set: its CA, IDs, jobs and history are not in use. " +
+		"To move them, stop every replica, run `pvegate backup --data-file pvegate.backup`, and then `pvegate restore pvegate.backup` " +
+		"with a --redis-prefix that is empty. If they have been moved or are not wanted, remove the file"
+}
+
+func (g *Gateway) backup(ctx context.Context) ([]byte, error) {
+	g.Ledger.FlushNotes(ctx)
+	file, err := backup.Take(ctx, g.records, g.Ledger.Sealer)
+	if err == nil {
+		g.log.Info().Int("bytes", len(file)).Msg("a backup was taken")
+	}
+	return file, err
+}

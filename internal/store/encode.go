@@ -1,0 +1,46 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pvegate/pvegate/internal/core"
+)
+
+// UnfinishedKey marks a store that is being filled from a backup. Its value is no
+// record, so a release that does not know the mark refuses such a store too.
+const UnfinishedKey = "unfinished-restore"
+
+// Decode reads a live record.
+func Decode(stored Record) (*core.Record, error) {
+	if stored.Key == UnfinishedKey {
+		return nil, errors.New("a restore into it has not finished: wait for it, or run `pvegate restore` again with the same backup")
+	}
+	return core.Decode(stored.Key, stored.Value)
+}
+
+// NewCommit encodes changes. The commit that ends a job also archives it.
+func NewCommit(base Version, stamp string, changes []core.Change) (Commit, error) {
+	c := Commit{Base: base, Stamp: stamp}
+	for _, change := range changes {
+		var value []byte
+		var err error
+		key, ended := change.Key, change.Past
+		if r := change.Record; r != nil {
+			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() {
+				key, ended = r.Job.ArchiveKey(), r.Job
+			}
+		}
+		if change.Past == nil {
+			c.Live = append(c.Live, Record{change.Key, value})
+		}
+		if ended != nil && err == nil {
+			value, err = ended.Archive(key)
+			c.Archive = append(c.Archive, Record{key, value})
+		}
+		if err != nil {
+			return c, fmt.Errorf("%w: record %q: %w", ErrInvalid, change.Key, err)
+		}
+	}
+	return c, nil
+}
