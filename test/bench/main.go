@@ -40,6 +40,7 @@ var rows = []row{
 	{name: "range", run: (*lab).fullRange},
 	{name: "cluster", run: (*lab).largeCluster},
 	{name: "queue", run: (*lab).queue},
+	{name: "history", run: (*lab).history},
 	{name: "upload", run: (*lab).upload},
 }
 
@@ -51,6 +52,7 @@ type options struct {
 	batches, jobs []int
 	rounds        int
 	round         time.Duration
+	ended         int
 	uploadMiB     int64
 	// real is the Proxmox to read from in place of the simulator, if it has a URL.
 	real proxmox
@@ -95,6 +97,7 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 	flags.IntSliceVar(&o.jobs, "jobs", []int{1000, 10_000}, "queue lengths in the queue row, the baseline first")
 	flags.IntVar(&o.rounds, "rounds", 5, "rounds of the status, config and lists rows, of which the median counts")
 	flags.DurationVar(&o.round, "round", 2*time.Second, "length of each such round")
+	flags.IntVar(&o.ended, "ended", 100_000, "ended jobs in the history row")
 	flags.Int64Var(&o.uploadMiB, "upload-mib", 4096, "size of the upload")
 	flags.StringVar(&o.real.url, "upstream", "", "real Proxmox for the status, config and lists rows, with its token in "+tokenVariable)
 	flags.StringVar(&o.real.caFile, "upstream-ca", "", "its CA certificate")
@@ -103,7 +106,7 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 	if err := flags.Parse(args); err != nil {
 		return o, nil, err
 	}
-	if slices.Min(slices.Concat(o.batches, o.jobs, []int{o.rounds, int(o.round.Milliseconds()), int(o.uploadMiB)})) < 1 {
+	if slices.Min(slices.Concat(o.batches, o.jobs, []int{o.ended, o.rounds, int(o.round.Milliseconds()), int(o.uploadMiB)})) < 1 {
 		return o, nil, errors.New("every count, size and length must be positive")
 	}
 	isReal := o.real.url != ""

@@ -24,17 +24,19 @@ func (l *lab) through(p *process, upstream proxmox) *proxy {
 
 // pvegate starts the real binary with its defaults, but for the settings given in YAML.
 func (l *lab) pvegate(ctx context.Context, upstream proxmox, settings string) (*proxy, error) {
-	p, err := l.start(ctx, l.binary, func(port, dir string) ([]string, error) {
-		file, err := l.file(settings)
-		return []string{
-			"serve", "--config", file, "--upstream", upstream.url, "--upstream-ca", upstream.caFile, "--data-dir", dir,
-			"--listen", "127.0.0.1:" + port, "--admin-listen", "127.0.0.1:0", "--tls-cert", l.keyPair, "--tls-key", l.keyPair,
-		}, err
-	})
+	p, err := l.start(ctx, l.binary, func(port, dir string) ([]string, error) { return l.serveArgs(upstream, settings, port, dir) })
 	if err != nil {
 		return nil, err
 	}
 	return l.through(p, upstream), nil
+}
+
+func (l *lab) serveArgs(upstream proxmox, settings, port, dir string) ([]string, error) {
+	file, err := l.file(settings)
+	return []string{
+		"serve", "--config", file, "--upstream", upstream.url, "--upstream-ca", upstream.caFile, "--data-dir", dir,
+		"--listen", "127.0.0.1:" + port, "--admin-listen", "127.0.0.1:0", "--tls-cert", l.keyPair, "--tls-key", l.keyPair,
+	}, err
 }
 
 // answerAtOnce is the setting that gives root a task ID without a wait, so that few connections fill a long queue.

@@ -15,7 +15,11 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-const lockTimeout = time.Second
+const (
+	lockTimeout = time.Second
+	// growBy is the most that the file is larger than its content has ever been.
+	growBy = 4 << 20
+)
 
 var errDamaged = errors.New("it is damaged or is not pvegate's")
 
@@ -96,6 +100,9 @@ func (f *dataFile) open(path string, readOnly bool) error {
 		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
 			Timeout: lockTimeout, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
 		})
+		if err == nil {
+			f.db.AllocSize = growBy
+		}
 		return err
 	})
 	// What is neither the lock nor the operating system is bbolt refusing the content.
