@@ -16,8 +16,8 @@
 //   - IDs: the gap between a clone's reply and its config, and the lag of /cluster/resources.
 //   - Locks: a queued one for local storage, a polled one for shared storage, and each guest's
 //     lock file and config lock, with their timeouts and texts.
-//   - Disks: allocation under the lock and copying outside it, optionally with shared bandwidth
-//     and limited space. A clean-up that fails leaves orphans.
+//   - Disks: allocation under the lock and copying outside it, optionally with bandwidth that
+//     some number of copies saturate, and limited space. A clean-up that fails leaves orphans.
 //   - Calls: those in routes.go. Any other gets 501.
 //
 // # How far to trust it

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -32,17 +33,28 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 
 func TestClonesAreJudgedByTheBestDirectRunWithoutAFailure(t *testing.T) {
 	took := func(seconds float64, failed int) batch {
-		return batch{time.Duration(seconds * float64(time.Second)), failed}
+		return batch{took: time.Duration(seconds * float64(time.Second)), failed: failed}
 	}
 	slow := cloneStorages[1]
-	direct := []batch{took(80, 0), took(45, 0), took(36, 0), took(30, 1), took(15, 6)}
+	direct := []batch{took(80, 0), {took: time.Second, beaten: true}, took(36, 0), took(30, 1), took(15, 6)}
+	judge := func(gated batch, direct []batch) line {
+		return cloneLine(fullClones(slow, 10), race{gated, []int{1, 2, 3, 5, 10}, direct})
+	}
 	require.Equal(t, 35*time.Second, limit(slow, 10))
 	require.Equal(t, 61*time.Second, limit(cloneStorages[2], 10))
 
-	require.True(t, cloneLine(slow, 10, took(37.7, 0), direct).met)
-	require.False(t, cloneLine(slow, 10, took(37.9, 0), direct).met, "too slow beside direct")
-	require.False(t, cloneLine(slow, 10, took(41, 0), direct[:2]).met, "too slow beside the limit")
-	require.Contains(t, table([]line{cloneLine(slow, 10, took(35, 1), direct)}), "missed")
+	require.True(t, judge(took(37.7, 0), direct).met)
+	require.False(t, judge(took(37.9, 0), direct).met, "too slow beside direct")
+	require.False(t, judge(took(41, 0), direct[:2]).met, "too slow beside the limit")
+	require.Contains(t, table([]line{judge(took(35, 1), direct)}), "missed")
+}
+
+func TestTheLeastMeanTimeToReady(t *testing.T) {
+	storage := pvesim.Storage{Allocate: time.Second, Copy: 10 * time.Second}
+	for saturates, ends := range [][4]time.Duration{{11, 12, 13, 14}, {11, 21, 31, 41}, {11, 12, 21, 22}} {
+		storage.Saturates = saturates
+		require.Equal(t, (ends[0]+ends[1]+ends[2]+ends[3])*time.Second/4, meanLimit(storage, 4))
+	}
 }
 
 // This keeps the command and the rivals' configurations working. It judges no speed.

@@ -28,6 +28,9 @@ type row struct {
 
 var rows = []row{
 	{name: "clones", run: (*lab).clones, waits: true},
+	{name: "knee", run: (*lab).knee, waits: true},
+	{name: "calls", run: (*lab).calls, waits: true},
+	{name: "polls", run: (*lab).ownPolls, waits: true},
 	{name: "fairness", run: (*lab).fairness, waits: true},
 	{name: "handoff", run: (*lab).handoff},
 	{name: "guests", run: (*lab).guests},
