@@ -95,7 +95,8 @@ func settingNames(params pve.Params) string {
 }
 
 // findConfig goes by the disks that the write changes. A guest has many config
-// tasks, so a POST's is the one whose log names them all.
+// tasks, so a POST's is the one whose log names them all. That a PUT's other settings
+// were applied too is taken on trust.
 func findConfig(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 	settings := a.Order.Notes.Settings
 	switch {

@@ -1,4 +1,5 @@
 # Prometheus alert rules for pvegate. They expect a scrape job named "pvegate".
+# For several Proxmox clusters, give each a job of its own, and name them all in PvegateDown.
 # Replicas all report the shared queue, so its gauges are taken with max.
 groups:
   - name: pvegate

@@ -166,14 +166,14 @@ const (
 	ByProxmox Cause = "proxmox"
 	// ByBypass means that someone who went round pvegate took the ID.
 	ByBypass     Cause = "id-taken"
-	ByCancel     Cause = "cancelled"
-	ByHangUp     Cause = "dropped"
-	ByWait       Cause = "waited-too-long"
+	ByCancel     Cause = "cancelled"       // By a person, or by its owner's destroy of the guest.
+	ByHangUp     Cause = "dropped"         // Its client went away before it had an answer.
+	ByWait       Cause = "waited-too-long" // It was queued for longer than QueueWait.
 	ByNode       Cause = "node-down"
-	ByCredential Cause = "credential"
-	ByGuest      Cause = "guest-changed"
-	ByAbsence    Cause = "guest-gone"
-	ByUnknown    Cause = "outcome-unknown"
+	ByCredential Cause = "credential"      // Proxmox no longer accepted the ticket or token.
+	ByGuest      Cause = "guest-changed"   // The ID of a call that had waited had come to name another guest.
+	ByAbsence    Cause = "guest-gone"      // The guest was gone when its destroy was sent.
+	ByUnknown    Cause = "outcome-unknown" // It may have run, and pvegate could not find out.
 )
 
 // Finished reports whether the job has ended.

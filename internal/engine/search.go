@@ -76,6 +76,7 @@ func (a *Attempt) awaitDaemon(ctx context.Context) error {
 
 // Candidates lists, newest first, the tasks that may be the lost request's: those of
 // its type, guest and caller that began since it was sent and belong to no job.
+// An equal task that the same caller started without pvegate cannot be told from it.
 func (a *Attempt) Candidates(ctx context.Context) ([]pve.Task, error) {
 	like, _ := pve.ParseUPID(a.Job.Spare)
 	tasks, err := a.Proxmox.TasksLike(ctx, like, a.engine.Ledger.Now().Sub(a.lostAt))

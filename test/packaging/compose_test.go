@@ -24,9 +24,11 @@ type service struct {
 	Environment map[string]*string
 	Healthcheck struct{ Test []string }
 	Ports       []struct{ Target json.Number }
-	Volumes     []struct{ Type, Source, Target string }
+	Volumes     []volume
 	Tmpfs       []string
 }
+
+type volume struct{ Type, Source, Target string }
 
 // compose has Docker Compose check the file and resolve it with the given .env, if any.
 func compose(t *testing.T, dotenv string, flags ...string) map[string]service {
@@ -106,6 +108,15 @@ func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {
 	up()
 	require.Greater(t, api.reserve(t), reserved)
 	api.clone(t)
+
+	// There has been no config file so far. Like an editor, this puts a new file in the old one's place.
+	file := pvegate.Volumes[slices.IndexFunc(pvegate.Volumes, func(v volume) bool { return v.Type == "bind" })].Source + "/pvegate.yaml"
+	for _, first := range []string{"5000", "6000"} {
+		writeFile(t, file+".new", "id-range: "+first+"-8000")
+		require.NoError(t, os.Rename(file+".new", file))
+		require.Contains(t, c.run("pvegate", "reload"), "id-range")
+		require.Equal(t, first, api.reserve(t))
+	}
 }
 
 func TestTheComposeDemoNeedsNoSettings(t *testing.T) {

@@ -21,7 +21,7 @@ const (
 	user    = "ci@pve"
 )
 
-// The least privileges that each client needs, as docs/clients.md lists them.
+// The least privileges that each client needs, as docs/clients.md lists them, on storage that keeps files.
 const (
 	clonePrivileges   = "VM.Allocate VM.Audit VM.Clone Datastore.AllocateSpace SDN.Use"
 	bpgPrivileges     = clonePrivileges + " VM.PowerMgmt VM.Config.CDROM VM.Config.Cloudinit VM.Config.Options"

@@ -34,7 +34,10 @@ type Options struct {
 	Prefix string
 	// CAFile has the authorities that TLS trusts in place of the system's.
 	CAFile string
-	// Replicas is how many of Redis's replicas must acknowledge each commit.
+	// Replicas is how many of Redis's replicas must acknowledge each commit. A commit is then
+	// lost only if a server without it is promoted, or the primary restarts without it. With none,
+	// a primary that is cut off takes commits, all later lost, for as long as pvegate can reach it;
+	// Redis's min-replicas-to-write only shortens that time.
 	Replicas int
 	Keep     store.Retention
 	Log      zerolog.Logger
