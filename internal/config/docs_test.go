@@ -74,8 +74,8 @@ func TestEveryExampleLoads(t *testing.T) {
 }
 
 func TestDocsAndDeploymentsNameOnlyRealVariables(t *testing.T) {
-	// Compose reads PVEGATE_PORT itself, and the commands that talk to pvegate read the four after it.
-	known := []string{configFile.variable(), "PVEGATE_PORT", "PVEGATE_URL", "PVEGATE_CA", "PVEGATE_TOKEN", "PVEGATE_TOKEN_FILE"}
+	// Compose reads PVEGATE_PORT itself, and the commands that talk to pvegate read those after it.
+	known := []string{configFile.variable(), "PVEGATE_PORT", "PVEGATE_URL", "PVEGATE_CA", "PVEGATE_TOKEN", "PVEGATE_TOKEN_FILE", "PVEGATE_COMMAND"}
 	for _, st := range spellings() {
 		known = append(known, st.variable())
 	}
