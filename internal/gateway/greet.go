@@ -3,12 +3,10 @@ package gateway
 import (
 	"cmp"
 	"net"
-	"os"
-	"strconv"
-	"strings"
 
 	"github.com/pvegate/pvegate/internal/admin/dashboard"
 	"github.com/pvegate/pvegate/internal/certfile"
+	"github.com/pvegate/pvegate/internal/config"
 )
 
 // caPath is where clients download the authority of the self-signed certificate.
@@ -32,11 +30,5 @@ func (g *Gateway) clientURL() string {
 	if net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
-	// In a container, clients use the port that is published. Compose has it as [ADDRESS:]PORT
-	// in this variable, and Kubernetes sets it to tcp://ADDRESS:PORT for the Service.
-	published := os.Getenv("PVEGATE_PORT")
-	if n, err := strconv.ParseUint(published[strings.LastIndex(published, ":")+1:], 10, 16); err == nil && n > 0 {
-		port = strconv.FormatUint(n, 10)
-	}
-	return "https://" + net.JoinHostPort(cmp.Or(g.certs.Name(), host), port)
+	return "https://" + net.JoinHostPort(cmp.Or(g.certs.Name(), host), config.PublishedPort(port))
 }

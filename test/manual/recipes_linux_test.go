@@ -51,8 +51,12 @@ var recipes = map[string]func(m machine, follow func()){
 		require.Len(m.t, heard, 1)
 		require.Regexp(m.t, `"message":.*"title":|"title":.*"message":`, <-heard)
 	},
-	"Restart or stop":       keepsItsData,
-	"Upgrade and roll back": keepsItsData,
+	"Restart or stop": keepsItsData,
+	"Upgrade and roll back": func(m machine, follow func()) {
+		m.env = append(m.env, "PVEGATE_PORT=8016") // As under Compose, where clients use the port that is published.
+		keepsItsData(m, follow)
+		require.Contains(m.t, m.printed, `PROXMOX_URL: "https://`+m.host+`:8016"`)
+	},
 	"Back up and restore": func(m machine, follow func()) {
 		keepsItsData(m, follow)
 		require.Contains(m.t, sections(m.t, operating)["Back up and restore"], m.run("cd /var/lib/pvegate/ && printf %s secret*"))

@@ -2,12 +2,14 @@ package doctor
 
 import (
 	"cmp"
+	"net"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -59,6 +61,9 @@ For clients on other machines, add this host's name with --tls-name, and check i
 func (d *doctor) printSettings() {
 	target, token := d.clientURL(), strconv.Quote(cmp.Or(pve.Credential{Token: d.Token}.Name(), "USER@REALM!NAME"))
 	token = token[1 : len(token)-1] // The text has the quotes. A user's name may hold one, or a backslash.
+	if d.URL == nil {
+		target.Host = net.JoinHostPort(target.Hostname(), config.PublishedPort(target.Port()))
+	}
 	text := clientSettings
 	if d.private {
 		text += trustSettings
