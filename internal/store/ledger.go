@@ -45,8 +45,9 @@ type Ledger struct {
 	synced    time.Time
 	committed Version
 	// step is how far the store's clock has jumped, until the records have been moved with it.
-	step time.Duration
-	race race
+	step     time.Duration
+	race     race
+	warnings warnings
 
 	// Only the writer changes these, under mu.
 	mu      sync.RWMutex
