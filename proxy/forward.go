@@ -23,14 +23,6 @@ func (x *exchange) forward() {
 		return
 	}
 	x.forwarded = true
-	if x.r.ContentLength == 0 && x.r.Header["Upgrade"] == nil {
-		x.forwardBare()
-		return
-	}
-	x.forwardAny()
-}
-
-func (x *exchange) forwardAny() {
 	x.forwarder.ServeHTTP(x.w, x.r.WithContext(context.WithValue(x.Ctx, exchangeKey{}, x)))
 }
 

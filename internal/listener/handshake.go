@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/pires/go-proxyproto"
-
-	"github.com/pvegate/pvegate/internal/rawtcp"
 )
 
 const (
@@ -63,14 +61,14 @@ func (c *conn) setUp() {
 
 func (c *conn) handshake() error {
 	_ = c.tcp.SetDeadline(time.Now().Add(c.server.limits.handshake))
-	stream := rawtcp.Wrap(c.tcp)
+	var stream net.Conn = c.tcp
 	peer := c.remote.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 	if slices.ContainsFunc(c.server.trusted, func(p netip.Prefix) bool { return p.Contains(peer) }) {
-		reader := bufio.NewReader(stream)
+		reader := bufio.NewReader(c.tcp)
 		if err := c.readProxyHeader(reader); err != nil {
 			return err
 		}
-		stream = bufferedConn{stream, reader}
+		stream = bufferedConn{c.tcp, reader}
 	}
 
 	secure := tls.Server(stream, c.server.tls)

@@ -27,8 +27,7 @@ func (c *conn) close() { c.tls.Close() }
 
 // socket lies under TLS, where it sees what really leaves and when.
 type socket struct {
-	net.Conn
-	tcp *net.TCPConn
+	*net.TCPConn
 	// fence, if set, is when the next write becomes too late.
 	fence time.Time
 	// wrote says that a byte has left since it was last cleared.
@@ -40,7 +39,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, errTooLate
 	}
 	s.fence = time.Time{}
-	n, err := s.Conn.Write(p)
+	n, err := s.TCPConn.Write(p)
 	s.wrote = s.wrote || n > 0
 	return n, err
 }

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/certfile"
-	"github.com/pvegate/pvegate/internal/rawtcp"
 )
 
 const (
@@ -85,8 +84,7 @@ func (n *node) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{node: n, socket: socket{tcp: tcp.(*net.TCPConn)}}
-	c.socket.Conn = rawtcp.Wrap(c.socket.tcp)
+	c := &conn{node: n, socket: socket{TCPConn: tcp.(*net.TCPConn)}}
 	c.abort = func() { tcp.Close() }
 	c.tls = tls.Client(&c.socket, n.tls)
 	if err := c.tls.HandshakeContext(ctx); err != nil {

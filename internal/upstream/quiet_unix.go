@@ -9,7 +9,7 @@ import (
 
 // quiet reports, without blocking, that the peer has neither closed the socket nor sent anything.
 func (s *socket) quiet() bool {
-	raw, err := s.tcp.SyscallConn()
+	raw, err := s.SyscallConn()
 	if err != nil {
 		return false
 	}

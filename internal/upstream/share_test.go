@@ -23,10 +23,11 @@ import (
 
 const (
 	resourceList = "/api2/json/cluster/resources"
+	listLength   = 10
 	listTakes    = 100 * time.Millisecond
 )
 
-// lister stands for Proxmox behind a sharer. Each answer's body begins with the number of its call.
+// lister stands for Proxmox behind a sharer. Each answer's body is the number of its call.
 type lister struct {
 	*sharer
 	calls, open atomic.Int64
@@ -57,17 +58,12 @@ func (p *lister) serve(r *http.Request) (*http.Response, error) {
 	p.open.Add(1)
 	defer p.open.Add(-1)
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Server": {"pve"}}, Request: r}
-	setBody(resp, call, 10)
+	resp.Body, resp.ContentLength = io.NopCloser(strings.NewReader(fmt.Sprintf("%*d", listLength, call))), listLength
 	time.Sleep(listTakes)
 	if err := p.alter(call, resp); err != nil {
 		return nil, err
 	}
 	return resp, r.Context().Err()
-}
-
-func setBody(resp *http.Response, call int64, length int) {
-	text := strconv.FormatInt(call, 10)
-	resp.Body, resp.ContentLength = io.NopCloser(strings.NewReader(text+strings.Repeat(" ", length-len(text)))), int64(length)
 }
 
 func hang(resp *http.Response) error {
@@ -235,8 +231,10 @@ func TestAGroupThatAllHaveLeftIsNeitherSentNorJoined(t *testing.T) {
 
 func TestClientsThatDoNotReadStallNoOtherAndHoldBoundedMemory(t *testing.T) {
 	withLister(t, func(t *testing.T, p *lister) {
-		p.alter = func(call int64, resp *http.Response) error { setBody(resp, call, longestShared); return nil }
-		for round := range allShared/longestShared + 1 {
+		const roomFor, taken = 4, allShared - 4*listLength
+		require.True(t, p.room.TryAcquire(taken))
+		defer p.room.Release(taken)
+		for round := range roomFor + 1 {
 			p.start(t.Context(), workers)
 			other := p.start(t.Context(), 1)
 			unread, err := p.RoundTrip(get(resourceList))
@@ -244,7 +242,7 @@ func TestClientsThatDoNotReadStallNoOtherAndHoldBoundedMemory(t *testing.T) {
 			defer unread.Body.Close()
 			require.Equal(t, http.StatusOK, (<-other).status)
 			_, held := unread.Body.(sharedBody)
-			require.Equal(t, round < allShared/longestShared, held)
+			require.Equal(t, round < roomFor, held)
 			synctest.Wait()
 		}
 	})
