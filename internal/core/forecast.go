@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// runsToJudgeBy is how many of the latest like jobs predict the next.
-	runsToJudgeBy = 10
+	// runsToJudgeBy is how many of the latest like jobs predict the next. More would be slow to follow a change of the copy cap.
+	runsToJudgeBy = 4
 	// leastProgress is the percentage from which a copy's speed is believed.
 	leastProgress = 5
 	// unknown is later than any real time, so that whatever waits for it is unknown too.
@@ -18,9 +18,12 @@ const (
 // with each job taking as long as its like did. A job is left out if there is no telling: it is
 // parked, or waits for a holder, or for work that has not been timed or that is already taking longer than it should.
 func (t *Table) Forecast(queue []*Job) map[string]time.Duration {
-	f := forecast{Table: t, took: map[likeness]time.Duration{}, busy: map[Lock][]time.Duration{}, ends: map[*Job]time.Duration{}, starts: map[string]time.Duration{}}
 	if len(queue) == 0 {
-		return f.starts
+		return nil
+	}
+	f := forecast{
+		Table: t, took: map[likeness]time.Duration{}, busy: map[Lock][]time.Duration{},
+		ends: make(map[*Job]time.Duration, len(queue)), starts: make(map[string]time.Duration, len(queue)),
 	}
 	f.learn()
 	for j := range t.Started() {
@@ -88,8 +91,10 @@ func (f *forecast) learn() {
 		}
 	}
 	for j := range f.Started() {
-		if run, ok := f.byProgress(j); ok {
-			present[j.likeness()] = append(present[j.likeness()], run)
+		// While a storage is still filling up with its first copies, each new one may slow the rest.
+		like := j.likeness()
+		if run, ok := f.byProgress(j); ok && (len(past[like]) > 0 || len(f.Holding(CopyLock(like.lane))) >= f.Cap(like.lane)) {
+			present[like] = append(present[like], run)
 		}
 	}
 	for _, runs := range []map[likeness][]time.Duration{past, present} {
@@ -154,7 +159,8 @@ func (f *forecast) addQueued(j *Job) {
 	for _, need := range f.needs(j) {
 		start = max(start, f.freeAt(j, need))
 	}
-	if start >= unknown {
+	// Until a storage's copies have been timed, nothing tells how many it will be given at once.
+	if start >= unknown || (j.Copies() && f.took[j.likeness()] == 0) {
 		return
 	}
 	after := func(takes time.Duration) time.Duration {
@@ -185,17 +191,25 @@ func (f *forecast) freeAt(j *Job, need Need) (at time.Duration) {
 		}
 		return at
 	}
-	busy, room := f.busy[need.Lock], 1 // Jobs that share a storage's lock still use it one by one.
-	if need.Kind == teamKind {
-		room = f.Policy.TeamOf(j.Caller).MaxRunning
-	} else if len(busy) > 0 && !need.Alone && need.Kind != storageKind {
-		room = f.capacity(need.Lock)
-	}
+	busy, room := f.busy[need.Lock], f.room(j, need)
 	if len(busy) < room {
 		return 0
 	}
 	f.busy[need.Lock] = busy[len(busy)-room:]
 	return busy[len(busy)-room]
+}
+
+// room is how many jobs use a lock at once in the long run.
+func (f *forecast) room(j *Job, need Need) int {
+	switch {
+	case need.Kind == teamKind:
+		return f.Policy.TeamOf(j.Caller).MaxRunning
+	case need.Alone, need.Kind == storageKind: // Jobs that share a storage's lock still use it one by one.
+		return 1
+	case need.Kind == copyKind:
+		return f.Cap(need.Lane)
+	}
+	return blockedWorkers
 }
 
 func (f *forecast) occupy(need Need, until time.Duration) {

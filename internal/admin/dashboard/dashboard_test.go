@@ -83,7 +83,7 @@ func TestFollowAQueueThroughEveryPage(t *testing.T) {
 		b.search("md-0-50")
 		b.awaitText(".entries .job.queued", reason)
 		b.awaitCount(`.entries [data-action="cancel"]`, 1)
-		b.awaitText(".entries .job.cancelled", "Cancelled by alice@pve")
+		b.awaitText(".entries .job.cancelled", "Cancelled · by alice@pve")
 		b.look("search")
 		release()
 		b.awaitCount(".entries .job.done", 2)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,11 @@ func busyCluster(t *testing.T) *rig.Rig {
 	_ = capmox.Get("cluster/nextid")
 	r.AwaitEvents(core.FindingRaised, 1)
 	r.AwaitEvents(core.JobDone, 3)
-	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Copy = 40 * time.Second })
+	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Copy = 45 * time.Second })
+	r.Await("the slow copies can be timed", func(v core.View) bool {
+		started := slices.Collect(v.Started())
+		return len(started) > 1 && !slices.ContainsFunc(started, func(j *core.Job) bool { return j.Percent < 10 || v.Now.Sub(j.Sent) < 4*time.Second })
+	})
 	return r
 }
 
@@ -73,7 +78,7 @@ func TestABusyBoardFitsBothScreensAndHasBothThemes(t *testing.T) {
 	b.awaitText(".finding", "ID 302 was taken")
 	b.awaitText(".job.queued", "starts in ~")
 	b.awaitText(".tile", "empty in ~")
-	b.await(`document.querySelector("progress")?.value > 10`)
+	b.await(`document.querySelector("progress")?.value >= 10`)
 	b.look("board")
 
 	const background = `getComputedStyle(document.body).backgroundColor`

@@ -8,8 +8,8 @@ import (
 const (
 	// leastSlip is how much later than was said a start may come, however near it is.
 	leastSlip = 2 * time.Second
-	// leastDoubt is the shortest time for which a forecast that has slipped is not shown.
-	leastDoubt = 5 * time.Second
+	// A forecast that has slipped is not shown for a quarter of its length, within these bounds.
+	leastDoubt, mostDoubt = 5 * time.Second, time.Minute
 )
 
 // Countdown remembers the waits that people were told, so that each only falls. A small slip
@@ -20,8 +20,8 @@ type Countdown struct {
 }
 
 type told struct {
-	wait           time.Duration
-	at, doubtUntil time.Time
+	wait        time.Duration
+	at, slipped time.Time
 }
 
 // steady changes a forecast of the waits of queued jobs into what may be told.
@@ -38,13 +38,13 @@ func (c *Countdown) steady(waits map[string]time.Duration, now time.Time, queued
 	}
 	for id, wait := range waits {
 		last, known := c.told[id]
-		next := told{wait, now, last.doubtUntil}
+		next := told{wait, now, last.slipped}
 		if most := last.wait - now.Sub(last.at)/2; known && wait > most+max(leastSlip, most/4) {
-			next.doubtUntil = now.Add(max(leastDoubt, wait/4))
+			next.slipped = now
 		} else if known {
 			next.wait = min(wait, most)
 		}
-		if c.told[id], waits[id] = next, next.wait; now.Before(next.doubtUntil) {
+		if c.told[id], waits[id] = next, next.wait; now.Sub(next.slipped) < min(max(wait/4, leastDoubt), mostDoubt) {
 			delete(waits, id)
 		}
 	}

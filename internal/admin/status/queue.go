@@ -15,11 +15,13 @@ type queue struct {
 	jobs   []*core.Job
 	places map[string]int
 	// waits lacks the jobs whose start cannot be told.
-	waits map[string]time.Duration
+	waits       map[string]time.Duration
+	longestTurn time.Duration
 }
 
 func (s Source) queue(table *core.Table) queue {
-	q := queue{jobs: table.Queue(), places: map[string]int{}}
+	q := queue{jobs: table.Queue(), longestTurn: table.Policy.Turn}
+	q.places = make(map[string]int, len(q.jobs))
 	ahead := map[core.Lane]int{}
 	for _, j := range q.jobs {
 		q.places[j.ID] = 1
@@ -34,8 +36,8 @@ func (s Source) queue(table *core.Table) queue {
 	return q
 }
 
-// likelyWait is zero only if it cannot be told.
-func (q queue) likelyWait(id string) float64 {
+// startsIn is zero only if it cannot be told.
+func (q queue) startsIn(id string) float64 {
 	if wait, known := q.waits[id]; known {
 		return seconds(max(wait, time.Millisecond))
 	}
@@ -43,7 +45,10 @@ func (q queue) likelyWait(id string) float64 {
 }
 
 func (q queue) place(job Job) Job {
-	job.Position, job.LikelyWaitSeconds = q.places[job.ID], q.likelyWait(job.ID)
+	job.Position, job.StartsInSeconds = q.places[job.ID], q.startsIn(job.ID)
+	if job.WaitsFor != nil && job.WaitsFor.Lock != core.NodeLock(job.Node).String() {
+		job.LikelyWaitSeconds = cmp.Or(job.StartsInSeconds, seconds(time.Duration(job.Position)*q.longestTurn))
+	}
 	return job
 }
 
@@ -80,7 +85,7 @@ func (s Source) Jobs(viewer Viewer, lane string, offset, limit int) JobPage {
 				page.Jobs = append(page.Jobs, q.place(JobOf(j, viewer, table)))
 			}
 			if j.State == core.Queued {
-				page.add(q.likelyWait(j.ID))
+				page.add(q.startsIn(j.ID))
 			} else {
 				page.Running++
 			}
@@ -113,7 +118,7 @@ func (r *report) addQueued(q queue) {
 		if !r.viewer.Sees(j.Caller) {
 			continue
 		}
-		wait, listed := q.likelyWait(j.ID), false
+		wait, listed := q.startsIn(j.ID), false
 		if len(j.Lanes) == 0 {
 			laneless++
 			listed = laneless <= r.limit

@@ -154,7 +154,9 @@ type Job struct {
 	Percent float64 `json:"percent,omitempty"`
 	// Position is a queued job's place, from 1, in the longest of its queues.
 	Position int `json:"position,omitempty"`
-	// LikelyWaitSeconds is how soon a queued job is likely to start. It is absent if that cannot be told.
+	// StartsInSeconds is how soon a queued job is likely to start. It only falls, and is absent if that cannot be told.
+	StartsInSeconds float64 `json:"starts_in_seconds,omitempty"`
+	// LikelyWaitSeconds is the same, or else a rough guess, for scripts that need a number. It is absent if the job's node is down.
 	LikelyWaitSeconds float64 `json:"likely_wait_seconds,omitempty"`
 
 	Created     time.Time `json:"created"`

@@ -2,6 +2,7 @@ package status
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ func scene(n int, name string, later time.Duration, percent float64) core.View {
 		j := core.Job{ID: strconv.Itoa(i), State: core.Queued}
 		j.Request = core.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: core.Bulk}
 		j.Created, j.QueuedAt = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
+		j.Take(core.GuestLock(j.VMID), true)
 		j.Take(core.StorageLock(lvm), false)
 		j.Take(core.CopyLock(lvm), false)
 		if i == 0 {
@@ -49,7 +51,8 @@ func TestQueuedJobsHaveAPlaceAReasonAndALikelyWait(t *testing.T) {
 		require.Equal(t, i+1, j.Position)
 		require.Equal(t, "waiting for a copy to end on pve1/lvm, behind qemu-clone 100", j.Activity)
 		require.Equal(t, &Wait{Lock: "copy/pve1/lvm", Holders: []string{"job 0 (qemu-clone)"}}, j.WaitsFor)
-		require.EqualValues(t, 30+60*i, j.LikelyWaitSeconds)
+		require.EqualValues(t, 30+60*i, j.StartsInSeconds)
+		require.Equal(t, j.StartsInSeconds, j.LikelyWaitSeconds)
 	}
 	require.Contains(t, s.Text(), "copying 50%")
 	require.Contains(t, s.Text(), "empty in: ~49m30s")
@@ -79,9 +82,28 @@ func TestAWaitCountsDownOrIsNotTold(t *testing.T) {
 	silent.Now = now.Add(time.Minute)
 	for why, v := range map[string]core.View{"a copy that is overdue": silent, "nothing has been timed": scene(2, "vm", 0, 0)} {
 		s := Source{}.of(v, Operator, 3)
-		require.Zero(t, s.Jobs[1].LikelyWaitSeconds, why)
+		require.Zero(t, s.Jobs[1].StartsInSeconds, why)
+		require.NotZero(t, s.Jobs[1].LikelyWaitSeconds, why)
 		require.Contains(t, s.Text(), "empty in: cannot tell", why)
 	}
+}
+
+func TestAWaitFollowsTheGuest(t *testing.T) {
+	v := queued(2, "vm")
+	tx := v.Begin("here")
+	start := core.Job{ID: "start"}
+	start.Request = core.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, Class: core.Short, Created: now}
+	start.Take(core.GuestLock(101), true)
+	_, err := tx.Admit(core.Application{Job: start})
+	require.NoError(t, err)
+	startsIn := func(id string) float64 {
+		jobs := Source{}.of(v, Operator, 9).Jobs
+		return jobs[slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id })].StartsInSeconds
+	}
+	require.EqualValues(t, 90, startsIn("start"), "when its guest's clone has ended")
+
+	v.Policy.Copies["lvm"] = 3
+	require.Zero(t, startsIn("start"), "that clone may be slowed by the others beside it")
 }
 
 func TestNamesCannotSteerTheTerminal(t *testing.T) {

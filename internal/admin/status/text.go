@@ -28,7 +28,7 @@ func (s Status) Text() string {
 		return []string{l.Name, strconv.Itoa(l.Running), strconv.Itoa(l.Queued), strconv.Itoa(l.CopyCap), duration(l.AllocationSeconds), likely(l.Queued > 0, l.EmptyInSeconds)}
 	})
 	table(&p, s.Jobs, s.Counts.Running+s.Counts.Queued, "JOB\tCALL\tVMID\tNAME\tCALLER\tLANE\tPLACE\tWAITED\tLIKELY WAIT\tSTATE", func(j Job) []string {
-		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), duration(j.WaitSeconds), likely(j.Position > 0, j.LikelyWaitSeconds), j.outcome())
+		return append(j.cells(), strings.Join(j.Lanes, ","), number(j.Position), duration(j.WaitSeconds), likely(j.Position > 0, j.StartsInSeconds), j.outcome())
 	})
 	p.holds(s.IDs, s.Counts.Reserved+s.Counts.Withheld, s.Now)
 	p.past("FINISHED", s.Recent, s.Now)

@@ -62,7 +62,7 @@ function draw() {
   }
   const present = status.answer;
   const trouble = status.error?.message ?? (status.late ? "pvegate does not answer" : null) ?? (content?.answer ? content.error?.message : null);
-  const asOf = (content?.answer ?? present)?.now;
+  const asOf = content?.answer?.now ?? present?.now;
   patch(byId("alarms"), trouble
     ? h("p", { class: "banner bad" }, `Not up to date: ${trouble}.`, asOf && ` This is how things stood at ${clock(asOf)}.`)
     : present && alarms(present));

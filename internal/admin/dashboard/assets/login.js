@@ -81,6 +81,9 @@ onSubmit(codeForm, () => session.logIn({
   password: `${codeForm.factor.value}:${codeForm.code.value.replace(/\s/g, "")}`,
   "tfa-challenge": challenge.ticket,
 }));
-byId("start-again").addEventListener("click", () => ask(null));
+byId("start-again").addEventListener("click", () => {
+  problem.textContent = "";
+  ask(null);
+});
 onSubmit(tokenForm, () => session.useToken(tokenForm.token.value));
 webButton.addEventListener("click", () => attempt(webButton, () => session.logIn(session.webLogin() ?? {})));

@@ -51,7 +51,7 @@ const pages = {
     title: at.params.q ? `Search for ${at.params.q}` : "History", tab: "history", query: at.params.q, costly: true,
     path: path("history", { q: at.params.q, outcome: at.params.outcome, cursor: at.params.cursor, limit: perPage }),
     draw(_, found) {
-      return [at.params.q && held(found), entries(at, this.title, found)];
+      return [entries(at, this.title, found), at.params.q && held(found)];
     },
   }),
 

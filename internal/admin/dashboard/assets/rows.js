@@ -55,18 +55,18 @@ export function jobRow(job, now, ticks = false) {
       job.cancellable && action("cancel", job.id, { "data-name": guest(job), "aria-label": `Cancel ${guest(job)}` }, "Cancel")));
 }
 
-const doing = (job) => capital(job.activity) + (job.percent ? ` ${Math.round(job.percent)}%` : "");
+const doing = (job) => [prose(capital(job.activity)), job.percent > 0 && ` ${Math.round(job.percent)}%`];
 
 function ending(job, state) {
-  const detail = job.exit && job.exit !== "OK" ? job.exit.replace(/^pvegate: (cancelled (?=by))?/, "") : job.settings;
-  return [h("b", {}, capital(state)), detail && ` ${detail}`];
+  const detail = job.exit && job.exit !== "OK" ? job.exit.replace(/^pvegate: (cancelled )?/, "") : job.settings && `set ${job.settings}`;
+  return [h("b", {}, capital(state)), detail && ` · ${detail}`];
 }
 
 function times(job, now) {
   const waited = `waited ${duration(job.wait_seconds)}`;
   if (job.ended) return [date(job.ended), `${duration(secondsBetween(job.ended, now))} ago`];
   if (job.state !== "queued") return [`running ${duration(job.run_seconds)}`, waited];
-  return [job.likely_wait_seconds ? `starts in ${about(job.likely_wait_seconds)}` : "cannot tell when", waited];
+  return [job.starts_in_seconds ? `starts in ${about(job.starts_in_seconds)}` : "cannot tell when", waited];
 }
 
 const holdStates = { reserved: "reserved", destroyed: "withheld: destroyed", failed: "withheld: job failed", volumes: "withheld: owns volumes" };
