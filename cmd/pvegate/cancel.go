@@ -18,6 +18,7 @@ started is.`,
 	}
 	var s status.Selection
 	addSelection(cmd, &s, "jobs' IDs")
+	cmd.Flags().BoolVar(&s.Parked, "parked", false, "take all that are parked after a restore or a long stop")
 	return withClient(cmd, func(c *client.Client, args []string) error {
 		if len(args) == 1 && !s.DryRun {
 			return makeChange(cmd, c, "jobs", args[0], "cancel")

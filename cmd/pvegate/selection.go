@@ -22,7 +22,7 @@ func addSelection(cmd *cobra.Command, s *status.Selection, things string) {
 				return fmt.Errorf("--%s is empty", name)
 			}
 		}
-		if chosen := s.Caller != "" || s.Range != ""; chosen == (len(args) > 0) || slices.Contains(args, "") {
+		if s.Chosen() == (len(args) > 0) || slices.Contains(args, "") {
 			return fmt.Errorf("%s takes either %s, or --caller or --range: `pvegate status` lists them", cmd.Name(), things)
 		}
 		return nil

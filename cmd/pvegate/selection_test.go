@@ -26,6 +26,7 @@ func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
 	}
 	require.Regexp(t, `qemu-clone +501 +second +root@pam!root\nWould cancel 1 job.\n$`, mustRun(t, "cancel", second, "--dry-run"))
 	require.Equal(t, "No job matches.\n", mustRun(t, "cancel", "--caller", "root@pam!other"))
+	require.Equal(t, "No job matches.\n", mustRun(t, "cancel", "--parked"))
 	require.Empty(t, r.Events(core.JobFailed))
 
 	out, err := runRoot(t, "cancel", "--caller", "root@pam", "--range", "500-599")
@@ -37,4 +38,8 @@ func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
 	require.Regexp(t, `(?s)501 +failed +root@pam!root.*Would release 2 IDs.`, mustRun(t, "release", "--range", "500-599", "--dry-run"))
 	require.Contains(t, mustRun(t, "release", "501", "502"), "Released 2 IDs.")
 	require.True(t, capmox.Check(502).OK())
+
+	capmox.Data(capmox.Clone(503, "&name=parked"))
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, (*core.Tx).Restored))
+	require.Regexp(t, `503 +parked +root@pam!root\nCancelled 1 job.`, mustRun(t, "cancel", "--parked"))
 }

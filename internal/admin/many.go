@@ -35,7 +35,7 @@ func (c call) selection() (s selection, err error) {
 	if err := body.Decode(&s.Selection); err != nil {
 		return s, refuse(http.StatusBadRequest, "the body must be a JSON object with jobs or ids, or with caller or range (%v)", err)
 	}
-	switch named, chosen := len(s.Jobs)+len(s.IDs) > 0, s.Caller != "" || s.Range != ""; {
+	switch named, chosen := len(s.Jobs)+len(s.IDs) > 0, s.Chosen(); {
 	case c.URL.RawQuery != "" || body.More():
 		return s, refuse(http.StatusBadRequest, "this call takes one JSON object, and no query")
 	case named == chosen:
@@ -51,7 +51,7 @@ func (c call) selection() (s selection, err error) {
 
 // chooses reports whether the caller and the range take in a job or an ID. They never take what the viewer may not see.
 func (s selection) chooses(v core.View, owner string, vmid int) bool {
-	return (s.Caller != "" || s.Range != "") && s.viewer.Sees(owner) &&
+	return s.Chosen() && s.viewer.Sees(owner) &&
 		(s.Caller == "" || pve.Owns(s.Caller, owner) || s.isTeamOf(v, owner)) && (s.Range == "" || s.span.Has(vmid))
 }
 
@@ -86,7 +86,7 @@ func (s selection) jobs(v core.View) (list []status.Change) {
 		}
 	}
 	for j := range v.Jobs() {
-		if !j.Finished() && s.chooses(v, j.Caller, j.VMID) {
+		if !j.Finished() && (j.Parked || !s.Parked) && s.chooses(v, j.Caller, j.VMID) {
 			found = append(found, j)
 		}
 	}
@@ -101,7 +101,9 @@ func (a *API) releaseMany(c call) (status.Changes, error) {
 	s, err := c.selection()
 	if err != nil {
 		return status.Changes{}, err
-	} else if len(s.Jobs) > 0 || slices.ContainsFunc(s.IDs, func(id int) bool { _, ok := pve.ParseVMID(strconv.Itoa(id)); return !ok }) {
+	} else if len(s.Jobs) > 0 || s.Parked {
+		return status.Changes{}, refuse(http.StatusBadRequest, "jobs and parked are for cancelling")
+	} else if slices.ContainsFunc(s.IDs, func(id int) bool { _, ok := pve.ParseVMID(strconv.Itoa(id)); return !ok }) {
 		return status.Changes{}, errBadVMID
 	}
 	return a.changeMany(c, s, wording{"Released", "release", "ID"}, s.ids, func(tx *core.Tx, ids []status.Change) {
@@ -144,19 +146,22 @@ type wording struct{ did, do, thing string }
 // A dry run does the very same, and throws the result away.
 func (a *API) changeMany(c call, s selection, w wording, list func(core.View) []status.Change, act func(*core.Tx, []status.Change)) (status.Changes, error) {
 	result := status.Changes{DryRun: s.DryRun, Done: []status.Change{}, Left: []status.Change{}}
-	if err := a.Ledger.Fresh(c.Context()); err != nil {
+	commit := func(decide func(*core.Tx)) error {
+		ctx, cancel := context.WithTimeout(c.Context(), changeWithin)
+		defer cancel()
+		return a.Ledger.Do(ctx, decide)
+	}
+	if err := commit(func(*core.Tx) {}); err != nil { // This replica's copy catches up.
 		return result, err
 	}
 	for part := range slices.Chunk(store.Read(a.Ledger, list), changesAtOnce) {
-		ctx, cancel := context.WithTimeout(c.Context(), changeWithin)
-		err := a.Ledger.Do(ctx, func(tx *core.Tx) {
+		err := commit(func(tx *core.Tx) {
 			if s.DryRun {
 				tx = tx.Begin(tx.Replica)
 				defer tx.Finish("dry-run")
 			}
 			act(tx, part)
 		})
-		cancel()
 		if err != nil && len(result.Done) > 0 && !s.DryRun {
 			return result, refuse(http.StatusServiceUnavailable, "the store failed after %s: repeat this for the rest", status.Plural(len(result.Done), w.thing))
 		} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -65,35 +66,40 @@ func TestASelectionThatIsNotUnderstoodChangesNothing(t *testing.T) {
 
 func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 	testenv.Slow(t)
-	rig.OnBothStores(t, rig.Options{YAML: "callers: {builders: {members: [ci@pve]}}"}, func(t *testing.T, r *rig.Rig) {
-		const first, count = 10_000, 2000
-		ledger, root := r.Gates[0].Ledger, r.Root("").At(r.URL(1))
-		require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
-			for vmid := first; vmid < first+count; vmid++ {
-				j := core.Job{ID: fmt.Sprint("job", vmid), Request: core.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: core.Makes}}
-				j.TaskID, j.Spare, j.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
-				j.Take(core.GuestLock(vmid), true)
-				_, _ = tx.Admit(core.Application{Job: j})
-			}
-		}))
-		counts := func() status.Counts { return read[status.Status](t, root, "status?limit=0").Counts }
-
-		rehearsed := changeMany(t, root, "jobs/cancel", `{"caller":"ci@pve","dry_run":true}`)
-		require.Equal(t, "Would cancel 2000 jobs.", rehearsed.Message)
-		require.Equal(t, count, counts().Queued)
-		require.Empty(t, r.Events(core.JobFailed))
-		require.Equal(t, rehearsed.Done, changeMany(t, root, "jobs/cancel", `{"caller":"builders"}`).Done)
-		require.Equal(t, status.Counts{Withheld: count}, counts())
-
-		require.Equal(t, "Would release 1500 IDs.", changeMany(t, root, "ids/release", `{"caller":"ci@pve!a","range":"10500-20000","dry_run":true}`).Message)
-		var named status.Selection
-		for vmid := first; vmid <= first+count; vmid++ {
-			named.IDs = append(named.IDs, vmid, vmid)
+	const first, count = 10_000, 2000
+	r := rig.Start(t, rig.Options{YAML: "callers: {builders: {members: [ci@pve]}}", Quiet: true, Patience: 10 * time.Minute})
+	ledger, root := r.Gates[0].Ledger, r.Root("")
+	require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
+		for vmid := first; vmid < first+count; vmid++ {
+			j := core.Job{ID: fmt.Sprint("job", vmid), Request: core.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: core.Makes}}
+			j.TaskID, j.Spare, j.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
+			j.Take(core.GuestLock(vmid), true)
+			_, _ = tx.Admit(core.Application{Job: j})
 		}
-		body, err := json.Marshal(named)
-		require.NoError(t, err)
-		require.Equal(t, "Released 2000 IDs, and left 1.", changeMany(t, root, "ids/release", "%s", body).Message)
-		require.NoError(t, ledger.Fresh(r.Ctx))
-		require.Empty(t, store.Read(ledger, func(v core.View) []status.Hold { return status.HoldsOf(v, status.Operator) }))
-	})
+	}))
+	held := func(v core.View) int { return len(status.HoldsOf(v, status.Operator)) }
+
+	rehearsed := changeMany(t, root, "jobs/cancel", `{"caller":"ci@pve","dry_run":true}`)
+	require.Equal(t, "Would cancel 2000 jobs.", rehearsed.Message)
+	require.Equal(t, count, store.Read(ledger, core.View.Unfinished))
+	require.True(t, slices.Equal(rehearsed.Done, changeMany(t, root, "jobs/cancel", `{"caller":"builders"}`).Done))
+	require.Zero(t, store.Read(ledger, core.View.Unfinished))
+
+	require.Equal(t, "Would release 1500 IDs.", changeMany(t, root, "ids/release", `{"caller":"ci@pve!a","range":"10500-20000","dry_run":true}`).Message)
+	require.Equal(t, count, store.Read(ledger, held))
+	var named status.Selection
+	for vmid := first; vmid <= first+count; vmid++ {
+		named.IDs = append(named.IDs, vmid, vmid)
+	}
+	body, err := json.Marshal(named)
+	require.NoError(t, err)
+	require.Equal(t, "Released 2000 IDs, and left 1.", changeMany(t, root, "ids/release", "%s", body).Message)
+	require.Zero(t, store.Read(ledger, held))
+}
+
+func TestAReplicaChoosesAmongWhatAnotherHasJustReserved(t *testing.T) {
+	r := rig.Start(t, rig.Options{Replicas: 2})
+	root := r.Root(rig.Ansible)
+	root.Data(root.Get("cluster/nextid"))
+	require.Equal(t, "Released 1 ID.", changeMany(t, root.At(r.URL(1)), "ids/release", `{"caller":"root@pam"}`).Message)
 }

@@ -98,4 +98,10 @@ func TestEveryCommandThatDoctorPrintsWorksWhenPasted(t *testing.T) {
 	report := paste("./pvegate doctor" + flags + " --notify ntfy://127.0.0.1/hunter2")
 	require.Contains(t, report, "pvegate's serve command with these same flags")
 	require.NotContains(t, report, "hunter2")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "a b.yaml"), []byte("redis-url: "+testenv.Redis(t).URL), 0o600))
+	move := commands(paste("./pvegate doctor" + flags))[1:] // The first is serve.
+	require.Len(t, move, 2)
+	require.Contains(t, paste(move[0]), "Backed up the data file")
+	require.Contains(t, paste(move[1]), "to the Redis keys")
 }

@@ -92,14 +92,14 @@ func (d *doctor) say(v verdict, topic, format string, args ...any) {
 }
 
 // advised finds the commands in a line, which may come from any package's error.
-var advised = regexp.MustCompile("`pvegate [a-z]+`")
+var advised = regexp.MustCompile("`pvegate ([a-z]+)( [^`]*)?`")
 
 func (d *doctor) pastable(command string) string {
-	name := strings.TrimPrefix(strings.Trim(command, "`"), "pvegate ")
-	if line, ok := d.Command(name); ok {
-		return "`" + line + "`"
+	m := advised.FindStringSubmatch(command)
+	if line, ok := d.Command(m[1]); ok {
+		return "`" + line + m[2] + "`"
 	}
-	return "pvegate's " + name + " command with these same flags"
+	return "pvegate's " + m[1] + m[2] + " command with these same flags"
 }
 
 func (d *doctor) checkRunning(ctx context.Context) {
@@ -127,6 +127,6 @@ func (d *doctor) checkRunning(ctx context.Context) {
 		d.say(warning, topic, "it is draining, so it protects nothing: run `pvegate resume`")
 	}
 	for _, f := range present.Findings {
-		d.say(warning, "finding", "%s: see `pvegate status`", f.Title)
+		d.say(warning, "finding", "%s: see `pvegate status`", strings.ReplaceAll(f.Title, "`", "'")) // A guest's name must not pass for a command.
 	}
 }

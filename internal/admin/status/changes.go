@@ -12,9 +12,14 @@ type Selection struct {
 	Caller string `json:"caller,omitempty"`
 	// Range is such as "1000-1999".
 	Range string `json:"range,omitempty"`
+	// Parked takes only the jobs that are parked.
+	Parked bool `json:"parked,omitempty"`
 	// DryRun asks what would be done, and changes nothing.
 	DryRun bool `json:"dry_run,omitempty"`
 }
+
+// Chosen reports whether the selection describes its things, and does not name them.
+func (s Selection) Chosen() bool { return s.Caller != "" || s.Range != "" || s.Parked }
 
 // Changes answers a Selection.
 type Changes struct {

@@ -7,7 +7,7 @@ func parkedChanges(v core.View) (raise []core.Finding, cleared []string) {
 	f := core.Finding{
 		Kind: core.ParkedJobs, Subject: "queue", Title: "Queued jobs are parked",
 		Cause: "They were queued before a restore or a long stop, so they may no longer be wanted. Each starts when its client asks about it.",
-		Cure:  "See them with `pvegate status`. Start them with `pvegate unpark`, or drop them with `pvegate cancel`.",
+		Cure:  "See them with `pvegate status`. Start them with `pvegate unpark`, or drop them with `pvegate cancel --parked`.",
 	}
 	switch parked, known := v.AnyParked(), v.Finding(f.ID()) != nil; {
 	case parked && !known:

@@ -25,7 +25,7 @@ func notifying(urls ...string) rig.Options {
 
 // failClone has Proxmox refuse a clone.
 func failClone(r *rig.Rig, replica, vmid int) {
-	r.Root(rig.Terraform).At(r.URL(replica)).Clone(vmid, fmt.Sprint("&storage=absent&name=web-", vmid))
+	_ = r.Root(rig.Terraform).At(r.URL(replica)).Clone(vmid, fmt.Sprint("&storage=absent&name=web-", vmid))
 }
 
 func TestEachFailureIsSentOnceAndNoCancelIs(t *testing.T) {
@@ -39,7 +39,7 @@ func TestEachFailureIsSentOnceAndNoCancelIs(t *testing.T) {
 		release := r.Sim.HoldAllocations("")
 		capmox.Data(capmox.Clone(600, ""))
 		cancelled, calledOff := capmox.Data(capmox.Clone(601, "")), capmox.Data(capmox.Clone(602, ""))
-		capmox.Do(http.MethodPost, admin.Root+"jobs/cancel", `{"range":"601-601"}`)
+		require.True(t, capmox.Do(http.MethodPost, admin.Root+"jobs/cancel", `{"range":"601-601"}`).OK())
 		capmox.Data(capmox.Destroy(602))
 		require.Contains(t, capmox.Wait(cancelled), "cancelled by")
 		require.Contains(t, capmox.Wait(calledOff), "its owner destroyed")
