@@ -86,7 +86,7 @@ func (s selection) jobs(v core.View) (list []status.Change) {
 		}
 	}
 	for j := range v.Jobs() {
-		if !j.Finished() && (j.Parked || !s.Parked) && s.chooses(v, j.Caller, j.VMID) {
+		if !j.Finished() && (!s.Parked || (j.Parked && j.Cancellable())) && s.chooses(v, j.Caller, j.VMID) {
 			found = append(found, j)
 		}
 	}

@@ -117,7 +117,7 @@ func (d *doctor) judgeRange(name string, r core.Range, datacenter core.Span, gue
 		d.say(ok, topic, "%s is %s", name, bounds)
 		return
 	}
-	all, free := core.NewState().At(time.Time{}, nil).Offerable(r, bounds, guests)
+	all, free := core.NewState().At(time.Time{}, new(core.DefaultPolicy())).Offerable(r, bounds, guests)
 	v := ok
 	if free == 0 {
 		v = failed
