@@ -65,13 +65,13 @@ func (l *lab) run(ctx context.Context, w work, atOnce int, gated bool, settings 
 	defer done()
 	call := func(i int) error {
 		upid, err := w.start(ctx, c, i, seeded[i])
-		switch {
-		case err != nil || upid == "":
+		if err != nil || upid == "" {
 			return err
-		case gated:
-			return c.await(ctx, upid, pollEvery)
 		}
-		return sim.await(ctx, upid)
+		if err := sim.await(ctx, upid); !gated {
+			return err
+		}
+		return c.await(ctx, upid, pollEvery)
 	}
 	if err := together(w.warmUp, atOnce, func(i int) error { return call(w.n + i) }); err != nil {
 		return b, err
@@ -97,7 +97,8 @@ func (l *lab) run(ctx context.Context, w work, atOnce int, gated bool, settings 
 	return b, err
 }
 
-// await is a direct client's polling without its TLS handshakes, which would take the cores from the runs beside it.
+// await is a client's polling without its requests, which would take the cores from the runs beside it.
+// A client of pvegate then goes on, with real requests, until pvegate too says that the task has ended.
 func (sim *cluster) await(ctx context.Context, upid string) error {
 	for {
 		if task, _ := sim.Task(upid); task.ExitStatus == "OK" {

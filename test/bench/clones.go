@@ -140,7 +140,7 @@ func kneeLine(w work, cold, warm, uncapped batch) line {
 func (l *lab) ownPolls(ctx context.Context) ([]line, error) {
 	var scenes []scene
 	for i, storage := range []pvesim.Storage{cloneStorages[1], {ID: "slow-shared", Type: "rbd", Allocate: 3 * time.Second, Copy: healthy.Copy}} {
-		scenes = append(scenes, scene{time.Duration(70+3*i) * time.Second, func() (line, error) {
+		scenes = append(scenes, scene{time.Duration(3+2*i) * time.Second, func() (line, error) {
 			w := fullClones(storage, 20)
 			b, err := l.run(ctx, w, w.n, true, "")
 			least := limit(storage, w.n)
