@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -138,9 +137,9 @@ func liveRecords(t *testing.T, r *rig.Rig) map[string]core.Record {
 	require.NoError(t, err)
 	records := map[string]core.Record{}
 	for _, stored := range all.Live {
-		var record core.Record
-		require.NoError(t, json.Unmarshal(stored.Value, &record))
-		records[stored.Key] = record
+		record, err := core.Decode(stored.Key, stored.Value)
+		require.NoError(t, err)
+		records[stored.Key] = *record
 	}
 	return records
 }

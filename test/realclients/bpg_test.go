@@ -34,6 +34,19 @@ func TestBpgMakesAndDestroysFortyVMs(t *testing.T) {
 	}
 }
 
+func TestBpgFillsASmallRangeAgainRightAfterEmptyingIt(t *testing.T) {
+	t.Parallel()
+	one := bpgHosts(t)[:1]
+	one[0].env = append(one[0].env, "TF_VAR_vms=15")
+	c := newCluster(t, pace{}, bpgPrivileges, "callers:", "  "+user+": {id-range: 500-519, strict: true}")
+	for range 3 {
+		require.NoError(t, one.run(t, c.gated, apply...))
+		ids, finished := recorded(t, one)
+		require.Equal(t, []int{15, 15, 15}, []int{finished, distinct(ids), len(c.Created())})
+		require.NoError(t, one.run(t, c.gated, destroy...))
+	}
+}
+
 func TestBpgLosesVMsWithoutPvegate(t *testing.T) {
 	t.Parallel()
 	all := bpgHosts(t)

@@ -41,13 +41,14 @@ type cluster struct {
 type pace struct{ allocate, free time.Duration }
 
 // newCluster keeps Proxmox's real timeouts.
-func newCluster(t *testing.T, p pace, privileges string) cluster {
+func newCluster(t *testing.T, p pace, privileges string, settings ...string) cluster {
 	t.Helper()
 	timings := pvesim.Real()
 	timings.Allocate, timings.Free, timings.Copy = p.allocate, p.free, 2*time.Second
 	// A real pvedaemon needs about this long to accept a clone, whose ID reads free meanwhile.
 	timings.Daemon = 40 * time.Millisecond
-	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{node}, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings}, Patience: commandLimit})
+	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{node}, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings},
+		YAML: strings.Join(settings, "\n"), Patience: commandLimit})
 
 	// A client would wait for the address of a guest that has an agent.
 	r.Sim.SetOption(rig.Template, "agent", "")
