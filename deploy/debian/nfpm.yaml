@@ -17,6 +17,8 @@ umask: 0o022
 contents:
   - {src: pvegate, dst: /usr/bin/pvegate}
   - {src: deploy/pvegate.service, dst: /usr/lib/systemd/system/pvegate.service}
+  - {src: deploy/pvegate.socket, dst: /usr/lib/systemd/system/pvegate.socket}
+  - {src: deploy/debian/generator, dst: /usr/lib/systemd/system-generators/pvegate-socket}
   - {src: deploy/pvegate.yaml, dst: /usr/share/pvegate/pvegate.yaml}
   - {src: completions/pvegate.bash, dst: /usr/share/bash-completion/completions/pvegate}
   - {src: completions/pvegate.zsh, dst: /usr/share/zsh/vendor-completions/_pvegate}

@@ -14,7 +14,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
+      # The last replica finishes its work before it stops. This is stop-wait and a minute.
+      terminationGracePeriodSeconds: 360
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

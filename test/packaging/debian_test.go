@@ -4,6 +4,7 @@ package packaging
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 const (
 	unitFile    = "/usr/lib/systemd/system/pvegate.service"
 	enabledLink = "/etc/systemd/system/multi-user.target.wants/pvegate.service"
+	generator   = "/usr/lib/systemd/system-generators/pvegate-socket"
 	configFile  = "/etc/pvegate/pvegate.yaml"
 )
 
@@ -59,14 +61,33 @@ func (d debian) install(tag string) (printed, asked string) {
 	return d.dpkg("--install", "/pvegate.deb")
 }
 
-// startService runs the installed unit's command as its user, with its state directory.
-func (d debian) startService() process {
-	setting := func(name string) string {
-		return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(readFile(d.t, d.path(unitFile)))[1]
+func (d debian) setting(name string) string {
+	return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(readFile(d.t, d.path(unitFile)))[1]
+}
+
+// unitCommand returns one of the installed unit's commands, to be run as its user.
+func (d debian) unitCommand(name string) *exec.Cmd {
+	user := d.setting("User")
+	return d.as(d.run("id", "-u", user) + ":" + d.run("id", "-g", user)).command(strings.Fields(d.setting(name))...)
+}
+
+// socketAddress runs the generator as systemd does, and returns where the socket would listen, or "" if it is off.
+func (d debian) socketAddress() string {
+	d.run(generator, "/run/generated")
+	dropIn := readFile(d.t, only(d.t, d.path("/run/generated/pvegate.socket.d/*.conf")))
+	address, on := strings.CutPrefix(dropIn, "[Socket]\nListenStream=\nListenStream=")
+	if !on {
+		require.Contains(d.t, dropIn, "Condition")
+		return ""
 	}
-	user := setting("User")
-	d.run("install", "-d", "-o", user, "-g", user, "-m", setting("StateDirectoryMode"), "/var/lib/"+setting("StateDirectory"))
-	service := start(d.t, d.as(d.run("id", "-u", user)+":"+d.run("id", "-g", user)).command(strings.Fields(setting("ExecStart"))...))
+	return strings.TrimSpace(address)
+}
+
+// startService runs the installed unit's command, with its state directory.
+func (d debian) startService() process {
+	user := d.setting("User")
+	d.run("install", "-d", "-o", user, "-g", user, "-m", d.setting("StateDirectoryMode"), "/var/lib/"+d.setting("StateDirectory"))
+	service := start(d.t, d.unitCommand("ExecStart"))
 	d.await("pvegate", "healthcheck", "--ready", "--config", configFile)
 	return service
 }
@@ -86,12 +107,14 @@ func TestOnAProxmoxNodeThePackageInstallsUpgradesAndGoesWithoutLosingData(t *tes
 	require.Contains(t, asked, "start pvegate.service")
 	require.True(t, d.enabled())
 	require.Equal(t, "640 root pvegate", d.run("stat", "-c", "%a %U %G", configFile))
+	require.Equal(t, "8016", d.socketAddress())
 	service := d.startService()
 	api := newClient(t, sim, "127.0.0.1:8016", "localhost", d.run("pvegate", "cert"))
 	api.clone(t)
 	reserved := api.reserve(t)
 	settings := readFile(t, d.path(configFile)) + "queue-wait: 1h\n"
 	writeFile(t, d.path(configFile), settings)
+	require.Equal(t, "Reloaded. Changed: queue-wait.", output(t, d.unitCommand("ExecReload")))
 
 	// requireKept restarts the service. The client still trusts it, and it remembers what it reserved.
 	requireKept := func() {
@@ -110,7 +133,7 @@ func TestOnAProxmoxNodeThePackageInstallsUpgradesAndGoesWithoutLosingData(t *tes
 	requireKept()
 
 	_, asked = d.dpkg("--remove", "pvegate")
-	require.Contains(t, asked, "stop pvegate.service")
+	require.Contains(t, asked, "stop pvegate.service pvegate.socket")
 	require.NoFileExists(t, d.path("/usr/bin/pvegate"))
 	_, asked = d.install("v1.0.0")
 	require.Contains(t, asked, "start pvegate.service")
@@ -140,11 +163,39 @@ func TestElsewhereThePackageWaitsForAnUpstream(t *testing.T) {
 	require.Contains(t, string(said), "no Proxmox address")
 }
 
+func TestTheSocketFollowsListenOrStaysShut(t *testing.T) {
+	d := newDebian(t)
+	d.install("v1.0.0")
+	require.Equal(t, "8006", d.socketAddress())
+	for settings, want := range map[string]string{
+		`admin-listen: ":9"`:          "8006",
+		"listen: 8443\r\n":            "8443",
+		`listen: "*:8443" # was 8006`: "8443",
+		"listen: 0.0.0.0:8443":        "8443",
+		"listen: 192.0.2.1:8443":      "192.0.2.1:8443",
+		"listen: '[::1]:8443'":        "[::1]:8443",
+		"listen: gate.example.com:84": "",
+		"listen:\n  8443":             "",
+		`{"listen": ":8443"}`:         "",
+	} {
+		writeFile(t, d.path(configFile), settings)
+		require.Equal(t, want, d.socketAddress(), settings)
+	}
+	writeFile(t, d.path(configFile), "listen: 8443")
+	writeFile(t, d.path("/etc/default/pvegate"), `PVEGATE_LISTEN=":8006"`)
+	require.Equal(t, "8006", d.socketAddress())
+	writeFile(t, d.path("/usr/bin/pveproxy"), "")
+	require.Empty(t, d.socketAddress(), "the port is Proxmox's")
+	writeFile(t, d.path("/etc/default/pvegate"), "")
+	writeFile(t, d.path("/etc/systemd/system/pvegate.service.d/own.conf"), "[Service]\nExecStart=\nExecStart=/usr/bin/pvegate serve --listen :1")
+	require.Empty(t, d.socketAddress())
+}
+
 func TestSystemdAcceptsTheUnitAndRatesItConfined(t *testing.T) {
 	d := newDebian(t)
 	d.install("v1.0.0")
 	// verify only warns about a misspelt setting.
-	said, err := command("", "systemd-analyze", "verify", "--man=no", "--root", d.root, "pvegate.service").CombinedOutput()
+	said, err := command("", "systemd-analyze", "verify", "--man=no", "--root", d.root, "pvegate.service", "pvegate.socket").CombinedOutput()
 	require.NoError(t, err, "%s", said)
 	require.NotContains(t, string(said), "pvegate")
 	run(t, "", "systemd-analyze", "security", "--offline=true", "--threshold=20", d.path(unitFile))

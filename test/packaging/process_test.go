@@ -43,6 +43,7 @@ func start(t *testing.T, cmd *exec.Cmd) process {
 	require.NoError(t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Env = append(cmd.Environ(), "PVEGATE_STOP_WAIT=0") // No client here has more to do after a stop.
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
