@@ -18,6 +18,7 @@ contents:
   - {src: pvegate, dst: /usr/bin/pvegate}
   - {src: deploy/pvegate.service, dst: /usr/lib/systemd/system/pvegate.service}
   - {src: deploy/pvegate.socket, dst: /usr/lib/systemd/system/pvegate.socket}
+  - {src: deploy/debian/listen.conf, dst: /usr/lib/systemd/system/pvegate.socket.d/00-listen.conf}
   - {src: deploy/debian/generator, dst: /usr/lib/systemd/system-generators/pvegate-socket}
   - {src: deploy/pvegate.yaml, dst: /usr/share/pvegate/pvegate.yaml}
   - {src: completions/pvegate.bash, dst: /usr/share/bash-completion/completions/pvegate}

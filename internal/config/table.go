@@ -119,7 +119,7 @@ func (s *Settings) table() []setting {
 			help: "how long a job waits for a node that is down before it fails"},
 		{name: "stop-wait", arg: "DURATION", def: "5m", reach: local, field: one(&s.StopWait, parseDurationOrZero),
 			help: "how long a lone pvegate that is told to stop goes on serving to finish its work"},
-		{name: "history-keep", arg: "DURATION", def: "7d", field: one(&s.HistoryKeep, parseDuration),
+		{name: "history-keep", arg: "DURATION", def: "7d", reach: rule, field: one(&s.HistoryKeep, parseDuration),
 			help: "how long ended jobs and refusals are kept"},
 		{name: "notify", arg: "URL", secret: true, reach: local, field: many(&s.Notify, parseNotify),
 			help: "service that is told of failed jobs and findings"},

@@ -76,6 +76,8 @@ type Policy struct {
 	// Recent is how many finished jobs stay in memory, and RecentFor how long.
 	Recent    int
 	RecentFor time.Duration
+	// HistoryKeep is how long the archive keeps them. Zero leaves that to the store.
+	HistoryKeep time.Duration
 }
 
 // DefaultPolicy returns the values that the manual states.

@@ -78,6 +78,7 @@ func policyOf(s config.Settings, tune func(*core.Policy)) core.Policy {
 	if policy.FailedFor, policy.NoReuse = s.ReuseAfterFailure, s.ReuseAfter == config.Never; !policy.NoReuse {
 		policy.DestroyedFor = s.ReuseAfter
 	}
+	policy.HistoryKeep = s.HistoryKeep
 	if tune != nil {
 		tune(&policy)
 	}

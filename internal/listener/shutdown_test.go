@@ -3,7 +3,9 @@ package listener
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -107,4 +109,20 @@ func TestShutdownFailsNoBusyClient(t *testing.T) {
 	s.await(func([]*conn) bool { return warm.Load() == clients })
 	require.NoError(t, s.Shutdown(t.Context()))
 	require.NoError(t, group.Wait())
+}
+
+func TestOnAnInheritedSocketShutdownDoesNotWaitForAConsole(t *testing.T) {
+	socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	require.NoError(t, err)
+	s := serve(t, tunnel, func(o *Options, _ *limits) { o.Inherited = socket })
+	require.Equal(t, socket.Addr(), s.Addr())
+	console, err := s.secure(s.dialTCP())
+	require.NoError(t, err)
+	fmt.Fprint(console, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	s.await(func(conns []*conn) bool { return len(conns) == 1 && conns[0].hijacked.Load() })
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	require.NoError(t, s.Shutdown(ctx))
+	require.NoError(t, ctx.Err())
 }

@@ -53,6 +53,8 @@ type Commit struct {
 	Stamp   string
 	Live    []Record
 	Archive []Record
+	// KeepFor, if set, takes the place of the store's Retention.Age, which a reload may have outdated.
+	KeepFor time.Duration
 	// Turn asks a shared store, should this commit conflict, to keep other processes' commits
 	// out until this one's next, and for at most so long. Those who ask are served in order.
 	Turn time.Duration

@@ -138,7 +138,7 @@ func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes
 	if err != nil {
 		return base, err
 	}
-	c.Turn = l.turnWanted()
+	c.Turn, c.KeepFor = l.turnWanted(), l.Policy().HistoryKeep
 	for {
 		err := l.store.Commit(ctx, c)
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrTooOld) || errors.Is(err, ErrInvalid) || ctx.Err() != nil {

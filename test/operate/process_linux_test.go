@@ -224,3 +224,27 @@ func TestTheReloadCommandSaysWhatItDid(t *testing.T) {
 	mustReload("")
 	require.Equal(t, 2, strings.Count(s.Log(), `"reloaded"`))
 }
+
+func TestARestartGoesOnAcceptingUntilASlowWriteHasEnded(t *testing.T) {
+	s := newService(t)
+	s.Sim.AddGuest(pvesim.Guest{VMID: 300})
+	s.OpenSocket()
+	s.Start()
+	caught, release := make(chan struct{}), make(chan struct{})
+	s.Sim.OnRequest(func(r pvesim.Request) pvesim.Fault {
+		if r.Method == http.MethodPut {
+			close(caught)
+			<-release
+		}
+		return pvesim.Pass
+	})
+	c := s.Root(rig.Terraform).At(s.URL)
+	write := later(func() *pve.Reply { return c.Do(http.MethodPut, "nodes/pve1/qemu/300/config", "name=a") })
+	<-caught
+	s.Signal(syscall.SIGINT)
+	s.AwaitLog(finishing, 1)
+	require.True(t, s.Root(rig.Ansible).At(s.URL).Get("version").OK())
+	close(release)
+	require.True(t, (<-write).OK())
+	require.Zero(t, s.Wait())
+}

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -146,4 +147,24 @@ func TestARollingReloadIsNoFinding(t *testing.T) {
 	})
 	second.mustReload(oneCopy)
 	require.Empty(t, first.rulesFinding())
+}
+
+func TestAReloadChangesWhoIsNotifiedAndHowLongHistoryIsKept(t *testing.T) {
+	testenv.Slow(t)
+	onBothStores(t, func(t *testing.T, r *rig.Rig) {
+		g, inbox := startReplica(t, r, gateway.Options{Tune: func(p *core.Policy) { p.Backoff = 10 * time.Millisecond }}, ""), testenv.NewInbox(t)
+		c, notify := g.root(rig.Terraform), fmt.Sprintf("notify: %q\n", inbox.URL)
+		require.Equal(t, "Reloaded. Changed: notify.", g.mustReload(notify))
+		require.False(t, c.Clone(200, "&storage=absent").OK())
+		inbox.Until(r.Ctx, "guest 200")
+		archived := func() (found bool) {
+			require.NoError(t, g.Ledger.History(r.Ctx, func(_ string, j *core.Job) bool { found = j.VMID == 200; return !found }))
+			return found
+		}
+		require.True(t, archived())
+
+		g.mustReload(notify + "history-keep: 1ms")
+		r.Poll("a commit has trimmed the history", func() bool { return c.Get("cluster/nextid").OK() && !archived() })
+		require.False(t, g.logged(inbox.URL))
+	})
 }

@@ -128,3 +128,16 @@ func TestOnlyTheLastLiveReplicaFinishesFirst(t *testing.T) {
 	require.Equal(t, "OK", c.Wait(running))
 	require.Equal(t, "OK", c.Wait(issued))
 }
+
+func TestParkedJobsDoNotPutOffAStop(t *testing.T) {
+	r := newRig(t, rig.Options{})
+	g := startReplica(t, r, gateway.Options{QuietAfter: time.Nanosecond}, oneCopy+"callers: {root@pam: {answer-after: 1ms}}")
+	c, finish := g.root(rig.Terraform), r.Sim.HoldCopies("")
+	running := c.Data(c.Clone(200, ""))
+	c.Data(c.Clone(201, ""))
+	require.NoError(t, g.Ledger.Do(r.Ctx, (*core.Tx).Restored))
+	finish()
+	require.Equal(t, "OK", c.Wait(running))
+	require.NoError(t, receive(g, g.stopLater()))
+	require.Equal(t, 1, r.Sim.Count(pvesim.RouteClone))
+}

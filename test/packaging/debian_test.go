@@ -73,13 +73,12 @@ func (d debian) unitCommand(name string) *exec.Cmd {
 
 // socketAddress runs the generator as systemd does, and returns where the socket would listen, or "" if it is off.
 func (d debian) socketAddress() string {
+	const dropIn = "/pvegate.socket.d/00-listen.conf"
+	require.Contains(d.t, readFile(d.t, d.path("/usr/lib/systemd/system"+dropIn)), "Condition")
+	require.NoError(d.t, os.RemoveAll(d.path("/run/generated")))
 	d.run(generator, "/run/generated")
-	dropIn := readFile(d.t, only(d.t, d.path("/run/generated/pvegate.socket.d/*.conf")))
-	address, on := strings.CutPrefix(dropIn, "[Socket]\nListenStream=\nListenStream=")
-	if !on {
-		require.Contains(d.t, dropIn, "Condition")
-		return ""
-	}
+	override, _ := os.ReadFile(d.path("/run/generated" + dropIn))
+	address := strings.TrimPrefix(string(override), "[Socket]\nListenStream=\nListenStream=")
 	return strings.TrimSpace(address)
 }
 

@@ -106,12 +106,13 @@ func (s *backend) Commit(ctx context.Context, c store.Commit) error {
 		return store.ErrConflict
 	}
 
-	archived := s.archived
+	archived, keep := s.archived, s.keep
+	keep.Age = cmp.Or(c.KeepFor, keep.Age)
 	err := s.file.update(func(tx *bbolt.Tx) error {
 		if err := apply(tx, c); err != nil {
 			return err
 		}
-		return updateArchive(tx, &archived, c.Archive, s.keep, time.Now())
+		return updateArchive(tx, &archived, c.Archive, keep, time.Now())
 	})
 	if err != nil {
 		// A commit can fail at its last sync and still be in the file.

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (once) NoRetry() bool { return true }
 func (s *backend) commitArgs(c store.Commit, stamp *tracedArg) []any {
 	args := make([]any, 0, 13+3*len(c.Live)+2*len(c.Archive))
 	args = append(args, store.Format, c.Base.Rev, c.Base.Stamp, stamp, store.LogLength,
-		s.keep.Age.Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack,
+		cmp.Or(c.KeepFor, s.keep.Age).Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack,
 		s.keep.Bytes, store.MaxAgeStep.Microseconds(), len(c.Live))
 	for _, r := range c.Live {
 		action := "set"
