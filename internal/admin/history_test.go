@@ -140,3 +140,16 @@ func TestAFloodOfRefusalsDisplacesOnlyItsCallersOwn(t *testing.T) {
 	require.Less(t, len(flood[0].Name), 500)
 	require.Equal(t, []string{"clone 200 kept-too refused", "clone 200 kept done"}, lines(t, root, "q=kept"))
 }
+
+func TestAFullQueueAndATeamsRuleAreInTheHistory(t *testing.T) {
+	r := rig.Start(t, rig.Options{YAML: "queue-length: 1\ncallers: {root@pam: {answer-after: 1ms, id-range: 500-599, strict: true}}"})
+	t.Cleanup(r.Sim.HoldAllocations(""))
+	root := r.Root(rig.Terraform)
+	require.False(t, root.Clone(600, "&name=outside").OK())
+	root.Data(root.Clone(500, "&name=first"))
+	require.False(t, root.Clone(501, "&name=surplus").OK())
+	require.Equal(t, []string{"clone 501 surplus refused", "clone 600 outside refused"}, lines(t, root, "outcome=refused"))
+	refused := read[status.History](t, root, "history?outcome=refused").Jobs
+	require.Contains(t, refused[0].Exit, "queue is full")
+	require.Contains(t, refused[1].Exit, "500-599")
+}

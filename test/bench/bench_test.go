@@ -67,13 +67,13 @@ func TestTheQuickRowsRun(t *testing.T) {
 	for _, r := range rivals {
 		testenv.Program(t, r.program)
 	}
-	o, chosen, err := parse([]string{"--rounds=1", "--round=50ms", "--jobs=8", "--upload-mib=1", "status", "queue", "upload"}, "")
+	o, chosen, err := parse([]string{"--rounds=1", "--round=50ms", "--jobs=8", "--upload-mib=1", "--ended=30", "history", "status", "queue", "upload"}, "")
 	require.NoError(t, err)
 	l, err := newLab(t.Context(), o)
 	require.NoError(t, err)
 	defer l.close()
 	lines, err := l.measure(t.Context(), chosen)
 	require.NoError(t, err)
-	require.Len(t, lines, 4)
+	require.Len(t, lines, 6)
 	require.Regexp(t, `^direct \d+/s, nginx \d+/s .*, HAProxy \d+/s .*, Caddy \d+/s`, lines[0].beside)
 }

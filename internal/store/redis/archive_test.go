@@ -144,12 +144,8 @@ func TestAStepOfTheClockForgetsOnlyTheOldestHour(t *testing.T) {
 func TestAPageEndsAtItsBytes(t *testing.T) {
 	s := openRedis(t, Options{URL: testenv.Redis(t).URL}).(*backend)
 	storetest.ToArchive(t, s, store.Version{}, storetest.Sized("job", 10, store.PageBytes/2+100)...)
-	visits := 0
-	require.NoError(t, s.ScanArchive(t.Context(), func(store.Record) bool {
-		// What is not yet in memory can no longer be read.
-		visits++
-		require.NoError(t, s.client.FlushAll(t.Context()).Err())
-		return true
-	}))
-	require.Equal(t, 2, visits)
+	page, err := s.page(t.Context(), 1<<53)
+	require.NoError(t, err)
+	require.Len(t, page.Records, 2)
+	require.Len(t, storetest.ArchivedKeys(t, s), 10)
 }

@@ -43,7 +43,7 @@ func keyNames(prefix string) (keys []string) {
 }
 
 // The places in that list of the keys that are used outside scripts.
-const metaKey, logKey, archiveKey = 0, 2, 3
+const metaKey, logKey, archiveKey, orderKey, sizesKey = 0, 2, 3, 4, 6
 
 func (s *backend) Since(ctx context.Context, v store.Version) (store.Changes, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -110,19 +110,6 @@ func (s *backend) Archived(ctx context.Context, key string) ([]byte, error) {
 		return nil, s.explain(err)
 	}
 	return []byte(value), nil
-}
-
-func (s *backend) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {
-	return store.ScanPages(ctx, visit, func(before uint64) (store.Page, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		lists, err := stringLists(pageScript.Run(ctx, s.client, s.keys, store.Format, before, store.PageLength, store.PageBytes), 2)
-		if err != nil {
-			return store.Page{}, s.explain(err)
-		}
-		last, err := strconv.ParseUint(lists[0][0], 10, 64)
-		return store.Page{Records: pairs(lists[1]), Last: last}, err
-	})
 }
 
 func (s *backend) Shared() bool { return true }

@@ -28,7 +28,6 @@ var (
 	// checkScript shows that scripts may run and that the format is known.
 	checkScript = redis.NewScript(source() + "return 1")
 	sinceScript = redis.NewScript(source("since"))
-	pageScript  = redis.NewScript(source("page"))
 	roomScript  = redis.NewScript(source("archive", "room"))
 	commitText  = source("archive", "turn", "commit")
 	commitHash  = redis.NewScript(commitText).Hash()
