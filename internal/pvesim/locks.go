@@ -173,7 +173,7 @@ func (p *proc) occupy(st *store, d time.Duration) error {
 	if aborted {
 		d = limit
 	}
-	err := p.work(&st.load, d, func() float64 { return 1 + st.CopySlowdown*float64(st.stats.Copies) })
+	_, err := p.work(&st.load, d, func() float64 { return 1 + st.CopySlowdown*float64(st.stats.Copies) })
 	if err == nil && aborted {
 		return die("'storage-%s'-locked command timed out - aborting", st.ID)
 	}

@@ -93,16 +93,16 @@ func (p *proc) await(sig *signal, d time.Duration, ready func() bool) (bool, err
 	return true, nil
 }
 
-// work spends d, stretched by a factor that may change with the signal.
-func (p *proc) work(sig *signal, d time.Duration, stretch func() float64) error {
+// work spends d, stretched by a factor that may change with the signal. It returns by how much it overshot.
+func (p *proc) work(sig *signal, d time.Duration, stretch func() float64) (time.Duration, error) {
 	for d > 0 {
 		began, factor := time.Now(), stretch()
 		if err := p.block(sig.next(), time.Duration(float64(d)*factor)); err != nil {
-			return err
+			return 0, err
 		}
 		d -= time.Duration(float64(time.Since(began)) / factor)
 	}
-	return nil
+	return -d, nil
 }
 
 func (p *proc) logf(format string, args ...any) {

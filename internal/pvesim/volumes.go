@@ -207,8 +207,10 @@ func (p *proc) fillReporting(st *store, progress func(done float64)) error {
 	}
 	d := cmp.Or(st.Copy, p.timings.Load().Copy)
 	steps := min(max(d/progressEvery, 1), 100)
+	var ahead time.Duration // Timers that fire late must not add up to a slower storage.
 	for step := range steps {
-		if err := p.work(&st.load, d/steps, st.copyStretch); err != nil {
+		var err error
+		if ahead, err = p.work(&st.load, d/steps-ahead, st.copyStretch); err != nil {
 			return err
 		}
 		if st.overflows() { // only the log says why
