@@ -114,7 +114,7 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
 }
 
 var (
-	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of (?:drive|mount ?point) (\w*) ?\((.*)\)$`)
+	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of drive (\w*) ?\((.*)\)$`)
 	cloneTarget  = regexp.MustCompile(`^creating a clone of \w+ \d+ with ID (\d+)`)
 	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
 )
@@ -126,9 +126,8 @@ const formatting = "Creating filesystem with "
 // at "create full clone of drive", and has let go by the line that names the new
 // volume or, before spring 2026, by the first line of progress.
 //
-// A container's volume is formatted once the lock is free (LXC.pm, alloc_disk), and
-// rsync's summary comes just before the next allocation, or the freeing of a moved
-// volume. A ZFS or Btrfs subvolume is not formatted, so there the log shows no end of the turn.
+// A container's volume is formatted once the lock is free (LXC.pm, alloc_disk). A ZFS or
+// Btrfs subvolume is not, so there the log shows no end of the turn, and no allocation is timed.
 type cloneLog struct {
 	diskLog
 	// original is the volume that is being copied.
@@ -147,8 +146,8 @@ func (l *cloneLog) Read(line string) {
 	} else if percent, ok := pve.Transferred(line); ok {
 		l.copying(percent)
 	} else if strings.HasPrefix(line, formatting) {
-		l.step.Copying = true
-	} else if strings.HasPrefix(line, "Number of files: ") {
+		l.step = engine.Step{Disks: l.step.Disks + 1, Copying: true}
+	} else if strings.HasPrefix(line, "create full clone of mountpoint ") {
 		l.step.Copying = false
 	} else {
 		l.noteTimeout(line)

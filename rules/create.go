@@ -70,7 +70,7 @@ var (
 	// unpacking matches the lines that come only when every disk has been allocated, and those of an
 	// overwritten guest freed: a container's (API2/LXC.pm, LXC/Create.pm), then a VM's (QemuServer.pm).
 	// "new volume ID is" will not do, as nothing says whether another disk follows.
-	unpacking = regexp.MustCompile(`^(?:extracting archive |Detected OCI archive$|restoring '.*' now\.\.$|` +
+	unpacking = regexp.MustCompile(`^(?:(?:checking|extracting) archive\b|Detected OCI archive$|restoring '.*' now\.\.$|` +
 		`map '[\w-]+' to '|restore proxmox backup image: )`)
 	// converting matches the line before a restored template's disks are renamed, which takes the lock again.
 	converting = regexp.MustCompile(`^Convert (?:restored container )?to template\.`)

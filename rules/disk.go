@@ -45,10 +45,11 @@ func diskNamed(config pve.Params, key string) []pve.Disk {
 }
 
 // moveLog is that of a clone of one disk, which may end by taking the lock again to free the original.
+// A container's says nothing of that, which comes just after rsync's summary.
 type moveLog struct{ cloneLog }
 
 func (l *moveLog) Read(line string) {
-	if strings.HasPrefix(line, "removing source volume ") {
+	if strings.HasPrefix(line, "removing source volume ") || strings.HasPrefix(line, "Number of files: ") {
 		l.step.Copying = false
 	}
 	l.cloneLog.Read(line)

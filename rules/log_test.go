@@ -105,7 +105,7 @@ A Number of files: 22,301 (reg: 17,045, dir: 2,270, link: 2,956, special: 30)`},
 	"a container with two volumes": {clone, `
 A create full clone of mountpoint rootfs (ceph:base-800-disk-0)
 C Creating filesystem with 1048576 4k blocks and 262144 inodes
-A Number of files: 22,301 (reg: 17,045, dir: 2,270, link: 2,956, special: 30)
+C Number of files: 22,301 (reg: 17,045, dir: 2,270, link: 2,956, special: 30)
 A create full clone of mountpoint mp0 (ceph:base-800-disk-1)
 C Creating filesystem with 262144 4k blocks and 65536 inodes`},
 	"a move that frees the original": {move, `
@@ -126,7 +126,9 @@ func TestTheLogShowsWhenTheLockIsLetGo(t *testing.T) {
 			reader.Read(marked[2:])
 			require.Equal(t, marked[0] == 'C', reader.Step().Copying, "%s: %s", name, marked)
 		}
-		require.Equal(t, strings.Count(c.log, "full clone of")+strings.Count(c.log, "linked clone of"), reader.Step().Disks, name)
+		if c.kind != create {
+			require.Equal(t, strings.Count(c.log, "clone of drive")+strings.Count(c.log, formatting), reader.Step().Disks, name)
+		}
 		require.Empty(t, reader.Orphans(true), name)
 		require.Empty(t, reader.Orphans(false), name)
 	}

@@ -92,8 +92,8 @@ func (f *Flow) cap() int {
 	return min(steady+f.Untold/(3*steady)*(steady+1)/2, maxCap)
 }
 
-// limit is how many may copy now, given how many jobs are queued.
-// The last round goes at once: left to the end, it might not fill the storage, and would prolong its batch.
+// limit is how many may copy now, given how many jobs are queued. The last round
+// goes at once: left to the end, it might not fill the storage, and would prolong its batch.
 func (f *Flow) limit(now time.Time, queued int) int {
 	limit := f.cap()
 	if f.Knee > 0 && float64(queued) <= math.Round(f.Knee) {

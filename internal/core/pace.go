@@ -147,7 +147,7 @@ func (tx *Tx) measure(j *Job, disks int) {
 	tx.adjust(j, func(pace *Pace, copying int) {
 		took := max(tx.Now.Sub(later(j.PhaseSince, pace.LastTurn))/time.Duration(disks), time.Millisecond)
 		pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
-		pace.Quickest = min(took, (3*cmp.Or(pace.Quickest, took)+took)/4)
+		pace.Quickest = min(took, (7*cmp.Or(pace.Quickest, took)+took)/8)
 		switch {
 		case copying == 0:
 			pace.Idle = max(took, (pace.Idle+took)/2)
