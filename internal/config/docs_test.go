@@ -30,7 +30,7 @@ func referenceTable() string {
 	var b strings.Builder
 	b.WriteString("| Setting (default); † needs a restart | Meaning |\n|---|---|\n")
 	for _, st := range new(Settings).table() {
-		name := "`" + st.name + "`"
+		name := "`" + strings.TrimSpace(st.name+" "+st.arg) + "`"
 		if st.list {
 			name += "…"
 		}

@@ -104,7 +104,7 @@ func (s *Settings) table() []setting {
 		{name: "max-reservations", arg: "N", def: "2000", reach: rule, field: one(&s.MaxReservations, atLeast(1)),
 			help: "VMIDs that one caller may have reserved at once"},
 		{name: "reuse-after", arg: "DURATION", def: "15m", reach: rule, field: one(&s.ReuseAfter, parseDurationOrNever),
-			help: "how long a destroyed guest's VMID is withheld; never forbids using any VMID twice"},
+			help: "how long a destroyed guest's VMID is withheld, or \"never\" to forbid using any VMID twice"},
 		{name: "reuse-after-failure", arg: "DURATION", def: "24h", reach: rule, field: one(&s.ReuseAfterFailure, parseFailureDuration),
 			help: "how long the VMID of a clone or create that failed is withheld"},
 		{name: "copies", arg: "STORAGE=N", reach: rule, field: many(&s.Copies, parseCopies),

@@ -74,11 +74,18 @@ func TestTheDemoRuns(t *testing.T) {
 	require.Empty(t, blocks(strings.Join(slices.Collect(maps.Values(text)), "\n")), "no test follows this part of the README")
 }
 
-func TestTheCommandsAndFlagsInTheProseExist(t *testing.T) {
+func TestTheProseAndTheProgramHaveTheSameCommands(t *testing.T) {
 	t.Parallel()
 	dir, path := freshClone(t)
 	r := newReader(t, dir)
 	r.env = append(r.env, path)
+	commands := regexp.MustCompile(`(?m)^  ([a-z]+) +[A-Z]`).FindAllStringSubmatch(r.run("pvegate --help"), -1)
+	require.NotEmpty(t, commands)
+	for _, command := range commands {
+		if name := command[1]; name != "help" {
+			assert.True(t, strings.Contains(sections(t, "docs/reference.md")["Commands and API"], "`"+name+"`"), "docs/reference.md lacks the command %s", name)
+		}
+	}
 	for _, page := range pages(t) {
 		for _, match := range regexp.MustCompile("`pvegate ([a-z]+)([^`]*)`").FindAllStringSubmatch(read(t, checkout+page), -1) {
 			help, err := r.command(t.Context(), "pvegate "+match[1]+" --help").Output()
