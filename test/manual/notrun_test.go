@@ -31,7 +31,7 @@ var notRun = map[string]string{
 	"journalctl -u pvegate":                         "needs a running systemd",
 	"pveum ":                                        "runs on a Proxmox node; the README's apply has just the privileges that it grants",
 	"terraform init":                                "downloads the provider",
-	"go test -short ./...":                          "would run these tests from within themselves",
+	"go test ":                                      "would run these tests from within themselves",
 	"go run ./test/bench":                           "takes many minutes; test/bench has a short test of it",
 	"BENCH_TOKEN=":                                  "needs a real Proxmox",
 }
