@@ -91,7 +91,7 @@ func (c call) release(tx *core.Tx, vmid int, findings []*core.Finding) (string, 
 	if err := c.permit(owner, notHeld); err != nil {
 		return "", err
 	}
-	released, dismissed := tx.Release(vmid, c.viewer.Name), false
+	released, dismissed := tx.Release(vmid, c.viewer.Name, c.viewer.Modify), false
 	for _, f := range findings {
 		if f.VMID == vmid && f.Dismissible() && c.viewer.Changes(f.Caller) {
 			tx.Clear(f.ID())

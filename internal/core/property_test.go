@@ -118,7 +118,7 @@ func (m *model) forgive(vmid int) {
 }
 
 func (m *model) release(vmid int) {
-	m.on(m.replicas[0], func(tx *Tx) { tx.Release(vmid, "root") })
+	m.on(m.replicas[0], func(tx *Tx) { tx.Release(vmid, "root", true) })
 	m.forgive(vmid)
 	delete(m.promised, vmid)
 	delete(m.ownsVolume, vmid)

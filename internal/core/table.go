@@ -107,7 +107,8 @@ func (v View) capacity(lock Lock) int {
 func (v View) aheadOnGuest(j *Job, need Need) []*Job {
 	for other := range v.earlierOnGuest(j, need) {
 		outwaited := need.Alone && other.Caller != j.Caller && other.State == Running && v.Now.Sub(later(j.Created, other.Sent)) >= v.guestWait(j, true)
-		if !outwaited && !(other.Parked && !j.Parked && other.Source == need.Guest) { // A parked copy checks its source when it starts.
+		parkedCopy := other.Parked && !j.Parked && other.Source == need.Guest // It checks its source when it starts.
+		if !outwaited && !parkedCopy {
 			return []*Job{other}
 		}
 	}

@@ -49,7 +49,8 @@ func (p *Policy) RangeOf(caller string) Range {
 func (p *Policy) othersRanges(caller string) (spans []Span) {
 	own := p.TeamOf(caller).IDs.Span
 	for _, other := range p.Callers {
-		if span := other.IDs.Span; span != (Span{}) && !(span.Has(own.From) && span.Has(own.To)) {
+		span := other.IDs.Span
+		if encloses := span.Has(own.From) && span.Has(own.To); span != (Span{}) && !encloses {
 			spans = append(spans, span)
 		}
 	}

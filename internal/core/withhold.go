@@ -111,10 +111,10 @@ func (tx *Tx) SawGone(vmid int, caller string) {
 }
 
 // Release takes every holder off an ID at a person's word, and reports whether
-// there was one. It does not end a job's claim.
-func (tx *Tx) Release(vmid int, by string) bool {
+// there was one. It does not end a job's claim. Only an operator can lift the ban on its reuse.
+func (tx *Tx) Release(vmid int, by string, operator bool) bool {
 	found := tx.liftWhere(vmid, func(h *Holder) bool { return h.Reason != GotError && h.Reason != Checking })
-	if tx.Retired(vmid) {
+	if operator && tx.Retired(vmid) {
 		tx.forgetUsed(Span{vmid, vmid})
 		tx.setOccupied(vmid, false)
 		found = true

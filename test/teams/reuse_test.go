@@ -77,3 +77,12 @@ func TestNeverForbidsReuseByEveryRoad(t *testing.T) {
 	require.True(t, c.Do(http.MethodPost, "/pvegate/api/v1/ids/500/release", "").OK())
 	require.Equal(t, []int{500}, build(t, c, 1))
 }
+
+func TestOnlyAnOperatorCanAllowAnIDToBeReused(t *testing.T) {
+	r := start(t, "reuse-after: never\n")
+	c := builder(r, "a@pve", rig.Terraform)
+	require.Equal(t, "OK", c.Run(c.Clone(500, "")))
+	destroy(t, c, 500)
+	require.True(t, c.Do(http.MethodPost, "/pvegate/api/v1/ids/500/release", "").OK(), "it may end the withholding of its own ID")
+	require.Contains(t, c.Clone(500, "").Reason, "reuse-after is never")
+}
