@@ -116,6 +116,17 @@ func TestEachFaultIsNamedWithItsCure(t *testing.T) {
 	}
 }
 
+func TestATeamsRangeIsJudgedOnceAndWithoutOthersStrictRanges(t *testing.T) {
+	r := rig.Start(t, rig.Options{YAML: `callers:
+  web: {members: [a@pve, b@pve], id-range: 2000-2099, strict: true}
+  c@pve: {id-range: 2000-2049}`})
+	report, err := examine(t, onHost(r, r.Sim.RootToken()))
+	require.Error(t, err)
+	require.Contains(t, report, "ok IDs the range of web, 2000-2099, has at most 100 of 100 IDs free")
+	require.Equal(t, 1, strings.Count(report, "2000-2099"))
+	require.Contains(t, report, "FAIL IDs the range of c@pve, 2000-2049, has at most 0 of 0 IDs free")
+}
+
 func pemOf(server *httptest.Server) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 }

@@ -94,12 +94,15 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 	for _, id := range ids {
 		guests[id] = true
 	}
-	overall := d.Settings.IDs
-	d.judgeRange("the range", overall, datacenter, guests)
-	for _, name := range slices.Sorted(maps.Keys(d.Settings.Callers)) {
-		if own := d.Settings.Callers[name].IDs; own.Span != (core.Span{}) || own.Exclude != nil {
-			d.judgeRange("the range of "+name, own.Within(overall), datacenter, guests)
+	d.judgeRange("the range", d.Settings.IDs, datacenter, guests)
+	policy, ofTeam := core.Policy{IDs: d.Settings.IDs, Callers: d.Settings.Callers}, map[string]core.Range{}
+	for member, team := range policy.Callers {
+		if team.IDs.Span != (core.Span{}) || team.IDs.Exclude != nil {
+			ofTeam[team.Name] = policy.RangeOf(member)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ofTeam)) {
+		d.judgeRange("the range of "+name, ofTeam[name], datacenter, guests)
 	}
 }
 
