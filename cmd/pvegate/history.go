@@ -63,7 +63,7 @@ func newHistoryCommand() *cobra.Command {
 func readHistory(cmd *cobra.Command, c *client.Client, params url.Values, limit uint, show func(io.Writer, []status.Job) error) error {
 	for shown := uint(0); ; {
 		params.Set("limit", fmt.Sprint(min(cmp.Or(limit, shown+admin.MaxPage)-shown, admin.MaxPage)))
-		page, err := c.HistoryPage(cmd.Context(), params)
+		page, err := c.History(cmd.Context(), params)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,7 +53,7 @@ func newStatusCommand() *cobra.Command {
 func (o statusOptions) print(ctx context.Context, out io.Writer, c *client.Client) (err error) {
 	var answer interface{ Text() string }
 	if o.query != "" {
-		answer, err = c.History(ctx, o.query, o.limit)
+		answer, err = c.History(ctx, url.Values{"q": {o.query}, "limit": {strconv.Itoa(o.limit)}})
 	} else {
 		answer, err = c.Status(ctx, o.limit)
 	}

@@ -53,12 +53,12 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // Status lists up to limit entries of each kind.
 func (c *Client) Status(ctx context.Context, limit int) (status.Status, error) {
-	return do[status.Status](ctx, c, http.MethodGet, "status?limit="+strconv.Itoa(limit))
+	return do[status.Status](ctx, c, http.MethodGet, "status?limit="+strconv.Itoa(limit), nil)
 }
 
-// History finds jobs by VMID or name.
-func (c *Client) History(ctx context.Context, query string, limit int) (status.History, error) {
-	return do[status.History](ctx, c, http.MethodGet, "history?"+url.Values{"q": {query}, "limit": {strconv.Itoa(limit)}}.Encode())
+// History returns one page of the entries that match the parameters.
+func (c *Client) History(ctx context.Context, params url.Values) (status.History, error) {
+	return do[status.History](ctx, c, http.MethodGet, "history?"+params.Encode(), nil)
 }
 
 // Change posts to the path with these segments, and returns what pvegate says it did.
@@ -67,7 +67,7 @@ func (c *Client) Change(ctx context.Context, segments ...string) (string, error)
 	for i, segment := range segments {
 		escaped[i] = strings.ReplaceAll(url.PathEscape(segment), ".", "%2E") // ".." is a name here.
 	}
-	answer, err := do[status.Message](ctx, c, http.MethodPost, strings.Join(escaped, "/"))
+	answer, err := do[status.Message](ctx, c, http.MethodPost, strings.Join(escaped, "/"), nil)
 	return answer.Message, err
 }
 
@@ -77,10 +77,10 @@ func (c *Client) ChangeMany(ctx context.Context, path string, s status.Selection
 	if err != nil {
 		return status.Changes{}, err
 	}
-	return do[status.Changes](ctx, c, http.MethodPost, path, body...)
+	return do[status.Changes](ctx, c, http.MethodPost, path, body)
 }
 
-func do[T any](ctx context.Context, c *Client, method, path string, content ...byte) (answer T, err error) {
+func do[T any](ctx context.Context, c *Client, method, path string, content []byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
 	err = c.call(ctx, method, path, content, func(body []byte) bool { return json.Unmarshal(body, &answer) == nil })
