@@ -19,8 +19,12 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// discardEvery gathers the removal of many reports into one commit.
-const discardEvery = time.Second
+const (
+	// discardEvery gathers the removal of many reports into one commit.
+	discardEvery = time.Second
+	// anyAge takes in other replicas' reports however new they are, even by a clock that is ahead.
+	anyAge = time.Duration(math.MinInt64)
+)
 
 // Answer is a request and the status line that answers it.
 type Answer struct {
@@ -139,7 +143,8 @@ func (o *Observer) discard() {
 	read := maps.Clone(o.read)
 	o.Ledger.Later(func(tx *core.Tx) {
 		keep := []func(core.Event){func(e core.Event) { o.OnDiscard(tx, e) }}
-		for _, report := range tx.Reports(tx.Replica, math.MinInt64, nil) { // Any that another replica has discarded are gone.
+		// Only those still stored count: another replica may have read and discarded the same ones.
+		for _, report := range tx.Reports(tx.Replica, anyAge, nil) {
 			if read[report.Key] {
 				for _, e := range report.Events {
 					tell(o, keep, e)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
-	"github.com/pvegate/pvegate/internal/store"
 )
 
 // A storage is slow from slowFrom percent of the lock timeout, and well again
@@ -34,26 +33,6 @@ func storageChanges(v core.View) (raise []core.Finding, cleared []string) {
 		}
 	}
 	return raise, cleared
-}
-
-// judge raises and clears the findings that follow from the records alone.
-func (w *Watcher) judge(changes func(core.View) (raise []core.Finding, cleared []string)) {
-	changed := store.Read(w.Ledger, func(v core.View) bool {
-		raise, cleared := changes(v)
-		return len(raise)+len(cleared) > 0
-	})
-	if _, down := w.Ledger.Health(); !changed || down != nil {
-		return
-	}
-	w.Ledger.Later(func(tx *core.Tx) {
-		raise, cleared := changes(tx.View)
-		for _, id := range cleared {
-			tx.Clear(id)
-		}
-		for _, f := range raise {
-			tx.Raise(f, eventFor)
-		}
-	})
 }
 
 func storageFull(j *core.Job, lane string) core.Finding {

@@ -85,15 +85,35 @@ func (w *Watcher) run(life context.Context) {
 		case <-ticker.C:
 			w.streaks.forgetOld()
 			w.countRanges()
+			w.compareReplicas()
 			w.judge(storageChanges)
 			w.judge(lockChanges)
-			w.compareReplicas()
 			w.judge(parkedChanges)
 			w.raiseDue()
 		case <-life.Done():
 			return
 		}
 	}
+}
+
+// judge raises and clears the findings that follow from the records alone.
+func (w *Watcher) judge(changes func(core.View) (raise []core.Finding, cleared []string)) {
+	changed := store.Read(w.Ledger, func(v core.View) bool {
+		raise, cleared := changes(v)
+		return len(raise)+len(cleared) > 0
+	})
+	if _, down := w.Ledger.Health(); !changed || down != nil {
+		return
+	}
+	w.Ledger.Later(func(tx *core.Tx) {
+		raise, cleared := changes(tx.View)
+		for _, id := range cleared {
+			tx.Clear(id)
+		}
+		for _, f := range raise {
+			tx.Raise(f, eventFor)
+		}
+	})
 }
 
 // examine drops the work if too much is waiting. A trouble that lasts is seen again.

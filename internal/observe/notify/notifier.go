@@ -21,7 +21,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// These count in the policy's Backoff, which is a second.
+// These are multiples of the policy's Backoff, which is a second unless a test has shortened it.
 const (
 	// A burst is over after quiet. Its first notice waits for longestGather at most.
 	quiet, longestGather = 5, 30
@@ -111,7 +111,7 @@ func (n *Notifier) run(life context.Context) {
 	}
 }
 
-// due returns nothing while a burst goes on.
+// due returns what a service is to be sent now. That is nothing while a burst goes on.
 func due(v core.View, key string) core.Unsent {
 	u := v.Unsent(key)
 	if v.Now.Sub(u.Newest) < quiet*v.Policy.Backoff && v.Now.Sub(u.Oldest) < longestGather*v.Policy.Backoff {

@@ -39,8 +39,9 @@ type Service struct {
 	Identity string
 
 	// prefix begins each title.
-	prefix  string
-	send    sender
+	prefix string
+	send   sender
+	// sending has a place for each send that has yet to return.
 	sending chan struct{}
 }
 
@@ -114,8 +115,9 @@ func (s *Service) Send(ctx context.Context, title, text string) error {
 	}
 	sent := make(chan error, 1)
 	go func() {
+		defer func() { <-s.sending }()
 		defer func() {
-			if <-s.sending; recover() != nil {
+			if recover() != nil { // A fault in the library must not end pvegate.
 				sent <- errUnknown
 			}
 		}()
