@@ -73,7 +73,7 @@ func (g *Gateway) clientsAtWork(left engine.Remaining) bool {
 // fifth a queued job could not be expected to end and be read, so then it calls nearlyOver.
 func (g *Gateway) serveUntil(done func(engine.Remaining) bool, nearlyOver func()) {
 	limit := g.settings.Load().StopWait
-	for began, said := time.Now(), time.Duration(-sayEvery); ; time.Sleep(lookEvery) {
+	for began, said := time.Now(), -sayEvery; ; time.Sleep(lookEvery) {
 		left, waited := g.engine.Remaining(), time.Since(began)
 		switch {
 		case done(left), g.engine.HasPeer(), limit == 0:

@@ -121,9 +121,10 @@ func TestReplicasWhoseRulesDifferAreAFinding(t *testing.T) {
 			o := gateway.Options{FindingsAfter: 200 * time.Millisecond, Tune: briefLease}
 			g, odd := startReplica(t, r, o, ""), startReplica(t, r, o, "")
 			odd.mustReload(oneCopy + "callers: {a@pve: {id-range: 700-799}}\nstop-wait: 1m")
-			r.Poll("the finding is raised", func() bool { return g.rulesFinding() != "" })
-			require.Contains(t, g.rulesFinding(), "differ in callers, copies.")
-			require.Contains(t, g.rulesFinding(), odd.Ledger.Replica())
+			var cause string
+			r.Poll("the finding is raised", func() bool { cause = g.rulesFinding(); return cause != "" })
+			require.Contains(t, cause, "differ in callers, copies.")
+			require.Contains(t, cause, odd.Ledger.Replica())
 			cure(odd)
 			r.Poll("the finding is cleared", func() bool { return g.rulesFinding() == "" })
 		})

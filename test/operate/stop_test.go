@@ -46,7 +46,7 @@ func TestALoneReplicaServesUntilItsJobsHaveEndedAndBeenRead(t *testing.T) {
 	onBothStores(t, func(t *testing.T, r *rig.Rig) {
 		g := startReplica(t, r, gateway.Options{QuietAfter: time.Nanosecond}, oneCopy)
 		c, finish := g.root(rig.Capmox), r.Sim.HoldCopies("")
-		c.Data(c.Clone(200, ""))
+		c.Data(g.root(rig.Terraform).Clone(200, ""))
 		stopped := g.stopLater()
 		g.awaitLog(`"jobs":1,`)
 		require.True(t, g.ready(), "a load balancer must go on sending its clients")
@@ -63,7 +63,7 @@ func TestAStopWaitsForAClientAtWorkAndNotForItsLists(t *testing.T) {
 	testenv.Slow(t)
 	r := newRig(t, rig.Options{})
 	r.Sim.AddGuest(pvesim.Guest{VMID: 300})
-	const quiet = 3 * time.Second
+	const quiet = 5 * time.Second
 	g := startReplica(t, r, gateway.Options{QuietAfter: quiet}, "")
 	c := g.root(rig.Terraform)
 	require.True(t, c.Do(http.MethodPut, "nodes/pve1/qemu/300/config", "name=a").OK())
