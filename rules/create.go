@@ -97,13 +97,13 @@ func (l *createLog) Read(line string) {
 	case m != nil, strings.HasPrefix(line, formatting):
 		l.left--
 		l.step, l.original, l.tiny = engine.Step{Disks: l.step.Disks, Copying: l.left == 0}, "", false
-		if l.job.GuestType == pve.LXC && l.left >= 0 { // Nothing else counts a container's volumes.
+		if m == nil { // Nothing else counts a container's volumes.
 			l.step.Disks++
 		}
 	case unpacking.MatchString(line):
 		l.step.Copying = true
-		if l.left > 0 { // Its volumes needed no formatting.
-			l.step.Disks, l.left = l.step.Disks+l.left, 0
+		if l.job.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
+			l.step.Disks, l.left = max(l.step.Disks+max(l.left, 0), 1), 0
 		}
 	case converting.MatchString(line):
 		l.step.Copying = false
