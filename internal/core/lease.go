@@ -66,9 +66,9 @@ func (tx *Tx) dismiss(replica string) {
 	tx.remove(leaseKey(replica))
 }
 
-// Restoring reports whether replicas are putting back what the store has lost.
+// Repairing reports whether replicas are putting back what the store has lost.
 // Nothing else may be decided meanwhile, or it would rest on half the facts.
-func (v View) Restoring() bool { return v.get(restoringKey) != none }
+func (v View) Repairing() bool { return v.get(repairKey) != none }
 
-// BeginRestoring gives every live replica time to notice the loss.
-func (tx *Tx) BeginRestoring() { tx.flag(restoringKey, tx.Policy.Lease*3/8) }
+// BeginRepair gives every live replica time to notice the loss.
+func (tx *Tx) BeginRepair() { tx.flag(repairKey, tx.Policy.Lease*3/8) }

@@ -45,7 +45,7 @@ type Totals struct {
 const (
 	totalsKey    = "totals"
 	drainKey     = "drain"
-	restoringKey = "restoring"
+	repairKey    = "restoring"
 	sealedPrefix = "sealed/"
 	flowPrefix   = "flow/"
 	pacePrefix   = "pace/"

@@ -28,7 +28,7 @@ func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) 
 	if job, err := l.ArchivedJob(ctx, upid); job != nil || err != nil {
 		return job, err
 	}
-	if Read(l, core.View.Restoring) {
+	if Read(l, core.View.Repairing) {
 		return nil, ErrUnavailable
 	}
 	return nil, nil

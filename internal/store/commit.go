@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ const (
 func NewerFormat(found string) error {
 	return fmt.Errorf("its format is version %s and this pvegate reads version %d: run a newer pvegate", found, Format)
 }
+
+// NewStamp returns a Stamp for a commit.
+func NewStamp() string { return rand.Text()[:12] }
 
 // Version is the store's version once c is applied.
 func (c Commit) Version() Version { return Version{Rev: c.Base.Rev + 1, Stamp: c.Stamp} }

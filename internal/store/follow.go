@@ -21,7 +21,7 @@ func (l *Ledger) follow() {
 	}
 }
 
-// catchUp brings the copy to the store's present version.
+// catchUp brings the mirror to the store's present version.
 func (l *Ledger) catchUp(ctx context.Context) error {
 	asked := time.Now()
 	since, err := l.store.Since(ctx, l.version)
@@ -49,7 +49,7 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 			state.Set(change.Key, change.Record)
 		}
 		if since.Lost {
-			if since.Version, err = l.restore(ctx, state, since.Version); err != nil {
+			if since.Version, err = l.repair(ctx, state, since.Version); err != nil {
 				return err
 			}
 		}

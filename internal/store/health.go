@@ -10,7 +10,7 @@ type health struct {
 }
 
 // Health returns the store's last error, or nil if it works, and for how long that
-// has been so. A pause of this process or a restore starts the count again.
+// has been so. A pause of this process or a repair starts the count again.
 func (l *Ledger) Health() (time.Duration, error) {
 	h := l.health.Load()
 	return time.Since(h.since), h.err

@@ -40,7 +40,7 @@ type Ledger struct {
 	log     zerolog.Logger
 
 	replicated bool
-	// synced is the store's time when the copy was last current, and committed
+	// synced is the store's time when the mirror was last current, and committed
 	// this replica's own last commit. They belong to the writer.
 	synced    time.Time
 	committed Version
@@ -49,7 +49,7 @@ type Ledger struct {
 	race     race
 	warnings warnings
 
-	// Only the writer changes these, under mu.
+	// state is the mirror: the live records as of version. Only the writer changes these, under mu.
 	mu      sync.RWMutex
 	state   *core.State
 	version Version
@@ -114,7 +114,7 @@ func (l *Ledger) SetPolicy(p core.Policy) {
 	l.watchers.notifyAll()
 }
 
-// Read answers a question from this replica's copy.
+// Read answers a question from this replica's mirror.
 func Read[T any](l *Ledger, read func(core.View) T) T {
 	l.mu.RLock()
 	defer l.mu.RUnlock()

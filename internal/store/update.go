@@ -14,14 +14,14 @@ import (
 const (
 	// maxBatch bounds one commit, and the time that readers are kept out.
 	maxBatch = 256
-	// maxBacklog bounds the notes that pile up while the store is down.
+	// maxBacklog bounds the decisions that Later piles up while the store is down.
 	maxBacklog = 100_000
 	// freshWithin is how long a read waits to be up to date.
 	freshWithin = 2 * time.Second
 )
 
 // request is a decision waiting for the writer. With no decide, it only waits
-// for the copy to catch up.
+// for the mirror to catch up.
 type request struct {
 	ctx    context.Context
 	decide func(*core.Tx)
@@ -83,7 +83,7 @@ func (l *Ledger) Later(decide func(*core.Tx)) {
 	}
 }
 
-// Fresh returns nil once the copy has all that other replicas had committed
+// Fresh returns nil once the mirror has all that other replicas had committed
 // when it was called. It does not wait for a store that is down.
 func (l *Ledger) Fresh(ctx context.Context) error {
 	if !l.Shared() {

@@ -31,7 +31,7 @@ func (l *Ledger) watchDistance(took time.Duration) {
 	}
 }
 
-// watchLease must look before the copy catches up, which may show the jobs as another's already.
+// watchLease must look before the mirror catches up, which may show the jobs as another's already.
 func (l *Ledger) watchLease() {
 	v := l.state.At(l.Now(), l.Policy())
 	jobs, known := v.JobsAt(l.replica), l.warnings.lapsed

@@ -10,7 +10,7 @@ import (
 // AnyKey makes Await and Watch wake at every change.
 const AnyKey = ""
 
-// Await returns nil once done is true of the copy. It asks again whenever the
+// Await returns nil once done is true of the mirror. It asks again whenever the
 // record with that key changes, so that thousands may wait at little cost.
 func (l *Ledger) Await(ctx context.Context, key string, done func(core.View) bool) error {
 	changed, stop := l.Watch(key)

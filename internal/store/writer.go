@@ -2,10 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -17,7 +16,7 @@ import (
 // retryEvery paces calls to a store that is failing.
 const retryEvery = 200 * time.Millisecond
 
-// write is the one goroutine that changes the copy. Decisions that arrive while
+// write is the one goroutine that changes the mirror. Decisions that arrive while
 // a commit is under way share the next one.
 func (l *Ledger) write() {
 	var batch []request
@@ -41,7 +40,7 @@ func (l *Ledger) write() {
 		case errors.Is(err, ErrConflict), errors.Is(err, ErrTooOld):
 			// Jitter keeps equally fast replicas out of step. A slower one needs a turn.
 			conflicts++
-			pause.Sleep(l.life, mathrand.N(time.Duration(min(conflicts, 10))*200*time.Microsecond))
+			pause.Sleep(l.life, rand.N(time.Duration(min(conflicts, 10))*200*time.Microsecond))
 		default:
 			pause.Sleep(l.life, retryEvery)
 		}
@@ -51,20 +50,20 @@ func (l *Ledger) write() {
 // serve takes one step, and returns the requests that are still to be answered.
 func (l *Ledger) serve(batch []request) ([]request, error) {
 	if err := l.catchUp(l.life); err != nil {
-		if !errors.Is(err, ErrConflict) { // That means that another replica is restoring too.
+		if !errors.Is(err, ErrConflict) { // That means that another replica is repairing the store too.
 			l.setHealth(err, false)
 		}
 		return batch, err
 	}
 	_, down := l.Health()
 	switch {
-	case Read(l, core.View.Restoring):
+	case Read(l, core.View.Repairing):
 		l.health.Store(&health{since: time.Now()})
 		pause.Sleep(l.life, retryEvery/4)
 		return slices.DeleteFunc(batch, func(r request) bool { return r.decide == nil && r.answer(nil) }), nil
 	case down != nil:
 		// An empty commit shows when writes work again, and risks nobody's decision meanwhile.
-		return batch, l.save(rand.Text()[:12], nil)
+		return batch, l.save(NewStamp(), nil)
 	case l.step != 0:
 		return batch, l.followStep()
 	}
@@ -95,9 +94,9 @@ func (l *Ledger) decideAll(batch []request) ([]request, error) {
 	return append(left, batch[len(batch)/2:]...), err
 }
 
-// decide runs decisions on the copy, and commits what they wrote.
+// decide runs decisions on the mirror, and commits what they wrote.
 func (l *Ledger) decide(decisions func(*core.Tx)) error {
-	stamp := rand.Text()[:12]
+	stamp := NewStamp()
 	changes, err := l.run(decisions, fmt.Sprintf("%020d-%s", l.version.Rev+1, stamp))
 	if err != nil || len(changes) == 0 {
 		return err
@@ -119,7 +118,7 @@ func (l *Ledger) run(decisions func(*core.Tx), commit string) (changes []core.Ch
 	return nil, nil
 }
 
-// save commits changes on top of the copy, and applies them to it.
+// save commits changes on top of the mirror, and applies them to it.
 func (l *Ledger) save(stamp string, changes []core.Change) error {
 	version, err := l.commit(l.life, l.version, stamp, changes)
 	if err == nil {
@@ -142,13 +141,14 @@ func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes
 	for {
 		err := l.store.Commit(ctx, c)
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrTooOld) || errors.Is(err, ErrInvalid) || ctx.Err() != nil {
-			return Version{Rev: base.Rev + 1, Stamp: stamp}, err
+			return c.Version(), err
 		}
-		if _, down := l.Health(); down == nil { // Readers should not wait while the rest is found out.
+		if _, down := l.Health(); down == nil { // Say so at once, as the probe below may take seconds.
 			l.setHealth(err, false)
 		}
-		_, unreadable := l.store.Archived(ctx, stamp)
-		if l.setHealth(err, errors.Is(unreadable, ErrNotFound)); errors.Is(err, ErrRefused) {
+		// No record has this key, so a store that can still be read answers ErrNotFound.
+		_, probe := l.store.Archived(ctx, stamp)
+		if l.setHealth(err, errors.Is(probe, ErrNotFound)); errors.Is(err, ErrRefused) {
 			return base, err
 		}
 		pause.Sleep(ctx, retryEvery)

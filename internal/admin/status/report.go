@@ -53,7 +53,7 @@ func (s Source) of(v core.View, viewer Viewer, limit int) Status {
 	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		jobs, results := v.Outstanding()
-		r.Drain = &Drain{Jobs: jobs, Results: results, Safe: jobs+results == 0 && !v.Restoring()}
+		r.Drain = &Drain{Jobs: jobs, Results: results, Safe: jobs+results == 0 && !v.Repairing()}
 	}
 	if viewer.Audit {
 		totals := v.Totals()

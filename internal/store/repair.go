@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"slices"
 	"time"
 
@@ -13,12 +12,12 @@ import (
 // commitDelay is well above the time from a decision to its commit.
 const commitDelay = 10 * time.Second
 
-// restore puts back what this replica knows and the store has lost. It merges
+// repair puts back what this replica knows and the store has lost. It merges
 // into stored, which is the store's state at base, and returns the new version.
-func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) (Version, error) {
+func (l *Ledger) repair(ctx context.Context, stored *core.State, base Version) (Version, error) {
 	if l.replicated && l.committed.Rev > 0 {
 		// If this replica's own commits stand, what it saw of others' may never have
-		// been acknowledged. Their writers repeat or restore them.
+		// been acknowledged. Their writers repeat or repair them.
 		if own, err := l.store.Since(ctx, l.committed); err != nil || !own.Lost {
 			return base, err
 		}
@@ -34,10 +33,10 @@ func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) 
 	}
 	putBack := len(changes)
 	tx := stored.At(l.Now(), l.Policy()).Begin(l.replica)
-	tx.BeginRestoring()
+	tx.BeginRepair()
 	changes = append(changes, tx.Finish("")...)
 
-	version, err := l.commit(ctx, base, rand.Text()[:12], changes)
+	version, err := l.commit(ctx, base, NewStamp(), changes)
 	if err != nil {
 		return base, err
 	}
@@ -50,7 +49,7 @@ func (l *Ledger) restore(ctx context.Context, stored *core.State, base Version) 
 }
 
 // leftBehind reports whether others have worked without this replica for longer
-// than a lease. Its copy would then bring back what they have since ended.
+// than a lease. Its mirror would then bring back what they have since ended.
 func (l *Ledger) leftBehind(stored *core.State) bool {
 	leaseAgo := l.Now().Add(-l.Policy().Lease)
 	for key, theirs := range stored.Records() {
@@ -70,7 +69,7 @@ func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Ch
 		if ended[j.ID] = ended[j.ID] || !core.IsCall(key); j.Ended.Before(l.synced) {
 			older++
 		}
-		return older <= l.Policy().Recent // A restore archives that many out of order.
+		return older <= l.Policy().Recent // A repair archives that many again, out of order.
 	})
 	if err != nil {
 		return nil, err
