@@ -16,9 +16,10 @@ type race struct {
 	firstTry, thisTry time.Time
 }
 
-// turnWanted is the Turn of a commit that is about to be sent.
+// turnWanted is the Turn of a commit that is about to be sent. It lasts for two tries, as it may
+// begin in the middle of one. A replica that needs a large part of a lease for one try gets none.
 func (l *Ledger) turnWanted() time.Duration {
-	// A try is a reading and a commit, so this one is half over. A turn can begin in the middle of one.
+	// A try is a reading and then a commit, so the whole takes about twice as long as it has so far.
 	try, longest := 2*time.Since(l.race.thisTry), l.Policy().Lease/8
 	if time.Since(l.race.firstTry) < askTurnAfter || try > longest {
 		return 0

@@ -42,7 +42,7 @@ func tooLong(resp *http.Response) bool {
 }
 
 // fetch returns the first answer to a group's request. One call that hangs must not hold up
-// all its readers, so another follows at growing intervals, up to the one each that they saved.
+// all its readers, so another follows at growing intervals, but never more calls than readers.
 func (s *sharer) fetch(l *line, r *http.Request, reads int) answer {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()

@@ -64,7 +64,8 @@ func sumOf(r *http.Request) readSum {
 	return sha256.Sum256(head)
 }
 
-// line is the equal reads that are under way. It is forgotten with the last of them.
+// line is the queue of equal reads: the first few go alone, and those behind them gather in a
+// group. It is forgotten with the last of them.
 type line struct {
 	sum readSum
 	// ahead counts the reads whose calls have been sent.
@@ -125,7 +126,7 @@ func (s *sharer) enter(r *http.Request) (*line, *group) {
 				s.dispatch(l)
 			}
 		})
-		context.AfterFunc(ctx, func() { overdue.Stop() }) // Or it would keep the answer in memory.
+		context.AfterFunc(ctx, func() { overdue.Stop() }) // A pending timer would keep the group's answer in memory.
 	}
 	l.waiting.readers++
 	return l, l.waiting
@@ -164,8 +165,9 @@ func (s *sharer) dispatch(l *line) {
 		g.answer = s.fetch(l, g.request, reads)
 		close(g.done)
 		context.AfterFunc(g.request.Context(), func() { s.room.Release(int64(len(g.answer.body))) })
-		// Sent one by one, so many reads would still be keeping Proxmox busy. That time lets
-		// their clients come back and join those who are waiting, so that two groups become one.
+		// The next group waits a little longer, so that these clients can ask again and join it.
+		// Otherwise two groups would alternate for good. It loses nothing: unshared, this many
+		// reads would still be keeping Proxmox's workers busy.
 		if reads > workers {
 			time.Sleep(min(time.Since(began)/4, gatherWithin))
 		}
@@ -173,7 +175,7 @@ func (s *sharer) dispatch(l *line) {
 	}()
 }
 
-// leave is the last that each reader does with its group.
+// leave takes a reader out of its group. When none is left, the call is cancelled and its answer freed.
 func (s *sharer) leave(l *line, g *group) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
