@@ -5,10 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -89,18 +88,8 @@ func tlsConfigFor(wanted bool, caFile string) (*tls.Config, error) {
 		}
 		return nil, nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the Redis CA file: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("the Redis CA file %s has no PEM certificate", caFile)
-		}
-	}
-	return config, nil
+	roots, err := certfile.Roots("--redis-ca", caFile, "give the authority that signed Redis's certificate")
+	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}, err
 }
 
 func newClient(a address, tlsConfig *tls.Config) redis.UniversalClient {

@@ -55,6 +55,7 @@ func TestOpenRedisNamesTheFault(t *testing.T) {
 		"give its authority":          {URL: secure.URL, CAFile: testenv.NewCertificate(t).CertFile},
 		"does not use TLS":            {URL: locked.URL, CAFile: secure.CAFile},
 		"no PEM certificate":          {URL: secure.URL, CAFile: "url.go"},
+		"holds PEM text":              {URL: secure.URL, CAFile: "-----BEGIN PRIVATE KEY-----\nsecret"},
 		"must not contain {":          {URL: locked.URL, Prefix: "a}b"},
 	} {
 		_, err := Open(t.Context(), o)
