@@ -53,7 +53,6 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if same := tx.Job(j.ID); same != nil {
 		return same, nil
 	}
-	tx.meetParked(&j)
 	var repeated *Job
 	var err error
 	switch {
@@ -70,9 +69,13 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	}
 	if repeated != nil {
 		tx.reportJob(JobJoined, repeated, "the request repeats this job")
-		return repeated, nil
+		tx.Unpark(repeated.ID, "its client has asked for it again")
+		return tx.Job(repeated.ID), nil
 	}
 
+	if j.GuestType != "" {
+		tx.dropParked(j.VMID)
+	}
 	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
 		j.Identity = ""
 	}
@@ -155,6 +158,9 @@ func (tx *Tx) contest(a Application) (repeated *Job, err error) {
 		if rival.WaitsAt != "" && rival.WaitsAt != tx.Replica && !a.Waited {
 			return nil, TwinError{Job: rival.ID, Replica: rival.WaitsAt, Lease: tx.LeaseEnd(rival.WaitsAt)}
 		}
+	}
+	if rival != nil && rival.Caller == j.Caller && rival.standsStill() { // The new request takes its place.
+		rival = nil
 	}
 	winner := ""
 	if rival != nil {

@@ -39,17 +39,20 @@ func (tx *Tx) parkWhere(chosen func(*Job) bool) {
 	}
 }
 
+// standsStill reports whether a job is parked and has not started. No other job waits for such a one.
+func (j *Job) standsStill() bool { return j.Parked && j.State == Queued }
+
 // AnyParked reports whether a job is queued and parked.
 func (v View) AnyParked() bool {
 	for j := range v.Jobs() {
-		if j.Parked && j.State == Queued {
+		if j.standsStill() {
 			return true
 		}
 	}
 	return false
 }
 
-// Unpark lets a parked job start, and reports whether it was one.
+// Unpark lets a parked job start, with the earlier ones of its caller that it builds on. It reports whether it was parked.
 func (tx *Tx) Unpark(id, why string) bool {
 	j := tx.Job(id)
 	if j == nil || !j.Parked {
@@ -59,21 +62,22 @@ func (tx *Tx) Unpark(id, why string) bool {
 	wanted.Parked = false
 	wanted.note("no longer parked: " + why)
 	tx.save(wanted)
+	for _, vmid := range j.Guests() {
+		for _, earlier := range tx.Writes(vmid) {
+			if earlier.Caller == j.Caller && byArrival(earlier, j) < 0 {
+				tx.Unpark(earlier.ID, "a later job builds on it")
+			}
+		}
+	}
 	return true
 }
 
-// meetParked keeps a new call from waiting behind parked ones. Its caller's own go ahead if it builds
-// on them. Any other would take effect out of order, so it is cancelled.
-func (tx *Tx) meetParked(j *Job) {
-	for _, earlier := range tx.Writes(j.VMID) {
-		buildsOn := earlier.Digest == j.Digest || (j.Effect == 0 && earlier.Effect != Removes)
-		switch {
-		case !earlier.Parked || j.GuestType == "":
-		case earlier.Caller != j.Caller && earlier.Claims() && j.Claims(): // That is a conflict like any other.
-		case earlier.Caller == j.Caller && buildsOn:
-			tx.Unpark(earlier.ID, "its client has made another call on the guest")
-		default:
-			tx.Cancel(earlier.ID, "cancelled while it was parked, because a later call on the guest has come")
+// dropParked fails the parked writes on a guest that a new one is about to overtake. They are not
+// started in its wake, since they may have run before: a restore would overwrite the guest again.
+func (tx *Tx) dropParked(vmid int) {
+	for _, earlier := range slices.Backward(tx.Writes(vmid)) {
+		if j := tx.Job(earlier.ID); j.standsStill() {
+			tx.fail(*j, ByGuest, "dropped while it was parked, because a later call on its guest has come")
 		}
 	}
 }

@@ -11,7 +11,10 @@ import (
 func (w *world) queued(j Job) string {
 	w.do(func(tx *Tx) { tx.hold(Holder{Lock: NodeLock(j.Node), Reason: NodeDown}, 0) })
 	must(w.apply(j))
-	w.do(func(tx *Tx) { tx.Issue(j.ID) })
+	w.do(func(tx *Tx) {
+		tx.Issue(j.ID)
+		tx.Leave(Goodbye{Job: j.ID, Answered: true})
+	})
 	return j.ID
 }
 
@@ -33,37 +36,57 @@ func TestOnlyALongStopParksJobs(t *testing.T) {
 	require.Equal(t, Sending, w.view().Job(id).State)
 }
 
-func TestANewCallNeverWaitsBehindAParkedOne(t *testing.T) {
-	for name, c := range map[string]struct {
-		parked, next Effect
-		caller       string
-		goesAhead    bool
-	}{
-		"its owner builds on it":         {Makes, 0, "alice", true},
-		"its owner destroys the guest":   {Makes, Removes, "alice", false},
-		"its owner makes another":        {Makes, Makes, "alice", false},
-		"a destroy is no longer wanted":  {Removes, 0, "alice", false},
-		"someone else changes the guest": {0, 0, "bob", false},
-	} {
-		w := newWorld()
-		id := w.queued(w.write("alice", 500, c.parked))
-		w.do((*Tx).Restored)
-		must(w.apply(w.write(c.caller, 500, c.next)))
-		j := w.view().Job(id)
-		require.False(t, j.Parked, name)
-		require.Equal(t, !c.goesAhead, j.Cause == ByCancel, name)
-	}
-
-	w := newWorld()
-	clone := w.write("alice", 500, Makes)
-	clone.Source = 9000
-	clone.Take(GuestLock(9000), false)
-	w.queued(clone)
+// restored leaves the jobs so far parked, with nothing else in their way.
+func (w *world) restored() {
 	w.do(func(tx *Tx) {
 		tx.Restored()
 		tx.Lift(&Holder{Lock: NodeLock("pve1"), Reason: NodeDown})
 	})
+}
+
+func TestANewCallDropsTheParkedOnesOnItsGuest(t *testing.T) {
+	for name, c := range map[string]struct {
+		parked, next Effect
+		caller       string
+	}{
+		"a restore is not done again":    {Replaces, 0, "alice"},
+		"its owner destroys the guest":   {Makes, Removes, "alice"},
+		"its owner asks again":           {Makes, Makes, "alice"},
+		"a destroy is no longer wanted":  {Removes, 0, "alice"},
+		"someone else changes the guest": {0, 0, "bob"},
+	} {
+		w := newWorld()
+		parked, next := w.write("alice", 500, c.parked), w.write(c.caller, 500, c.next)
+		if c.parked == Makes && c.next == Makes {
+			next.Digest = parked.Digest
+		}
+		w.queued(parked)
+		w.restored()
+		require.Equal(t, Sending, must(w.apply(next)).State, name)
+		require.Equal(t, Failed, w.view().Job(parked.ID).State, name)
+	}
+}
+
+func TestParkedJobsKeepTheirIDsAndNothingElse(t *testing.T) {
+	w := newWorld()
+	w.policy.Callers = map[string]Team{"alice": {Name: "alice", MaxQueued: 1}}
+	cloneOf := func(source, vmid int) Job {
+		j := w.copyTo("alice", vmid, sharedLane)
+		j.Effect, j.Source = Makes, source
+		j.Take(GuestLock(source), false)
+		return j
+	}
+	ids := []string{w.queued(cloneOf(9000, 500)), w.queued(w.write("alice", 500, 0)), w.queued(w.write("alice", 9001, 0))}
+	w.restored()
 	_, err := w.create("bob", 500)
-	require.ErrorAs(t, err, new(ConflictError), "a parked job keeps its ID")
-	require.Equal(t, Sending, must(w.apply(w.write("bob", 9000, 0))).State, "but not its source")
+	require.ErrorAs(t, err, new(ConflictError))
+	require.Equal(t, Sending, must(w.apply(w.write("bob", 9000, 0))).State, "a write to a parked clone's source")
+	require.Equal(t, Sending, must(w.apply(cloneOf(9001, 501))).State, "a clone of a guest with a parked write, beyond max-queued")
+	for _, id := range ids {
+		require.True(t, w.view().Job(id).standsStill())
+	}
+
+	w.do(func(tx *Tx) { tx.Unpark(ids[1], "asked") })
+	require.False(t, w.view().Job(ids[0]).Parked, "the job that was asked about needs its guest")
+	require.True(t, w.view().Job(ids[2]).Parked)
 }

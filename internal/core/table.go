@@ -107,8 +107,7 @@ func (v View) capacity(lock Lock) int {
 func (v View) aheadOnGuest(j *Job, need Need) []*Job {
 	for other := range v.earlierOnGuest(j, need) {
 		outwaited := need.Alone && other.Caller != j.Caller && other.State == Running && v.Now.Sub(later(j.Created, other.Sent)) >= v.guestWait(j, true)
-		parkedCopy := other.Parked && !j.Parked && other.Source == need.Guest // It checks its source when it starts.
-		if !outwaited && !parkedCopy {
+		if !outwaited && (j.Parked || !other.standsStill()) {
 			return []*Job{other}
 		}
 	}

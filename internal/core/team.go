@@ -121,7 +121,11 @@ func (v View) hasPlace(j *Job) bool {
 		return true
 	}
 	for _, name := range v.queuesOf(team) {
-		queued += len(v.state.queues[name])
+		for _, other := range v.state.queues[name] {
+			if !other.Parked {
+				queued++
+			}
+		}
 	}
 	return queued < team.MaxQueued
 }

@@ -19,11 +19,14 @@ func WasPutBack(path string) bool {
 		return false
 	}
 	defer f.db.Close()
-	var committed uint64
+	committed := info.ModTime() // The first release kept no such time.
 	_ = f.view(func(tx *bbolt.Tx) error {
-		committed, _ = cutNumber(get(tx.Bucket(metaBucket), clockKey)[8:])
+		if clock := get(tx.Bucket(metaBucket), clockKey); clock != nil {
+			micros, _ := cutNumber(clock[8:])
+			committed = time.UnixMicro(int64(micros))
+		}
 		return nil
 	})
 	// A plain copy has a new time of writing. One that keeps the old time cannot keep the inode's.
-	return info.ModTime().Sub(time.UnixMicro(int64(committed))) > longestCommit || inodeChanged(path).After(info.ModTime())
+	return info.ModTime().Sub(committed) > longestCommit || inodeChanged(path).After(info.ModTime())
 }
