@@ -268,7 +268,9 @@ func TestASilentPvegateIsToldOfWhereverOneIs(t *testing.T) {
 		b.focus(`[aria-label="Cancel 1039 node-1039"]`)
 
 		paused.Store(true)
+		began := time.Now()
 		b.awaitText("#alarms", "Not up to date: pvegate does not answer. This is how things stood at")
+		t.Log("told after", time.Since(began))
 		b.await(`scrollY > 500 && document.querySelector("#alarms").getBoundingClientRect().top === 0`)
 		b.look("silent")
 		b.use("#log-out")

@@ -3,6 +3,7 @@ package dashboard_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,13 +14,26 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-func TestVolumesAndLostQuorumArePutInWords(t *testing.T) {
+func TestVolumesAForeignLockAndLostQuorumArePutInWords(t *testing.T) {
 	testenv.Slow(t)
-	r := rig.Start(t, rig.Options{Tune: patient, Sim: pvesim.Config{Nodes: []string{"pve1", "pve2", "pve3"}}})
+	const timeout = 1500 * time.Millisecond
+	r := rig.Start(t, rig.Options{
+		Sim:  pvesim.Config{Nodes: []string{"pve1", "pve2", "pve3"}},
+		Tune: func(p *core.Policy) { p.LockTimeout, p.Backoff, p.Attempts = timeout, timeout/3, 100 },
+	})
+	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.StorageLockTimeout = timeout })
 	b, c := openAsAdmin(t, r, r.URL(0), desktop), r.Root(rig.Terraform)
 	require.True(t, c.Do(http.MethodPost, "nodes/pve1/storage/local-lvm/content", "vmid=700&filename=vm-700-disk-0&size=1G").OK())
 	b.awaitText(".hold", "withheld: owns volumes")
 	b.awaitText(".hold", "until they are deleted")
+
+	release, capmox := r.Sim.HoldLock("pve1", "local-lvm"), r.Root(rig.Capmox)
+	capmox.Data(capmox.Clone(500, ""))
+	b.awaitText(".finding", "held from outside")
+	b.awaitText(".job", "Waiting for the lock of pve1/local-lvm, which is held from outside pvegate")
+	b.look("locked")
+	release()
+	b.awaitCount(".finding", 0)
 
 	r.Sim.Node("pve1").SetQuorum(false)
 	c.AwaitOverview("the node is seen without quorum", func(s status.Status) bool { return c.Get("cluster/nextid").OK() && s.Upstreams[0].NoQuorum })
