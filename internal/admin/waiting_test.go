@@ -73,7 +73,7 @@ func TestAWaitIsToldInTheSameWordsEverywhere(t *testing.T) {
 func TestAStorageLockHeldFromOutsideIsNamedAndBecomesAFinding(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	const timeout = 1500 * time.Millisecond
+	const timeout = 2500 * time.Millisecond
 	r := rig.Start(t, rig.Options{YAML: answerAtOnce, Tune: func(p *core.Policy) { p.LockTimeout, p.Backoff, p.Attempts = timeout, 500*time.Millisecond, 100 }})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.StorageLockTimeout = timeout })
 	root := r.Root(rig.Capmox)

@@ -26,7 +26,7 @@ func (t *Table) signsOfOutsider(lane Lane) (timedOut, stuck bool) {
 	for _, j := range slices.Concat(t.Holding(StorageLock(lane)), t.Holding(CopyLock(lane))) {
 		switch {
 		case j.Phase != Allocating, t.Now.Sub(later(j.PhaseSince, lastTurn)) < t.Policy.LockTimeout/5: // Its log may lag.
-		case !strings.HasPrefix(j.lastLine(), "trying to acquire "):
+		case !j.atLock():
 			return false, false
 		case j.Claims(): // The same line may mean a guest's lock, but the wait for a new guest's is short.
 			stuck = true
@@ -39,19 +39,22 @@ func (t *Table) signsOfOutsider(lane Lane) (timedOut, stuck bool) {
 	return timedOut || (found != nil && found.Since.After(lastTurn)), stuck
 }
 
-func (j *Job) lastLine() string {
-	if len(j.Log) == 0 {
-		return ""
-	}
-	return j.Log[len(j.Log)-1]
+// atLock reports whether the last line of a job's log is that of a wait for some lock.
+func (j *Job) atLock() bool {
+	return len(j.Log) > 0 && strings.HasPrefix(j.Log[len(j.Log)-1], "trying to acquire ")
 }
 
 // LockedFromOutside returns the storages on whose lock one attempt has timed out, and the next is stuck.
 func (v View) LockedFromOutside() (lanes []Lane) {
-	for h := range v.state.obstacles {
-		if h.Reason == Contended {
-			if timedOut, stuck := v.Table().signsOfOutsider(h.Lock.Lane); timedOut && stuck {
-				lanes = append(lanes, h.Lock.Lane)
+	for j := range v.Started() {
+		for _, lane := range j.Lanes {
+			if !j.atLock() || slices.Contains(lanes, lane) {
+				continue
+			}
+			// A lone job's pause between attempts soon outlasts the holder that its timeout left.
+			again := j.Count > 1 && v.Pace(lane).LastTurn.Before(j.Created)
+			if timedOut, stuck := v.Table().signsOfOutsider(lane); stuck && (timedOut || again) {
+				lanes = append(lanes, lane)
 			}
 		}
 	}

@@ -35,16 +35,16 @@ func TestTheDemoReportsWhatTheSimulatorsHold(t *testing.T) {
 	d.Invite(&out)
 	printed := func(pattern string) string { return regexp.MustCompile(pattern).FindStringSubmatch(out.String())[1] }
 	client := pve.Client{Transport: &side{addr: printed(`URL +https://(\S+)`), transport: d.proxied.transport}}
-	send := func(method, target, form string) *pve.Reply {
+	send := func(method, target, form string) []byte {
 		reply, err := client.Do(t.Context(), pve.Request{Method: method, Target: target, Body: []byte(form)})
 		require.NoError(t, err)
 		require.True(t, reply.OK(), reply.Reason)
-		return reply
+		return reply.Body
 	}
 	send(http.MethodPost, "/api2/json/access/ticket", "username="+printed(`User +(\S+)`)+"&password="+printed(`Password +(\S+)`))
 	client.Credential.Token = printed(`Token +(\S+)`)
 	send(http.MethodPost, printed(`(/api2/\S+)`), strings.ReplaceAll(printed(`-d (.*) https`), " -d ", "&"))
 	require.Eventually(t, func() bool {
-		return bytes.Contains(send(http.MethodGet, admin.Root+"status", "").Body, []byte(`"percent":`))
+		return bytes.Contains(send(http.MethodGet, admin.Root+"status", ""), []byte(`"percent":`))
 	}, time.Minute, pollEvery, "the dashboard has progress to show")
 }

@@ -120,7 +120,7 @@ func (b browser) await(format string, args ...any) {
 	condition, giveUp := fmt.Sprintf(format, args...), time.After(45*time.Second)
 	for !evaluate[bool](b, "Boolean("+condition+")") {
 		select {
-		case <-time.After(rig.PollEvery):
+		case <-time.After(3 * rig.PollEvery):
 		case <-giveUp:
 			require.FailNow(b.t, "never true: "+condition, evaluate[string](b, "document.body.innerText"))
 		}

@@ -16,10 +16,10 @@ import (
 
 func TestVolumesAForeignLockAndLostQuorumArePutInWords(t *testing.T) {
 	testenv.Slow(t)
-	const timeout = 1500 * time.Millisecond
+	const timeout = 2500 * time.Millisecond
 	r := rig.Start(t, rig.Options{
 		Sim:  pvesim.Config{Nodes: []string{"pve1", "pve2", "pve3"}},
-		Tune: func(p *core.Policy) { p.LockTimeout, p.Backoff, p.Attempts = timeout, timeout/3, 100 },
+		Tune: func(p *core.Policy) { p.LockTimeout, p.Attempts = timeout, 100 },
 	})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.StorageLockTimeout = timeout })
 	b, c := openAsAdmin(t, r, r.URL(0), desktop), r.Root(rig.Terraform)

@@ -93,7 +93,7 @@ function toolbar(kind, verb, keys, canMatch) {
     keys.length > 0 && tickBox(keys, "Select all on this page"),
     action("selected", kind, { disabled: selection.size === 0 && "" }, `${verb} ${selection.size || "the"} selected`),
     canMatch && h("form", { "data-subject": kind },
-      field("caller", "Caller", "Any caller"), field("range", "Range of IDs, such as 100-199", "Any ID, or 100-199"),
+      field("caller", "Caller", "Any caller"), field("range", "Range of IDs, such as 100-199", "Any ID range"),
       h("button", {}, `${verb} all that match…`)));
 }
 

@@ -27,7 +27,7 @@ export function timeline(status) {
   if (spans.length === 0) return card("recent", "Recent jobs", null, empty("No job has run lately."));
 
   const start = spans[0].from;
-  const length = Math.max(Math.max(...spans.map((span) => span.to)) - start, 1000);
+  const length = Math.max(Math.max(...spans.map((span) => span.to)) - start, 4000); // A second for each tick.
   const share = (milliseconds) => (100 * milliseconds) / length;
   const bar = (kind, x, width) => svg("rect", { class: kind, x: `${x.toFixed(2)}%`, width: `${width.toFixed(2)}%`, y: 7, height: 9, rx: 2 });
 
