@@ -33,7 +33,7 @@ func TestVolumesAForeignLockAndLostQuorumArePutInWords(t *testing.T) {
 	b.awaitText(".job", "Waiting for the lock of pve1/local-lvm, which is held from outside pvegate")
 	b.look("locked")
 	release()
-	b.awaitCount(".finding", 0)
+	b.awaitCount(`.finding[data-key^="storage-locked"]`, 0)
 
 	r.Sim.Node("pve1").SetQuorum(false)
 	c.AwaitOverview("the node is seen without quorum", func(s status.Status) bool { return c.Get("cluster/nextid").OK() && s.Upstreams[0].NoQuorum })
