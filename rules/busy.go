@@ -20,7 +20,7 @@ func judgeWrite(a *engine.Attempt, text string) core.Result {
 	case pve.WorkerNotStarted(text) && a.Reply != nil:
 		// Proxmox kills a worker that it has not told to begin. But as a task's own
 		// result, this text is about a second task, which it starts after its change.
-		return core.Passing
+		return core.Transient
 	}
 	return 0
 }

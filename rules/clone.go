@@ -41,7 +41,7 @@ func planClone(p *plan) {
 	// A clone that fails frees its disks and removes its config.
 	p.Job.Source, p.Job.Repeatable = source, true
 	// Clones share their source, and a later write to it waits until they have ended.
-	p.Job.Take(core.GuestLock(source), false)
+	p.Job.Take(core.GuestLock(source), core.Shared)
 
 	config := p.config(p.Params["snapname"])
 	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
@@ -59,7 +59,7 @@ func planClone(p *plan) {
 	}
 	p.copies()
 	if locksItsSource(p, config) {
-		p.Job.Take(core.SourceLock(source), true)
+		p.Job.Take(core.SourceLock(source), core.Exclusive)
 	}
 	// Each disk lands on the storage that is named, or else on that of its original.
 	storage := p.Params["storage"]
@@ -110,7 +110,7 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
 	if a.Job.Waited == 0 {
 		return nil
 	}
-	return a.ConfirmGuest(ctx, a.Job.Source, a.Order.Notes.SourceIdentity)
+	return a.ConfirmGuest(ctx, a.Job.Source, a.Payload.Notes.SourceIdentity)
 }
 
 var (
@@ -169,7 +169,7 @@ func judgeClone(a *engine.Attempt, text string) core.Result {
 	case pve.IDInUse(text):
 		return core.IDTaken
 	case pve.GuestTimeout(text) == a.Job.VMID, text == "unexpected state change": // The source was started or stopped just then.
-		return core.Passing
+		return core.Transient
 	case pve.WorkerNotStarted(text) && a.Job.GuestType == pve.LXC:
 		return core.Errored
 	case pve.ConfigIsReadOnly(text) && a.Job.GuestType == pve.QEMU: // Once it has written a config, the text begins "clone failed".
@@ -216,7 +216,7 @@ func findClonedGuest(ctx context.Context, a *engine.Attempt, mute []pve.Task) (e
 		return taken, nil
 	}
 	guest := a.Guest(a.Job.VMID)
-	guest.Node = cmp.Or(a.Order.Notes.Home, guest.Node)
+	guest.Node = cmp.Or(a.Payload.Notes.Home, guest.Node)
 	config, err := a.Proxmox.Config(ctx, guest, "")
 	if pve.IsMissing(err) || pve.StatusOf(err) == http.StatusForbidden {
 		return taken, nil

@@ -98,9 +98,9 @@ func settingNames(params pve.Params) string {
 // tasks, so a POST's is the one whose log names them all. That a PUT's other settings
 // were applied too is taken on trust.
 func findConfig(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
-	settings := a.Order.Notes.Settings
+	settings := a.Payload.Notes.Settings
 	switch {
-	case a.Order.Request.Method == put:
+	case a.Payload.Request.Method == put:
 		return findSettings(ctx, a, settings)
 	case len(settings) == 0:
 		return engine.FindTask(ctx, a)

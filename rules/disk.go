@@ -24,7 +24,7 @@ func planMove(p *plan) {
 	p.needOnGuest("VM.Config.Disk")
 	if target, ok := pve.ParseVMID(p.Params["target-vmid"]); ok {
 		p.need(onGuest(target, "VM.Config.Disk"))
-		p.Job.Take(core.GuestLock(target), true)
+		p.Job.Take(core.GuestLock(target), core.Exclusive)
 		p.Job.Lasting = true
 	}
 	config, storage := p.config(""), p.Params["storage"]
@@ -89,8 +89,8 @@ var resizeTimeout = regexp.MustCompile(`^command '/usr/bin/qemu-img resize .*' f
 // judgeResize repeats a resize that Proxmox has killed, and that may have grown the disk, only
 // if it names the final size. For a container it does not: there the same size is an error.
 func judgeResize(a *engine.Attempt, text string) core.Result {
-	if resizeTimeout.MatchString(text) && a.Order.Notes.Absolute && a.Job.GuestType == pve.QEMU {
-		return core.Passing
+	if resizeTimeout.MatchString(text) && a.Payload.Notes.Absolute && a.Job.GuestType == pve.QEMU {
+		return core.Transient
 	}
 	return judgeWrite(a, text)
 }

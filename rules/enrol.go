@@ -22,7 +22,7 @@ func planEnrol(p *plan) {
 		making := engine.ReadFresh(p.Call, func(v core.View) *core.Job { return v.Claim(vmid) })
 		if making != nil && making.Caller == p.Caller && making.State != core.Running {
 			p.Job.Node, p.Job.VMID = making.Node, vmid
-			p.Job.Take(core.GuestLock(vmid), false)
+			p.Job.Take(core.GuestLock(vmid), core.Shared)
 		}
 	}
 	if len(p.Job.Locks) == 0 {

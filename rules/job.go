@@ -19,6 +19,9 @@ type kind struct {
 
 // job makes the route for a kind of call. The name is the one that logs and metrics show.
 func job(method, path, name string, k *kind) engine.Route {
+	if _, listed := k.Tasks[name]; !listed {
+		panic("rules: " + name + " is not among the Tasks of its kind")
+	}
 	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
 		if engine.Read(c, core.View.Draining) && guarded(c) == nil && engine.ReadFresh(c, func(v core.View) bool { return v.Drained(c.Guest.VMID) }) {
 			return engine.Pass
@@ -48,26 +51,26 @@ func newPlan(c *engine.Call, name string) *plan {
 
 // submit hands a finished plan to the engine.
 func (p *plan) submit() engine.Result {
-	if p.settled {
+	if p.decided {
 		return p.result
 	}
 	j := &p.Job
 	onlyItsGuest := len(j.Locks) == 0 && len(p.lanes) == 0 && j.Effect == 0
-	j.Take(core.NodeLock(j.Node), false)
+	j.Take(core.NodeLock(j.Node), core.Shared)
 	if j.GuestType != "" && j.VMID != 0 {
-		j.Take(core.GuestLock(j.VMID), true)
+		j.Take(core.GuestLock(j.VMID), core.Exclusive)
 	}
 	for _, lane := range p.lanes {
 		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
 		j.Take(core.StorageLock(lane), !j.Repeatable)
 		if j.Class != core.Short {
-			j.Take(core.CopyLock(lane), false)
+			j.Take(core.CopyLock(lane), core.Shared)
 		}
 		if j.Claims() && p.Client.FailureIsFinal && lane.Storage != core.AnyStorage {
-			j.Take(core.RoomLock(lane), false)
+			j.Take(core.RoomLock(lane), core.Shared)
 		}
 		if j.Taskless() {
-			j.Take(core.WorkerLock(j.Node), false)
+			j.Take(core.WorkerLock(j.Node), core.Shared)
 		}
 	}
 	// A call that is sent at once needs no check of its privileges: Proxmox makes that.

@@ -19,9 +19,9 @@ const (
 // onTankAndCeph is a job for guest 120 that uses those two storages.
 func onTankAndCeph() core.Job {
 	j := core.Job{Request: core.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}}
-	j.Take(core.GuestLock(120), true)
-	j.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "tank"}), false)
-	j.Take(core.StorageLock(core.Lane{Storage: "ceph"}), false)
+	j.Take(core.GuestLock(120), core.Exclusive)
+	j.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "tank"}), core.Shared)
+	j.Take(core.StorageLock(core.Lane{Storage: "ceph"}), core.Shared)
 	return j
 }
 

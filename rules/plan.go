@@ -18,7 +18,7 @@ const maxLanes = 8
 // plan is a job in the making. It reads only what the caller may read, and nothing
 // before the caller's privileges so far have been confirmed.
 //
-// Once a step has settled the call, by passing it through or failing it, the later
+// Once a step has decided the call, by passing it through or failing it, the later
 // steps do nothing. So a kind's plan need check no errors.
 type plan struct {
 	*engine.Call
@@ -31,7 +31,7 @@ type plan struct {
 	// needs are still to be confirmed, each by any one of its grants.
 	needs    [][]grant
 	storages map[string]pve.Storage
-	settled  bool
+	decided  bool
 	result   engine.Result
 }
 
@@ -57,17 +57,17 @@ func (p *plan) before() []*core.Job {
 }
 
 // pass leaves the call to Proxmox, which also words any refusal better than pvegate could.
-func (p *plan) pass() { p.settle(engine.Pass) }
+func (p *plan) pass() { p.decide(engine.Pass) }
 
 func (p *plan) fail(err error) {
 	if err != nil {
-		p.settle(engine.Fail(err))
+		p.decide(engine.Fail(err))
 	}
 }
 
-func (p *plan) settle(result engine.Result) {
-	if !p.settled {
-		p.settled, p.result = true, result
+func (p *plan) decide(result engine.Result) {
+	if !p.decided {
+		p.decided, p.result = true, result
 	}
 }
 
@@ -117,18 +117,18 @@ func (p *plan) making() *core.Job {
 
 // authorized confirms the needs so far, and reports whether planning may go on.
 func (p *plan) authorized() bool {
-	for ; len(p.needs) > 0 && !p.settled; p.needs = p.needs[1:] {
+	for ; len(p.needs) > 0 && !p.decided; p.needs = p.needs[1:] {
 		if !slices.ContainsFunc(p.needs[0], p.has) {
 			p.pass()
 		}
 	}
-	return !p.settled
+	return !p.decided
 }
 
 func (p *plan) has(g grant) bool {
 	allowed, err := p.Allowed(g.path, g.privilege)
 	p.fail(err)
-	return allowed || p.settled
+	return allowed || p.decided
 }
 
 // claim makes the job one for a new guest, whose ID is in a parameter, and demands the right to make it.

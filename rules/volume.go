@@ -40,8 +40,8 @@ func volumeNamed(volumes []string, name string) string {
 // confirmNoVolume keeps an older volume from passing for the one that a lost request
 // made. The list may be a little old, so the jobs since then count too.
 func confirmNoVolume(ctx context.Context, a *engine.Attempt) *core.Outcome {
-	volumes, err := a.RecentVolumes(ctx, a.Order.Notes.Storage)
-	a.SawNoEffect = err == nil && volumeNamed(volumes, a.Order.Notes.Volume) == "" && !a.View(func(v core.View) bool {
+	volumes, err := a.RecentVolumes(ctx, a.Payload.Notes.Storage)
+	a.SawNoEffect = err == nil && volumeNamed(volumes, a.Payload.Notes.Volume) == "" && !a.View(func(v core.View) bool {
 		for j := range v.Jobs() {
 			if j.Finished() && j.Kind == a.Job.Kind && j.Name == a.Job.Name && slices.Equal(j.Lanes, a.Job.Lanes) {
 				return true
@@ -57,8 +57,8 @@ func findVolume(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 		const why = "Proxmox's reply was lost, and the volume may have been there before"
 		return engine.Found{Outcome: &core.Outcome{Result: core.Unknown, Exit: why}}, nil
 	}
-	volumes, err := a.Proxmox.Volumes(ctx, a.Job.Node, a.Order.Notes.Storage, a.Job.VMID)
-	id := volumeNamed(volumes, a.Order.Notes.Volume)
+	volumes, err := a.Proxmox.Volumes(ctx, a.Job.Node, a.Payload.Notes.Storage, a.Job.VMID)
+	id := volumeNamed(volumes, a.Payload.Notes.Volume)
 	if id == "" {
 		return engine.NoTrace, err
 	}
@@ -85,7 +85,7 @@ var free = &kind{planFree, engine.Kind{
 	Judge: judgeWrite,
 	After: func(_ context.Context, a *engine.Attempt, o *core.Outcome) {
 		if o.Result == core.Succeeded {
-			o.Freed = a.Order.Notes.Volume
+			o.Freed = a.Payload.Notes.Volume
 		}
 	},
 }}

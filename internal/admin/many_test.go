@@ -72,8 +72,8 @@ func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 	require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for vmid := first; vmid < first+count; vmid++ {
 			j := core.Job{ID: fmt.Sprint("job", vmid), Request: core.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: core.Makes}}
-			j.TaskID, j.Spare, j.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
-			j.Take(core.GuestLock(vmid), true)
+			j.TaskID, j.IDToIssue, j.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
+			j.Take(core.GuestLock(vmid), core.Exclusive)
 			_, _ = tx.Admit(core.Application{Job: j})
 		}
 	}))

@@ -32,7 +32,7 @@ type NotYetError interface {
 }
 
 // TwinError means that the client of an equal request waits at another replica. If
-// that one has died this is the client's repeat, and if not it is a conflict.
+// that one has died this is the same client trying again, and if not it is a conflict.
 type TwinError struct {
 	Job, Replica string
 	Lease        time.Time
@@ -46,31 +46,31 @@ func (e TwinError) Settled(v View) bool {
 	return twin == nil || twin.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
 }
 
-// Admit queues a job, whose client waits at this replica. If the request repeats
-// an earlier one, it returns that one's job instead.
+// Admit queues a job, whose client waits at this replica. If the request is a duplicate
+// of an earlier one, it returns that one's job instead.
 func (tx *Tx) Admit(a Application) (*Job, error) {
 	j := a.Job
 	if same := tx.Job(j.ID); same != nil {
 		return same, nil
 	}
-	var repeated *Job
+	var original *Job
 	var err error
 	switch {
 	case j.Claims():
-		repeated, err = tx.contest(a)
+		original, err = tx.contest(a)
 	case j.Effect == Removes:
-		repeated, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
+		original, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
 	}
-	if err == nil && repeated == nil {
+	if err == nil && original == nil {
 		err = tx.checkShare(&j, a.CanWait)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if repeated != nil {
-		tx.reportJob(JobJoined, repeated, "the request repeats this job")
-		tx.Unpark(repeated.ID, "its client has asked for it again")
-		return tx.Job(repeated.ID), nil
+	if original != nil {
+		tx.reportJob(JobJoined, original, "the request repeats this job")
+		tx.Unpark(original.ID, "its client has asked for it again")
+		return tx.Job(original.ID), nil
 	}
 
 	if j.GuestType != "" {
@@ -144,7 +144,7 @@ func (tx *Tx) checkShare(j *Job, canWait bool) error {
 }
 
 // contest decides whether a job may claim its ID.
-func (tx *Tx) contest(a Application) (repeated *Job, err error) {
+func (tx *Tx) contest(a Application) (original *Job, err error) {
 	j := &a.Job
 	rival, reservation := tx.Claim(j.VMID), tx.OnID(j.VMID, Reserved)
 	exists := a.Exists || tx.createdSince(j.VMID, a.Asked, Created, Outgoing) != nil
@@ -191,7 +191,7 @@ func (v View) isRemoving(j *Job) bool {
 		return false
 	}
 	last := writes[len(writes)-1]
-	return last.Effect == Removes && last.Caller == j.Caller && last.Client == j.Client && last.TaskID == last.Spare
+	return last.Effect == Removes && last.Caller == j.Caller && last.Client == j.Client && last.TaskID == last.IDToIssue
 }
 
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
@@ -206,8 +206,8 @@ func (tx *Tx) claim(j *Job, exists bool) {
 	}
 }
 
-// equalRemoval finds the pending job that j repeats. One with other parameters is
-// no repeat: joining it would lose them.
+// equalRemoval finds the pending job of which j is a duplicate. One with other parameters is
+// none: joining it would lose them.
 func (tx *Tx) equalRemoval(j *Job) *Job {
 	for _, other := range slices.Backward(tx.Writes(j.VMID)) {
 		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""

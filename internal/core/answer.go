@@ -2,7 +2,7 @@ package core
 
 const hungUp = "dropped, because its client went away unanswered"
 
-// Issue gives a job its spare task ID, unless it has a task ID or has ended.
+// Issue gives a job a task ID of pvegate's own, unless it has one or has ended.
 // From then on it runs whatever becomes of its client or of this replica.
 func (tx *Tx) Issue(id string) *Job {
 	j := tx.Job(id)
@@ -10,15 +10,15 @@ func (tx *Tx) Issue(id string) *Job {
 		return j
 	}
 	issued := *j
-	issued.TaskID = j.Spare
+	issued.TaskID = j.IDToIssue
 	issued.note(tx.Table().Activity(j, seesNoOthers))
 	j = tx.save(issued)
 	tx.reportJob(JobIssued, j, "")
 	return j
 }
 
-// Goodbye is how a client's wait for its answer ended.
-type Goodbye struct {
+// Departure is how a client's wait for its answer ended.
+type Departure struct {
 	Job string
 	// Answered means that the client was still there to hear its answer, and TaskID is the one that it heard.
 	Answered bool
@@ -29,7 +29,7 @@ type Goodbye struct {
 
 // Leave records that a job's client no longer waits. Without a task ID, a job
 // that has not been sent is dropped: nobody would hear what became of it.
-func (tx *Tx) Leave(g Goodbye) {
+func (tx *Tx) Leave(g Departure) {
 	stored := tx.Job(g.Job)
 	if stored == nil {
 		return
@@ -51,7 +51,7 @@ func (tx *Tx) Leave(g Goodbye) {
 }
 
 // UnansweredID returns the ID that an earlier, equal request was given, if its
-// client never heard. A repeat that names no ID then joins it.
+// client never heard. A duplicate that names no ID then joins it.
 func (v View) UnansweredID(digest string) int {
 	j := v.state.unanswered[digest]
 	if j == nil {
@@ -87,7 +87,7 @@ func (tx *Tx) Cancel(id, why string) *Job {
 // OwedResult reports whether a client may yet ask how a guest's creation ended,
 // and would get another answer from Proxmox than from pvegate.
 func (j *Job) OwedResult() bool {
-	return j.Claims() && !j.Seen && j.TaskID != "" && (j.TaskID == j.Spare || len(j.Tasks) > 1)
+	return j.Claims() && !j.Seen && j.TaskID != "" && (j.TaskID == j.IDToIssue || len(j.Tasks) > 1)
 }
 
 // MarkSeen records that a finished job's client has read the result.

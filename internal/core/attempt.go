@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Attempt is one sending of a job's call, and the watching of its task.
-type Attempt struct {
+// LatestAttempt is the last sending of a job's call, and the watching of its task.
+type LatestAttempt struct {
 	// Owner is the replica that sends or watches it. Epoch rises with each attempt and each new owner.
 	Owner string `json:"owner,omitempty"`
 	Epoch int    `json:"epoch,omitempty"`
@@ -37,7 +37,7 @@ const (
 	LockedOut
 )
 
-func (a *Attempt) inSight() bool { return a.Phase == Copying || a.Phase == Allocating }
+func (a *LatestAttempt) inSight() bool { return a.Phase == Copying || a.Phase == Allocating }
 
 // Run names one attempt at a job, under one owner. A report from any other run
 // is ignored, so a replica that was paused and lost the job changes nothing.

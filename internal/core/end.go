@@ -8,7 +8,7 @@ func (tx *Tx) fail(j Job, cause Cause, why string) { tx.end(j, cause, "pvegate: 
 // end finishes a job, as done if there is no cause. That frees its locks and erases its secrets.
 func (tx *Tx) end(j Job, cause Cause, exit string) {
 	if cause == "" && j.TaskID == "" && j.TurnWait == 0 { // No task was found, but its client expects one.
-		j.TaskID = j.Spare
+		j.TaskID = j.IDToIssue
 	}
 	j.Waited = j.Wait(tx.Now)
 	j.State, j.Cause, j.Exit, j.Ended = Done, cause, clip(exit), tx.Now

@@ -166,20 +166,20 @@ func (s *storedJob) read() *Job {
 
 // takeLanes gives locks to a job that was last written by a release which stored only its lanes.
 func (j *Job) takeLanes() {
-	j.Take(NodeLock(j.Node), false)
+	j.Take(NodeLock(j.Node), Shared)
 	if j.GuestType != "" {
-		j.Take(GuestLock(j.VMID), true)
+		j.Take(GuestLock(j.VMID), Exclusive)
 	}
 	if j.Source != 0 {
-		j.Take(GuestLock(j.Source), false)
+		j.Take(GuestLock(j.Source), Shared)
 	}
 	for _, lane := range j.Lanes {
 		if lane.Guest != 0 {
-			j.Take(SourceLock(lane.Guest), true)
+			j.Take(SourceLock(lane.Guest), Exclusive)
 			continue
 		}
 		if j.Take(StorageLock(lane), !j.Repeatable); j.Class != Short {
-			j.Take(CopyLock(lane), false)
+			j.Take(CopyLock(lane), Shared)
 		}
 	}
 }

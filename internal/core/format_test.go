@@ -13,8 +13,8 @@ func TestAJobComesBackAsItWasStored(t *testing.T) {
 		for _, phase := range []Phase{Copying, Allocating, Silent, LockedOut} {
 			j := w.copyTo("alice", 500, localLane)
 			j.State, j.Effect, j.Phase, j.Source = Running, effect, phase, 9000
-			j.Take(GuestLock(9000), false)
-			j.Take(SourceLock(9000), true)
+			j.Take(GuestLock(9000), Shared)
+			j.Take(SourceLock(9000), Exclusive)
 			if phase != Copying { // No decision goes by when a copy began.
 				j.PhaseSince = w.now
 			}

@@ -65,7 +65,7 @@ type Request struct {
 
 	// Sealed is the call and its credential, encrypted. It is erased at the end.
 	Sealed []byte `json:"request,omitempty"`
-	// Digest recognises a repeat of the request, and Login its credential.
+	// Digest recognises a duplicate of the request, and Login its credential.
 	Digest string `json:"digest,omitempty"`
 	Login  string `json:"login,omitempty"`
 }
@@ -100,9 +100,9 @@ const (
 
 // Answer is how the job's client is being answered.
 type Answer struct {
-	// Spare is the task ID to issue if the client cannot wait for a real one.
-	Spare string `json:"spare"`
-	// TaskID is the one that the client polls: Spare, or the first attempt's. From
+	// IDToIssue is the task ID to issue if the client cannot wait for a real one.
+	IDToIssue string `json:"spare"`
+	// TaskID is the one that the client polls: IDToIssue, or the first attempt's. From
 	// the moment that it is set, the job runs whatever becomes of its client.
 	TaskID string `json:"upid,omitempty"`
 	// TurnWait is set for a call that returns no task, so that its client must be
@@ -121,8 +121,7 @@ func (a *Answer) Taskless() bool { return a.TurnWait > 0 && a.TaskID == "" }
 
 // Attempts is what has been done about the job so far.
 type Attempts struct {
-	// Attempt is the latest one.
-	Attempt
+	LatestAttempt
 	Count int `json:"attempts,omitempty"`
 	// Tasks lists Proxmox's tasks for the job. While it runs, the last is current.
 	Tasks []string `json:"tasks,omitempty"`
@@ -196,7 +195,7 @@ func (j *Job) Wait(now time.Time) time.Duration {
 }
 
 // ArchiveKey is where a finished job is kept: under the task ID that its client may poll.
-func (j *Job) ArchiveKey() string { return cmp.Or(j.TaskID, j.Slot, j.Spare, j.ID) }
+func (j *Job) ArchiveKey() string { return cmp.Or(j.TaskID, j.Slot, j.IDToIssue, j.ID) }
 
 // LaneNames lists the job's lanes for people.
 func (j *Job) LaneNames() string {

@@ -108,6 +108,12 @@ type Need struct {
 	Alone bool `json:"alone,omitempty"`
 }
 
+// The ways in which a job can take a lock. How many may share one depends on its kind.
+const (
+	Exclusive = true
+	Shared    = false
+)
+
 // Take adds a lock to those that a job needs.
 func (r *Request) Take(lock Lock, alone bool) {
 	locks := slices.Clone(r.Locks)

@@ -16,8 +16,8 @@ const (
 	Errored
 	// StorageTimeout means that Proxmox gave up waiting for a storage's lock.
 	StorageTimeout
-	// Passing is an error that came before any change, and that a repeat may not meet.
-	Passing
+	// Transient is an error that came before any change, and that a repeat may not meet.
+	Transient
 	// IDTaken means that the ID which the job claimed has another's guest.
 	IDTaken
 	// GuestChanged means that a guest is not the one that the call was meant for. Exit says which.
@@ -71,7 +71,7 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 			tx.contended(&j, o.Storage)
 			tx.slowDown(&j)
 			tx.retry(j, o, j.Repeatable)
-		case Passing:
+		case Transient:
 			tx.retry(j, o, true)
 		case Obstructed:
 			tx.obstructed(j, o)

@@ -163,7 +163,7 @@ func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
 	require.Equal(t, load{Copies: 3}, l.load())
 
 	short := l.write("other", 500, 0)
-	short.Take(StorageLock(sharedLane), true)
+	short.Take(StorageLock(sharedLane), Exclusive)
 	started, err := l.apply(short)
 	require.NoError(t, err)
 	require.Equal(t, Sending, started.State)

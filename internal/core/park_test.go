@@ -13,7 +13,7 @@ func (w *world) queued(j Job) string {
 	must(w.apply(j))
 	w.do(func(tx *Tx) {
 		tx.Issue(j.ID)
-		tx.Leave(Goodbye{Job: j.ID, Answered: true})
+		tx.Leave(Departure{Job: j.ID, Answered: true})
 	})
 	return j.ID
 }
@@ -73,7 +73,7 @@ func TestParkedJobsKeepTheirIDsAndNothingElse(t *testing.T) {
 	cloneOf := func(source, vmid int) Job {
 		j := w.copyTo("alice", vmid, sharedLane)
 		j.Effect, j.Source = Makes, source
-		j.Take(GuestLock(source), false)
+		j.Take(GuestLock(source), Shared)
 		return j
 	}
 	ids := []string{w.queued(cloneOf(9000, 500)), w.queued(w.write("alice", 500, 0)), w.queued(w.write("alice", 9001, 0))}

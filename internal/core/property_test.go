@@ -162,19 +162,19 @@ func (m *model) anyShape() shape {
 func (m *model) plan(s shape) Job {
 	j := m.request(s.caller, s.vmid)
 	j.Client, j.Node, j.Source, j.Effect, j.Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
-	j.Take(NodeLock(s.node), false)
+	j.Take(NodeLock(s.node), Shared)
 	if s.onGuest {
 		j.GuestType = "qemu"
-		j.Take(GuestLock(s.vmid), true)
+		j.Take(GuestLock(s.vmid), Exclusive)
 	}
 	if s.source != 0 {
-		j.Take(GuestLock(s.source), false)
+		j.Take(GuestLock(s.source), Shared)
 	}
 	if s.locksSource {
-		j.Take(SourceLock(s.source), true)
+		j.Take(SourceLock(s.source), Exclusive)
 	}
 	if s.takesWorker {
-		j.Take(WorkerLock(s.node), false)
+		j.Take(WorkerLock(s.node), Shared)
 	}
 	if s.taskless {
 		j.TurnWait = modelTurnWait
@@ -184,10 +184,10 @@ func (m *model) plan(s shape) Job {
 	}
 	for _, storage := range s.storages {
 		if s.awaitsRoom {
-			j.Take(RoomLock(storage), false)
+			j.Take(RoomLock(storage), Shared)
 		}
 		if j.Take(StorageLock(storage), !s.repeatable); s.copies {
-			j.Take(CopyLock(storage), false)
+			j.Take(CopyLock(storage), Shared)
 		}
 	}
 	return j
@@ -222,7 +222,7 @@ func (m *model) submit(s shape) {
 	case admitted.ID != j.ID:
 		m.require(admitted.Caller == s.caller, "%s joined a job of %s", s.caller, admitted.Caller)
 		m.issue(m.call(admitted.ID), replica)
-		m.on(replica, func(tx *Tx) { tx.Leave(Goodbye{Job: admitted.ID, Answered: true}) })
+		m.on(replica, func(tx *Tx) { tx.Leave(Departure{Job: admitted.ID, Answered: true}) })
 	case s.effect == Removes:
 		m.on(replica, func(tx *Tx) { tx.CallOff(admitted) })
 	}
@@ -245,20 +245,20 @@ func (m *model) issue(c *call, replica string) {
 // answer ends a client's wait: with a task ID, with one that the store has yet to hear of, or with its hanging up.
 func (m *model) answer() {
 	c := pick(m, "client", m.where(func(c *call) bool { return c.waitsAt != "" })...)
-	bye, replica := Goodbye{Job: c.id, LastRun: c.handed}, c.waitsAt
+	departure, replica := Departure{Job: c.id, LastRun: c.handed}, c.waitsAt
 	switch how := pick(m, "how", "issue", "hang up", "issue", "issue unstored"); {
 	case how == "issue":
 		m.issue(c, replica)
 		if c.clientKept() && c.unfinished() {
 			return
 		}
-		bye.Answered = true
+		departure.Answered = true
 	case how == "issue unstored" && c.unfinished() && !c.taskless && !c.hasTaskID:
-		bye.Answered, bye.TaskID, c.hasTaskID = true, "issued-"+c.id, true
+		departure.Answered, departure.TaskID, c.hasTaskID = true, "issued-"+c.id, true
 	}
 	c.waitsAt = ""
 	unsent := c.queued() || (c.state == Sending && c.handed != c.run && !c.takenOver && !c.ownerGone)
-	m.on(replica, func(tx *Tx) { tx.Leave(bye) })
+	m.on(replica, func(tx *Tx) { tx.Leave(departure) })
 	m.require(c.hasTaskID || !unsent || !c.unfinished(), "%s stays, though its client has left without a task ID", c.id)
 }
 
@@ -301,7 +301,7 @@ func (m *model) enter(c *call, phase Phase) {
 
 // anyOutcome draws one that the engine could report at this stage.
 func (m *model) anyOutcome(c *call) Outcome {
-	results := []Result{Succeeded, StorageTimeout, Succeeded, Obstructed, Passing, Errored, Unknown}
+	results := []Result{Succeeded, StorageTimeout, Succeeded, Obstructed, Transient, Errored, Unknown}
 	switch {
 	case c.state == Running:
 	case c.takenOver || c.phase == Silent:
@@ -356,7 +356,7 @@ func (m *model) conclude(c *call, o Outcome) {
 		m.obstruct(StorageLock(o.Storage), 0, 5*time.Second)
 	case Obstructed:
 		c.mayRepeat = true
-	case Passing, NotSent, Unreachable:
+	case Transient, NotSent, Unreachable:
 		c.mayRepeat = o.Orphans == nil
 	case NoTrace:
 		c.mayRepeat = c.effect == Makes
@@ -384,7 +384,7 @@ func (m *model) reportLate() {
 		m.t.Skip("it may not be over")
 	}
 	m.commit(s.owner, func(tx *Tx) {
-		m.require(tx.Conclude(s.run, Outcome{Result: Passing}) == nil, "a report from %v, which is over, was taken", s.run)
+		m.require(tx.Conclude(s.run, Outcome{Result: Transient}) == nil, "a report from %v, which is over, was taken", s.run)
 	})
 }
 

@@ -16,7 +16,7 @@ func TestAPeerIsOneThatHasShownItselfSinceTheRollCall(t *testing.T) {
 	}
 	answer := func(helps bool) func(*Tx) { return func(tx *Tx) { tx.AnswerRoll(Presence{Helps: helps}) } }
 	work := func(tx *Tx) {
-		tx.save(Job{ID: tx.Replica, State: Running, Attempts: Attempts{Attempt: Attempt{Owner: tx.Replica}}})
+		tx.save(Job{ID: tx.Replica, State: Running, Attempts: Attempts{LatestAttempt: LatestAttempt{Owner: tx.Replica}}})
 		tx.flag(leaseKey(tx.Replica), tx.Policy.Lease)
 	}
 	require.False(t, step("a", answer(true)))

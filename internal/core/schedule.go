@@ -54,12 +54,13 @@ func (v View) HasWorkFor(replica string, takesWork bool) bool {
 // next returns the first job in some queues that the replica may start now.
 func (t *Table) next(queues []string, replica string, takesWork bool) *Job {
 	t.first, t.order = newLockIndex[*Job](), t.contenders(queues)
+	// Each job that cannot start here takes its place in line, so that none behind it gets the lock first.
 	for _, j := range t.order {
 		// Until a job has a task ID, only the replica at which its client waits can answer it.
 		waitsHere := replica != "" && j.WaitsAt == replica
 		mine := (waitsHere && j.Taskless()) || (takesWork && (waitsHere || j.TaskID != ""))
 		asking := j
-		if mine && !takesWork { // Its client will not be kept for much longer.
+		if mine && !takesWork { // This replica is leaving, so the call skips its wait for a turn rather than fail.
 			hurried := *j
 			hurried.TurnWait = time.Nanosecond
 			asking = &hurried
@@ -130,7 +131,7 @@ func (j *Job) queue() string {
 
 func (tx *Tx) start(j Job) *Job {
 	j.Waited, j.State = j.Wait(tx.Now), Sending
-	j.Attempt = Attempt{Owner: tx.Replica, Epoch: j.Epoch + 1, Sent: tx.Now, Phase: Allocating, PhaseSince: tx.Now}
+	j.LatestAttempt = LatestAttempt{Owner: tx.Replica, Epoch: j.Epoch + 1, Sent: tx.Now, Phase: Allocating, PhaseSince: tx.Now}
 	j.Count++
 	for _, lane := range j.Lanes {
 		tx.flag(servedKey(j.Caller, lane), servedFor)

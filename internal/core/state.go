@@ -107,7 +107,7 @@ func (s *State) indexHolder(h *Holder, sign int) {
 
 func (s *State) indexJob(j *Job, sign int) {
 	link(s.jobs, j.ID, j, sign)
-	link(s.byTask, j.Spare, j, sign)
+	link(s.byTask, j.IDToIssue, j, sign)
 	for _, task := range j.Tasks {
 		link(s.byTask, task, j, sign)
 	}

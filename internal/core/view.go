@@ -30,7 +30,7 @@ func (v View) get(key string) *Record {
 // Job returns an unfinished or recent job, or nil.
 func (v View) Job(id string) *Job { return v.state.jobs[id] }
 
-// JobByTask finds a job by its spare task ID or by that of any attempt.
+// JobByTask finds a job by its IDToIssue, or by the task ID of any attempt.
 func (v View) JobByTask(upid string) *Job {
 	if upid == "" {
 		return nil

@@ -98,7 +98,7 @@ func (w *world) offer(s Search) (id int, err error) {
 func (w *world) request(caller string, vmid int) Job {
 	w.jobs++
 	id := fmt.Sprint("job", 999_999-w.jobs) // Real IDs are random, so they must not happen to sort by arrival.
-	return Job{ID: id, Answer: Answer{Spare: "issued-" + id}, Request: Request{
+	return Job{ID: id, Answer: Answer{IDToIssue: "issued-" + id}, Request: Request{
 		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
 	}}
 }
@@ -107,8 +107,8 @@ func (w *world) request(caller string, vmid int) Job {
 func (w *world) write(caller string, vmid int, effect Effect) Job {
 	j := w.request(caller, vmid)
 	j.GuestType, j.Effect = "qemu", effect
-	j.Take(NodeLock(j.Node), false)
-	j.Take(GuestLock(vmid), true)
+	j.Take(NodeLock(j.Node), Shared)
+	j.Take(GuestLock(vmid), Exclusive)
 	return j
 }
 
@@ -116,8 +116,8 @@ func (w *world) write(caller string, vmid int, effect Effect) Job {
 func (w *world) copyTo(caller string, vmid int, storage Lane) Job {
 	j := w.write(caller, vmid, 0)
 	j.Class, j.Repeatable = Bulk, true
-	j.Take(StorageLock(storage), false)
-	j.Take(CopyLock(storage), false)
+	j.Take(StorageLock(storage), Shared)
+	j.Take(CopyLock(storage), Shared)
 	return j
 }
 
@@ -138,7 +138,7 @@ func (w *world) runToEnd(t *testing.T, j *Job, result Result) {
 	t.Helper()
 	w.do(func(tx *Tx) {
 		tx.Begun(j.Run(), "task-"+j.ID)
-		tx.Leave(Goodbye{Job: j.ID, Answered: true})
+		tx.Leave(Departure{Job: j.ID, Answered: true})
 		require.True(t, tx.Conclude(j.Run(), Outcome{Result: result}).Finished())
 	})
 }

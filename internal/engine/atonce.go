@@ -21,8 +21,8 @@ const (
 	maxDormantBody = 4 << 10
 )
 
-// passedOn is what this replica knows of calls that it sent at once, and the store does not.
-type passedOn struct {
+// sentAtOnce is what this replica knows of calls that it sent at once, and the store does not.
+type sentAtOnce struct {
 	mu sync.Mutex
 	// inFlight has the guests with an unanswered call, and says whether the store has been told.
 	inFlight map[int]bool
@@ -45,15 +45,15 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 		return new(Pass)
 	}
 	if !p.Overtakes {
-		if !e.passed.takeOff(vmid) {
+		if !e.atOnce.beginCall(vmid) {
 			return nil
 		}
-		defer e.land(vmid)
+		defer e.endCall(vmid)
 		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) {
 			return nil
 		}
 		if e.Ledger.Shared() {
-			slow := time.AfterFunc(slowAfter, func() { e.Ledger.Later(func(tx *core.Tx) { e.passed.tell(tx, vmid) }) })
+			slow := time.AfterFunc(slowAfter, func() { e.Ledger.Later(func(tx *core.Tx) { e.atOnce.announce(tx, vmid) }) })
 			defer slow.Stop()
 		}
 	}
@@ -76,8 +76,8 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 		job.Sealed = e.sealCall(c, p, request)
 		p.Job.TaskID = task
 		_, err = decide(c, 0, func(tx *core.Tx) (bool, error) { // The task has started, whether or not the store hears of it.
-			e.passed.share(tx)
-			tx.Passed(job, task)
+			e.atOnce.forgetEnded(tx)
+			tx.KeepDormant(job, task)
 			e.schedule(tx)
 			return true, nil
 		})
@@ -87,7 +87,7 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 	} else if started {
 		p.Job.TaskID = task
 	} else if reply.Status == http.StatusInternalServerError {
-		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Order: Order{Notes: p.Notes}, Reply: reply}
+		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Payload: Payload{Notes: p.Notes}, Reply: reply}
 		if a.curable(reply.Reason) || (p.ErrorAsTask && !pve.SaysMissing(reply.Reason)) {
 			p.Notes.Refusal = reply.Reason
 			return nil
@@ -108,7 +108,7 @@ func (a *Attempt) curable(text string) bool {
 		policy := a.engine.Ledger.Policy()
 		return policy.GuestWait > 0 && !policy.Client(a.Job.Client).Person
 	default:
-		return result == core.Passing || result == NoQuorum
+		return result == core.Transient || result == NoQuorum
 	}
 }
 
@@ -116,7 +116,7 @@ func (a *Attempt) curable(text string) bool {
 // poll has shown that. A failure that it finds is left alone: the client may have read it elsewhere, and acted on it.
 func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
-	if job == nil || e.passed.hasEnded(job) {
+	if job == nil || e.atOnce.hasEnded(job) {
 		return true
 	}
 	a, _ := e.attemptAt(job) // If it does not open, the read is refused.
@@ -153,7 +153,7 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) *Result {
 	if exit == "" {
 		return new(Answer(reply, nil))
 	}
-	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.passed.hasEnded(job) && a.curable(exit) {
+	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.atOnce.hasEnded(job) && a.curable(exit) {
 		woken, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
 			if d := tx.Dormant(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
 				tx.Wake(vmid)
@@ -170,8 +170,8 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) *Result {
 	return new(Answer(reply, nil))
 }
 
-// takeOff reports false if the guest already has a call in flight.
-func (p *passedOn) takeOff(vmid int) bool {
+// beginCall reports false if the guest already has a call in flight.
+func (p *sentAtOnce) beginCall(vmid int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, flying := p.inFlight[vmid]; flying {
@@ -181,20 +181,20 @@ func (p *passedOn) takeOff(vmid int) bool {
 	return true
 }
 
-func (e *Engine) land(vmid int) {
-	e.passed.mu.Lock()
-	defer e.passed.mu.Unlock()
-	if e.passed.inFlight[vmid] {
+func (e *Engine) endCall(vmid int) {
+	e.atOnce.mu.Lock()
+	defer e.atOnce.mu.Unlock()
+	if e.atOnce.inFlight[vmid] {
 		e.Ledger.Later(func(tx *core.Tx) {
 			tx.Lift(core.InFlightOn(vmid, tx.Replica))
 			e.schedule(tx)
 		})
 	}
-	delete(e.passed.inFlight, vmid)
+	delete(e.atOnce.inFlight, vmid)
 }
 
-// tell makes jobs wait for the call that is in flight on a guest, if there is one.
-func (p *passedOn) tell(tx *core.Tx, vmid int) {
+// announce makes jobs wait for the call that is in flight on a guest, if there is one.
+func (p *sentAtOnce) announce(tx *core.Tx, vmid int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, flying := p.inFlight[vmid]; flying {
@@ -203,8 +203,8 @@ func (p *passedOn) tell(tx *core.Tx, vmid int) {
 	}
 }
 
-// share tells the store of the tasks that have been seen to end.
-func (p *passedOn) share(tx *core.Tx) {
+// forgetEnded tells the store of the tasks that have been seen to end.
+func (p *sentAtOnce) forgetEnded(tx *core.Tx) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.ended, func(vmid int, task string) bool {
@@ -216,19 +216,19 @@ func (p *passedOn) share(tx *core.Tx) {
 
 // noteEnded takes a dormant call's task for over, and tells the history its exit status if that is known.
 func (e *Engine) noteEnded(job *core.Job, exit string) {
-	e.passed.mu.Lock()
-	defer e.passed.mu.Unlock()
-	if exit != "" && e.passed.ended[job.VMID] != job.TaskID {
+	e.atOnce.mu.Lock()
+	defer e.atOnce.mu.Unlock()
+	if exit != "" && e.atOnce.ended[job.VMID] != job.TaskID {
 		call := *job
 		if call.Sealed, call.Exit, call.Ended = nil, exit, e.Ledger.Now(); !pve.Succeeded(exit) {
 			call.Cause = core.ByProxmox
 		}
 		e.Ledger.Note(call)
 	}
-	e.passed.ended[job.VMID] = job.TaskID
+	e.atOnce.ended[job.VMID] = job.TaskID
 }
 
-func (p *passedOn) hasEnded(job *core.Job) bool {
+func (p *sentAtOnce) hasEnded(job *core.Job) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.ended[job.VMID] == job.TaskID

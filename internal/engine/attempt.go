@@ -18,7 +18,7 @@ import (
 // outcome, or nil if the job is no longer this replica's to conclude.
 type Attempt struct {
 	Job     *core.Job
-	Order   Order
+	Payload Payload
 	Proxmox pve.Client
 	// Reply is what Proxmox answered, if that was not a task.
 	Reply *pve.Reply

@@ -43,7 +43,7 @@ type Engine struct {
 	kinds map[string]*Kind
 	// byTask has the kinds by the type of their tasks.
 	byTask map[string]*Kind
-	passed passedOn
+	atOnce sentAtOnce
 	facts  facts
 	// choosing lets one request at a time pick an ID that it has not reserved.
 	choosing chan struct{}
@@ -65,7 +65,7 @@ func Start(o Options) *Engine {
 	e := &Engine{
 		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
 		runners: map[core.Run]*runner{}, handOver: make(chan struct{}),
-		passed: passedOn{inFlight: map[int]bool{}, ended: map[int]string{}},
+		atOnce: sentAtOnce{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
 	for _, route := range o.Rules.Routes {
 		if route.Kind != nil {

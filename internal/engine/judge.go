@@ -37,7 +37,7 @@ func (a *Attempt) meaning(text string) core.Result {
 	return core.Errored
 }
 
-func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Order.Notes.QuotesError }
+func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Payload.Notes.QuotesError }
 
 // judge turns the text of a failed call or task into an outcome.
 func (a *Attempt) judge(ctx context.Context, text string) *core.Outcome {

@@ -59,9 +59,9 @@ func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string) string 
 	return ""
 }
 
-// ready returns an outcome if the call is better not sent now. Most calls find that out
+// reasonToWait returns an outcome if the call is better not sent now. Most calls find that out
 // from a refusal, but one that cannot be repeated would do harm first.
-func (a *Attempt) ready(ctx context.Context) *core.Outcome {
+func (a *Attempt) reasonToWait(ctx context.Context) *core.Outcome {
 	if a.Job.Repeatable || len(a.Job.Lanes) == 0 {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
 func (a *Attempt) isOurs(task pve.UPID) bool {
 	return a.View(func(v core.View) bool {
 		for j := range v.Started() {
-			if spare, _ := pve.ParseUPID(j.Spare); j.State == core.Sending && j.ID != a.Job.ID && spare.Like(task) {
+			if own, _ := pve.ParseUPID(j.IDToIssue); j.State == core.Sending && j.ID != a.Job.ID && own.Like(task) {
 				return true
 			}
 		}

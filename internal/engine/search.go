@@ -70,15 +70,15 @@ func (a *Attempt) look(ctx context.Context) (Found, error) {
 }
 
 func (a *Attempt) awaitDaemon(ctx context.Context) error {
-	spare, _ := pve.ParseUPID(a.Job.Spare)
-	return a.Proxmox.AwaitDaemon(ctx, spare)
+	own, _ := pve.ParseUPID(a.Job.IDToIssue)
+	return a.Proxmox.AwaitDaemon(ctx, own)
 }
 
 // Candidates lists, newest first, the tasks that may be the lost request's: those of
 // its type, guest and caller that began since it was sent and belong to no job.
 // An equal task that the same caller started without pvegate cannot be told from it.
 func (a *Attempt) Candidates(ctx context.Context) ([]pve.Task, error) {
-	like, _ := pve.ParseUPID(a.Job.Spare)
+	like, _ := pve.ParseUPID(a.Job.IDToIssue)
 	tasks, err := a.Proxmox.TasksLike(ctx, like, a.engine.Ledger.Now().Sub(a.lostAt))
 	return slices.DeleteFunc(tasks, func(t pve.Task) bool {
 		return a.View(func(v core.View) bool { return v.JobByTask(t.UPID) != nil })

@@ -18,10 +18,10 @@ const replyWithin = time.Minute
 
 // send makes the job's call, once, and follows its task.
 func (a *Attempt) send(ctx context.Context) *core.Outcome {
-	if refusal := a.Order.Notes.Refusal; refusal != "" && a.Job.Epoch == 1 {
+	if refusal := a.Payload.Notes.Refusal; refusal != "" && a.Job.Epoch == 1 {
 		return a.refused(ctx, pve.Failure(http.StatusInternalServerError, refusal))
 	}
-	outcome := a.ready(ctx)
+	outcome := a.reasonToWait(ctx)
 	if outcome == nil {
 		outcome = a.ConfirmGuest(ctx, a.Job.VMID, a.Job.Identity)
 	}
@@ -35,8 +35,8 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 	// With that much time, a request that stays unsent is the node's fault.
 	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
-	own := pve.Client{Transport: a.engine.Transport, Credential: a.Order.Credential, Address: a.Order.Address}
-	reply, err := own.Do(sendCtx, a.Order.Request)
+	own := pve.Client{Transport: a.engine.Transport, Credential: a.Payload.Credential, Address: a.Payload.Address}
+	reply, err := own.Do(sendCtx, a.Payload.Request)
 	cancel()
 	switch {
 	case errors.Is(err, upstream.ErrNotSent) && hurried:

@@ -41,11 +41,11 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	if p.Job.ID == "" {
 		e.prepare(c, p)
 	}
-	bye := core.Goodbye{Job: p.Job.ID}
+	departure := core.Departure{Job: p.Job.ID}
 	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
 	defer func() {
 		e.Ledger.Later(func(tx *core.Tx) {
-			tx.Leave(bye)
+			tx.Leave(departure)
 			e.schedule(tx)
 		})
 	}()
@@ -68,13 +68,13 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	}
 	w := waiter{Call: c, job: job, joined: job.ID != p.Job.ID, showsID: p.IDParam != "", errorAsTask: p.ErrorAsTask}
 	result := w.answer()
-	if !w.joined || w.bye.Answered {
-		bye = w.bye
+	if !w.joined || w.departure.Answered {
+		departure = w.departure
 	}
 	return result
 }
 
-// prepare gives a job its ID, its spare task ID, and the digests that recognise a repeat of it.
+// prepare gives a job its ID, a task ID to issue, and the digests that recognise a duplicate of it.
 // It also looks whether the last tasks on its guests have ended, so that it need not wait for those.
 func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
@@ -83,7 +83,7 @@ func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	p.Notes.QuotesError = pve.StorageTimeout(words) != "" || pve.SaysFull(words) || strings.Contains(words, "no quorum")
 	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
-	j.Spare = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
+	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
 	lastEnded = true
 	for _, vmid := range j.Guests() {
 		lastEnded = (p.Overtakes || e.lastTaskEnded(c, vmid)) && lastEnded
@@ -101,7 +101,7 @@ func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Appl
 	return a, err
 }
 
-// admit returns the plan's job, or the one that it repeats, or nil during a drain.
+// admit returns the plan's job, or the one that it duplicates, or nil during a drain.
 func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 	for waited := false; ; waited = true {
 		a, err := e.application(c, p, c.Request())
@@ -126,9 +126,9 @@ func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
 		return nil, nil
 	}
 	defer e.schedule(tx)
-	e.passed.share(tx)
+	e.atOnce.forgetEnded(tx)
 	for _, vmid := range a.Job.Guests() {
-		e.passed.tell(tx, vmid)
+		e.atOnce.announce(tx, vmid)
 	}
 	return tx.Admit(a)
 }
@@ -144,7 +144,7 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 	withID := func(vmid int) (*Plan, pve.Request) {
 		chosen, request := new(*p), c.Request()
 		chosen.Job.VMID, request.Target = vmid, c.Target.With(p.IDParam, strconv.Itoa(vmid)).Target()
-		chosen.Job.Take(core.GuestLock(vmid), true)
+		chosen.Job.Take(core.GuestLock(vmid), core.Exclusive)
 		return chosen, request
 	}
 	search, err := e.newSearch(c, 0)
@@ -152,8 +152,8 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 		if err = skipGuests(c, &search); err != nil {
 			break
 		}
-		repeated := ReadFresh(c, func(v core.View) int { return v.UnansweredID(p.Job.Digest) })
-		vmid := cmp.Or(repeated, Read(c, func(v core.View) int { return v.Pick(search) }))
+		original := ReadFresh(c, func(v core.View) int { return v.UnansweredID(p.Job.Digest) })
+		vmid := cmp.Or(original, Read(c, func(v core.View) int { return v.Pick(search) }))
 		if vmid == 0 {
 			return decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) { return nil, tx.Exhausted(search) })
 		}
@@ -162,13 +162,13 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*core.Job, error) {
 		if a, err = e.application(c, chosen, request); err != nil {
 			break
 		}
-		if a.Exists && repeated == 0 {
+		if a.Exists && original == 0 {
 			search.Misses = append(search.Misses, vmid)
 			continue
 		}
 		var job *core.Job
 		job, err = decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) {
-			if repeated == 0 {
+			if original == 0 {
 				if tx.Job(a.Job.ID) == nil && !tx.Available(vmid) {
 					return nil, errOutpaced
 				}

@@ -26,29 +26,29 @@ const (
 type waiter struct {
 	*Call
 	job *core.Job
-	// joined means that the request repeats a job which another request made.
+	// joined means that the request is a duplicate, and waits for a job which another request made.
 	joined bool
 	// showsID adds the guest's ID to the answer.
 	showsID     bool
 	errorAsTask bool
 	// last is the latest attempt that this waiter began.
-	last *runner
-	bye  core.Goodbye
+	last      *runner
+	departure core.Departure
 }
 
 func (w *waiter) answer() Result {
-	w.bye.Job = w.job.ID
+	w.departure.Job = w.job.ID
 	err := w.wait()
 	if w.last != nil {
-		w.bye.LastRun = w.last.run
+		w.departure.LastRun = w.last.run
 	}
 	if err != nil {
 		return Fail(err)
 	}
 	if w.errorAsTask && w.job.Cause == core.ByProxmox && w.job.TaskID == "" && !pve.SaysMissing(w.job.Exit) {
-		w.takeSpare()
+		w.issueUnstored()
 	}
-	w.bye.Answered = w.Ctx.Err() == nil
+	w.departure.Answered = w.Ctx.Err() == nil
 	return w.result()
 }
 
@@ -106,7 +106,7 @@ func (w *waiter) wait() error {
 	}
 }
 
-// issue gives the job its spare task ID. If the store cannot take that now, the
+// issue gives the job a task ID of pvegate's own. If the store cannot take that now, the
 // client gets the ID all the same: the job is stored under it, and Leave will tell the store.
 func (w *waiter) issue() error {
 	id := w.job.ID
@@ -117,14 +117,14 @@ func (w *waiter) issue() error {
 	case w.Ctx.Err() != nil:
 		return w.Ctx.Err()
 	default:
-		w.takeSpare()
+		w.issueUnstored()
 	}
 	return nil
 }
 
-func (w *waiter) takeSpare() {
+func (w *waiter) issueUnstored() {
 	w.job = new(*w.job)
-	w.job.TaskID, w.bye.TaskID = w.job.Spare, w.job.Spare
+	w.job.TaskID, w.departure.TaskID = w.job.IDToIssue, w.job.IDToIssue
 }
 
 // outlastStore ends the wait for a call with no task when the store is down: with

@@ -67,7 +67,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 	t := &tail{stepBegan: time.Now(), alive: time.Now()}
 	t.task, _ = pve.ParseUPID(a.Job.Task())
 	if a.kind.NewLog != nil {
-		t.reader = a.kind.NewLog(a.Job, a.Order.Notes)
+		t.reader = a.kind.NewLog(a.Job, a.Payload.Notes)
 	}
 	if a.Job.Stop && a.Job.Borrowed == nil {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.

@@ -20,7 +20,7 @@ func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) 
 		job = Read(l, find)
 	}
 	if job != nil {
-		if job.TaskID != upid && job.Spare != upid { // A later attempt's task is Proxmox's to answer for.
+		if job.TaskID != upid && job.IDToIssue != upid { // A later attempt's task is Proxmox's to answer for.
 			return nil, nil
 		}
 		return job, nil

@@ -137,13 +137,13 @@ func (r replica) job(id string) (j *core.Job) {
 // promise queues a clone whose client has its task ID.
 func (r replica) promise(id string, vmid int) {
 	r.do(func(tx *core.Tx) {
-		job := core.Job{ID: id, Answer: core.Answer{Spare: spare(id)}}
+		job := core.Job{ID: id, Answer: core.Answer{IDToIssue: spare(id)}}
 		job.Request = core.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: core.Makes, Class: core.Bulk}
-		job.Take(core.NodeLock("pve1"), false)
-		job.Take(core.GuestLock(vmid), true)
+		job.Take(core.NodeLock("pve1"), core.Shared)
+		job.Take(core.GuestLock(vmid), core.Exclusive)
 		if _, err := tx.Admit(core.Application{Job: job}); err == nil {
 			tx.Issue(id)
-			tx.Leave(core.Goodbye{Job: id, Answered: true})
+			tx.Leave(core.Departure{Job: id, Answered: true})
 		}
 	})
 }

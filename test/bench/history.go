@@ -38,11 +38,11 @@ func endedClone(i int, at time.Time, random *rand.Rand) *core.Job {
 			Kind: "qemu-clone", Caller: caller, Client: "go", Origin: fmt.Sprint("go 10.0.3.", random.IntN(200)), Created: at, Node: node, GuestType: pve.QEMU,
 			VMID: vmid, Source: 9000, Name: fmt.Sprintf("worker-%d-%05x", i, random.IntN(1<<20)), Effect: core.Makes, Lanes: []core.Lane{{Node: node, Storage: "local-lvm"}},
 		},
-		Answer:   core.Answer{TaskID: task, Spare: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
+		Answer:   core.Answer{TaskID: task, IDToIssue: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
 		Attempts: core.Attempts{Count: 1, Tasks: []string{task}, QueuedAt: at, Ended: at.Add(time.Duration(random.Int64N(4e9))), Exit: "OK"},
 	}
 	if i%2 == 0 {
-		j.TaskID, j.Waited = j.Spare, time.Duration(random.Int64N(1e9))
+		j.TaskID, j.Waited = j.IDToIssue, time.Duration(random.Int64N(1e9))
 		j.Log = []string{"pvegate: waiting for a turn on " + j.LaneNames(), "pvegate: running as " + task}
 	}
 	j.Log = append(j.Log, fmt.Sprint("creating a clone of VM 9000 with ID ", vmid))

@@ -186,9 +186,9 @@ func BenchmarkTaskPanelWithTenThousandQueuedJobs(b *testing.B) {
 		for vmid := 10_000; vmid < 20_000; vmid++ {
 			id := strconv.Itoa(vmid)
 			task := pve.UPID{Node: "pve1", PID: int64(vmid), Type: "qmclone", ID: "9000", Caller: "root@pam"}.String()
-			job := core.Job{ID: id, Answer: core.Answer{Spare: task, TaskID: task}}
+			job := core.Job{ID: id, Answer: core.Answer{IDToIssue: task, TaskID: task}}
 			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Class: core.Bulk}
-			job.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "local-lvm"}), true)
+			job.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "local-lvm"}), core.Exclusive)
 			_, _ = tx.Admit(core.Application{Job: job}) // They are counted below.
 		}
 	}))

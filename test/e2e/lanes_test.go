@@ -114,7 +114,7 @@ func TestEachCallTakesItsLanes(t *testing.T) {
 			require.Equal(t, c.lanes, job.LaneNames())
 			for _, task := range job.Tasks { // A lost reply is searched for by these two.
 				real, _ := pve.ParseUPID(task)
-				spare, _ := pve.ParseUPID(job.Spare)
+				spare, _ := pve.ParseUPID(job.IDToIssue)
 				require.Equal(t, real.Type+" "+real.ID, spare.Type+" "+spare.ID)
 			}
 		})

@@ -162,10 +162,10 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 	refused, err := store.Update(r.Ctx, r.Gates[0].Ledger, func(tx *core.Tx) error {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
-			job, lane := core.Job{ID: id, Answer: core.Answer{Spare: id, TaskID: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
+			job, lane := core.Job{ID: id, Answer: core.Answer{IDToIssue: id, TaskID: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
 			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: core.Bulk, Effect: core.Makes}
-			job.Take(core.StorageLock(lane), false)
-			job.Take(core.CopyLock(lane), false)
+			job.Take(core.StorageLock(lane), core.Shared)
+			job.Take(core.CopyLock(lane), core.Shared)
 			if _, err := tx.Admit(core.Application{Job: job, Asked: tx.Now}); err != nil {
 				return err
 			}

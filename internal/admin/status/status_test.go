@@ -29,9 +29,9 @@ func scene(n int, name string, later time.Duration, percent float64) core.View {
 		j := core.Job{ID: strconv.Itoa(i), State: core.Queued}
 		j.Request = core.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: core.Bulk}
 		j.Created, j.QueuedAt = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
-		j.Take(core.GuestLock(j.VMID), true)
-		j.Take(core.StorageLock(lvm), false)
-		j.Take(core.CopyLock(lvm), false)
+		j.Take(core.GuestLock(j.VMID), core.Exclusive)
+		j.Take(core.StorageLock(lvm), core.Shared)
+		j.Take(core.CopyLock(lvm), core.Shared)
 		if i == 0 {
 			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), percent, 30*time.Second
 			j.PhaseSince = j.Sent
@@ -93,7 +93,7 @@ func TestAWaitFollowsTheGuest(t *testing.T) {
 	tx := v.Begin("here")
 	start := core.Job{ID: "start"}
 	start.Request = core.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, Class: core.Short, Created: now}
-	start.Take(core.GuestLock(101), true)
+	start.Take(core.GuestLock(101), core.Exclusive)
 	_, err := tx.Admit(core.Application{Job: start})
 	require.NoError(t, err)
 	startsIn := func(id string) float64 {

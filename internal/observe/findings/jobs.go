@@ -40,7 +40,9 @@ func (w *Watcher) suspectUnclaimed(j *core.Job) {
 	policy := w.Ledger.Policy()
 	// A client that is kept waiting gets a task ID of pvegate's only when something breaks in, such as a restart.
 	held := policy.Client(j.Client).With(policy.TeamOf(j.Caller)).AnswerAfter == 0
-	unaware := func(j *core.Job) bool { return j != nil && (j.Unanswered || (held && j.TaskID == j.Spare && !j.Seen)) }
+	unaware := func(j *core.Job) bool {
+		return j != nil && (j.Unanswered || (held && j.TaskID == j.IDToIssue && !j.Seen))
+	}
 	if !unaware(j) {
 		return
 	}

@@ -33,10 +33,10 @@ func (v View) Idle(vmid int) bool {
 	return len(v.state.lines[Need{GuestLock(vmid), true}])+len(v.state.lines[Need{GuestLock(vmid), false}]) == 0
 }
 
-// Passed records a call that was sent at once, at the time j.Created, and the task that it started.
-func (tx *Tx) Passed(j Job, task string) {
+// KeepDormant records a call that was sent at once, at the time j.Created, and the task that it started.
+func (tx *Tx) KeepDormant(j Job, task string) {
 	j.State, j.TaskID, j.Tasks, j.Count, j.Name = Running, task, []string{task}, 1, clip(j.Name)
-	j.Attempt = Attempt{Epoch: 1, Sent: j.Created, Phase: Allocating, PhaseSince: j.Created}
+	j.LatestAttempt = LatestAttempt{Epoch: 1, Sent: j.Created, Phase: Allocating, PhaseSince: j.Created}
 	if tx.Remember(j); tx.Job(j.ID) != nil || (tx.Dormant(j.VMID) == nil && !tx.hasShareFor(j.Caller, dormant)) {
 		return
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Order is the secret part of a job: what to send, and as whom.
-type Order struct {
+// Payload is the secret part of a job: what to send, and as whom.
+type Payload struct {
 	Request    pve.Request    `json:"request"`
 	Credential pve.Credential `json:"credential"`
 	Address    string         `json:"address,omitempty"`
@@ -38,33 +38,33 @@ type Notes struct {
 	Volume  string `json:"volume,omitempty"`
 }
 
-// seal encrypts an order for one job.
-func (e *Engine) seal(jobID string, order Order) []byte {
-	plain, _ := json.Marshal(order) // An order is plain data.
+// seal encrypts a payload for one job.
+func (e *Engine) seal(jobID string, payload Payload) []byte {
+	plain, _ := json.Marshal(payload) // A payload is plain data.
 	return e.Ledger.Seal(core.JobKey(jobID), plain)
 }
 
 func (e *Engine) sealCall(c *Call, p *Plan, request pve.Request) []byte {
-	return e.seal(p.Job.ID, Order{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
+	return e.seal(p.Job.ID, Payload{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
 }
 
-func (e *Engine) open(jobID string, sealed []byte) (Order, error) {
-	var order Order
+func (e *Engine) open(jobID string, sealed []byte) (Payload, error) {
+	var payload Payload
 	plain, err := e.Ledger.Unseal(core.JobKey(jobID), sealed)
 	if err == nil {
-		err = json.Unmarshal(plain, &order)
+		err = json.Unmarshal(plain, &payload)
 	}
-	return order, err
+	return payload, err
 }
 
 // attemptAt opens a job. Its reads go out with the borrowed credential, if it has one.
 func (e *Engine) attemptAt(job *core.Job) (*Attempt, error) {
-	order, err := e.open(job.ID, job.Sealed)
-	reader := order
+	payload, err := e.open(job.ID, job.Sealed)
+	reader := payload
 	if err == nil && job.Borrowed != nil {
 		reader, err = e.open(job.ID, job.Borrowed)
 	}
-	a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: job, Order: order}
+	a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: job, Payload: payload}
 	a.Proxmox = pve.Client{Transport: e.Transport, Credential: reader.Credential, Address: reader.Address}
 	if a.kind == nil { // A later release has admitted it.
 		a.kind = &Kind{}
@@ -74,6 +74,6 @@ func (e *Engine) attemptAt(job *core.Job) (*Attempt, error) {
 
 // lend lets a job that is locked out be watched as someone else.
 func (e *Engine) lend(job *core.Job, lender pve.Client) {
-	sealed := e.seal(job.ID, Order{Credential: lender.Credential, Address: lender.Address})
+	sealed := e.seal(job.ID, Payload{Credential: lender.Credential, Address: lender.Address})
 	e.Ledger.Later(func(tx *core.Tx) { tx.Lend(job.ID, sealed) })
 }
