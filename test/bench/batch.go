@@ -20,7 +20,7 @@ type work struct {
 	seed func(sim *cluster, i int) string
 	// start makes call i, and returns its task if it has one.
 	start func(ctx context.Context, c *client, i int, seeded string) (upid string, err error)
-	// makesGuests means that each call that succeeds leaves a new guest.
+	// makesGuests means that the calls that succeed, and only those, leave a new guest.
 	makesGuests bool
 	// warmUp is the size of a batch that goes first, and is not timed.
 	warmUp int

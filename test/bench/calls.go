@@ -59,7 +59,8 @@ func (l *lab) calls(ctx context.Context) ([]line, error) {
 }
 
 func (k callKind) work(n int) work {
-	w := work{timings: pvesim.Real(), storage: healthy, n: n, makesGuests: strings.Contains(k.form, "NEW")}
+	w := work{timings: pvesim.Real(), storage: healthy, n: n}
+	w.makesGuests = strings.Contains(k.form, "NEW") && !strings.Contains(k.form, "BACKUP") // A restore that fails leaves one too.
 	w.timings.Free = cmp.Or(k.free, w.timings.Free)
 	w.seed = func(sim *cluster, i int) string {
 		if i == 0 {
