@@ -127,14 +127,19 @@ func (tx *Tx) reportCap(j *Job, lane Lane, ifBelow int) {
 	}
 }
 
-// NoNewsFor returns how long the log of a job that has been allocating for some time can go unread, since
-// its storage has not lately been that quick. In case it now is, that is at most a third of an allocation.
-func (v View) NoNewsFor(j *Job, elapsed time.Duration) time.Duration {
+// NextLook returns how soon to read the log of a job that has been allocating for some time, or zero if the pace
+// does not tell. It is seldom until the storage's quickest time is near, and often around that time.
+func (v View) NextLook(j *Job, elapsed time.Duration) time.Duration {
 	if len(j.Lanes) != 1 || !j.Copies() {
 		return 0
 	}
 	pace := v.Pace(j.Lanes[0])
-	return min(pace.Quickest*9/10-min(elapsed, v.Now.Sub(pace.LastTurn)), pace.Quickest/3, time.Second)
+	const overhead = 50 * time.Millisecond // A measured time includes sending the call, and noticing the end.
+	early := pace.Quickest*95/100 - overhead - min(elapsed, v.Now.Sub(pace.LastTurn))
+	if early < -pace.Quickest/10 {
+		return 0
+	}
+	return min(max(early, pace.Quickest/80), pace.Quickest/3, time.Second)
 }
 
 // measure learns from a turn in which a job allocated some disks. The cap falls

@@ -233,15 +233,16 @@ func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
 func TestALogGoesUnreadOnlyWhileNoAllocationHasBeenThatQuick(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 4)
 	unread := func(elapsed time.Duration) time.Duration {
-		return l.state.At(l.now.Add(elapsed), &l.policy).NoNewsFor(l.oldest(false), elapsed)
+		return l.state.At(l.now.Add(elapsed), &l.policy).NextLook(l.oldest(false), elapsed)
 	}
 	require.Zero(t, unread(0))
 	l.allocate(3 * time.Second)
 	require.Equal(t, time.Second, unread(0))
-	require.Equal(t, 700*time.Millisecond, unread(2*time.Second))
-	require.Negative(t, unread(2800*time.Millisecond))
+	require.Equal(t, 800*time.Millisecond, unread(2*time.Second))
+	require.Less(t, unread(2900*time.Millisecond), 40*time.Millisecond)
+	require.Zero(t, unread(4*time.Second))
 	l.allocateEach(300*time.Millisecond, 3*time.Second)
-	require.Negative(t, unread(time.Second))
+	require.Zero(t, unread(time.Second))
 }
 
 func TestCallersAlternateInALane(t *testing.T) {

@@ -187,11 +187,11 @@ func (t *tail) advance(step Step) {
 func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	elapsed := time.Since(t.stepBegan)
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
-		wait := t.pause(elapsed, v.Policy.Turn)
-		if t.step.Copying || t.closing || t.step.Disks <= t.measured {
-			return wait
+		allocating := !t.step.Copying && !t.closing && t.step.Disks > t.measured
+		if wait := v.NextLook(a.Job, elapsed); allocating && wait > 0 {
+			return max(wait, fastestPoll)
 		}
-		return max(wait, v.NoNewsFor(a.Job, elapsed))
+		return t.pause(elapsed, v.Policy.Turn)
 	})
 }
 
