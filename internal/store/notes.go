@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,11 +54,12 @@ func (l *Ledger) writeNotes() {
 	if waiting == nil {
 		return
 	}
+	// A later word on a task must replace an earlier one, and searches count on this order.
+	calls := slices.Concat(slices.Collect(maps.Values(waiting))...)
+	slices.SortStableFunc(calls, func(a, b core.Job) int { return a.Ended.Compare(b.Ended) })
 	_ = l.Do(l.life, func(tx *core.Tx) { // It fails only once the ledger is closed.
-		for _, calls := range waiting {
-			for _, call := range calls {
-				tx.Remember(call)
-			}
+		for _, call := range calls {
+			tx.Remember(call)
 		}
 	})
 }
