@@ -30,7 +30,7 @@ func newBackupCommand() *cobra.Command {
 		Short: "Save the CA, IDs, jobs and history to a file",
 		Long: `Save the CA, IDs, jobs and history to a file, or with - to the standard output.
 
-It asks the pvegate on this host, and reads the store itself if none runs. The file
+It reads Redis itself, and asks the pvegate on this host for its data file. The file
 is encrypted with the secret key and does not contain it: keep a copy of the key too.`,
 		Example: "  pvegate backup /var/backups/pvegate.backup\n  docker compose exec -T pvegate pvegate backup - > pvegate.backup",
 		Args:    oneFile,
@@ -117,7 +117,7 @@ func existingSealer(s config.Settings) (*store.Sealer, error) {
 func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, dataFile bool) (file []byte, source string, err error) {
 	if dataFile {
 		s.RedisURL = ""
-	} else {
+	} else if s.RedisURL == "" { // Only the process that has a data file open can read it.
 		c, err := client.Local(s)
 		if err != nil {
 			return nil, "", err

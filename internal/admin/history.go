@@ -26,7 +26,7 @@ const (
 
 // history answers with one page of the writes that match all parameters.
 func (a *API) history(c call) (status.History, error) {
-	search, ids, err := c.historySearch()
+	search, ids, err := c.historySearch(a.Ledger.Policy())
 	if err != nil {
 		return status.History{}, err
 	}
@@ -49,7 +49,7 @@ func (a *API) history(c call) (status.History, error) {
 }
 
 // historySearch reads the parameters, and also returns the IDs that they name.
-func (c call) historySearch() (s observe.Search, ids map[int]bool, err error) {
+func (c call) historySearch(policy *core.Policy) (s observe.Search, ids map[int]bool, err error) {
 	bad := func(text string, args ...any) (observe.Search, map[int]bool, error) {
 		return s, nil, refuse(http.StatusBadRequest, text, args...)
 	}
@@ -91,7 +91,7 @@ func (c call) historySearch() (s observe.Search, ids map[int]bool, err error) {
 	caller := params.Get("caller")
 	s.Within = func(j *core.Job) bool { return vmid == 0 || j.VMID == vmid }
 	s.Matches = func(j *core.Job) bool {
-		return (caller == "" || pve.Owns(caller, j.Caller)) && (until.IsZero() || j.Created.Before(until)) &&
+		return (caller == "" || policy.Covers(caller, j.Caller)) && (until.IsZero() || j.Created.Before(until)) &&
 			(len(outcomes) == 0 || slices.Contains(outcomes, j.Outcome()))
 	}
 	return s, ids, nil
@@ -112,8 +112,10 @@ func (a *API) job(c call) (status.Job, error) {
 		j = store.Read(a.Ledger, func(v core.View) *core.Job { return findJob(v, name) })
 	}
 	if _, isTask := pve.ParseUPID(name); j == nil && !isTask {
-		if found := a.search(c, observe.Search{Limit: 1, Within: func(j *core.Job) bool { return j.ID == name }}).Jobs; len(found) > 0 {
-			j = found[0]
+		if page := a.search(c, observe.Search{Limit: 1, Within: func(j *core.Job) bool { return j.ID == name }}); len(page.Jobs) > 0 {
+			j = page.Jobs[0]
+		} else if page.Partial {
+			err = store.ErrUnavailable
 		}
 	}
 	if j == nil && err != nil {

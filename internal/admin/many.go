@@ -52,12 +52,7 @@ func (c call) selection() (s selection, err error) {
 // chooses reports whether the caller and the range take in a job or an ID. They never take what the viewer may not see.
 func (s selection) chooses(v core.View, owner string, vmid int) bool {
 	return s.Chosen() && s.viewer.Sees(owner) &&
-		(s.Caller == "" || pve.Owns(s.Caller, owner) || s.isTeamOf(v, owner)) && (s.Range == "" || s.span.Has(vmid))
-}
-
-// isTeamOf leaves out an entry that is named after a user, whose other members the name does not suggest.
-func (s selection) isTeamOf(v core.View, owner string) bool {
-	return !strings.Contains(s.Caller, "@") && v.Policy.TeamOf(owner).Name == s.Caller
+		(s.Caller == "" || v.Policy.Covers(s.Caller, owner)) && (s.Range == "" || s.span.Has(vmid))
 }
 
 func (a *API) cancelMany(c call) (status.Changes, error) {

@@ -93,8 +93,8 @@ func (v View) Finding(id string) *Finding { return v.get(findingPrefix + id).Fin
 // Findings yields all findings and suspicions, in no order.
 func (v View) Findings() iter.Seq[*Finding] {
 	return func(yield func(*Finding) bool) {
-		for _, r := range v.state.records {
-			if r.Finding != nil && !r.expired(v.Now) && !yield(r.Finding) {
+		for _, r := range v.state.findings {
+			if !r.expired(v.Now) && !yield(r.Finding) {
 				return
 			}
 		}

@@ -72,8 +72,6 @@ func enlist[K comparable](index map[K][]*Job, key K, j *Job, sign int) {
 		index[key] = slices.Insert(jobs, at, j)
 	case len(jobs) == 1:
 		delete(index, key)
-	case at == 0: // The commonest, and a long list need not be moved for it.
-		jobs[0], index[key] = nil, jobs[1:]
 	default:
 		index[key] = slices.Delete(jobs, at, at+1)
 	}

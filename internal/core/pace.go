@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 )
 
@@ -46,8 +45,8 @@ func (v View) Pace(lane Lane) Pace {
 // Paces yields the measurements of every lane that has some.
 func (v View) Paces() iter.Seq[Pace] {
 	return func(yield func(Pace) bool) {
-		for key, r := range v.state.records {
-			if strings.HasPrefix(key, pacePrefix) && !r.expired(v.Now) && !yield(*r.Pace) {
+		for _, r := range v.state.paces {
+			if !r.expired(v.Now) && !yield(*r.Pace) {
 				return
 			}
 		}

@@ -11,9 +11,9 @@ import (
 // State is all live records, with indexes that keep each decision's cost
 // independent of their number. It is not safe for concurrent use.
 type State struct {
-	records        map[string]*Record
-	reports        map[string]*Record
-	used, occupied map[int]*Page
+	records                  map[string]*Record
+	reports, findings, paces map[string]*Record
+	used, occupied           map[int]*Page
 
 	holders   map[Lock][]*Holder
 	obstacles map[*Holder]bool // the holders of all but IDs
@@ -49,7 +49,8 @@ type use struct{ jobs, bytes int }
 // NewState returns a state with no records.
 func NewState() *State {
 	return &State{
-		records: map[string]*Record{}, reports: map[string]*Record{}, used: map[int]*Page{}, occupied: map[int]*Page{},
+		records: map[string]*Record{}, reports: map[string]*Record{}, findings: map[string]*Record{}, paces: map[string]*Record{},
+		used: map[int]*Page{}, occupied: map[int]*Page{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
 		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
@@ -86,6 +87,10 @@ func (s *State) index(key string, r *Record, sign int) {
 		s.indexHolder(r.Holder, sign)
 	case r.Report != nil:
 		link(s.reports, key, r, sign)
+	case r.Finding != nil:
+		link(s.findings, key, r, sign)
+	case r.Pace != nil:
+		link(s.paces, key, r, sign)
 	case r.Used != nil:
 		link(s.used, r.Used.Page, r.Used, sign)
 	case r.Occupied != nil:

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/pve"
@@ -31,6 +32,12 @@ func (p *Policy) TeamOf(caller string) Team {
 		return team
 	}
 	return p.Callers[pve.UserOf(caller)]
+}
+
+// Covers reports whether the name of a token, a user or a team takes in a caller. An entry that
+// is named after a user does not count as a team, since the name does not suggest its other members.
+func (p *Policy) Covers(name, caller string) bool {
+	return pve.Owns(name, caller) || (!strings.Contains(name, "@") && p.TeamOf(caller).Name == name)
 }
 
 // RangeOf returns the IDs that a caller may be offered.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve/access"
@@ -45,6 +46,7 @@ type Engine struct {
 	byTask map[string]*Kind
 	atOnce sentAtOnce
 	facts  facts
+	polls  *rate.Limiter
 	// choosing lets one request at a time pick an ID that it has not reserved.
 	choosing chan struct{}
 
@@ -64,7 +66,7 @@ type Engine struct {
 func Start(o Options) *Engine {
 	e := &Engine{
 		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
-		runners: map[core.Run]*runner{}, handOver: make(chan struct{}),
+		runners: map[core.Run]*runner{}, handOver: make(chan struct{}), polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond/5),
 		atOnce: sentAtOnce{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
 	for _, route := range o.Rules.Routes {

@@ -25,8 +25,12 @@ const (
 	storeLogEvery = time.Second
 	// statusEvery catches a task that was killed, whose log has no last line.
 	statusEvery = 3 * time.Second
-	recentLines = 100
-	pollWithin  = 35 * time.Second
+	// pollsPerSecond bounds the polls of all jobs together. On a large cluster thousands of tasks
+	// run at once, and all their polls go through one node's proxy, which has other clients too.
+	// A task's firstPolls do not count, so that short ones are not held up by long ones.
+	pollsPerSecond, firstPolls = 500, 3
+	recentLines                = 100
+	pollWithin                 = 35 * time.Second
 )
 
 // tail is a task's log as far as it has been read.
@@ -73,7 +77,10 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
 	}
 	run, saved := a.Job.Run(), time.Now()
-	for pause.Sleep(ctx, a.untilNextPoll(t)) {
+	for polls := 0; pause.Sleep(ctx, a.untilNextPoll(t)); polls++ {
+		if polls >= firstPolls && a.engine.polls.Wait(ctx) != nil {
+			break
+		}
 		if err := t.poll(ctx, a.Proxmox); err != nil {
 			if outcome, goOn := a.afterFailedRead(ctx, err); !goOn {
 				return outcome

@@ -54,7 +54,8 @@ func (s *Server) closePort() {
 	_ = s.tcp.SetDeadline(time.Now())
 	s.accepting.Lock()
 	defer s.accepting.Unlock()
-	for began := time.Now(); time.Since(began) < backlogLimit; {
+	// An inherited socket stays open, and keeps its connections for the next process.
+	for began := time.Now(); !s.inherited && time.Since(began) < backlogLimit; {
 		_ = s.tcp.SetDeadline(time.Now().Add(backlogQuiet))
 		tcp, err := s.tcp.AcceptTCP()
 		if err != nil {

@@ -79,9 +79,9 @@ type Pool struct {
 	log          zerolog.Logger
 	realIPHeader string
 	trust        *trust
-	// heir takes the requests that come too late for this pool.
-	heir  atomic.Pointer[Pool]
-	admit atomic.Pointer[func(url string, id Identity) error]
+	// successor takes the requests that come too late for this pool.
+	successor atomic.Pointer[Pool]
+	admit     atomic.Pointer[func(url string, id Identity) error]
 
 	// life ends with Close.
 	life     context.Context
@@ -179,8 +179,8 @@ func (p *Pool) SameAuthorities(other *Pool) bool { return p.trust.roots.Equal(ot
 
 // GiveWayTo closes the pool in favour of another. Requests under way
 // finish, and those that are waiting for a node to answer go on in the other.
-func (p *Pool) GiveWayTo(heir *Pool) {
-	p.heir.Store(heir)
+func (p *Pool) GiveWayTo(successor *Pool) {
+	p.successor.Store(successor)
 	p.Close()
 }
 

@@ -55,9 +55,9 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 // tryNodes tries nodes until one answers. A write goes on only while it surely has not run.
 func (p *Pool) tryNodes(r *request, attempts int) (*http.Response, error) {
 	if p.life.Err() != nil {
-		if heir := p.heir.Load(); heir != nil {
-			r.pool = heir
-			return heir.tryNodes(r, attempts)
+		if successor := p.successor.Load(); successor != nil {
+			r.pool = successor
+			return successor.tryNodes(r, attempts)
 		}
 		return nil, errClosed
 	}

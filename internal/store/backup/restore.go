@@ -3,7 +3,6 @@ package backup
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -70,7 +69,7 @@ func (b *Backup) Restore(ctx context.Context, s store.Backend, policy core.Polic
 	}
 	version := found.Version
 	for _, c := range append(commits, store.Commit{Live: []store.Record{{Key: mark.Key}}}) {
-		c.Base, c.Stamp = version, rand.Text()[:12]
+		c.Base, c.Stamp = version, store.NewStamp()
 		if err := s.Commit(ctx, c); errors.Is(err, store.ErrConflict) {
 			return 0, ErrNotEmpty
 		} else if err != nil {
