@@ -94,8 +94,8 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		if t.step.Copying {
 			phase = core.Copying
 		}
-		// Other jobs may be waiting to hear how fast a copy opens.
-		opened := t.opening && t.step.Percent >= t.opened+core.Stretch
+		// Other jobs may be waiting to hear how fast a copy opens. A time of only a poll or two would be mostly error.
+		opened := t.opening && t.step.Percent >= t.opened+core.Stretch && time.Since(t.stepBegan) >= copyPoll
 		t.opening = t.opening && !opened
 		if phase != a.Job.Phase || opened || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
@@ -196,7 +196,7 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
 		allocating := !t.step.Copying && !t.closing && t.step.Disks > t.measured
 		if wait := v.NextLook(a.Job, elapsed); allocating && wait > 0 {
-			return max(wait, fastestPoll)
+			return max(wait, fastestPoll/2) // Only a few are that close.
 		}
 		return t.pause(elapsed, v.Policy.Turn)
 	})

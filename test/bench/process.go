@@ -52,7 +52,7 @@ func (l *lab) start(ctx context.Context, program string, arguments func(port, di
 	life, end := context.WithCancel(ctx)
 	cmd := exec.CommandContext(life, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
-	cmd.Env = []string{"HOME=" + dir, "PVEGATE_SECRET_KEY=a secret key for benchmarks, and for nothing else"}
+	cmd.Env = []string{"HOME=" + dir, "PVEGATE_STOP_WAIT=0s", "PVEGATE_SECRET_KEY=a secret key for benchmarks, and for nothing else"}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 5*time.Second
 	if err := cmd.Start(); err != nil {
 		end()
