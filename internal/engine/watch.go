@@ -209,6 +209,8 @@ func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
 	switch {
 	case t.closing, !t.step.Copying && elapsed < turn:
 		wait = min(elapsed/lateness, slowestTurnPoll)
+	case t.opening && percent == t.opened: // It has not moved yet.
+		wait = max(wait, elapsed/8, 2*fastestPoll)
 	case t.opening: // Its time is a sample of the storage's speed.
 		wait = max(elapsed/8, 2*fastestPoll)
 	case t.step.Copying && percent > 0 && percent < 100:
