@@ -1,6 +1,6 @@
 # With Proxmox:  cp .env.example .env, set PVEGATE_UPSTREAM in it, docker compose up -d
 # Without:       docker compose up demo
-# Teams, ranges and other settings go in config/pvegate.yaml, if you want any.
+# Teams, ranges and other settings go in deploy/config/pvegate.yaml, if you want any.
 name: pvegate
 
 x-confined: &confined
@@ -35,7 +35,7 @@ services:
       # Holds the key that seals what is in Redis. Keep or delete the two volumes together.
       - data:/var/lib/pvegate
       # The directory and not the file, which may be absent, and which editors replace.
-      - ./config:/config:ro,z
+      - ./deploy/config:/config:ro,z
     depends_on:
       redis: {condition: service_healthy}
     healthcheck:

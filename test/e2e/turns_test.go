@@ -258,7 +258,8 @@ func TestPollingBacksOffDuringACopy(t *testing.T) {
 	upids := queueOnShared(r, c, 200, 1)
 	requireLoad(t, r, load{Copies: 1})
 
-	// At the pace of a turn, these polls would take 0.3 s. A busy machine only makes them slower.
+	r.AwaitSim("the copy's opening has been timed", func() bool { return r.Sim.Count(pvesim.RouteTaskLog) >= 16 })
+	// At the pace of a turn, these polls would take under 0.5 s. A busy machine only makes them slower.
 	began, before := time.Now(), r.Sim.Count(pvesim.RouteTaskLog)
 	r.AwaitSim("twelve more polls", func() bool { return r.Sim.Count(pvesim.RouteTaskLog) >= before+12 })
 	require.Greater(t, time.Since(began), time.Second)

@@ -75,13 +75,14 @@ func TestABackupUnderLoadMovesFromRedisToEmbeddedAndBack(t *testing.T) {
 		require.Zero(t, p.wait(), p.log())
 		return p.log()
 	}
+	var serving []string
 	onHost := func() []string {
-		return []string{"PVEGATE_ADMIN_LISTEN=" + strings.TrimPrefix(c.replica(0).Admin, "http://")}
+		return append([]string{"PVEGATE_ADMIN_LISTEN=" + strings.TrimPrefix(c.replica(0).Admin, "http://")}, serving...)
 	}
 
 	var mute *atomic.Bool
 	serve := func(processes int, env ...string) {
-		mute = new(atomic.Bool)
+		mute, serving = new(atomic.Bool), env
 		env = append(env, "PVEGATE_UPSTREAM="+relayTo(t, c.Sim.URL(), mute, new(atomic.Bool)))
 		var p *process
 		for i := range c.replicas {
