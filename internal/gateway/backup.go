@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/store/backup"
 )
@@ -17,9 +19,10 @@ func IgnoredDataFile(s config.Settings) string {
 	if _, err := os.Stat(DataFile(s)); err != nil || s.RedisURL == "" {
 		return ""
 	}
+	file := shellescape.Quote(filepath.Join(s.DataDir, "pvegate.backup")) // A container can write nowhere else.
 	return "the data file " + DataFile(s) + " is ignored, because a Redis URL is set: its CA, IDs, jobs and history are not in use. " +
-		"To move them, stop every replica, run `pvegate backup --data-file pvegate.backup`, and then `pvegate restore pvegate.backup` " +
-		"with a --redis-prefix that is empty. If they have been moved or are not wanted, remove the file"
+		"To move them, run `pvegate backup --data-file " + file + "`, then `pvegate restore " + file + "` with a --redis-prefix " +
+		"that is empty and unused, and restart every replica with that prefix. If they have been moved or are not wanted, remove the file"
 }
 
 func (g *Gateway) backup(ctx context.Context) ([]byte, error) {
