@@ -26,6 +26,8 @@ var clone = &kind{planClone, engine.Kind{
 	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeClone,
 	Find:   findClone,
+
+	NewGuestLock: map[string]string{pve.QEMU: "clone"},
 }}
 
 func planClone(p *plan) {

@@ -18,6 +18,8 @@ var config = &kind{planConfig, engine.Kind{
 	NewLog: newConfigLog,
 	Judge:  judgeConfigFirst,
 	Find:   findConfig,
+
+	ChangesIdentity: true,
 }}
 
 // newConfigLog reads the log of an import, which makes its disks as a create does. But the

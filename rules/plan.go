@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
@@ -192,11 +191,9 @@ func (p *plan) config(snapshot string) pve.Params {
 	return config
 }
 
-// identity tells the guest from a later one with its ID. It is empty if an earlier config write or rollback could change it.
+// identity tells the guest from a later one with its ID. It is empty if an earlier call may change it.
 func (p *plan) identity(config pve.Params) string {
-	if slices.ContainsFunc(p.before(), func(j *core.Job) bool {
-		return strings.HasSuffix(j.Kind, "-config") || strings.HasSuffix(j.Kind, "-rollback")
-	}) {
+	if slices.ContainsFunc(p.before(), func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
 		return ""
 	}
 	return config.Identity()

@@ -16,7 +16,7 @@ import (
 func readGuest(c *engine.Call) engine.Result {
 	reply := engine.Read(c, func(v core.View) *pve.Reply {
 		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && !making.Parked && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type {
-			return unmade(c, making.Kind)
+			return unmade(c, making)
 		}
 		// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
 		if c.Client.DeletesLate && v.Misremembers(c.Guest.VMID, c.Caller, c.Client.Name) {
@@ -32,10 +32,11 @@ func readGuest(c *engine.Call) engine.Result {
 
 // unmade answers for a guest that is still to come, as Proxmox does for one that it has just begun to make.
 // Any other read would be refused then too, or say nothing.
-func unmade(c *engine.Call, kind string) *pve.Reply {
+// Making is nil if the job has just ended.
+func unmade(c *engine.Call, making *core.Job) *pve.Reply {
 	lock, vmid := "create", c.Guest.VMID
-	if kind == "qemu-clone" {
-		lock = "clone"
+	if making != nil {
+		lock = cmp.Or(c.Engine.KindOf(making).NewGuestLock[making.GuestType], lock)
 	}
 	switch c.Rest {
 	case "config":
@@ -89,7 +90,7 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 		return nil
 	}
 	if pending {
-		return unmade(c, engine.Read(c, func(v core.View) string { return cmp.Or(v.Claim(vmid), &core.Job{}).Kind }))
+		return unmade(c, engine.Read(c, func(v core.View) *core.Job { return v.Claim(vmid) }))
 	}
 	if exists, err := c.Proxmox.Exists(c.Ctx, vmid); err != nil || exists {
 		return nil

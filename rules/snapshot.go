@@ -111,6 +111,8 @@ func planDeleteSnapshot(p *plan) {
 var rollback = &kind{planRollback, engine.Kind{
 	Tasks: map[string]string{"qemu-rollback": "qmrollback", "lxc-rollback": "vzrollback"},
 	Judge: judgeWrite,
+
+	ChangesIdentity: true,
 }}
 
 // planRollback is not repeatable: a timeout on a volume chain leaves the guest locked.

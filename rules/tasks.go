@@ -8,7 +8,6 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/store"
 )
 
 // withTask answers from the job behind the task ID in the path, if the caller owns the
@@ -64,7 +63,7 @@ func taskLog(c *engine.Call) engine.Result {
 		if job.LogIsCut() {
 			return engine.Pass
 		}
-		lines := store.Read(c.Engine.Ledger, func(v core.View) []string { return v.LogOf(job) })
+		lines := engine.Read(c, func(v core.View) []string { return v.LogOf(job) })
 		if len(lines) == 0 {
 			lines = []string{pve.NoContent}
 		}

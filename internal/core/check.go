@@ -50,7 +50,8 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 		return Substitute
 	case ids.excludes(vmid):
 		return tx.taken(vmid, a, "excluded from the caller's range")
-	// A client that looks upwards is led to its range, unless the end of its own is the end of its guest.
+	// Told "taken", a client tries the next ID up, which leads it to its range. But its search has
+	// an upper end, so one that never recovers from a failure is not sent on.
 	case (anothers || (team.Strict && vmid < team.IDs.Span.From)) && !a.Client.FailureIsFinal:
 		return tx.taken(vmid, a, "not in the caller's range")
 	case team.Strict && !team.IDs.Span.Has(vmid): // Its next call is refused, with the rule. Told "taken", it might look for ever.

@@ -37,7 +37,7 @@ func (tx *Tx) Offer(s Search) (int, error) {
 	if id == 0 {
 		return 0, tx.Exhausted(s)
 	}
-	tx.noteMisses(s, false)
+	tx.noteMisses(s, false) // What the misses had reserved must not count against the caller's share.
 	if !tx.reserve(Holder{Lock: IDLock(id), Reason: Reserved, Caller: s.Caller, Conn: s.Conn}, tx.Policy.OfferFor, s.Bounds) {
 		return 0, ErrReservations
 	}

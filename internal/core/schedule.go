@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 )
 
 // Schedule starts every job that can have all its locks, and takes over the jobs
@@ -54,18 +53,15 @@ func (v View) HasWorkFor(replica string, takesWork bool) bool {
 // next returns the first job in some queues that the replica may start now.
 func (t *Table) next(queues []string, replica string, takesWork bool) *Job {
 	t.first, t.order = newLockIndex[*Job](), t.contenders(queues)
+	if !takesWork {
+		t.leaving = replica
+	}
 	// Each job that cannot start here takes its place in line, so that none behind it gets the lock first.
 	for _, j := range t.order {
 		// Until a job has a task ID, only the replica at which its client waits can answer it.
 		waitsHere := replica != "" && j.WaitsAt == replica
 		mine := (waitsHere && j.Taskless()) || (takesWork && (waitsHere || j.TaskID != ""))
-		asking := j
-		if mine && !takesWork { // This replica is leaving, so the call skips its wait for a turn rather than fail.
-			hurried := *j
-			hurried.TurnWait = time.Nanosecond
-			asking = &hurried
-		}
-		wait, blocked := t.Wait(asking)
+		wait, blocked := t.Wait(j)
 		if !blocked && mine {
 			return j
 		}

@@ -15,6 +15,8 @@ type Table struct {
 	first lockIndex[*Job]
 	// only, if set, is the one replica whose waiting clients count.
 	only string
+	// leaving, if set, is a replica that takes no more work, so its waiting clients have no more time.
+	leaving string
 	// order is that in which the jobs of first are served.
 	order []*Job
 }
@@ -75,7 +77,7 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 		return t.aheadOnGuest(j, need)
 	}
 	holding := t.Holding(need.Lock)
-	if need.Kind == storageKind && j.Taskless() && t.Now.Sub(j.QueuedAt) >= j.TurnWait {
+	if need.Kind == storageKind && t.outOfTime(j) {
 		// Its client cannot wait for a task whose turn may only be presumed. But such
 		// calls each block one of Proxmox's three workers, so they go one by one.
 		return slices.DeleteFunc(holding, func(other *Job) bool { return !other.Taskless() })
@@ -90,6 +92,11 @@ func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
 		return slices.DeleteFunc(slices.Clone(ahead), func(other *Job) bool { return !slices.Contains(before, other) })
 	}
 	return ahead
+}
+
+// outOfTime reports whether a call with no task must now be sent, or else fail.
+func (t *Table) outOfTime(j *Job) bool {
+	return j.Taskless() && (t.Now.Sub(j.QueuedAt) >= j.TurnWait || (t.leaving != "" && j.WaitsAt == t.leaving))
 }
 
 func (v View) capacity(lock Lock) int {

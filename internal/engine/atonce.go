@@ -87,7 +87,7 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 	} else if started {
 		p.Job.TaskID = task
 	} else if reply.Status == http.StatusInternalServerError {
-		a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: &job, Payload: Payload{Notes: p.Notes}, Reply: reply}
+		a := &Attempt{engine: e, kind: e.KindOf(&job), Job: &job, Payload: Payload{Notes: p.Notes}, Reply: reply}
 		if a.curable(reply.Reason) || (p.ErrorAsTask && !pve.SaysMissing(reply.Reason)) {
 			p.Notes.Refusal = reply.Reason
 			return nil

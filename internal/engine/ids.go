@@ -17,8 +17,8 @@ const listAfter = 20
 // Offer says what an ID was chosen from.
 type Offer struct {
 	Bounds core.Span
-	// Blind means that the datacenter has a range which no caller has been able to read.
-	Blind bool
+	// RangeHidden means that the datacenter has a range which no caller has been able to read.
+	RangeHidden bool
 }
 
 func (c *Call) asker(asked time.Time) core.Asker {
@@ -62,9 +62,9 @@ func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
 	if known := Read(c, core.View.Datacenter); known != nil {
 		datacenter = *known
 	} else if ids.Span == (core.Span{}) {
-		c.Offer.Blind, _ = e.facts.hidesRange.get("", nil, func() (bool, error) { return skipsFreeIDs(c, s.Next) })
+		c.Offer.RangeHidden, _ = e.facts.hidesRange.get("", nil, func() (bool, error) { return skipsFreeIDs(c, s.Next) })
 	}
-	if c.Offer.Blind {
+	if c.Offer.RangeHidden {
 		datacenter.To = pve.MaxID
 	}
 	// Proxmox's own answer is always in range, so it corrects what is out of date or was never known.

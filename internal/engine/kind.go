@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -10,6 +11,10 @@ import (
 type Kind struct {
 	// Tasks gives, for each name that such a job can have, the type of Proxmox's task for it, or "" if it has none.
 	Tasks map[string]string
+	// NewGuestLock gives, by type of guest, the "lock" in the config of one that the job is making, if that is not "create".
+	NewGuestLock map[string]string
+	// ChangesIdentity means that the call may rewrite the settings which tell its guest from a later one with the same ID.
+	ChangesIdentity bool
 	// Before runs just before the call is sent. An outcome ends the attempt unsent.
 	Before func(context.Context, *Attempt) *core.Outcome
 	// NewLog returns a reader for the task's log, or nil. Without one the log is kept but
@@ -23,6 +28,9 @@ type Kind struct {
 	// Find looks for the effect of a call whose reply was lost. The default is FindTask.
 	Find func(context.Context, *Attempt) (Found, error)
 }
+
+// KindOf returns how a job is run. One that a later release has admitted gets the defaults.
+func (e *Engine) KindOf(j *core.Job) *Kind { return cmp.Or(e.kinds[j.Kind], &Kind{}) }
 
 // LogReader follows one task's log.
 //

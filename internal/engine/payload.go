@@ -64,11 +64,8 @@ func (e *Engine) attemptAt(job *core.Job) (*Attempt, error) {
 	if err == nil && job.Borrowed != nil {
 		reader, err = e.open(job.ID, job.Borrowed)
 	}
-	a := &Attempt{engine: e, kind: e.kinds[job.Kind], Job: job, Payload: payload}
+	a := &Attempt{engine: e, kind: e.KindOf(job), Job: job, Payload: payload}
 	a.Proxmox = pve.Client{Transport: e.Transport, Credential: reader.Credential, Address: reader.Address}
-	if a.kind == nil { // A later release has admitted it.
-		a.kind = &Kind{}
-	}
 	return a, err
 }
 

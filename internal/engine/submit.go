@@ -83,7 +83,7 @@ func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	p.Notes.QuotesError = pve.StorageTimeout(words) != "" || pve.SaysFull(words) || strings.Contains(words, "no quorum")
 	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
-	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.kinds[j.Kind].Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
+	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.KindOf(j).Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
 	lastEnded = true
 	for _, vmid := range j.Guests() {
 		lastEnded = (p.Overtakes || e.lastTaskEnded(c, vmid)) && lastEnded

@@ -83,16 +83,13 @@ func (w *waiter) wait() error {
 		case w.job.Owner == e.Ledger.Replica() && !w.joined:
 			w.last = e.begin(w.job)
 		}
+		var due bool
 		select {
 		case <-changed:
 		case <-impatient:
-			if e.queueing.Err() == nil {
-				return w.issue()
-			}
+			due = true
 		case <-handOver:
-			if e.queueing.Err() == nil {
-				return w.issue()
-			}
+			due = true
 		case <-closed: // Only a request that is on its way to Proxmox can still get a task ID.
 			closed, handOver = nil, nil
 		case <-storeCheck:
@@ -102,6 +99,9 @@ func (w *waiter) wait() error {
 		case <-w.Ctx.Done():
 		case <-e.life.Done():
 			return core.RefusalError("this replica has stopped, so the outcome is unknown")
+		}
+		if due && e.queueing.Err() == nil {
+			return w.issue()
 		}
 	}
 }

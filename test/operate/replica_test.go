@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +19,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // replica runs in the test's own process, from a config file of its own.
@@ -31,9 +30,7 @@ type replica struct {
 	file string
 	// base is the part of the file that every version has.
 	base string
-
-	mu  sync.Mutex
-	log strings.Builder
+	log  testenv.Log
 }
 
 func newRig(t *testing.T, o rig.Options) *rig.Rig {
@@ -48,7 +45,7 @@ func startReplica(t *testing.T, r *rig.Rig, o gateway.Options, yaml string) *rep
 	g := &replica{rig: r, t: t, file: filepath.Join(t.TempDir(), "pvegate.yaml")}
 	g.base = fmt.Sprintf("upstream: %s\nupstream-ca: %s\n", r.Sim.URL(), filepath.Join(r.DataDir, "proxmox-ca.pem"))
 	env := slices.Concat(r.Environ(), []string{"PVEGATE_CONFIG=" + g.file, "PVEGATE_UPSTREAM=", "PVEGATE_UPSTREAM_CA=", "PVEGATE_STOP_WAIT="})
-	o.Log, o.Reread = zerolog.New(g), func() (config.Settings, error) { return config.Load(nil, env) }
+	o.Log, o.Reread = zerolog.New(&g.log), func() (config.Settings, error) { return config.Load(nil, env) }
 	g.configure(yaml)
 	var err error
 	o.Settings, err = o.Reread()
@@ -59,17 +56,7 @@ func startReplica(t *testing.T, r *rig.Rig, o gateway.Options, yaml string) *rep
 	return g
 }
 
-func (g *replica) Write(line []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.log.Write(line)
-}
-
-func (g *replica) logged(text string) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return strings.Contains(g.log.String(), text)
-}
+func (g *replica) logged(text string) bool { return g.log.Count(text) > 0 }
 
 func (g *replica) awaitLog(text string) {
 	g.t.Helper()

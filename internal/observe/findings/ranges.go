@@ -48,7 +48,7 @@ func unknownRange(caller string) core.Finding {
 
 // observeOffer hears of nextid's answer, which Proxmox has checked the caller for.
 func (w *Watcher) observeOffer(o *observe.Answer) {
-	if o.Offer.Blind {
+	if o.Offer.RangeHidden {
 		w.raise(unknownRange(o.Caller), ongoingFor)
 	}
 	exhausted := strings.HasPrefix(o.Reason, "unable to get any free VMID")

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // soon stands in for the minutes that a trouble must last.
@@ -25,10 +24,8 @@ const soon = 60 * time.Millisecond
 // scene is a rig whose replicas raise findings sooner than real ones.
 type scene struct {
 	*rig.Rig
-	t *testing.T
-
-	mu  sync.Mutex
-	log strings.Builder
+	t   *testing.T
+	log testenv.Log
 }
 
 func start(t *testing.T, after time.Duration, o rig.Options) *scene {
@@ -41,23 +38,13 @@ func start(t *testing.T, after time.Duration, o rig.Options) *scene {
 
 func (s *scene) restart(replica int, after time.Duration, o rig.Options) {
 	s.Gates[replica].Close()
-	g, err := gateway.Start(s.t.Context(), gateway.Options{Settings: s.Settings(), Log: zerolog.New(s), FindingsAfter: after, Tune: o.Tune})
+	g, err := gateway.Start(s.t.Context(), gateway.Options{Settings: s.Settings(), Log: zerolog.New(&s.log), FindingsAfter: after, Tune: o.Tune})
 	require.NoError(s.t, err)
 	s.t.Cleanup(g.Close)
 	s.Gates[replica] = g
 }
 
-func (s *scene) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(line)
-}
-
-func (s *scene) logged(text string) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return strings.Count(s.log.String(), text)
-}
+func (s *scene) logged(text string) int { return s.log.Count(text) }
 
 func (s *scene) timesLogged() int { return s.logged(`"message":"finding"`) }
 
