@@ -55,16 +55,16 @@ func authValue(header, name string) string {
 func (c Credential) Empty() bool { return c.Ticket == "" && c.Token == "" }
 
 // Name is the user or token that the credential claims to be. It means nothing
-// until Proxmox has accepted the credential.
+// until Proxmox has accepted the credential. It is a copy, so that whatever keeps it does not keep the secret in memory.
 func (c Credential) Name() string {
 	if c.Ticket != "" {
 		if fields := strings.SplitN(unescape(c.Ticket), ":", 3); len(fields) == 3 {
-			return fields[1]
+			return strings.Clone(fields[1])
 		}
 		return ""
 	}
 	token := unescape(c.Token)
-	return token[:max(strings.LastIndexByte(token, '='), 0)]
+	return strings.Clone(token[:max(strings.LastIndexByte(token, '='), 0)])
 }
 
 // Sum identifies the whole credential, secret included, without keeping it.

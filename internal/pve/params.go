@@ -2,13 +2,13 @@ package pve
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"strconv"
 	"strings"
+
+	"github.com/buger/jsonparser"
 )
 
 // MaxBody is the largest body that Proxmox takes, uploads apart.
@@ -33,6 +33,8 @@ func ParseParams(query, contentType string, body []byte) (Params, error) {
 		contentType = contentType[:i]
 	}
 	switch contentType = strings.TrimSpace(contentType); {
+	case contentType == "application/json" && !json.Valid(body):
+		return nil, errors.New("malformed JSON")
 	case contentType == "application/json":
 		if err := params.readJSON(body); err != nil {
 			return nil, err
@@ -63,67 +65,59 @@ func (p Params) readForm(form string) error {
 		}
 		name, value, hasValue := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
 		value, _, _ = strings.Cut(value, "=")
-		name = unescape(name)
+		// A job keeps some values, and must not keep the whole form in memory with them.
+		name, value = unescape(name), strings.Clone(unescape(value))
 		switch earlier, repeated := read[name]; {
 		case !hasValue: // A bare name unsets the parameter.
 			delete(read, name)
 			delete(p, name)
 		case repeated:
-			read[name] = listMark + strings.TrimPrefix(earlier, listMark) + listMark + unescape(value)
+			read[name] = listMark + strings.TrimPrefix(earlier, listMark) + listMark + value
 		default:
-			read[name] = unescape(value)
+			read[name] = value
 		}
 	}
 	maps.Copy(p, read)
 	return nil
 }
 
-func (p Params) readJSON(body []byte) error {
-	if !json.Valid(body) {
-		return errors.New("malformed JSON")
+// readJSON takes well-formed JSON, and reads it field by field, so that a body with too many is given up before they are all in memory.
+func (p Params) readJSON(object []byte) error {
+	if string(bytes.TrimSpace(object)) == "null" {
+		return nil
 	}
-	// Field by field, so that a body with too many is given up before they are all in memory.
-	fields := json.NewDecoder(bytes.NewReader(body))
-	if start, _ := fields.Token(); start != json.Delim('{') && start != nil {
-		return errors.New("the JSON is not an object")
-	}
-	for left := maxParams; fields.More(); left-- {
-		var raw json.RawMessage
-		name, _ := fields.Token()
-		if err := fields.Decode(&raw); err != nil || left == 0 {
-			return cmp.Or(err, errTooMany)
+	left := maxParams
+	return jsonparser.ObjectEach(object, func(name, value []byte, kind jsonparser.ValueType, _ int) (err error) {
+		switch left--; {
+		case left < 0:
+			return errTooMany
+		case kind == jsonparser.Null:
+			delete(p, string(name))
+		default:
+			p[string(name)], err = scalar(value, kind)
 		}
-		if value, ok := scalar(raw); ok {
-			p[fmt.Sprint(name)] = value
-		} else {
-			delete(p, fmt.Sprint(name))
-		}
-	}
-	return nil
+		return err
+	})
 }
 
 // scalar turns a JSON value into Perl's string for it, so 3.1e2 is "310".
-func scalar(raw json.RawMessage) (string, bool) {
-	switch raw[0] {
-	case 'n':
-		return "", false
-	case 't':
-		return "1", true
-	case 'f':
-		return "0", true
-	case '[', '{':
-		var parts []string
-		if len(raw) < maxParams*10 {
-			_ = json.Unmarshal(raw, &parts) // Only a list of short strings is ever read.
-		}
-		return listMark + strings.Join(parts, listMark), true
-	case '"':
-		var s string
-		err := json.Unmarshal(raw, &s)
-		return s, err == nil
+func scalar(value []byte, kind jsonparser.ValueType) (string, error) {
+	switch {
+	case kind == jsonparser.String:
+		return jsonparser.ParseString(value)
+	case kind == jsonparser.Number:
+		n, _ := strconv.ParseFloat(string(value), 64) // Out of range is infinite, as in Perl.
+		return strconv.FormatFloat(n, 'g', 15, 64), nil
+	case string(value) == "true":
+		return "1", nil
+	case string(value) == "false":
+		return "0", nil
 	}
-	n, _ := strconv.ParseFloat(string(raw), 64) // Out of range is infinite, as in Perl.
-	return strconv.FormatFloat(n, 'g', 15, 64), true
+	var parts []string
+	if len(value) < maxParams*10 {
+		_ = json.Unmarshal(value, &parts) // Only a list of short strings is ever read.
+	}
+	return listMark + strings.Join(parts, listMark), nil
 }
 
 // UnmarshalJSON reads an object whose values Proxmox may give as strings or numbers.
