@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -60,12 +61,17 @@ const commonText = `"client":"ansible""client":"packer""client":"karpenter""clie
 	`"transferred 0.0 B of 32.0 GiB (0.00%)","transferred 32.0 GiB of 32.0 GiB (100.00%)"],"thinned":true}`
 
 var compressors = sync.Pool{New: func() any {
-	w, _ := flate.NewWriter(nil, flate.DefaultCompression) // The level is valid.
+	w, _ := flate.NewWriterDict(nil, flate.DefaultCompression, []byte(commonText)) // The level is valid.
 	return w
 }}
 
-// Archive returns the form in which an ended job is kept under a key. It leaves out what served only to run it.
-func (j *Job) Archive(key string) ([]byte, error) {
+// kept is what the archive keeps of an ended job. It leaves out what served only to run it.
+type kept struct {
+	head jobHead
+	rest storedJob
+}
+
+func (j *Job) kept() kept {
 	rest := Job{
 		Request: Request{
 			Client: j.Client, Origin: j.Origin, Node: j.Node, GuestType: j.GuestType, Source: j.Source, Lanes: j.Lanes, Settings: j.Settings,
@@ -74,22 +80,35 @@ func (j *Job) Archive(key string) ([]byte, error) {
 		Attempts: Attempts{Count: j.Count, Tasks: j.Tasks, Waited: j.Waited, Log: withoutProgress(j.Log), Orphans: j.Orphans},
 	}
 	rest.Thinned = j.Thinned || len(rest.Log) < len(j.Log) || j.LogIsCut()
-	plain, err := json.Marshal(storedJob{Job: rest, Overwrites: j.Effect == Replaces})
+	return kept{
+		jobHead{j.ID, j.State, j.Kind, j.Caller, j.VMID, j.Name, j.Claims(), j.Effect == Removes, j.Created, j.Ended, j.Exit, j.Cause},
+		storedJob{Job: rest, Overwrites: j.Effect == Replaces},
+	}
+}
+
+// sameInArchive reports whether two versions of a job have both ended, and differ in nothing that the archive keeps.
+func sameInArchive(a, b *Job) bool {
+	return a != nil && b != nil && a.Finished() && a.ArchiveKey() == b.ArchiveKey() && reflect.DeepEqual(a.kept(), b.kept())
+}
+
+// Archive returns the form in which an ended job is kept under a key.
+func (j *Job) Archive(key string) ([]byte, error) {
+	k := j.kept()
+	plain, err := json.Marshal(k.rest)
 	if err != nil {
 		return nil, err
 	}
-	// A writer that has just written the dictionary serves as one made with it, and can be reused for another key.
+	// A writer that has just written the key serves as one with the key in its dictionary, and can be reused for another.
 	var packed bytes.Buffer
 	w := compressors.Get().(*flate.Writer)
 	defer compressors.Put(w)
 	w.Reset(&packed)
-	_, _ = io.WriteString(w, commonText+key) // A bytes.Buffer takes everything.
+	_, _ = io.WriteString(w, key) // A bytes.Buffer takes everything.
 	_ = w.Flush()
 	packed.Reset()
 	_, _ = w.Write(plain)
 	_ = w.Close()
-	head := jobHead{j.ID, j.State, j.Kind, j.Caller, j.VMID, j.Name, j.Claims(), j.Effect == Removes, j.Created, j.Ended, j.Exit, j.Cause}
-	return json.Marshal(archivedJob{Format, head, packed.Bytes()})
+	return json.Marshal(archivedJob{Format, k.head, packed.Bytes()})
 }
 
 // withoutProgress keeps the first and the last of each run of progress lines. A disk's copy writes a hundred.

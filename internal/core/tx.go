@@ -21,6 +21,8 @@ type Change struct {
 	Record *Record
 	// Past is set instead for an entry that goes only into the archive.
 	Past *Job
+	// Archived means that the archive already has all that it keeps of the record's job.
+	Archived bool
 }
 
 // Begin starts a batch on the view's state.
@@ -36,7 +38,8 @@ func (tx *Tx) Finish(commit string) []Change {
 	}
 	changes := make([]Change, 0, len(tx.before))
 	for key, old := range tx.before {
-		changes = append(changes, Change{Key: key, Record: tx.state.records[key]})
+		r := tx.state.records[key]
+		changes = append(changes, Change{Key: key, Record: r, Archived: old != nil && r != nil && sameInArchive(old.Job, r.Job)})
 		tx.state.Set(key, old)
 	}
 	return append(changes, tx.past...)

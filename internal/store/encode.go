@@ -27,7 +27,7 @@ func NewCommit(base Version, stamp string, changes []core.Change) (Commit, error
 		var err error
 		key, ended := change.Key, change.Past
 		if r := change.Record; r != nil {
-			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() {
+			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() && !change.Archived {
 				key, ended = r.Job.ArchiveKey(), r.Job
 			}
 		}
