@@ -72,8 +72,10 @@ func (v View) Cap(lane Lane) int {
 	return min(v.Pace(lane).Cap, v.flow(lane).cap())
 }
 
+var noFlow = &Flow{}
+
 func (v View) flow(lane Lane) *Flow {
-	return cmp.Or(v.get(flowPrefix+lane.String()).Flow, &Flow{})
+	return cmp.Or(v.get(flowPrefix+lane.String()).Flow, noFlow)
 }
 
 // copiesNow is Cap as it applies at this moment. Copies that report no progress do
@@ -134,10 +136,10 @@ func (v View) NextLook(j *Job, elapsed time.Duration) time.Duration {
 	}
 	pace := v.Pace(j.Lanes[0])
 	const overhead = 50 * time.Millisecond // A measured time includes sending the call, and noticing the end.
-	early := pace.Quickest*95/100 - overhead - min(elapsed, v.Now.Sub(pace.LastTurn))
-	if early < -pace.Quickest/10 {
+	if elapsed = min(elapsed, v.Now.Sub(pace.LastTurn)); elapsed > pace.Quickest*105/100 {
 		return 0
 	}
+	early := pace.Quickest*95/100 - overhead - elapsed
 	return min(max(early, pace.Quickest/80), pace.Quickest/3, time.Second)
 }
 
