@@ -106,7 +106,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 func (tx *Tx) arrival(j *Job) time.Time {
 	lines := [][]*Job{tx.state.queues[j.queue()]}
 	for _, need := range j.Locks {
-		lines = append(lines, tx.state.lines[Need{need.Lock, true}], tx.state.lines[Need{need.Lock, false}])
+		lines = append(lines, tx.state.line(need.Lock, true), tx.state.line(need.Lock, false))
 	}
 	at := tx.Now
 	for _, line := range lines {
@@ -228,7 +228,7 @@ func (tx *Tx) CallOff(removal *Job) {
 	if making == nil || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
 		return
 	}
-	copies := tx.state.lines[Need{GuestLock(removal.VMID), false}]
+	copies := tx.state.line(GuestLock(removal.VMID), false)
 	if len(copies) > 0 || slices.ContainsFunc(tx.Writes(removal.VMID), func(j *Job) bool { return j.Lasting }) {
 		return // The guest is needed first, so everything runs in order.
 	}

@@ -30,7 +30,7 @@ func (v View) Idle(vmid int) bool {
 	for range v.HoldersOf(GuestLock(vmid)) {
 		return false
 	}
-	return len(v.state.lines[Need{GuestLock(vmid), true}])+len(v.state.lines[Need{GuestLock(vmid), false}]) == 0
+	return len(v.state.line(GuestLock(vmid), true))+len(v.state.line(GuestLock(vmid), false)) == 0
 }
 
 // KeepDormant records a call that was sent at once, at the time j.Created, and the task that it started.

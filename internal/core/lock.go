@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,16 +115,18 @@ const (
 
 // Take adds a lock to those that a job needs.
 func (r *Request) Take(lock Lock, alone bool) {
-	locks := slices.Clone(r.Locks)
-	if at := slices.IndexFunc(locks, func(n Need) bool { return n.Lock == lock }); at >= 0 {
-		locks[at].Alone = locks[at].Alone || alone
-	} else {
-		locks = append(locks, Need{lock, alone})
-	}
-	slices.SortFunc(locks, func(a, b Need) int {
-		return cmp.Or(slices.Index(lockOrder, a.Kind)-slices.Index(lockOrder, b.Kind), strings.Compare(a.String(), b.String()))
+	at, found := slices.BinarySearchFunc(r.Locks, lock, func(have Need, lock Lock) int {
+		if have.Kind != lock.Kind {
+			return slices.Index(lockOrder, have.Kind) - slices.Index(lockOrder, lock.Kind)
+		}
+		return strings.Compare(have.String(), lock.String())
 	})
-	r.Locks = locks
+	need, rest := Need{lock, alone}, r.Locks[at:]
+	if found {
+		need.Alone, rest = alone || rest[0].Alone, rest[1:]
+	}
+	// The list is made anew, as a stored job may share it, and with no room to spare, as thousands are kept.
+	r.Locks = slices.Concat(r.Locks[:at], []Need{need}, rest)
 	if (lock.Kind == storageKind || lock.Kind == sourceKind) && !slices.Contains(r.Lanes, lock.Lane) {
 		r.Lanes = append(slices.Clone(r.Lanes), lock.Lane)
 		slices.SortFunc(r.Lanes, func(a, b Lane) int { return strings.Compare(a.String(), b.String()) })

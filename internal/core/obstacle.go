@@ -50,7 +50,7 @@ func (v View) Obstacles() []Obstacle {
 
 func (v View) waiterFor(lock Lock) *Job {
 	for _, alone := range []bool{true, false} {
-		line := v.state.lines[Need{lock, alone}]
+		line := v.state.line(lock, alone)
 		if at := slices.IndexFunc(line, func(j *Job) bool { return j.State == Queued }); at >= 0 {
 			return line[at]
 		}
@@ -169,7 +169,7 @@ func (v View) Lenders(lockedOut *Job) (lenders []*Job) {
 	}
 	tried := map[string]bool{lockedOut.Login: true}
 	for _, vmid := range lockedOut.Guests() {
-		for _, j := range slices.Concat(v.state.lines[Need{GuestLock(vmid), true}], v.state.lines[Need{GuestLock(vmid), false}]) {
+		for _, j := range slices.Concat(v.state.line(GuestLock(vmid), true), v.state.line(GuestLock(vmid), false)) {
 			if j.State == Queued && !tried[j.Login] && len(lenders) < maxLenders {
 				tried[j.Login], lenders = true, append(lenders, j)
 			}

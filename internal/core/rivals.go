@@ -35,7 +35,7 @@ func (v View) touchedQueues() (names []string) {
 		names = append(names, v.state.waiting.overlapping(need.Lock)...)
 		for _, alone := range []bool{true, false} {
 			if alone || need.Alone {
-				for _, j := range v.state.lines[Need{need.Lock, alone}] {
+				for _, j := range v.state.line(need.Lock, alone) {
 					names = append(names, j.queue())
 				}
 			}

@@ -27,7 +27,7 @@ type State struct {
 	startedOf  map[string][]*Job // by caller
 	ownerless  map[*Job]bool
 	granted    lockIndex[*Job] // the started jobs that need each counted lock
-	lines      map[Need][]*Job // the unfinished jobs that need each guest, by arrival
+	lines      map[guestLine][]*Job
 	queues     map[string][]*Job
 	waiting    lockIndex[string] // the queues that need each lock but a guest's
 	jobsAt     map[string]int    // how many jobs each replica runs, or has the client of
@@ -53,7 +53,7 @@ func NewState() *State {
 		used: map[int]*Page{}, occupied: map[int]*Page{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
-		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
+		lines: map[guestLine][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
 		startedOf: map[string][]*Job{}, ownerless: map[*Job]bool{}, granted: newLockIndex[*Job](), waiting: newLockIndex[string](),
 		touched: touched{map[Need]bool{}, map[string]bool{}},
 	}
@@ -67,12 +67,16 @@ func (s *State) Record(key string) *Record { return s.records[key] }
 
 // Set stores a record, or deletes it if nil.
 func (s *State) Set(key string, record *Record) {
+	var before, after *Job
 	if old := s.records[key]; old != nil {
 		s.index(key, old, -1)
+		before = old.Job
 	}
 	if record != nil {
 		s.index(key, record, +1)
+		after = record.Job
 	}
+	s.lineUp(before, after)
 }
 
 // index adds a record to the indexes if sign is +1, and removes it if -1.
@@ -135,11 +139,6 @@ func (s *State) indexJob(j *Job, sign int) {
 	}
 	tally(s.callerUse, j.Caller)
 	tally(s.userUse, pve.UserOf(j.Caller))
-	for _, need := range j.Locks {
-		if need.Kind == guestKind {
-			enlist(s.lines, need, j, sign)
-		}
-	}
 	if s.touched.job(j); j.State == Queued {
 		s.indexQueued(j, sign)
 	} else {

@@ -125,7 +125,7 @@ func (v View) aheadOnGuest(j *Job, need Need) []*Job {
 func (v View) earlierOnGuest(j *Job, need Need) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
 		for _, alone := range []bool{true, false} {
-			for _, other := range v.state.lines[Need{need.Lock, alone}] {
+			for _, other := range v.state.line(need.Lock, alone) {
 				if (!alone && !need.Alone) || byArrival(other, j) >= 0 {
 					break
 				} else if !yield(other) {
@@ -153,12 +153,12 @@ func (v View) AnyTurnOn(node string) bool {
 
 // Writes returns the unfinished jobs that change a guest, in order of arrival.
 func (v View) Writes(vmid int) []*Job {
-	return slices.Clone(v.state.lines[Need{GuestLock(vmid), true}])
+	return slices.Clone(v.state.line(GuestLock(vmid), true))
 }
 
 // Claim returns the unfinished job that is making a guest with this ID, or nil.
 func (v View) Claim(vmid int) *Job {
-	for _, j := range v.state.lines[Need{GuestLock(vmid), true}] {
+	for _, j := range v.state.line(GuestLock(vmid), true) {
 		if j.Claims() {
 			return j
 		}
