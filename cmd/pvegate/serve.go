@@ -16,9 +16,6 @@ import (
 	"github.com/pvegate/pvegate/internal/listener"
 )
 
-// memoryGoal makes the collector work harder under a flood, where it would let the heap double. It is no cap.
-const memoryGoal = 112 << 20
-
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve",
@@ -76,6 +73,9 @@ func start(cmd *cobra.Command) (_ *gateway.Gateway, _ zerolog.Logger, err error)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryGoal)
+	}
+	if os.Getenv("GOGC") == "" {
+		limitGarbage()
 	}
 	// A logger's own level is fixed, and a reload can change the global one.
 	zerolog.SetGlobalLevel(o.Settings.LogLevel)
