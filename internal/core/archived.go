@@ -82,7 +82,7 @@ func (j *Job) kept() kept {
 	rest.Thinned = j.Thinned || len(rest.Log) < len(j.Log) || j.LogIsCut()
 	return kept{
 		jobHead{j.ID, j.State, j.Kind, j.Caller, j.VMID, j.Name, j.Claims(), j.Effect == Removes, j.Created, j.Ended, j.Exit, j.Cause},
-		storedJob{Job: rest, Overwrites: j.Effect == Replaces},
+		storedJob{Job: &rest, Overwrites: j.Effect == Replaces},
 	}
 }
 

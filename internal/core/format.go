@@ -28,7 +28,7 @@ type storedRecord struct {
 
 // storedJob spells out a job's Effect and Phase.
 type storedJob struct {
-	Job
+	*Job
 	Claims       bool      `json:"claims,omitempty"`
 	Overwrites   bool      `json:"overwrites,omitempty"`
 	Destroys     bool      `json:"destroys,omitempty"`
@@ -128,7 +128,7 @@ func storeJob(j *Job) *storedJob {
 	if j == nil {
 		return nil
 	}
-	s := &storedJob{Job: *j, Claims: j.Claims(), Overwrites: j.Effect == Replaces, Destroys: j.Effect == Removes, NeedsWatcher: j.Phase == LockedOut}
+	s := &storedJob{Job: j, Claims: j.Claims(), Overwrites: j.Effect == Replaces, Destroys: j.Effect == Removes, NeedsWatcher: j.Phase == LockedOut}
 	if started := j.State == Sending || j.State == Running; started && j.Phase == Allocating {
 		s.Turn = j.PhaseSince
 	} else if started && !j.inSight() {
@@ -141,7 +141,7 @@ func (s *storedJob) read() *Job {
 	if s == nil {
 		return nil
 	}
-	j := s.Job
+	j := cmp.Or(s.Job, &Job{})
 	switch {
 	case s.Overwrites:
 		j.Effect = Replaces
@@ -161,7 +161,7 @@ func (s *storedJob) read() *Job {
 	if j.PhaseSince = cmp.Or(s.Blind, s.Turn); j.Locks == nil && !j.Finished() {
 		j.takeLanes()
 	}
-	return &j
+	return j
 }
 
 // takeLanes gives locks to a job that was last written by a release which stored only its lanes.

@@ -9,6 +9,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -55,6 +56,8 @@ type Engine struct {
 	// handOver is closed while waiting clients should take a task ID, so that another replica can run their jobs.
 	handOver chan struct{}
 
+	jobCount atomic.Uint64
+
 	// These mark the steps in stop.go. Each context ends with its step.
 	withdrawn               atomic.Bool
 	queueing, leaving, life context.Context
@@ -69,6 +72,7 @@ func Start(o Options) *Engine {
 		runners: map[core.Run]*runner{}, handOver: make(chan struct{}), polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond/5),
 		atOnce: sentAtOnce{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
+	e.jobCount.Store(rand.Uint64())
 	for _, route := range o.Rules.Routes {
 		if route.Kind != nil {
 			for name, task := range route.Kind.Tasks {

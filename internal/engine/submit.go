@@ -77,18 +77,24 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 // prepare gives a job its ID, a task ID to issue, and the digests that recognise a duplicate of it.
 // It also looks whether the last tasks on its guests have ended, so that it need not wait for those.
 func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
-	j, random, login := &p.Job, rand.Uint64()>>16, c.Proxmox.Credential.Sum()
+	j, number, login := &p.Job, e.nextJobNumber(), c.Proxmox.Credential.Sum()
 	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
 	words := fmt.Sprint(c.Target.Path, c.Params)
 	p.Notes.QuotesError = pve.StorageTimeout(words) != "" || pve.SaysFull(words) || strings.Contains(words, "no quorum")
-	j.ID, j.Login = fmt.Sprintf("%012x", random), e.Ledger.Digest(login[:])
+	j.ID, j.Login = fmt.Sprintf("%012x", number), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
-	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.KindOf(j).Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, random, e.Ledger.Now()).String()
+	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.KindOf(j).Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, number, e.Ledger.Now()).String()
 	lastEnded = true
 	for _, vmid := range j.Guests() {
 		lastEnded = (p.Overtakes || e.lastTaskEnded(c, vmid)) && lastEnded
 	}
 	return lastEnded
+}
+
+// nextJobNumber returns 48 bits. The first 28 count up from a random start, so that the jobs of a batch
+// share pages in the store. The rest are random, so that a mistyped ID names no other job.
+func (e *Engine) nextJobNumber() uint64 {
+	return (e.jobCount.Add(1)<<20 | rand.Uint64N(1<<20)) & (1<<48 - 1)
 }
 
 // application seals a plan's request, and asks Proxmox about the ID that it claims.

@@ -34,11 +34,11 @@ func ParseUPID(s string) (UPID, bool) {
 	return UPID{Node: m[1], PID: hex(m[2]), PStart: hex(m[3]), Start: hex(m[4]), Type: m[5], ID: m[6], Caller: m[7]}, true
 }
 
-// IssueUPID makes a task ID that no real task can have, from 48 random bits.
-func IssueUPID(node, taskType, id, caller string, random uint64, now time.Time) UPID {
+// IssueUPID makes a task ID that no real task can have, from a number of 48 bits.
+func IssueUPID(node, taskType, id, caller string, number uint64, now time.Time) UPID {
 	const half = 1<<24 - 1
 	return UPID{
-		Node: node, PID: issuedPID | int64(random>>24&half), PStart: int64(random & half), Start: now.Unix(),
+		Node: node, PID: issuedPID | int64(number>>24&half), PStart: int64(number & half), Start: now.Unix(),
 		Type: taskType, ID: id, Caller: caller,
 	}
 }

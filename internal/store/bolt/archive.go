@@ -39,7 +39,7 @@ type archive struct {
 func updateArchive(tx *bbolt.Tx, size *archiveSize, records []store.Record, keep store.Retention, now time.Time) error {
 	a := archive{tx.Bucket(metaBucket), tx.Bucket(archiveBucket), tx.Bucket(orderBucket), size}
 	// A page that is split is left half empty, unless more keys come between its own. The order
-	// grows only at its end. Of the task IDs, Proxmox's ascend and those that pvegate issues are random.
+	// grows only at its end. Task IDs ascend, but only on each node and until a restart.
 	a.order.FillPercent, a.records.FillPercent = 1, 0.75
 	for _, r := range records {
 		if err := a.add([]byte(r.Key), r.Value, now); err != nil {
