@@ -9,11 +9,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
 
-var keyShaped = regexp.MustCompile(`^[\pL\d<_ .-]{1,31}$`)
+var keyShaped = regexp.MustCompile(`^[\pL\d<_ .-]+$`)
 
 // yamlFile reads nodes, not Go values: that keeps line numbers, and YAML never
 // gets to take a fingerprint for a number.
@@ -91,7 +92,7 @@ func (f yamlFile) eachKey(mapping *yaml.Node, known []setting, visit func(st set
 		if known != nil && !slices.Contains(names, key.Value) {
 			// A line with a misplaced colon makes a key of its value, which may be a secret.
 			shown := ""
-			if keyShaped.MatchString(key.Value) {
+			if utf8.RuneCountInString(key.Value) < 32 && keyShaped.MatchString(key.Value) {
 				shown = fmt.Sprintf(" %q", key.Value)
 			}
 			return fmt.Errorf("%s: unknown key%s: did you mean %q?", f.at(key), shown, Nearest(key.Value, names))

@@ -88,16 +88,24 @@ var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 // IsCloudInit reports whether a volume is a cloud-init drive.
 func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
 
+// maxName bounds the names of storages and volumes. A bound within a pattern would cost memory for each character.
+const maxName = 255
+
 // The last part of a volume's name has its owner: a linked clone's begins with the
 // name of its base. LINSTOR puts the owner at the end.
-var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,99}:(?:\S{1,150}/)?` +
-	`(?:(\d+)/[^\s/]{1,150}|(?:vm|base|subvol|basevol)-(\d+)-[^\s/]{1,150}|pm-[0-9a-f]{8}_(\d+))$`)
+var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]*:(?:\S+/)?` +
+	`(?:(\d+)/[^\s/]+|(?:vm|base|subvol|basevol)-(\d+)-[^\s/]+|pm-[0-9a-f]{8}_(\d+))$`)
 
 // VolumeOwner returns the ID that owns a volume. It reports false for an ISO image,
 // a template or a backup.
-func VolumeOwner(volume string) (int, bool) { return ParseVMID(firstGroup(guestVolume, volume)) }
+func VolumeOwner(volume string) (int, bool) {
+	if len(volume) > maxName {
+		return 0, false
+	}
+	return ParseVMID(firstGroup(guestVolume, volume))
+}
 
-var storageName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.-]{0,253}[a-zA-Z0-9]$`)
+var storageName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.-]*[a-zA-Z0-9]$`)
 
 // ValidStorage reports whether name has the form of a storage's name.
-func ValidStorage(name string) bool { return storageName.MatchString(name) }
+func ValidStorage(name string) bool { return len(name) <= maxName && storageName.MatchString(name) }
