@@ -21,6 +21,7 @@ func hookScript(t *testing.T, body string) string {
 }
 
 func TestIssueAndRenewal(t *testing.T) {
+	testenv.Slow(t)
 	// Short enough to wait for the renewal.
 	const lifetime = 12 * time.Second
 	for _, kind := range []string{"alpn", "http", "hook", "cloudflare"} {

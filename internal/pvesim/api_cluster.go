@@ -75,13 +75,20 @@ func (s *Sim) reportGuests() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
-		if p.block(s.retimed.next(), cmp.Or(s.timings.Load().ResourceLag, forever)) != nil {
+		timings := s.timings.Load()
+		if p.block(s.retimed.next(), cmp.Or(timings.ResourceLag, forever)) != nil {
 			return
 		}
-		clear(s.reported)
-		for id, g := range s.guests {
-			s.reported[id] = g.report()
+		if s.timings.Load() == timings { // If not, UpdateTimings has just reported.
+			s.reportNow()
 		}
+	}
+}
+
+func (s *Sim) reportNow() {
+	clear(s.reported)
+	for id, g := range s.guests {
+		s.reported[id] = g.report()
 	}
 }
 

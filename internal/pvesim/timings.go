@@ -86,12 +86,13 @@ func (t Timings) Scaled(f float64) Timings {
 // Timings returns the timings in force.
 func (s *Sim) Timings() Timings { return *s.timings.Load() }
 
-// UpdateTimings changes the timings. Waits that have begun keep their old length.
+// UpdateTimings changes the timings. Waits that have begun keep their old length, but the guests are reported anew.
 func (s *Sim) UpdateTimings(change func(*Timings)) {
 	s.mu.Lock()
 	defer s.unlock()
 	t := s.Timings()
 	change(&t)
 	s.timings.Store(&t)
+	s.reportNow()
 	s.retimed.fire()
 }

@@ -59,6 +59,7 @@ func TestANodeWithoutQuorumIsNotAskedAboutIDs(t *testing.T) {
 }
 
 func TestCallsWaitWhileProxmoxIsAway(t *testing.T) {
+	testenv.Slow(t)
 	const away = time.Second
 	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
 		c, node := s.client(capmox), s.Sim.Node("pve1")

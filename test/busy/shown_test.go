@@ -138,7 +138,6 @@ func TestANewGuestHasItsNameInTheClustersList(t *testing.T) {
 		// Proxmox reports once more, and then not again in this test.
 		s.Sim.AddGuest(pvesim.Guest{VMID: 401, Name: "earlier"})
 		s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.ResourceLag = time.Hour })
-		s.Poll("it has reported", func() bool { return names()["qemu/401"]["name"] == "earlier" })
 		s.Sim.RemoveGuest(401)
 
 		for id, more := range map[int]string{400: "&name=new", 401: "&name=later", 402: ""} {

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/gateway"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // roleVariable makes the test binary a replica: a brisk one, or a broken one.
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, serveAs(role))
 		os.Exit(1)
 	}
-	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	testenv.RunManyAtOnce()
 	var err error
 	if buildDir, err = os.MkdirTemp("", "pvegate-faults"); err != nil {
 		panic(err)

@@ -1,7 +1,6 @@
 package harm
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const (
@@ -31,7 +31,7 @@ var clonePath = fmt.Sprintf("%s/%d/clone", vms, rig.Template)
 var buildDir string
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	testenv.RunManyAtOnce()
 	var err error
 	if buildDir, err = os.MkdirTemp("", "pvegate-harm"); err != nil {
 		panic(err)

@@ -2,7 +2,6 @@ package operate
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"net"
 	"net/http"
@@ -29,7 +28,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	testenv.RunManyAtOnce()
 	var err error
 	if buildDir, err = os.MkdirTemp("", "pvegate-operate"); err != nil {
 		panic(err)

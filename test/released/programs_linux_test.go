@@ -22,7 +22,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	testenv.RunManyAtOnce()
 	var err error
 	if buildDir, err = os.MkdirTemp("", "pvegate-released"); err != nil {
 		panic(err)

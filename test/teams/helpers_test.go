@@ -1,7 +1,6 @@
 package teams
 
 import (
-	"flag"
 	"strconv"
 	"testing"
 
@@ -9,10 +8,11 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // These tests mostly wait. The command line still wins.
+	testenv.RunManyAtOnce()
 	m.Run()
 }
 

@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -46,6 +47,17 @@ func announce(line string) {
 			_, _ = out.WriteString(line)
 			return
 		}
+	}
+}
+
+// RunManyAtOnce is for the TestMain of tests that mostly wait. The command line's -parallel still wins.
+func RunManyAtOnce() { _ = flag.Set("test.parallel", "8") }
+
+// RunManyAtOnceIfShort serves where the slow tests need the cores, and would disturb each other.
+func RunManyAtOnceIfShort() {
+	if flag.Parse(); testing.Short() {
+		RunManyAtOnce()
+		flag.Parse()
 	}
 }
 
