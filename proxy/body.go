@@ -72,14 +72,14 @@ func (x *exchange) giveBackRoom() {
 	}
 }
 
-// readBody reads a write's body, if its caller is known and has room, and leaves it in place for passing through.
-func (x *exchange) readBody() error {
+// verifyAndReadBody has Proxmox confirm a write's caller, and reads the body once there is room. It leaves it in place for passing through.
+func (x *exchange) verifyAndReadBody() error {
 	size := x.r.ContentLength
 	if size > pve.MaxBody {
 		const text = "for data too large"
 		return pve.Text(http.StatusNotImplemented, text, text)
 	}
-	if err := x.Verify(); err != nil {
+	if err := x.Verify(); err != nil { // A stranger must not be able to fill the memory.
 		return err
 	}
 	if err := x.awaitRoom(size); err != nil {

@@ -54,7 +54,7 @@ func (x *exchange) handle() (result engine.Result) {
 	}
 	x.identify(at)
 	if route.Kind != nil {
-		if err := x.readBody(); err != nil {
+		if err := x.verifyAndReadBody(); err != nil {
 			return engine.Fail(err)
 		}
 	}

@@ -19,7 +19,7 @@ var backup = &kind{planBackup, engine.Kind{
 func planBackup(p *plan) {
 	vmid, one := pve.ParseVMID(p.Params["vmid"])
 	if !one {
-		p.pass()
+		p.passThrough()
 	}
 	p.about(pve.Guest{Node: p.Guest.Node, Type: pve.QEMU, VMID: vmid})
 	if len(p.ahead) > 0 {

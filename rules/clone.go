@@ -15,8 +15,8 @@ import (
 
 // A clone, from request to result:
 //
-//  1. planClone checks the caller, and names the ID to claim and the locks to wait for.
-//  2. engine.Submit stores the job, and keeps the client until there is a task ID.
+//  1. planClone checks the caller, and names the ID to claim, the source and the storages.
+//  2. plan.submit makes locks of those. engine.Submit stores the job, and keeps the client until there is a task ID.
 //  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
 //  4. cloneLog follows the task, and frees the storage for the next job while this one copies.
 //  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
@@ -49,7 +49,7 @@ func planClone(p *plan) {
 	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
 		exists, err := p.Proxmox.Exists(p.Ctx, source)
 		if p.fail(err); !exists {
-			p.pass()
+			p.passThrough()
 		}
 	}
 	if !p.Params.Has("snapname") {

@@ -135,11 +135,3 @@ func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]st
 	a.Reply = pve.Success[*string](nil)
 	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
 }
-
-// cloudInit writes a VM's cloud-init drive anew, which is the same however often it is done.
-// It takes a storage's lock only if the drive's volume is missing, so only a repeat takes a turn.
-var cloudInit = &kind{func(p *plan) {
-	p.needOnGuest("VM.Config.Cloudinit")
-	p.Job.Repeatable = true
-	p.taskless()
-}, engine.Kind{Tasks: map[string]string{"qemu-cloudinit": ""}, Judge: judgeWrite}}

@@ -144,5 +144,4 @@ var incoming = &kind{func(p *plan) {
 	p.Params["vmid"] = strconv.Itoa(p.Guest.VMID)
 	p.need(grant{"/", "Sys.Incoming"})
 	p.claim("vmid", core.Makes)
-	p.taskless()
 }, engine.Kind{Tasks: map[string]string{"qemu-incoming": "", "lxc-incoming": ""}, Judge: judgeCreate}}

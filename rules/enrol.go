@@ -26,7 +26,6 @@ func planEnrol(p *plan) {
 		}
 	}
 	if len(p.Job.Locks) == 0 {
-		p.pass()
+		p.passThrough()
 	}
-	p.taskless()
 }

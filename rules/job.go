@@ -28,6 +28,9 @@ func job(method, path, name string, k *kind) engine.Route {
 		}
 		p := newPlan(c, name)
 		c.Unrecorded = &p.Job
+		if k.Tasks[name] == "" {
+			p.taskless()
+		}
 		k.plan(p)
 		result := p.submit()
 		status := pve.StatusOf(result.Err)
@@ -44,12 +47,12 @@ func newPlan(c *engine.Call, name string) *plan {
 	p.Job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
 	p.about(c.Guest)
 	if c.Params.Bool("skiplock") { // It is meant to ignore whatever has the guest.
-		p.pass()
+		p.passThrough()
 	}
 	return p
 }
 
-// submit hands a finished plan to the engine.
+// submit turns a finished plan's guest and storages into locks, and hands it to the engine.
 func (p *plan) submit() engine.Result {
 	if p.decided {
 		return p.result
@@ -62,7 +65,8 @@ func (p *plan) submit() engine.Result {
 	}
 	for _, lane := range p.lanes {
 		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
-		j.Take(core.StorageLock(lane), !j.Repeatable)
+		alone := !j.Repeatable
+		j.Take(core.StorageLock(lane), alone)
 		if j.Class != core.Short {
 			j.Take(core.CopyLock(lane), core.Shared)
 		}

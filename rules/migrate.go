@@ -18,7 +18,7 @@ var migrate = &kind{planMigrate, engine.Kind{
 func planMigrate(p *plan) {
 	target := p.Params["target"]
 	if !pve.ValidNode(target) {
-		p.pass()
+		p.passThrough()
 	}
 	p.needOnGuest("VM.Migrate")
 	p.copies()

@@ -47,16 +47,16 @@ func (p *plan) about(g pve.Guest) {
 	}
 }
 
-// before returns p.ahead plus the last call that was sent to the guest at once, whose task may still run.
-func (p *plan) before() []*core.Job {
-	if passed := engine.Read(p.Call, func(v core.View) *core.Job { return v.Dormant(p.Guest.VMID) }); passed != nil {
+// earlierCalls returns p.ahead plus the last call that was sent to the guest at once, whose task may still run.
+func (p *plan) earlierCalls() []*core.Job {
+	if passed := engine.Read(p.Call, func(v core.View) *core.Job { return v.SentAtOnce(p.Guest.VMID) }); passed != nil {
 		return append(slices.Clip(p.ahead), passed)
 	}
 	return p.ahead
 }
 
-// pass leaves the call to Proxmox, which also words any refusal better than pvegate could.
-func (p *plan) pass() { p.decide(engine.Pass) }
+// passThrough leaves the call to Proxmox, which also words any refusal better than pvegate could.
+func (p *plan) passThrough() { p.decide(engine.Pass) }
 
 func (p *plan) fail(err error) {
 	if err != nil {
@@ -102,7 +102,7 @@ func (p *plan) awaitsGuest() bool {
 
 // arrives reports whether an earlier call may yet bring the guest to the node in the path.
 func (p *plan) arrives() bool {
-	return slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Node != p.Guest.Node })
+	return slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Node != p.Guest.Node })
 }
 
 func (p *plan) making() *core.Job {
@@ -118,7 +118,7 @@ func (p *plan) making() *core.Job {
 func (p *plan) authorized() bool {
 	for ; len(p.needs) > 0 && !p.decided; p.needs = p.needs[1:] {
 		if !slices.ContainsFunc(p.needs[0], p.has) {
-			p.pass()
+			p.passThrough()
 		}
 	}
 	return !p.decided
@@ -137,7 +137,7 @@ func (p *plan) claim(param string, effect core.Effect) {
 	if p.IDParam == "" {
 		var valid bool
 		if p.Job.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
-			p.pass()
+			p.passThrough()
 		}
 		anyOf[0] = onGuest(p.Job.VMID, "VM.Allocate")
 	}
@@ -160,7 +160,8 @@ func (p *plan) copies() {
 	}
 }
 
-// taskless marks a call that returns no task, so that its client must be kept until it is done.
+// taskless marks a call that returns no task, so that its client must be kept until it is done. A kind
+// need only call it if some of its calls have a task, and others do not.
 func (p *plan) taskless() { p.Job.TurnWait = p.Client.TurnWait }
 
 // holdUntilSent keeps a client until its call is sent, because it would not wait for a queued task.
@@ -178,7 +179,7 @@ func (p *plan) config(snapshot string) pve.Params {
 	case pve.IsMissing(err) && p.Job.Effect == core.Removes && !p.arrives(): // Passed through, it could hit the ID's next owner.
 		p.fail(err)
 	case (pve.IsMissing(err) && !p.arrives()) || status == http.StatusBadRequest:
-		p.pass()
+		p.passThrough()
 	case status != http.StatusForbidden && status != http.StatusInternalServerError: // Those are no proof that the call itself would fail.
 		p.fail(err)
 	}
@@ -193,7 +194,7 @@ func (p *plan) config(snapshot string) pve.Params {
 
 // identity tells the guest from a later one with its ID. It is empty if an earlier call may change it.
 func (p *plan) identity(config pve.Params) string {
-	if slices.ContainsFunc(p.before(), func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
+	if slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
 		return ""
 	}
 	return config.Identity()

@@ -50,9 +50,9 @@ func planStop(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
 	starts := func(j *core.Job) bool { return start.Tasks[j.Kind] != "" || rollback.Tasks[j.Kind] != "" }
-	p.Overtakes = !slices.ContainsFunc(p.before(), func(j *core.Job) bool { return j.Claims() || starts(j) })
+	p.Overtakes = !slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Claims() || starts(j) })
 	// But it never waits for a shutdown that is under way. Without pvegate, a start behind that would have found the guest running.
-	if slices.ContainsFunc(p.before(), func(j *core.Job) bool { return shutdown.Tasks[j.Kind] != "" && j.State == core.Running }) && p.authorized() {
+	if slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return shutdown.Tasks[j.Kind] != "" && j.State == core.Running }) && p.authorized() {
 		p.Overtakes = true
 		for _, j := range p.ahead {
 			if start.Tasks[j.Kind] != "" && j.Caller == p.Caller {

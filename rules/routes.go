@@ -1,8 +1,14 @@
 // Package rules says what pvegate does with each call, in one file for each. Start
 // with the table below, then read clone.go.
 //
-// To govern another call, give it a file with a kind, and a row in the table and in
-// docs/reference.md. cloudInit in config.go is the smallest kind to start from.
+// To govern another call:
+//
+//  1. Give it a file with a kind, like cloudinit.go. The plan names the privileges. Tasks
+//     names Proxmox's type of task for it, or "" if it has none.
+//  2. Leave out Judge and Repeatable, unless Proxmox's source shows that a failed call has
+//     changed nothing. Without them the call waits for its guest, and is sent only once.
+//  3. Add a row to the table, with the name from Tasks, and one to docs/reference.md.
+//  4. Test it as test/e2e/order_test.go does. test/busy/guest_test.go lists calls that must never wait.
 //
 // This package is part of the pvegate program, and not a library: all that it
 // exports is one table, of an internal type.

@@ -99,7 +99,7 @@ func planDeleteSnapshot(p *plan) {
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
-	if len(p.before()) > 0 { // The snapshot may be yet to come.
+	if len(p.earlierCalls()) > 0 { // The snapshot may be yet to come.
 		p.useDisks(pve.Params{}, nil)
 	}
 	config := p.config(p.Item)
@@ -124,7 +124,6 @@ func planRollback(p *plan) {
 
 var describeSnapshot = &kind{func(p *plan) {
 	p.needOnGuest("VM.Snapshot")
-	p.taskless()
 }, engine.Kind{
 	Tasks: map[string]string{"qemu-snapshot-config": "", "lxc-snapshot-config": ""},
 	Judge: judgeConfigFirst,

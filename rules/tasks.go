@@ -38,7 +38,7 @@ func withTask(c *engine.Call, privilege string, answer func(*core.Job) engine.Re
 // taskStatus reads "running" until the job's last attempt ends, which hides a repeat.
 func taskStatus(c *engine.Call) engine.Result {
 	upid, _ := pve.ParseUPID(c.Item)
-	if result := c.Engine.PollDormant(c, upid); result != nil {
+	if result := c.Engine.PollSentAtOnce(c, upid); result != nil {
 		return *result
 	}
 	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {

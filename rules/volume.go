@@ -21,9 +21,8 @@ var allocate = &kind{planAllocate, engine.Kind{
 func planAllocate(p *plan) {
 	var valid bool
 	if p.Job.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
-		p.pass()
+		p.passThrough()
 	}
-	p.taskless()
 	p.Job.Repeatable, p.Job.Name = true, p.Params["filename"]
 	p.Notes.Storage, p.Notes.Volume = p.Item, p.Params["filename"]
 	p.allocate(pve.Disk{Storage: p.Item})
@@ -98,7 +97,7 @@ func planFree(p *plan) {
 	}
 	storage, _, _ := strings.Cut(volume, ":")
 	if !pve.ValidStorage(storage) {
-		p.pass()
+		p.passThrough()
 	}
 	p.Job.Repeatable, p.TaskAbout = true, storage
 	if owner, isDisk := pve.VolumeOwner(volume); isDisk {
@@ -106,7 +105,7 @@ func planFree(p *plan) {
 	} else if p.Client.HurriesISOs || p.Client.AnswerAfter == 0 {
 		p.holdUntilSent()
 	} else { // With an issued task ID, it could upload a new file of that name before the old one has gone.
-		p.pass()
+		p.passThrough()
 	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.
 		p.taskless()

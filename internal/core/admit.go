@@ -80,7 +80,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		j.Identity = ""
 	}
 	for _, vmid := range j.Guests() {
-		tx.Wake(vmid)
+		tx.StartWatching(vmid)
 	}
 	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
 	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now

@@ -34,8 +34,8 @@ func (tx *Tx) Shift(d time.Duration) {
 		switch {
 		case r.Job != nil:
 			r.Job = shiftJob(*r.Job)
-		case r.Dormant != nil:
-			r.Dormant = shiftJob(*r.Dormant)
+		case r.SentAtOnce != nil:
+			r.SentAtOnce = shiftJob(*r.SentAtOnce)
 		case r.Holder != nil:
 			r.Holder = new(*r.Holder)
 			shift(&r.Holder.Since, &r.Holder.Until, &r.Holder.Checked)

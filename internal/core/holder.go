@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// Holder is something other than a job that has a lock, with its reason and its end.
+// Holder keeps a lock for a reason other than a job: an ID is reserved, say, or a guest is
+// locked by someone who bypassed pvegate. The locks of jobs are in the jobs themselves.
 type Holder struct {
 	Lock   Lock   `json:"lock"`
 	Reason Reason `json:"reason"`

@@ -105,8 +105,8 @@ type Answer struct {
 	// TaskID is the one that the client polls: IDToIssue, or the first attempt's. From
 	// the moment that it is set, the job runs whatever becomes of its client.
 	TaskID string `json:"upid,omitempty"`
-	// TurnWait is set for a call that returns no task, so that its client must be
-	// kept waiting. After this long it waits for a storage only behind other such calls.
+	// TurnWait is zero unless the call returns no task, so that its client must be kept waiting. It is
+	// how long that client can wait for its turn. After that the job waits only behind other such calls.
 	TurnWait time.Duration `json:"patience,omitempty"`
 	// WaitsAt is the replica at which the client is waiting for its answer.
 	WaitsAt string `json:"holder,omitempty"`

@@ -119,7 +119,9 @@ func (j *Job) queue() string {
 			}
 		}
 	}
-	if j.Taskless() || len(j.Lanes) == 0 { // One replica's clients must not wait behind another's for a lock that they may skip, or for none.
+	// Only the replica at which its client waits can start such a job, and it is in no real line: it
+	// needs no storage, or may skip its turn. With a queue for each replica, a slow one holds up no other.
+	if j.Taskless() || len(j.Lanes) == 0 {
 		name = append(name, j.WaitsAt...)
 	}
 	return string(name)

@@ -17,8 +17,8 @@ import (
 const (
 	// slowAfter is when other replicas are told of a call that is still unanswered. Most are over before, and cost the store nothing.
 	slowAfter = time.Second
-	// maxDormantBody bounds the memory of calls that no queue counts. A larger one is watched, but never repeated.
-	maxDormantBody = 4 << 10
+	// maxKeptBody bounds the memory of calls that no queue counts. A larger one is watched, but never repeated.
+	maxKeptBody = 4 << 10
 )
 
 // sentAtOnce is what this replica knows of calls that it sent at once, and the store does not.
@@ -26,7 +26,7 @@ type sentAtOnce struct {
 	mu sync.Mutex
 	// inFlight has the guests with an unanswered call, and says whether the store has been told.
 	inFlight map[int]bool
-	// ended has, by guest, the dormant tasks that have been seen to end. The store hears with the next commit.
+	// ended has, by guest, the tasks of such calls that have been seen to end. The store hears with the next commit.
 	ended map[int]string
 }
 
@@ -70,14 +70,14 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 		return new(Fail(err))
 	}
 	if task, started := reply.Task(); started && !p.Untracked {
-		if job.NoRepeat = len(request.Body) > maxDormantBody; job.NoRepeat {
+		if job.NoRepeat = len(request.Body) > maxKeptBody; job.NoRepeat {
 			request.Body = nil
 		}
 		job.Sealed = e.sealCall(c, p, request)
 		p.Job.TaskID = task
 		_, err = decide(c, 0, func(tx *core.Tx) (bool, error) { // The task has started, whether or not the store hears of it.
 			e.atOnce.forgetEnded(tx)
-			tx.KeepDormant(job, task)
+			tx.KeepSentAtOnce(job, task)
 			e.schedule(tx)
 			return true, nil
 		})
@@ -112,10 +112,10 @@ func (a *Attempt) curable(text string) bool {
 	}
 }
 
-// lastTaskEnded reports whether a guest's dormant call, if it has one, is over. It asks Proxmox only if no client's
+// lastTaskEnded reports whether the last call sent at once to a guest is over. It asks Proxmox only if no client's
 // poll has shown that. A failure that it finds is left alone: the client may have read it elsewhere, and acted on it.
 func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
-	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
+	job := Read(c, func(v core.View) *core.Job { return v.SentAtOnce(vmid) })
 	if job == nil || e.atOnce.hasEnded(job) {
 		return true
 	}
@@ -136,11 +136,11 @@ func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 	return true
 }
 
-// PollDormant answers a client that asks about a dormant call's task. It returns nil for any other task.
+// PollSentAtOnce answers a client that asks about the task of a call sent at once. It returns nil for any other task.
 // If the task has failed in a way that a repeat can cure, the call becomes a job, and reads as still running.
-func (e *Engine) PollDormant(c *Call, task pve.UPID) *Result {
+func (e *Engine) PollSentAtOnce(c *Call, task pve.UPID) *Result {
 	vmid, _ := pve.ParseVMID(task.ID)
-	job := Read(c, func(v core.View) *core.Job { return v.Dormant(vmid) })
+	job := Read(c, func(v core.View) *core.Job { return v.SentAtOnce(vmid) })
 	if job == nil || job.TaskID != c.Item {
 		return nil
 	}
@@ -154,14 +154,14 @@ func (e *Engine) PollDormant(c *Call, task pve.UPID) *Result {
 		return new(Answer(reply, nil))
 	}
 	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.atOnce.hasEnded(job) && a.curable(exit) {
-		woken, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
-			if d := tx.Dormant(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
-				tx.Wake(vmid)
+		watched, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
+			if d := tx.SentAtOnce(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
+				tx.StartWatching(vmid)
 				e.schedule(tx)
 			}
 			return tx.Job(job.ID) != nil, nil
 		})
-		if running := task.Task(); woken {
+		if running := task.Task(); watched {
 			running.UPID, running.Status = c.Item, "running"
 			return new(Answer(pve.Success(running), nil))
 		}
@@ -208,13 +208,13 @@ func (p *sentAtOnce) forgetEnded(tx *core.Tx) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.ended, func(vmid int, task string) bool {
-		j := tx.Dormant(vmid)
+		j := tx.SentAtOnce(vmid)
 		return j == nil || j.TaskID != task
 	})
 	tx.Forget(p.ended)
 }
 
-// noteEnded takes a dormant call's task for over, and tells the history its exit status if that is known.
+// noteEnded takes the task of a call sent at once for over, and tells the history its exit status if that is known.
 func (e *Engine) noteEnded(job *core.Job, exit string) {
 	e.atOnce.mu.Lock()
 	defer e.atOnce.mu.Unlock()

@@ -114,7 +114,7 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A client that no error leaves whole is kept until its team has a place in the queue.
+		// A client that would leave its guest unconfigured after an error is not refused, but kept until its team has a place in the queue.
 		a.Waited, a.CanWait = waited, c.Client.SkipsSetupAfterError && time.Since(c.Arrived) < e.Ledger.Policy().QueueWait
 		job, err := decide(c, c.storeWait(), func(tx *core.Tx) (*core.Job, error) { return e.enter(tx, a) })
 		notYet, undecided := errors.AsType[core.NotYetError](err)

@@ -196,7 +196,7 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
 		allocating := !t.step.Copying && !t.closing && t.step.Disks > t.measured
 		if wait := v.NextLook(a.Job, elapsed); allocating && wait > 0 {
-			return max(wait, fastestPoll/4) // Only a few are that close.
+			return max(wait, fastestPoll/4) // Such quick polls last only while the allocation is about to end.
 		}
 		return t.pause(elapsed, v.Policy.Turn)
 	})

@@ -1,0 +1,15 @@
+package rules
+
+import "github.com/pvegate/pvegate/internal/engine"
+
+// cloudInit writes a VM's cloud-init drive anew, which is the same however often it is done.
+var cloudInit = &kind{planCloudInit, engine.Kind{
+	Tasks: map[string]string{"qemu-cloudinit": ""},
+	Judge: judgeWrite,
+}}
+
+// planCloudInit takes no turn: Proxmox locks a storage only if the drive's volume is missing. So only a repeat takes one.
+func planCloudInit(p *plan) {
+	p.needOnGuest("VM.Config.Cloudinit")
+	p.Job.Repeatable = true
+}
