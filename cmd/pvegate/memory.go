@@ -9,7 +9,7 @@ import (
 const (
 	// memoryGoal makes the collector work harder under a flood. It is no cap.
 	memoryGoal = 112 << 20
-	// Go lets a heap double between collections. A long queue may only grow by
+	// Go lets a heap double between collections. A large one may only grow by
 	// mostGarbage, or by leastGrowth percent if that is more. A small heap still
 	// doubles, as collecting it more often would slow every request.
 	mostGarbage, leastGrowth = 10 << 20, 45

@@ -88,7 +88,7 @@ func (j *Job) kept() kept {
 
 // sameInArchive reports whether two versions of a job have both ended, and differ in nothing that the archive keeps.
 func sameInArchive(a, b *Job) bool {
-	return a != nil && b != nil && a.Finished() && a.ArchiveKey() == b.ArchiveKey() && reflect.DeepEqual(a.kept(), b.kept())
+	return a != nil && b != nil && a.Finished() && b.Finished() && a.ArchiveKey() == b.ArchiveKey() && reflect.DeepEqual(a.kept(), b.kept())
 }
 
 // Archive returns the form in which an ended job is kept under a key.

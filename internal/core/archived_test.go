@@ -88,3 +88,27 @@ func TestAUsersTokensHaveABoundedNumberOfRefusalsBetweenThem(t *testing.T) {
 	}
 	require.Len(t, keys, (ringsPerUser+1)*RefusalsKept)
 }
+
+func TestAnEndedJobIsArchivedAgainOnlyIfWhatIsKeptHasChanged(t *testing.T) {
+	running := endedClone()
+	running.State = Running
+	for name, c := range map[string]struct {
+		before   *Job
+		change   func(*Job)
+		archived bool
+	}{
+		"it ends":                {running, func(j *Job) { j.State = Failed }, false},
+		"its result is read":     {endedClone(), func(j *Job) { j.Seen, j.WaitsAt = true, "" }, true},
+		"it gets another key":    {endedClone(), func(j *Job) { j.TaskID = "UPID:other" }, false},
+		"its orphan is resolved": {endedClone(), func(j *Job) { j.Orphans = nil }, false},
+	} {
+		state, after := NewState(), *c.before
+		state.Set(JobKey(after.ID), &Record{Job: c.before})
+		tx := state.At(after.Ended, &Policy{}).Begin("a")
+		c.change(&after)
+		tx.save(after)
+		changes := tx.Finish("1")
+		require.Len(t, changes, 1)
+		require.Equal(t, c.archived, changes[0].Archived, name)
+	}
+}

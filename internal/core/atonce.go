@@ -20,7 +20,7 @@ const (
 	sentAtOnce Reason = "sent-at-once"
 )
 
-// sentAtOnceKey has the store's word for such a call.
+// sentAtOnceKey keeps its prefix, since stores already have records under it.
 func sentAtOnceKey(vmid int) string { return "dormant/" + strconv.Itoa(vmid) }
 
 // SentAtOnce returns the last call that was sent at once to a guest, if its task may still run.

@@ -129,7 +129,7 @@ func (tx *Tx) reportCap(j *Job, lane Lane, ifBelow int) {
 }
 
 // NextLook returns how soon to read the log of a job that has been allocating for some time, or zero if the pace
-// does not tell. It is seldom until the storage's quickest time is near, and often around that time.
+// does not tell. The waits are long at first, and short around the time that the storage's quickest allocation took.
 func (v View) NextLook(j *Job, elapsed time.Duration) time.Duration {
 	if len(j.Lanes) != 1 || !j.Copies() {
 		return 0

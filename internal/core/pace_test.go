@@ -245,6 +245,15 @@ func TestALogGoesUnreadOnlyWhileNoAllocationHasBeenThatQuick(t *testing.T) {
 	require.Zero(t, unread(time.Second))
 }
 
+func TestAQuickAllocationIsWatchedCloselyUntilItEnds(t *testing.T) {
+	const quick = 300 * time.Millisecond
+	l := newPacedLane(t, sharedLane, 4)
+	l.allocate(quick)
+	wait := l.state.At(l.now.Add(quick), &l.policy).NextLook(l.oldest(false), quick)
+	require.Positive(t, wait)
+	require.Less(t, wait, 10*time.Millisecond)
+}
+
 func TestCallersAlternateInALane(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 200)
 	l.allocateEach(time.Second, time.Second)

@@ -21,7 +21,7 @@ type Change struct {
 	Record *Record
 	// Past is set instead for an entry that goes only into the archive.
 	Past *Job
-	// Archived means that the archive already has all that it keeps of the record's job.
+	// Archived means that an earlier commit has archived the record's job, as it still is.
 	Archived bool
 }
 

@@ -88,7 +88,7 @@ var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 // IsCloudInit reports whether a volume is a cloud-init drive.
 func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
 
-// maxName bounds the names of storages and volumes. A bound within a pattern would cost memory for each character.
+// maxName bounds the name of a storage, and that of a volume on it. A bound within a pattern would cost memory for each character.
 const maxName = 255
 
 // The last part of a volume's name has its owner: a linked clone's begins with the
@@ -99,7 +99,7 @@ var guestVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]*:(?:\S+/)?` +
 // VolumeOwner returns the ID that owns a volume. It reports false for an ISO image,
 // a template or a backup.
 func VolumeOwner(volume string) (int, bool) {
-	if len(volume) > maxName {
+	if len(volume) > 2*maxName {
 		return 0, false
 	}
 	return ParseVMID(firstGroup(guestVolume, volume))

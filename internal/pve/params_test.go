@@ -1,0 +1,14 @@
+package pve
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestJSONThatProxmoxRefusesIsAnError(t *testing.T) {
+	for _, body := range []string{``, `[]`, `"a"`, `1`, `{"a":1`, `{"a":1}x`, `{"a":"\ud800"}`, `{"a":"\udc00"}`, `{"\ud800\u0041":1}`} {
+		_, err := ParseParams("", "application/json", []byte(body))
+		require.Error(t, err, body)
+	}
+}
