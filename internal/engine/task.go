@@ -33,7 +33,7 @@ func (e *Engine) Polled(c *Call, job *core.Job) {
 // ToldResult notes that a caller is being told how a job ended.
 func (e *Engine) ToldResult(c *Call, job *core.Job) {
 	if job.OwedResult() && job.Caller == c.Caller {
-		e.Ledger.Later(func(tx *core.Tx) { tx.MarkSeen(job.ID) })
+		e.Ledger.NoteSeen(job.ID)
 	}
 	if h := Read(c, func(v core.View) *core.Holder { return v.Unseen(job.VMID, c.Caller) }); h != nil && h.Job == job.ID && job.Cause != core.ByUnknown {
 		e.SawGone(c, job.VMID)

@@ -10,13 +10,15 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 )
 
-// notesWithin gathers calls into one commit. A crash loses the history of that long.
+// notesWithin gathers notes into one commit. A crash loses those of that long.
 const notesWithin = time.Second
 
-// notes are calls that are on their way into the history.
+// notes are what is on its way into the store, and is not worth a commit each.
 type notes struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// waiting has calls for the history, and seen the jobs whose result has been read. Both are nil while no commit is due.
 	waiting map[noteQueue][]core.Job
+	seen    map[string]bool
 	// writing keeps commits in order, and to one while the store is down.
 	writing sync.Mutex
 }
@@ -29,18 +31,28 @@ type noteQueue struct {
 
 // Note puts a call that is no job into the history, and does not wait for the store. See core.Tx.Remember.
 func (l *Ledger) Note(call core.Job) {
-	n, queue := &l.notes, noteQueue{call.Caller, call.Cause != ""}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.waiting == nil {
-		n.waiting = map[noteQueue][]core.Job{}
-		time.AfterFunc(notesWithin, l.writeNotes)
-	}
-	calls, most := append(n.waiting[queue], call), 10*core.RefusalsKept
+	queue, most := noteQueue{call.Caller, call.Cause != ""}, 10*core.RefusalsKept
 	if queue.failed {
 		most = core.RefusalsKept
 	}
-	n.waiting[queue] = calls[max(len(calls)-most, 0):]
+	l.addNote(func(n *notes) {
+		calls := append(n.waiting[queue], call)
+		n.waiting[queue] = calls[max(len(calls)-most, 0):]
+	})
+}
+
+// NoteSeen records that a job's client has read its result, and does not wait for the store. See core.Tx.MarkSeen.
+func (l *Ledger) NoteSeen(job string) { l.addNote(func(n *notes) { n.seen[job] = true }) }
+
+func (l *Ledger) addNote(add func(*notes)) {
+	n := &l.notes
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.waiting == nil {
+		n.waiting, n.seen = map[noteQueue][]core.Job{}, map[string]bool{}
+		time.AfterFunc(notesWithin, l.writeNotes)
+	}
+	add(n)
 }
 
 func (l *Ledger) writeNotes() {
@@ -48,8 +60,8 @@ func (l *Ledger) writeNotes() {
 	n.writing.Lock()
 	defer n.writing.Unlock()
 	n.mu.Lock()
-	waiting := n.waiting
-	n.waiting = nil
+	waiting, seen := n.waiting, n.seen
+	n.waiting, n.seen = nil, nil
 	n.mu.Unlock()
 	if waiting == nil {
 		return
@@ -60,6 +72,9 @@ func (l *Ledger) writeNotes() {
 	_ = l.Do(l.life, func(tx *core.Tx) { // It fails only once the ledger is closed.
 		for _, call := range calls {
 			tx.Remember(call)
+		}
+		for job := range seen {
+			tx.MarkSeen(job)
 		}
 	})
 }
