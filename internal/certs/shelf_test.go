@@ -16,6 +16,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 const (
@@ -75,26 +77,11 @@ func (s *memoryShelf) Now() (now time.Time) {
 }
 
 // transcript collects a log.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *transcript) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
+type transcript struct{ testenv.Log }
 
 func (l *transcript) await(t *testing.T, text string) {
 	t.Helper()
-	require.Eventually(t, func() bool { return strings.Contains(l.String(), text) }, patience, tick, "no log line with %q", text)
+	require.Eventually(t, func() bool { return l.Count(text) > 0 }, patience, tick, "no log line with %q", text)
 }
 
 // replica is an HTTPS server on a Source.

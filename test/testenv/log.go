@@ -17,9 +17,11 @@ func (l *Log) Write(p []byte) (int, error) {
 	return l.text.Write(p)
 }
 
-// Count returns how often some text has been written.
-func (l *Log) Count(text string) int {
+func (l *Log) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), text)
+	return l.text.String()
 }
+
+// Count returns how often some text has been written.
+func (l *Log) Count(text string) int { return strings.Count(l.String(), text) }
