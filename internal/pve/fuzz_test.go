@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,16 +54,15 @@ func FuzzParseParams(f *testing.F) {
 			return
 		}
 		require.NoError(t, err)
-		for _, odd := range []string{"", "0"} { // Perl reads these names in ways of its own, and no call has them.
-			delete(ours, odd)
-			delete(theirs.Params, odd)
+		// The two read these names differently, and no call has them.
+		odd := func(name, _ string) bool {
+			return name == "" || name == "0" || strings.ContainsRune(name, utf8.RuneError)
 		}
+		maps.DeleteFunc(ours, odd)
+		maps.DeleteFunc(theirs.Params, odd)
 		newid, _ := ParseVMID(ours["newid"])
 		require.Equal(t, theirs.NewID, newid)
 		for name, value := range theirs.Params {
-			if strings.ContainsRune(name, utf8.RuneError) {
-				return
-			}
 			require.True(t, ours.Has(name), name)
 			// Bad UTF-8 and numbers too long to be exact name no guest, storage or pool.
 			inexact := len(value) > 15 && strings.Trim(value, "-0123456789") == ""

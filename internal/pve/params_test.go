@@ -12,3 +12,9 @@ func TestJSONThatProxmoxRefusesIsAnError(t *testing.T) {
 		require.Error(t, err, body)
 	}
 }
+
+func TestAWholeSurrogatePairIsOneCharacter(t *testing.T) {
+	params, err := ParseParams("", "application/json", []byte(`{"a":"\ud83d\ude00"}`))
+	require.NoError(t, err)
+	require.Equal(t, Params{"a": "\U0001F600"}, params)
+}
