@@ -6,7 +6,7 @@
 //  1. Give it a file with a kind, like cloudinit.go. The plan names the privileges. Tasks
 //     names Proxmox's type of task for it, or "" if it has none.
 //  2. Leave out Judge and Repeatable, unless Proxmox's source shows that a failed call has
-//     changed nothing. Without them the call waits for its guest, and is sent only once.
+//     changed nothing. Without them the call waits for its guest, and is repeated only for want of quorum.
 //  3. Add a row to the table, with the name from Tasks, and one to docs/reference.md.
 //  4. Test it as test/e2e/order_test.go does. test/busy/guest_test.go lists calls that must never wait.
 //
