@@ -15,15 +15,12 @@ const (
 	mostGarbage, leastGrowth = 10 << 20, 45
 )
 
-// limitGarbage sets how far the heap may grow, now and after each collection. Set is the percentage that it set last, if any.
-func limitGarbage(set int) {
+// limitGarbage sets how far the heap may grow, now and after each collection.
+func limitGarbage() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := growthOf(live[0].Value.Uint64())
-	if percent != set { // Setting it pauses every goroutine.
-		debug.SetGCPercent(percent)
-	}
-	runtime.AddCleanup(new(*byte), limitGarbage, percent)
+	debug.SetGCPercent(growthOf(live[0].Value.Uint64()))
+	runtime.AddCleanup(new(*byte), func(struct{}) { limitGarbage() }, struct{}{})
 }
 
 // growthOf returns the percentage by which a heap of this many live bytes may grow.

@@ -75,7 +75,7 @@ func start(cmd *cobra.Command) (_ *gateway.Gateway, _ zerolog.Logger, err error)
 		debug.SetMemoryLimit(memoryGoal)
 	}
 	if os.Getenv("GOGC") == "" {
-		limitGarbage(0)
+		limitGarbage()
 	}
 	// A logger's own level is fixed, and a reload can change the global one.
 	zerolog.SetGlobalLevel(o.Settings.LogLevel)
