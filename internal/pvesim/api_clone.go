@@ -199,6 +199,7 @@ func (c cloning) runVM(p *proc, running bool) error {
 	}
 	g := p.newGuest(qemu, c.NewID, conf{"lock": "clone", "description": " qmclone temporary file"})
 	g.madeBy, g.agent = p.task.text, p.guests[c.VMID].agent
+	p.cloneFirewall(c.VMID, c.NewID)
 	next := c.inherit(qemu, source).with("lock", "clone")
 	mirror := running && !c.has("snapname")
 	var made []*Volume
@@ -231,6 +232,7 @@ func (p *proc) abandonClone(g *guest, made []*Volume, cause error) error {
 	}
 	_ = p.sleep(p.timings.Load().CleanUp) // a second stop only cuts the pause short
 	p.cleanUp(made)
+	delete(p.firewalls, g.id)
 	p.discard(g)
 	return die("clone failed: %v", cause)
 }

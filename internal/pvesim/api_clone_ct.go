@@ -20,7 +20,10 @@ func cloneCT(r *request) (any, error) {
 	from, missing := c.origin(source)
 	g, _, err := r.claim(lxc, r.NewID, false)
 	if err == nil {
-		if err = cmp.Or(missing, c.checkCT(source, from)); err != nil {
+		r.cloneFirewall(r.VMID, r.NewID)
+		err = cmp.Or(missing, c.checkCT(source, from))
+		if err != nil {
+			delete(r.firewalls, g.id)
 			r.removeGuest(g)
 		}
 	}

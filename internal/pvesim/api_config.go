@@ -71,7 +71,7 @@ func (k *kind) newUpdate(r *request, deletes string) (*update, error) {
 	if len(u.set) == 0 && len(u.deletes) == 0 && r.Params["revert"] == "" {
 		return nil, die("no options specified")
 	}
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	for i, key := range u.deletes {
@@ -100,9 +100,12 @@ func (k *kind) newUpdate(r *request, deletes string) (*update, error) {
 	return u, err
 }
 
-func (r *request) checkSkipLock() error {
-	if r.on("skiplock") && r.user != rootUser {
-		return badParam("skiplock", "Only root may use this option.")
+// checkRootOptions refuses the options that not even root's tokens may use.
+func (r *request) checkRootOptions() error {
+	for _, key := range []string{"skiplock", "keepActive"} {
+		if r.on(key) && r.user != rootUser {
+			return badParam(key, "Only root may use this option.")
+		}
 	}
 	return nil
 }

@@ -117,6 +117,9 @@ func (c *creation) run(p *proc, failure string) error {
 	case err != nil && c.existed:
 		p.unlockConfig(g)
 	case err != nil:
+		if c.kind == lxc {
+			delete(p.firewalls, g.id)
+		}
 		p.discard(g)
 	case c.on("start"):
 		if c.kind == qemu {

@@ -10,7 +10,7 @@ import (
 // destroy does not look at the config's lock until its task holds the lock file,
 // so it is accepted during a clone, waits, and then destroys the new VM.
 func (k *kind) destroy(r *request) (any, error) {
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	check := func(g *guest) error {
@@ -44,6 +44,7 @@ func (k *kind) destroy(r *request) (any, error) {
 			return err
 		}
 		delete(p.access.acl, vmPath(g.id))
+		delete(p.firewalls, g.id)
 		if r.on("purge") {
 			p.logf("purging %s %d from related configurations..", k.noun, g.id)
 		}

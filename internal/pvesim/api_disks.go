@@ -87,7 +87,7 @@ func (k *kind) resize(r *request) (any, error) {
 	if !ok {
 		return nil, badParam("size", "value does not match the regex pattern")
 	}
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	job := &resizing{request: r, key: r.Params["disk"], asked: size, relative: relative}

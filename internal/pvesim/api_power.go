@@ -38,7 +38,7 @@ func (r *request) checkLockBut(g *guest, passed ...string) error {
 // forkPower starts a task that holds the guest's lock file. Even a missing
 // config is reported by the task, and not by the call.
 func (r *request) forkPower(k *kind, action string, run func(*proc, *guest) error) (any, error) {
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	return r.fork(k.taskPrefix+action, strconv.Itoa(r.VMID), r.VMID, func(p *proc) error {
@@ -78,6 +78,9 @@ func (p *proc) startGuest(g *guest, skipLock bool) error {
 	if err := p.writeCloudInit(g); err != nil {
 		return err
 	}
+	if err := p.activateVolumes(g); err != nil {
+		return err
+	}
 	if err := p.switchPower(g, true, 0); err != nil {
 		return err
 	}
@@ -90,6 +93,18 @@ func (p *proc) startGuest(g *guest, skipLock bool) error {
 		return err
 	}
 	return p.write(g, g.conf.with("vmstate", "").with("lock", ""))
+}
+
+// activateVolumes fails if a drive's volume is gone, such as an ISO that has been deleted.
+func (p *proc) activateVolumes(g *guest) error {
+	for _, key := range g.conf.keys() {
+		if volid := parseDrive(g.conf[key]).volid(); isDrive(key) && strings.Contains(volid, ":") && volid[0] != '/' {
+			if _, _, err := p.volume(volid); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // switchPower takes d, or else Timings.Power.
@@ -105,7 +120,7 @@ func (p *proc) switchPower(g *guest, on bool, d time.Duration) error {
 
 // stop waits for the lock file behind a shutdown, unless it is told to overrule that.
 func (k *kind) stop(r *request) (any, error) {
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	if k == lxc && !r.runs(k, r.VMID) {
@@ -129,7 +144,7 @@ func (p *proc) abortTasks(taskType string, vmid int) {
 }
 
 func (k *kind) shutdown(r *request) (any, error) {
-	if err := r.checkSkipLock(); err != nil {
+	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
 	if k == lxc && !r.runs(k, r.VMID) {
@@ -223,7 +238,7 @@ func (k *kind) suspend(r *request) (any, error) {
 func hibernate(r *request) (any, error) {
 	g := r.guests[r.VMID]
 	storage := cmp.Or(r.Params["statestorage"], r.stateStorage(g))
-	err := cmp.Or(r.checkSkipLock(), r.require(vmPath(g.id), "VM.Config.Disk"), r.require("/storage/"+storage, "Datastore.AllocateSpace"))
+	err := cmp.Or(r.checkRootOptions(), r.require(vmPath(g.id), "VM.Config.Disk"), r.require("/storage/"+storage, "Datastore.AllocateSpace"))
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"path"
+	"regexp"
 	"strings"
 )
 
@@ -71,37 +72,113 @@ func (st *store) putFile(content, name string, size int64) *Volume {
 	return v
 }
 
-// finishUpload takes no storage lock. It runs on the node that got the upload,
-// whichever node it is for, and so does its task.
+var (
+	unsafeInName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
+	fileNames    = map[string]*regexp.Regexp{
+		"iso":    regexp.MustCompile(`(?i).\.(iso|img)$`),
+		"vztmpl": regexp.MustCompile(`(?i).\.tar(\.(gz|xz|zst|bz2))?$`),
+		"import": regexp.MustCompile(`.\.(ova|qcow2|raw|vmdk)$`),
+	}
+	contentDirs = map[string]string{"iso": "template/iso", "vztmpl": "template/cache", "import": "import"}
+)
+
+// newFile returns the name that an upload or download gets, and its path. Proxmox drops
+// any directory from the name that was asked for, and replaces each unusual character.
+func (r *request) newFile(st *store) (name, file string, err error) {
+	name, content := strings.TrimSuffix(r.Params["filename"], "\n"), r.Params["content"]
+	name = unsafeInName.ReplaceAllString(name[strings.LastIndexAny(name, `/\`)+1:], "_")
+	switch {
+	case !st.files():
+		err = die("can't upload to storage type '%s'", st.Type)
+	case !fileNames[content].MatchString(name):
+		err = badParam("filename", "wrong file extension")
+	case !st.holds(content):
+		err = die("storage '%s' does not support '%s' content", st.ID, content)
+	}
+	return name, st.path() + "/" + contentDirs[content] + "/" + name, err
+}
+
+// checkSum checks only SHA-256, since no other sum of a file is kept.
+func (r *request) checkSum(sum string) error {
+	if want := r.Params["checksum"]; r.Params["checksum-algorithm"] == "sha256" && !strings.EqualFold(want, sum) {
+		return die("checksum mismatch: got '%s' != expect '%s'", sum, want)
+	}
+	return nil
+}
+
+// finishUpload answers before the file is in place. Its task takes no storage lock, and overwrites
+// any file of that name. Both run on the node that got the upload, whichever node it is for.
 func finishUpload(r *request) (any, error) {
 	node := r.node(strings.Replace(r.Call.Node, "localhost", r.host.name, 1))
 	if node == nil {
 		return nil, die("no such cluster node '%s'", r.Call.Node)
 	}
 	st, err := r.store(node.name, r.Params["storage"])
-	content := r.Params["content"]
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case !st.files():
-		return nil, die("can't upload to storage type '%s'", st.Type)
-	case r.upload == nil:
+	}
+	name, file, err := r.newFile(st)
+	if err != nil {
+		return nil, err
+	}
+	if r.upload == nil {
 		return nil, die("missing temporary file name")
-	case content == "iso" && !strings.HasSuffix(r.Params["filename"], ".iso") && !strings.HasSuffix(r.Params["filename"], ".img"):
-		return nil, badParam("filename", "wrong file extension")
-	case !st.holds(content):
-		return nil, die("storage '%s' does not support '%s' content", st.ID, content)
 	}
 	return r.fork("imgcopy", "", 0, func(p *proc) error {
+		p.logf("starting file import from: /var/tmp/pveupload-%s", r.upload.sha256[:32])
+		if err := cmp.Or(p.injectedFailure(), r.checkSum(r.upload.sha256)); err != nil {
+			return err
+		}
+		p.logf("target node: %s", r.Call.Node)
+		p.logf("target file: %s", file)
+		p.logf("file size is: %d", r.upload.size)
+		if err := p.mainStep(p.timings.Load().Import); err != nil {
+			return err
+		}
+		st.putFile(r.Params["content"], name, r.upload.size).SHA256 = r.upload.sha256
+		p.logf("finished file import successfully")
+		return nil
+	})
+}
+
+func mayDownload(r *request) error {
+	if err := onStorage("Datastore.AllocateTemplate")(r); err != nil {
+		return err
+	}
+	if r.may("/", "Sys.Audit") && r.may("/", "Sys.Modify") || needs("/nodes/", "node", "Sys.AccessNetwork")(r) == nil {
+		return nil
+	}
+	return errDenied
+}
+
+// downloadURL fetches nothing: the file's content is the text of its URL. Unlike an upload,
+// it fails if the file exists, unless a checksum shows that to be the one that is wanted.
+func downloadURL(r *request, st *store) (any, error) {
+	url, content := r.Params["url"], r.Params["content"]
+	if !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") {
+		return nil, badParam("url", "value does not match the regex pattern")
+	}
+	name, file, err := r.newFile(st)
+	if err != nil {
+		return nil, err
+	}
+	return r.fork("download", name, 0, func(p *proc) error {
 		if err := p.injectedFailure(); err != nil {
 			return err
 		}
-		p.logf("starting file import from: /var/tmp/pveupload-%s", r.upload.sha256[:32])
-		if want := r.Params["checksum"]; r.Params["checksum-algorithm"] == "sha256" && !strings.EqualFold(want, r.upload.sha256) {
-			return die("checksum mismatch: got '%s' != expect '%s'", r.upload.sha256, want)
+		p.logf("downloading %s to %s", url, file)
+		if old := st.volumes[content+"/"+name]; old != nil {
+			if !r.has("checksum") {
+				return die("refusing to override existing file '%s'", file)
+			}
+			return r.checkSum(old.SHA256)
 		}
-		st.putFile(content, r.Params["filename"], r.upload.size).SHA256 = r.upload.sha256
-		p.logf("finished file import successfully")
+		sum := sha256.Sum256([]byte(url))
+		if err := cmp.Or(p.mainStep(p.timings.Load().Import), r.checkSum(hex.EncodeToString(sum[:]))); err != nil {
+			return err
+		}
+		st.putFile(content, name, int64(len(url))).SHA256 = hex.EncodeToString(sum[:])
+		p.logf("download of '%s' to '%s' finished", url, file)
 		return nil
 	})
 }

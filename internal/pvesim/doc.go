@@ -18,6 +18,8 @@
 //     lock file and config lock, with their timeouts and texts.
 //   - Disks: allocation under the lock and copying outside it, optionally with bandwidth that
 //     some number of copies saturate, and limited space. A clean-up that fails leaves orphans.
+//   - Files: an upload or download is answered before its task puts the file in place, and takes no lock.
+//   - Firewalls: each VMID's file, which a clone replaces and a destroy removes.
 //   - Calls: those in routes.go. Any other gets 501.
 //
 // # How far to trust it
@@ -30,10 +32,12 @@
 //
 // # What it does not model
 //
-//   - Scheduled backups, HA, replication, firewalls, SDN, groups, two-factor login and the web UI.
+//   - Scheduled backups, HA, replication, SDN, groups, two-factor login and the web UI.
+//   - The firewalls of the cluster and its nodes, a firewall file in a backup, and the checks of addresses and ports.
 //   - Pending changes: an option applies at once, and most values are stored unchecked.
 //   - Data. A disk has only a size, which counts in full even on thin storage, and a copy takes
-//     the same time at any size. An upload keeps only its size and SHA-256.
+//     the same time at any size. An upload keeps only its size and SHA-256, and appears whole
+//     at the end of its task. A download fetches nothing.
 //   - The loss of quorum for pools, options and task lists.
 //   - A node's crash. A node that is down cannot be reached, but its tasks go on.
 //   - The kernel's choice among the waiters for a lock file. Here the first to come is served first.

@@ -191,7 +191,8 @@ func (s *Sim) HoldCopies(storage string) (release func()) { return s.closeGate(g
 func (s *Sim) HoldTasks(taskType string) (release func()) { return s.closeGate(gate{"task", taskType}) }
 
 // HoldWork stops each task of a type in its main step, with its locks held, until release.
-// It applies to power, resize, config, destroy, snapshot and backup tasks. An empty type means all.
+// It applies to power, resize, config, destroy, snapshot and backup tasks, and to imgcopy and download,
+// which have then not yet put their file in place. An empty type means all.
 func (s *Sim) HoldWork(taskType string) (release func()) { return s.closeGate(gate{"work", taskType}) }
 
 func (s *Sim) closeGate(g gate) func() {

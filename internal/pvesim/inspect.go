@@ -102,6 +102,16 @@ func (s *Sim) Guest(vmid int) (Guest, bool) {
 	return Guest{}, false
 }
 
+// Snapshot returns a snapshot's config. Its vmstate option names the saved memory, if it has any.
+func (s *Sim) Snapshot(vmid int, name string) (map[string]string, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.guests[vmid]; g != nil && g.snapshots[name] != nil {
+		return maps.Clone(g.snapshots[name]), true
+	}
+	return nil, false
+}
+
 // Guests lists every guest by VMID, templates included.
 func (s *Sim) Guests() []Guest { return s.listGuests(false) }
 
@@ -123,6 +133,15 @@ func (s *Sim) listGuests(createdOnly bool) []Guest {
 
 // Volumes lists every disk and file.
 func (s *Sim) Volumes() []Volume { return s.listVolumes(func(*Volume) bool { return true }) }
+
+// Volume returns one disk or file, such as local:iso/a.iso. Any node will do for shared storage.
+func (s *Sim) Volume(node, volid string) (Volume, bool) {
+	found := s.listVolumes(func(v *Volume) bool { return v.ID == volid && (v.Node == "" || v.Node == node) })
+	if len(found) == 0 {
+		return Volume{}, false
+	}
+	return found[0], true
+}
 
 // Orphans lists the disks that their guest's config does not name, or whose guest is
 // gone. A disk that is being copied is one for the moment, so ask after WaitIdle.

@@ -44,15 +44,17 @@ func routes() *router {
 	return &routeTree
 }
 
-// add registers "METHOD /path". The path's variables join the parameters in spec.
+// add registers "METHOD /path". The path's variables join the parameters in spec, which may give them a type.
 func (t *router) add(key string, w where, allow func(*request) error, spec string, run handler) {
 	method, path, _ := strings.Cut(key, " ")
 	for segment := range strings.SplitSeq(path[1:], "/") {
 		if name, ok := strings.CutPrefix(segment, "{"); ok {
 			t.variable = strings.TrimSuffix(name, "}")
-			if spec += " " + t.variable; t.variable == "vmid" {
-				spec += ":vmid"
+			word := t.variable
+			if word == "vmid" {
+				word += ":vmid"
 			}
+			spec = word + " " + spec
 			if t.next == nil {
 				t.next = &router{}
 			}
@@ -89,8 +91,8 @@ func (t *router) find(method, path string) (*route, map[string]string) {
 		if inPath == nil {
 			inPath = map[string]string{}
 		}
-		if t.variable == "volume" { // a volume's name has slashes in it
-			inPath["volume"] = strings.Join(segments[i:], "/")
+		if t.variable == "volume" || t.variable == "cidr" { // these have slashes in them
+			inPath[t.variable] = strings.Join(segments[i:], "/")
 			return t.next.methods[method], inPath
 		}
 		inPath[t.variable], t = segment, t.next

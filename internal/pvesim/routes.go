@@ -26,6 +26,8 @@ func addRoutes(t *router) {
 	addGuestRoutes(t, lxc)
 	addSnapshotRoutes(t, qemu)
 	addSnapshotRoutes(t, lxc)
+	addFirewallRoutes(t, qemu)
+	addFirewallRoutes(t, lxc)
 	addVMRoutes(t)
 	addAgentRoutes(t)
 	addContainerRoutes(t)
@@ -92,6 +94,8 @@ func addStorageRoutes(t *router) {
 	t.add("DELETE"+at+"/content/{volume}", asRoot, nil, "delay:int", onStore(deleteContent))
 	t.add("POST"+at+"/upload", inDaemon, onStorage("Datastore.AllocateTemplate"),
 		"content:iso|vztmpl|import! filename! checksum checksum-algorithm", finishUpload)
+	t.add("POST"+at+"/download-url", asRoot, mayDownload,
+		"url! content:iso|vztmpl|import! filename! checksum checksum-algorithm compression verify-certificates:bool", onStore(downloadURL))
 	t.add("GET"+at+"/file-restore/download", asRoot, nil, "volume! filepath! tar:bool", onStore(download))
 }
 
@@ -108,12 +112,22 @@ func addGuestRoutes(t *router, k *kind) {
 	t.add("PUT"+at+"/resize", asRoot, onGuest("VM.Config.Disk"), "disk! size! digest skiplock:bool", k.resize)
 	t.add("POST"+at+"/vncproxy", inDaemon, onGuest("VM.Console"), "websocket:bool generate-password:bool width:int height:int", openConsole)
 	addConsoleRoutes(t, at[1:], onGuest("VM.Console"))
+	addPowerRoutes(t, k, "POST"+at+"/status/")
+}
+
+// addPowerRoutes gives each kind its own parameters: a container's stop has no timeout, for one.
+func addPowerRoutes(t *router, k *kind, at string) {
+	start, stop, shutdown, suspend := "debug:bool", "", "", ""
+	if k == qemu {
+		start, stop = "timeout:uint machine", "timeout:uint keepActive:bool"
+		shutdown, suspend = "skiplock:bool keepActive:bool", "skiplock:bool todisk:bool statestorage"
+	}
 	power := onGuest("VM.PowerMgmt")
-	t.add("POST"+at+"/status/start", asRoot, power, "skiplock:bool timeout:int machine debug:bool", withQuorum(k.start))
-	t.add("POST"+at+"/status/stop", asRoot, power, "skiplock:bool timeout:int keepActive:bool overrule-shutdown:bool", k.stop)
-	t.add("POST"+at+"/status/shutdown", asRoot, power, "skiplock:bool timeout:int keepActive:bool forceStop:bool", k.shutdown)
-	t.add("POST"+at+"/status/reboot", asRoot, power, "timeout:int", k.reboot)
-	t.add("POST"+at+"/status/suspend", asRoot, power, "skiplock:bool todisk:bool statestorage", k.suspend)
+	t.add(at+"start", asRoot, power, "skiplock:bool "+start, withQuorum(k.start))
+	t.add(at+"stop", asRoot, power, "skiplock:bool overrule-shutdown:bool "+stop, k.stop)
+	t.add(at+"shutdown", asRoot, power, "timeout:uint forceStop:bool "+shutdown, k.shutdown)
+	t.add(at+"reboot", asRoot, power, "timeout:uint", k.reboot)
+	t.add(at+"suspend", asRoot, power, suspend, k.suspend)
 }
 
 func addSnapshotRoutes(t *router, k *kind) {

@@ -77,7 +77,7 @@ func checkValue(kind string, p param) string {
 	base := "string"
 	ok := p.shape == ""
 	switch kind {
-	case "int", "vmid":
+	case "int", "uint", "vmid":
 		base, ok = "integer", ok && integer.MatchString(p.text)
 	case "bool":
 		base, ok = "boolean", ok && (p.text == "0" || p.text == "1")
@@ -90,6 +90,8 @@ func checkValue(kind string, p param) string {
 		return fmt.Sprintf("type check ('%s') failed - got %s", base, p.shape)
 	case !ok:
 		return fmt.Sprintf("type check ('%s') failed - got '%s'", base, p.text)
+	case kind == "uint" && strings.HasPrefix(p.text, "-") && strings.ContainsAny(p.text, "123456789"):
+		return "value must have a minimum value of 0"
 	case kind == "vmid" && parseVMID(p.text) == 0:
 		return "invalid format - value does not look like a valid VM ID\n"
 	case kind == "dns" && !dnsName.MatchString(p.text):

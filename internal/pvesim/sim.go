@@ -38,19 +38,20 @@ type Sim struct {
 	closeOnce sync.Once
 	running   sync.WaitGroup
 
-	mu       sync.Mutex
-	changed  signal // anything that WaitFor may be watching
-	retimed  signal
-	storages []*Storage
-	stores   map[storeKey]*store
-	guests   map[int]*guest
-	reported map[int]report
-	tasks    map[string]*task
-	taskSeq  int
-	nextID   idRange
-	access   access
-	faults   faults
-	stats    Stats
+	mu        sync.Mutex
+	changed   signal // anything that WaitFor may be watching
+	retimed   signal
+	storages  []*Storage
+	stores    map[storeKey]*store
+	guests    map[int]*guest
+	reported  map[int]report
+	firewalls map[int]Firewall
+	tasks     map[string]*task
+	taskSeq   int
+	nextID    idRange
+	access    access
+	faults    faults
+	stats     Stats
 }
 
 // Start brings a cluster up. Close it when done.
@@ -70,14 +71,15 @@ func Start(cfg Config) (*Sim, error) {
 	}
 	s := &Sim{
 		old: cfg.Old, keepTasks: cfg.KeepTasks, authority: ca,
-		secret:   []byte(rand.Text()),
-		done:     make(chan struct{}),
-		stores:   map[storeKey]*store{},
-		guests:   map[int]*guest{},
-		reported: map[int]report{},
-		tasks:    map[string]*task{},
-		access:   newAccess(),
-		stats:    Stats{Requests: map[string]int{}},
+		secret:    []byte(rand.Text()),
+		done:      make(chan struct{}),
+		stores:    map[storeKey]*store{},
+		guests:    map[int]*guest{},
+		reported:  map[int]report{},
+		firewalls: map[int]Firewall{},
+		tasks:     map[string]*task{},
+		access:    newAccess(),
+		stats:     Stats{Requests: map[string]int{}},
 	}
 	s.timings.Store(&cfg.Timings)
 	s.root = s.AddToken(rootUser+"!root", false)

@@ -27,6 +27,7 @@ type Timings struct {
 	Resize      time.Duration // growing a disk, under the guest's lock file
 	Snapshot    time.Duration // taking, deleting or restoring one, under the config's lock
 	Backup      time.Duration // one guest, under the config's lock
+	Import      time.Duration // putting an uploaded or downloaded file in its place, under no lock
 	ListImage   time.Duration // each image in a listing of file storage, in a pvedaemon worker
 	ResourceLag time.Duration // how often /cluster/resources learns names and states; zero is at once
 }
@@ -53,6 +54,7 @@ func Real() Timings {
 		Resize:             100 * time.Millisecond,
 		Snapshot:           500 * time.Millisecond,
 		Backup:             10 * time.Second,
+		Import:             time.Second,
 		ListImage:          20 * time.Millisecond,
 		ResourceLag:        10 * time.Second,
 	}
@@ -66,7 +68,7 @@ func Fast() Timings {
 	t.SharedLockPoll = 5 * time.Millisecond
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
 	t.Resize, t.Snapshot, t.Backup, t.ListImage = time.Millisecond, time.Millisecond, time.Millisecond, 0
-	t.Copy = 5 * time.Millisecond
+	t.Copy, t.Import = 5*time.Millisecond, time.Millisecond
 	return t
 }
 
@@ -76,7 +78,7 @@ func (t Timings) Scaled(f float64) Timings {
 	for _, d := range []*time.Duration{
 		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
 		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power,
-		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.ListImage, &t.ResourceLag,
+		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag,
 	} {
 		*d = time.Duration(float64(*d) * f)
 	}

@@ -16,7 +16,7 @@ type Volume struct {
 	Format  string
 	VMID    int
 	Size    int64
-	SHA256  string // of an upload, in hex
+	SHA256  string // in hex: of an upload's bytes, or of the URL that it was downloaded from
 
 	base   *Volume // what a linked clone reads from
 	backup conf    // the guest in a backup
