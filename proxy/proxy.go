@@ -38,6 +38,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.write(x.failure(result.Err))
 	case result.Reply != nil:
 		x.write(result.Reply)
+	case result.Stream != nil:
+		x.stream(result.Stream)
 	default:
 		x.forward()
 	}

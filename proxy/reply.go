@@ -56,11 +56,13 @@ func (x *exchange) write(reply *pve.Reply) {
 	x.observe(reply.Status, reply.Reason)
 	reply = reply.In(x.Target.Format)
 	maps.Copy(x.w.Header(), reply.Header)
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(reply.Body)))
+	x.setLength(len(reply.Body))
 	listener.SetReason(x.r, reply.Reason)
 	x.w.WriteHeader(x.statusFor(reply.Status))
 	_, _ = x.w.Write(reply.Body) // It fails only if the client has gone.
 }
+
+func (x *exchange) setLength(n int) { x.w.Header().Set("Content-Length", strconv.Itoa(n)) }
 
 func (x *exchange) observe(status int, reason string) {
 	x.observer.Saw(observe.Answer{Call: &x.Call, Request: x.r, Status: status, Reason: reason, Passed: x.forwarded})

@@ -2,9 +2,7 @@ package rules
 
 import (
 	"cmp"
-	"encoding/json"
 	"math"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -19,14 +17,6 @@ import (
 // maxListed bounds the queued jobs in the cluster's list, and the ended ones. The web UI reads all of it every few seconds.
 const maxListed = 100
 
-// listEntry is one task of a list: a job, or else Proxmox's own bytes.
-type listEntry struct {
-	job *core.Job
-	raw json.RawMessage
-	// last is when it ended or, if running, began.
-	last int64
-}
-
 // taskList is what differs between the two lists.
 type taskList struct {
 	// auditPath is where Sys.Audit shows everyone's tasks, and owns says who sees a task without it.
@@ -35,7 +25,7 @@ type taskList struct {
 	// covers picks the jobs whose attempts are taken out, and shown those of them that are put in.
 	covers func(*core.Job) bool
 	shown  func([]*core.Job) []*core.Job
-	entry  func(*core.Job) json.RawMessage
+	entry  func(*core.Job) pve.Entry
 	limit  int
 }
 
@@ -48,7 +38,7 @@ func nodeTasks(c *engine.Call) engine.Result {
 			firstPage := c.Params.Int("start", 0) == 0 // Jobs are recent, so they belong there.
 			return slices.DeleteFunc(jobs, func(j *core.Job) bool { return !firstPage || !wants(c.Params, listedTask(j)) })
 		},
-		entry: func(j *core.Job) json.RawMessage { return asJSON(listedTask(j)) },
+		entry: func(j *core.Job) pve.Entry { return asJSON(listedTask(j)) },
 	}.answer(c)
 }
 
@@ -64,75 +54,94 @@ func clusterTasks(c *engine.Call) engine.Result {
 }
 
 func (l taskList) answer(c *engine.Call) engine.Result {
-	if len(engine.ReadFresh(c, l.jobs)) == 0 {
+	if !engine.ReadFresh(c, func(v core.View) bool { return anyJob(v, l.misreports) }) {
 		return engine.Pass
 	}
-	reply, err := c.Proxmox.Do(c.Ctx, c.Request())
-	if err != nil {
-		return engine.Fail(err)
-	}
-	list, err := pve.Decode[[]json.RawMessage](reply)
-	if err != nil {
-		return engine.Fail(err)
-	}
-	jobs := engine.Read(c, l.jobs) // Read again: an attempt may have begun or ended meanwhile.
-	entries := withoutAttempts(list.Data, jobs)
-	if foreign := func(j *core.Job) bool { return !l.owns(c.Caller, j.Caller) }; slices.ContainsFunc(jobs, foreign) {
-		if auditor, err := c.Allowed(l.auditPath, "Sys.Audit"); err != nil {
-			return engine.Fail(err)
-		} else if !auditor {
-			jobs = slices.DeleteFunc(jobs, foreign)
+	return editList(c, func(in *pve.ListReader, out *pve.ListWriter) error {
+		// The jobs are read after Proxmox has answered, as an attempt may have begun or ended meanwhile.
+		page, gained, err := l.jobsFor(c)
+		if err != nil {
+			return err
 		}
-	}
-	if jobs = l.shown(jobs); len(jobs) == 0 && len(entries) == len(list.Data) {
-		return engine.Answer(reply, nil)
-	}
-	for _, j := range jobs {
-		entries = append(entries, listEntry{job: j, last: lastChange(j).Unix()})
-	}
-	slices.SortStableFunc(entries, func(a, b listEntry) int { return cmp.Compare(b.last, a.last) })
-	if l.limit != math.MaxInt { // Only a list with pages has a total.
-		list.Total = max(list.Total+len(entries)-len(list.Data), 0)
-	}
-	list.Data = []json.RawMessage{}
-	for _, e := range entries[:min(len(entries), l.limit)] {
-		if e.job != nil {
-			if e.raw = l.entry(e.job); e.job.Finished() {
-				c.Engine.ToldResult(c, e.job)
+		left := page
+		putJobsAfter := func(second int64) {
+			for len(left) > 0 && lastChange(left[0]).Unix() > second && out.Len() < l.limit {
+				if left[0].Finished() {
+					c.Engine.ToldResult(c, left[0])
+				}
+				out.Put(l.entry(left[0]))
+				left = left[1:]
 			}
 		}
-		list.Data = append(list.Data, e.raw)
-	}
-	return engine.Answer(list.Reply(http.StatusOK, "OK"), nil)
+		for task := range in.Entries() {
+			if engine.Read(c, func(v core.View) bool { return l.hides(v, task, page) }) {
+				gained--
+				continue
+			}
+			putJobsAfter(int64(max(task.Int("starttime"), task.Int("endtime"))))
+			if out.Len() < l.limit {
+				out.Put(task)
+			}
+		}
+		putJobsAfter(math.MinInt64)
+		if l.limit != math.MaxInt { // Only a list with pages has a total.
+			out.Total = max(in.Total+gained, 0)
+		}
+		return nil
+	})
 }
 
-// jobs returns those that Proxmox's own list could misreport.
-func (l taskList) jobs(v core.View) []*core.Job {
-	var jobs []*core.Job
+// misreports says whether Proxmox's own list could give a wrong picture of the job.
+func (l taskList) misreports(j *core.Job) bool {
+	asProxmoxHasIt := j.Finished() && len(j.Tasks) == 1 && j.Tasks[0] == j.TaskID
+	return j.TaskID != "" && !asProxmoxHasIt && l.covers(j)
+}
+
+// jobsFor returns the jobs on the caller's page, newest first, and how many there are on all pages.
+func (l taskList) jobsFor(c *engine.Call) (page []*core.Job, total int, err error) {
+	own := func(j *core.Job) bool { return l.owns(c.Caller, j.Caller) }
+	foreign := func(j *core.Job) bool { return l.misreports(j) && !own(j) }
+	auditor := false
+	if engine.Read(c, func(v core.View) bool { return anyJob(v, foreign) }) {
+		if auditor, err = c.Allowed(l.auditPath, "Sys.Audit"); err != nil {
+			return nil, 0, err
+		}
+	}
+	jobs := l.shown(engine.Read(c, func(v core.View) (jobs []*core.Job) {
+		for j := range v.Jobs() {
+			if l.misreports(j) && (auditor || own(j)) {
+				jobs = append(jobs, j)
+			}
+		}
+		return jobs
+	}))
+	slices.SortFunc(jobs, func(a, b *core.Job) int { return lastChange(b).Compare(lastChange(a)) })
+	// The copy lets go of the rest, which a slow client would otherwise keep in memory.
+	return slices.Clone(jobs[:min(len(jobs), l.limit)]), len(jobs), nil
+}
+
+// hides says whether a task of Proxmox's is left out, being an attempt of a job. The job may have moved on since the page was chosen.
+func (l taskList) hides(v core.View, task pve.Entry, page []*core.Job) bool {
+	upid := task.Text("upid")
+	job := v.JobByTask(upid)
+	switch {
+	case job == nil:
+		return false
+	case slices.ContainsFunc(page, func(j *core.Job) bool { return j.ID == job.ID }):
+		return true
+	case upid == job.TaskID && task.Int("endtime") == 0: // This is the client's own task, and it does run.
+		return false
+	}
+	return l.misreports(job)
+}
+
+func anyJob(v core.View, matches func(*core.Job) bool) bool {
 	for j := range v.Jobs() {
-		asProxmoxHasIt := j.Finished() && len(j.Tasks) == 1 && j.Tasks[0] == j.TaskID
-		if j.TaskID != "" && !asProxmoxHasIt && l.covers(j) {
-			jobs = append(jobs, j)
+		if matches(j) {
+			return true
 		}
 	}
-	return jobs
-}
-
-func withoutAttempts(listed []json.RawMessage, jobs []*core.Job) []listEntry {
-	attempts := map[string]bool{}
-	for _, job := range jobs {
-		for _, task := range job.Tasks {
-			attempts[task] = true
-		}
-	}
-	var entries []listEntry
-	for _, raw := range listed {
-		var task pve.Params
-		if json.Unmarshal(raw, &task) != nil || !attempts[task["upid"]] {
-			entries = append(entries, listEntry{raw: raw, last: int64(max(task.Int("starttime", 0), task.Int("endtime", 0)))})
-		}
-	}
-	return entries
+	return false
 }
 
 func lastChange(j *core.Job) time.Time { return cmp.Or(j.Ended, j.Created) }
@@ -163,7 +172,7 @@ func fewOf(jobs []*core.Job, caller string) []*core.Job {
 }
 
 // panelEntry has a pid only while the job is unfinished, which is how the web UI tells.
-func panelEntry(j *core.Job) json.RawMessage {
+func panelEntry(j *core.Job) pve.Entry {
 	entry := struct {
 		pve.Task
 		// These hide the task's own fields, so that they can be left out.
@@ -176,11 +185,6 @@ func panelEntry(j *core.Job) json.RawMessage {
 		entry.PID, entry.Status, entry.Saved = entry.Task.PID, "", "0"
 	}
 	return asJSON(entry)
-}
-
-func asJSON[T any](plain T) json.RawMessage {
-	raw, _ := json.Marshal(plain) // Plain data cannot fail.
-	return raw
 }
 
 func listedTask(job *core.Job) pve.Task {

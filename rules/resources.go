@@ -2,14 +2,13 @@ package rules
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/upstream"
 )
 
 const (
@@ -30,53 +29,62 @@ func resources(c *engine.Call) engine.Result {
 	if len(made) == 0 {
 		return engine.Pass
 	}
-	reply, err := c.Proxmox.Do(c.Ctx, c.Request())
-	if err != nil || !reply.OK() {
-		return engine.Answer(reply, err)
-	}
-	list, err := pve.Decode[[]json.RawMessage](reply)
-	if err != nil {
-		return engine.Pass
-	}
-	ctx, cancel := context.WithTimeout(c.Ctx, namesWithin)
-	defer cancel()
-	for i, raw := range list.Data {
-		var listed listedGuest
-		if json.Unmarshal(raw, &listed) != nil || made[listed.ID] == nil {
-			continue
+	return editList(c, func(in *pve.ListReader, out *pve.ListWriter) error {
+		names := &namer{call: c, timeLeft: namesWithin}
+		for entry := range in.Entries() {
+			if job := made[entry.Int("vmid")]; job != nil && entry.Text("type") == job.GuestType {
+				entry = names.named(entry, job)
+			}
+			out.Put(entry)
 		}
-		var fields map[string]json.RawMessage
-		if name := listed.trueName(ctx, c, made[listed.ID]); name != "" && json.Unmarshal(raw, &fields) == nil {
-			fields["name"] = asJSON(name)
-			list.Data[i] = asJSON(fields)
-		}
-	}
-	return engine.Answer(list.Reply(http.StatusOK, "OK"), nil)
+		return nil
+	})
 }
 
-// justMade returns the jobs whose guests may still be misnamed, by IDs such as "qemu/100".
-func justMade(v core.View) map[string]*core.Job {
-	made := map[string]*core.Job{}
+// justMade returns the jobs whose guests may still be misnamed, by VMID.
+func justMade(v core.View) map[int]*core.Job {
+	made := map[int]*core.Job{}
 	for j := range v.Jobs() {
 		if j.State != core.Done || !j.Claims() || v.Now.Sub(j.Ended) > nameLag {
 			continue
 		}
 		if h := v.OnID(j.VMID, core.Created); h != nil && h.Job == j.ID { // Or the ID has since moved on.
-			made[fmt.Sprint(j.GuestType, "/", j.VMID)] = j
+			made[j.VMID] = j
 		}
 	}
 	return made
 }
 
-type listedGuest struct{ ID, Node, Name string }
+// namer corrects the names in one list.
+type namer struct {
+	call *engine.Call
+	// timeLeft counts only the reading of configs, as the rest of a list goes at its client's pace.
+	timeLeft time.Duration
+}
 
-// trueName is empty if the name is not known.
-func (g listedGuest) trueName(ctx context.Context, c *engine.Call, j *core.Job) string {
-	unnamed := g.Name == "" || g.Name == fmt.Sprint("VM ", j.VMID) || g.Name == fmt.Sprint("CT", j.VMID)
-	if j.Name != "" && (unnamed || g.Name == j.Name) {
-		return j.Name
+// named leaves the entry as it is if the name cannot be learnt.
+func (n *namer) named(entry pve.Entry, j *core.Job) pve.Entry {
+	listed := entry.Text("name")
+	unnamed := listed == "" || listed == fmt.Sprint("VM ", j.VMID) || listed == fmt.Sprint("CT", j.VMID)
+	name := j.Name
+	if name == "" || (!unnamed && listed != name) {
+		// Only the config tells an earlier guest's name from a newer one, or has the name that Proxmox chose.
+		name = n.nameInConfig(pve.Guest{Node: entry.Text("node"), Type: j.GuestType, VMID: j.VMID})
 	}
-	// Only the config tells an earlier guest's name from a newer one, or has the name that Proxmox chose.
-	config, _ := c.Proxmox.Config(ctx, pve.Guest{Node: g.Node, Type: j.GuestType, VMID: j.VMID}, "")
+	if name == "" || name == listed {
+		return entry
+	}
+	return entry.With("name", name)
+}
+
+func (n *namer) nameInConfig(g pve.Guest) string {
+	if n.timeLeft <= 0 {
+		return ""
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(upstream.Share(n.call.Ctx), n.timeLeft)
+	defer cancel()
+	config, _ := n.call.Proxmox.Config(ctx, g, "")
+	n.timeLeft -= time.Since(began)
 	return config.GuestName()
 }

@@ -3,7 +3,6 @@ package rules
 import (
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
@@ -68,16 +67,16 @@ func taskLog(c *engine.Call) engine.Result {
 			lines = []string{pve.NoContent}
 		}
 		if c.Params.Bool("download") {
-			reply := pve.Text(http.StatusOK, "OK", strings.Join(lines, "\n")+"\n")
-			reply.Header.Set("Content-Disposition", `attachment; filename="task-`+job.ID+`.log"`)
-			return engine.Answer(reply, nil)
+			return engine.Result{Stream: pve.TextFile("task-"+job.ID+".log", lines)}
 		}
-		page := []pve.LogLine{}
-		limit := c.Params.Int("limit", 50)
-		for i := max(c.Params.Int("start", 0), 0); i < len(lines) && (limit <= 0 || len(page) < limit); i++ {
-			page = append(page, pve.LogLine{N: i + 1, T: lines[i]})
-		}
-		return engine.Answer(pve.Envelope[[]pve.LogLine]{Data: page, Total: len(lines)}.Reply(http.StatusOK, "OK"), nil)
+		return c.List(func(page *pve.ListWriter) error {
+			page.Total = len(lines)
+			limit := c.Params.Int("limit", 50)
+			for i := max(c.Params.Int("start", 0), 0); i < len(lines) && (limit <= 0 || page.Len() < limit); i++ {
+				page.Put(asJSON(pve.LogLine{N: i + 1, T: lines[i]}))
+			}
+			return nil
+		})
 	})
 }
 

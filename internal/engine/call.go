@@ -29,10 +29,11 @@ type Route struct {
 	Kind *Kind
 }
 
-// Result is what becomes of a call: a reply, an error to be worded as one, or neither.
+// Result is what becomes of a call: a reply, a long one as a stream, an error to be worded as one, or none of these.
 type Result struct {
-	Reply *pve.Reply
-	Err   error
+	Reply  *pve.Reply
+	Stream *pve.Stream
+	Err    error
 }
 
 // Pass leaves a call to Proxmox, as it came.
@@ -48,6 +49,11 @@ func Answer(reply *pve.Reply, err error) Result {
 
 // Fail is the result with an error.
 func Fail(err error) Result { return Result{Err: err} }
+
+// List is the result with a list, which fill makes while it is being sent.
+func (c *Call) List(fill func(*pve.ListWriter) error) Result {
+	return Result{Stream: pve.List(c.Target.Format, fill)}
+}
 
 // Call is one request, read as Proxmox would read it.
 type Call struct {

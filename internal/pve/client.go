@@ -10,10 +10,22 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"golang.org/x/sync/semaphore"
 )
 
-// maxReply leaves room for the resource list of a very large cluster.
-const maxReply = 64 << 20
+const (
+	// maxReply leaves room for the resource list of a very large cluster.
+	maxReply = 64 << 20
+	// Replies longer than shortReply take turns to be decoded, and together have at most allDecoding bytes.
+	// One that does not say how long it is counts as unknownLength.
+	shortReply, unknownLength, allDecoding = 32 << 10, 1 << 20, 8 << 20
+)
+
+var (
+	decoding = semaphore.NewWeighted(allDecoding)
+	errShape = errors.New("the upstream's reply is not in the shape of Proxmox's API")
+)
 
 // Request is a call that can be stored and sent later.
 type Request struct {
@@ -33,7 +45,31 @@ type Client struct {
 }
 
 // Do sends one request. Any status is a Reply; an error means that none came.
+// It is for replies that are always short. Get and OpenList bound the memory that long ones take.
 func (c Client) Do(ctx context.Context, r Request) (*Reply, error) {
+	resp, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return readReply(resp)
+}
+
+// open returns a success with its body unread. Any other reply is the error.
+func (c Client) open(ctx context.Context, r Request) (*http.Response, error) {
+	resp, err := c.send(ctx, r)
+	if err != nil || resp.StatusCode == http.StatusOK {
+		return resp, err
+	}
+	defer resp.Body.Close()
+	refusal, err := readReply(resp)
+	if err != nil {
+		return nil, err
+	}
+	return nil, refusal
+}
+
+func (c Client) send(ctx context.Context, r Request) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.Method, "https://proxmox", bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
@@ -45,11 +81,10 @@ func (c Client) Do(ctx context.Context, r Request) (*Reply, error) {
 		req.Header.Set("Content-Type", r.ContentType)
 	}
 	c.Credential.Apply(req.Header)
-	resp, err := c.Transport.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
+	return c.Transport.RoundTrip(req)
+}
+
+func readReply(resp *http.Response) (*Reply, error) {
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {
 		return nil, fmt.Errorf("reading Proxmox's reply: %w", err)
@@ -78,18 +113,37 @@ func Decode[T any](reply *Reply) (Envelope[T], error) {
 		return envelope, reply
 	}
 	if err := json.Unmarshal(reply.Body, &envelope); err != nil {
-		return envelope, errors.New("the upstream's reply is not in the shape of Proxmox's API")
+		return envelope, errShape
 	}
 	return envelope, nil
 }
 
 // Get reads the data at a path given as segments.
 func Get[T any](ctx context.Context, c Client, query url.Values, path ...string) (T, error) {
-	var zero T
-	reply, err := c.Do(ctx, Request{Method: http.MethodGet, Target: Call{Path: path, Query: query.Encode()}.Target()})
-	if err != nil {
-		return zero, err
-	}
-	envelope, err := Decode[T](reply)
+	envelope, _, err := get[T](ctx, c, query, path...)
 	return envelope.Data, err
+}
+
+func get[T any](ctx context.Context, c Client, query url.Values, path ...string) (envelope Envelope[T], _ http.Header, _ error) {
+	resp, err := c.open(ctx, Request{Method: http.MethodGet, Target: Call{Path: path, Query: query.Encode()}.Target()})
+	if err != nil {
+		return envelope, nil, err
+	}
+	defer resp.Body.Close()
+	size := min(resp.ContentLength, allDecoding)
+	if size < 0 {
+		size = unknownLength
+	}
+	if size > shortReply {
+		if err := decoding.Acquire(ctx, size); err != nil {
+			return envelope, nil, err
+		}
+		defer decoding.Release(size)
+	}
+	reply, err := readReply(resp)
+	if err != nil {
+		return envelope, nil, err
+	}
+	envelope, err = Decode[T](reply)
+	return envelope, reply.Header, err
 }

@@ -95,12 +95,16 @@ func (c Client) Exists(ctx context.Context, vmid int) (bool, error) {
 
 // VisibleIDs lists the guests that the caller may audit.
 func (c Client) VisibleIDs(ctx context.Context) ([]int, error) {
-	guests, err := Get[[]struct{ VMID int }](ctx, c, url.Values{"type": {"vm"}}, "cluster", "resources")
-	ids := make([]int, len(guests))
-	for i, guest := range guests {
-		ids[i] = guest.VMID
+	list, err := c.OpenList(ctx, Request{Method: http.MethodGet, Target: apiPath("cluster", "resources") + "?type=vm"})
+	if err != nil {
+		return nil, err
 	}
-	return ids, err
+	defer list.Close()
+	var ids []int
+	for guest := range list.Entries() {
+		ids = append(ids, guest.Int("vmid"))
+	}
+	return ids, list.Err()
 }
 
 // IDRange returns the datacenter's range, both ends included. Proxmox leaves it out

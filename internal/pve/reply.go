@@ -14,6 +14,8 @@ import (
 // a daemon or a node, so nothing ran. After 596 to 599 the call may have run.
 const StatusUnreachable = 595
 
+const jsonType, htmlType = "application/json;charset=UTF-8", "text/html;charset=UTF-8"
+
 // RelayFailed reports whether status is about the relay rather than the call.
 func RelayFailed(status int) bool { return status >= StatusUnreachable && status <= 599 }
 
@@ -54,7 +56,7 @@ func IDTaken(vmid int) *Reply {
 
 // Reply wraps the envelope as a JSON answer.
 func (e Envelope[T]) Reply(status int, reason string) *Reply {
-	return &Reply{Status: status, Reason: reason, Header: header("application/json;charset=UTF-8"), Body: marshal(e)}
+	return &Reply{Status: status, Reason: reason, Header: header(jsonType), Body: marshal(e)}
 }
 
 // Text is an answer with a plain body.
@@ -144,7 +146,7 @@ func (r *Reply) In(format Format) *Reply {
 	}
 	out := &Reply{Status: http.StatusOK, Reason: "OK", Header: r.Header.Clone(), Body: marshal(fields)}
 	if format == HTMLJS {
-		out.Header.Set("Content-Type", "text/html;charset=UTF-8")
+		out.Header.Set("Content-Type", htmlType)
 		out.Body = []byte(html.EscapeString(string(out.Body)))
 	}
 	return out

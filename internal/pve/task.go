@@ -104,17 +104,11 @@ func (c Client) ActiveTasks(ctx context.Context, node string) ([]UPID, error) {
 func (c Client) TasksLike(ctx context.Context, like UPID, age time.Duration) ([]Task, error) {
 	query := url.Values{"source": {"all"}, "typefilter": {like.Type}, "limit": {"1000"}}
 	asked := time.Now()
-	reply, err := c.Do(ctx, Request{
-		Method: http.MethodGet, Target: Call{Path: []string{"nodes", like.Node, "tasks"}, Query: query.Encode()}.Target(),
-	})
+	listed, header, err := get[[]Params](ctx, c, query, "nodes", like.Node, "tasks")
 	if err != nil {
 		return nil, err
 	}
-	listed, err := Decode[[]Params](reply)
-	if err != nil {
-		return nil, err
-	}
-	now, err := http.ParseTime(reply.Header.Get("Date"))
+	now, err := http.ParseTime(header.Get("Date"))
 	if err != nil {
 		return nil, errors.New("the task list has no date")
 	}

@@ -35,6 +35,15 @@ func isList(target string) bool {
 	return false
 }
 
+type shareKey struct{}
+
+// Share lets a read that is no list share a call too. It is for one that pvegate makes for each of many clients.
+func Share(ctx context.Context) context.Context { return context.WithValue(ctx, shareKey{}, true) }
+
+func shareable(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.ContentLength == 0 && (isList(r.URL.RequestURI()) || r.Context().Value(shareKey{}) != nil)
+}
+
 // ShareLists returns a transport on which equal reads of a list share one call to next. A read
 // joins only a call that has not been sent, so its answer is never older than its request.
 func ShareLists(next http.RoundTripper) http.RoundTripper {
@@ -77,7 +86,7 @@ type line struct {
 }
 
 func (s *sharer) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method != http.MethodGet || r.ContentLength != 0 || !isList(r.URL.RequestURI()) {
+	if !shareable(r) {
 		return s.next.RoundTrip(r)
 	}
 	l, g := s.enter(r)

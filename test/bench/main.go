@@ -39,6 +39,7 @@ var rows = []row{
 	{name: "pollers", run: (*lab).pollers, waits: true},
 	{name: "nextid", run: (*lab).nextID},
 	{name: "lists", run: (*lab).lists, reads: true},
+	{name: "readers", run: (*lab).readers},
 	{name: "distance", run: (*lab).distance},
 	{name: "range", run: (*lab).fullRange},
 	{name: "cluster", run: (*lab).largeCluster},
