@@ -28,7 +28,7 @@ services:
       PVEGATE_UPSTREAM:
       PVEGATE_UPSTREAM_FINGERPRINT:
       PVEGATE_TLS_NAME:
-      PVEGATE_PORT:
+      PVEGATE_PORT: ${PVEGATE_PORT:-8006}
     ports: ["${PVEGATE_PORT:-8006}:8006"]
     networks: [default, store]
     volumes:

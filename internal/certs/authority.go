@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -24,20 +25,27 @@ const (
 	backdate = 24 * time.Hour
 )
 
-// authority is a private root and the server certificate it signed. Clients
-// trust the root, so that a renewal or a new name does not disturb them.
+// authority is a private root and the server certificates that it has signed. Clients trust
+// the root, so a renewal does not disturb them.
+//
+// The root may sign for pvegate's names only. For a new name it is made again, with the same key and
+// subject, so an earlier copy still verifies what it signs. But that copy refuses a certificate in which
+// any name is new to it. So leaf keeps the first names for good, and each later name has one of its own.
 type authority struct {
-	root, leaf       *x509.Certificate
+	root, leaf *x509.Certificate
+	// later are in the order in which they were made. Each also has the first names.
+	later            []*x509.Certificate
 	rootKey, leafKey *ecdsa.PrivateKey
 }
 
 // authorityRecord is the stored form, in DER.
 type authorityRecord struct {
-	Format  int    `json:"format"`
-	Root    []byte `json:"root"`
-	RootKey []byte `json:"root_key"`
-	Leaf    []byte `json:"leaf"`
-	LeafKey []byte `json:"leaf_key"`
+	Format  int      `json:"format"`
+	Root    []byte   `json:"root"`
+	RootKey []byte   `json:"root_key"`
+	Leaf    []byte   `json:"leaf"`
+	LeafKey []byte   `json:"leaf_key"`
+	Later   [][]byte `json:"later,omitempty"`
 }
 
 func newAuthority(names []string, now time.Time) (a authority, err error) {
@@ -47,8 +55,15 @@ func newAuthority(names []string, now time.Time) (a authority, err error) {
 	if a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
 		return a, err
 	}
-	// The root can sign server certificates and nothing else. It has no name
-	// constraints, as those could not grow with --tls-name.
+	if err = a.signRoot(names, now); err != nil {
+		return a, err
+	}
+	a.leaf, err = a.issue(names, now)
+	return a, err
+}
+
+// signRoot makes a root that can sign server certificates for these names, and nothing else. It keeps one that already is so.
+func (a *authority) signRoot(names []string, now time.Time) (err error) {
 	root := &x509.Certificate{
 		// Trust stores look roots up by subject, so two installations must differ.
 		Subject:               pkix.Name{CommonName: "pvegate CA " + rand.Text()[:8]},
@@ -60,15 +75,74 @@ func newAuthority(names []string, now time.Time) (a authority, err error) {
 		IsCA:                  true,
 		MaxPathLenZero:        true,
 	}
-	if a.root, err = a.sign(root, root, a.rootKey); err != nil {
-		return a, err
+	constrain(root, names)
+	if old := a.root; old != nil {
+		if sameConstraints(old, root) {
+			return nil
+		}
+		root.RawSubject, root.SubjectKeyId, root.NotBefore, root.NotAfter = old.RawSubject, old.SubjectKeyId, old.NotBefore, old.NotAfter
 	}
-	err = a.issue(names, now)
-	return a, err
+	a.root, err = a.sign(root, root, a.rootKey)
+	return err
 }
 
-// issue replaces the server certificate. Its key stays, for clients that pin that.
-func (a *authority) issue(names []string, now time.Time) (err error) {
+// update adds a server certificate for each set of names that has none, renews those that are
+// due, and fits the root to them all.
+func (a *authority) update(wanted [][]string, now time.Time) (err error) {
+	leaves := a.leaves()
+	for i, leaf := range leaves {
+		if leaf.NotAfter.Sub(now) <= renewBefore {
+			if leaves[i], err = a.issue(namesOf(leaf), now); err != nil {
+				return err
+			}
+		}
+	}
+	a.leaf, a.later = leaves[0], leaves[1:]
+	for _, names := range wanted {
+		if a.leafWith(names) != nil {
+			continue
+		}
+		leaf, err := a.issue(sortedSet(slices.Concat(namesOf(a.leaf), names)), now)
+		if err != nil {
+			return err
+		}
+		a.later = append(a.later, leaf)
+	}
+	return a.signRoot(a.names(), now)
+}
+
+func (a authority) leaves() []*x509.Certificate {
+	return append([]*x509.Certificate{a.leaf}, a.later...)
+}
+
+func (a authority) names() (names []string) {
+	for _, leaf := range a.leaves() {
+		names = append(names, namesOf(leaf)...)
+	}
+	return sortedSet(names)
+}
+
+// leafWith returns the server certificate that has these names, the first ones and no others, or nil.
+func (a authority) leafWith(names []string) *x509.Certificate {
+	names = sortedSet(slices.Concat(namesOf(a.leaf), names))
+	return a.find(func(leaf *x509.Certificate) bool { return slices.Equal(sortedSet(namesOf(leaf)), names) })
+}
+
+// leafFor returns the earliest server certificate that is good for a host, or nil.
+func (a authority) leafFor(host string) *x509.Certificate {
+	return a.find(func(leaf *x509.Certificate) bool { return leaf.VerifyHostname(host) == nil })
+}
+
+func (a authority) find(fits func(*x509.Certificate) bool) *x509.Certificate {
+	leaves := a.leaves()
+	if at := slices.IndexFunc(leaves, fits); at >= 0 {
+		return leaves[at]
+	}
+	return nil
+}
+
+// issue makes a server certificate. The key is always the same, for clients that pin it.
+func (a authority) issue(names []string, now time.Time) (*x509.Certificate, error) {
 	leaf := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "pvegate"},
 		NotBefore:             now.Add(-backdate),
@@ -84,8 +158,7 @@ func (a *authority) issue(names []string, now time.Time) (err error) {
 			leaf.DNSNames = append(leaf.DNSNames, name)
 		}
 	}
-	a.leaf, err = a.sign(leaf, a.root, a.leafKey)
-	return err
+	return a.sign(leaf, a.root, a.leafKey)
 }
 
 func (a authority) sign(template, parent *x509.Certificate, key *ecdsa.PrivateKey) (*x509.Certificate, error) {
@@ -96,8 +169,10 @@ func (a authority) sign(template, parent *x509.Certificate, key *ecdsa.PrivateKe
 	return x509.ParseCertificate(der)
 }
 
-func (a authority) certificate() *tls.Certificate {
-	return &tls.Certificate{Certificate: [][]byte{a.leaf.Raw, a.root.Raw}, PrivateKey: a.leafKey, Leaf: a.leaf}
+// chainFor returns the whole chain of the server certificate for a host.
+func (a authority) chainFor(host string) *tls.Certificate {
+	leaf := cmp.Or(a.leafFor(host), a.leaf)
+	return &tls.Certificate{Certificate: [][]byte{leaf.Raw, a.root.Raw}, PrivateKey: a.leafKey, Leaf: leaf}
 }
 
 func (a authority) encode() ([]byte, error) {
@@ -106,12 +181,16 @@ func (a authority) encode() ([]byte, error) {
 	if err := cmp.Or(rootErr, leafErr); err != nil {
 		return nil, err
 	}
-	return json.Marshal(authorityRecord{Format: authorityFormat, Root: a.root.Raw, RootKey: rootKey, Leaf: a.leaf.Raw, LeafKey: leafKey})
+	record := authorityRecord{Format: authorityFormat, Root: a.root.Raw, RootKey: rootKey, Leaf: a.leaf.Raw, LeafKey: leafKey}
+	for _, leaf := range a.later {
+		record.Later = append(record.Later, leaf.Raw)
+	}
+	return json.Marshal(record)
 }
 
 func decodeAuthority(data []byte) (a authority, _ error) {
 	var record authorityRecord
-	var errs [5]error
+	var errs [6]error
 	errs[0] = json.Unmarshal(data, &record)
 	if record.Format > authorityFormat {
 		return a, errors.New("the stored certificate was written by a newer pvegate: upgrade this one")
@@ -120,6 +199,7 @@ func decodeAuthority(data []byte) (a authority, _ error) {
 	a.rootKey, errs[2] = x509.ParseECPrivateKey(record.RootKey)
 	a.leaf, errs[3] = x509.ParseCertificate(record.Leaf)
 	a.leafKey, errs[4] = x509.ParseECPrivateKey(record.LeafKey)
+	a.later, errs[5] = x509.ParseCertificates(slices.Concat(record.Later...))
 	if cmp.Or(errs[:]...) != nil {
 		return a, errors.New("the stored certificate is damaged: restore the store from a backup, or set --tls-cert and --tls-key")
 	}

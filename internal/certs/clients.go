@@ -35,7 +35,7 @@ func (s *Source) Authority() *x509.Certificate {
 	return root
 }
 
-// ServeAuthority sends that root. It needs no login, since every TLS handshake shows it too.
+// ServeAuthority sends that root. It needs no login, since it holds only a public key and the names by which pvegate is reached.
 func (s *Source) ServeAuthority(w http.ResponseWriter, _ *http.Request) {
 	root := s.Authority()
 	if root == nil {

@@ -24,7 +24,9 @@ type Options struct {
 	CertFile, KeyFile string
 	// Names are DNS names and addresses to add to the self-signed certificate.
 	Names []string
-	ACME  ACME
+	// Published means that pvegate is in a container, whose own address clients do not dial.
+	Published bool
+	ACME      ACME
 	// ExportDir receives a public copy of the chain in use. Empty writes none.
 	ExportDir string
 }

@@ -77,8 +77,8 @@ func TestTrustSurvivesRestartsNewNamesAndRenewal(t *testing.T) {
 	shelf.change(func() { shelf.ahead = 0 })
 
 	wider := start(t, Options{Names: []string{"b.example"}}, shelf)
-	require.Equal(t, wider.await(t, "a.example", trusted, renewed), restarted.await(t, "b.example", trusted, renewed))
-	require.Equal(t, trusted, wider.exported(t).PEM)
+	require.Equal(t, renewed, wider.await(t, "a.example", trusted, nil))
+	restarted.await(t, "b.example", wider.exported(t).PEM, nil)
 }
 
 func TestReplicasThatStartTogetherShareOneCertificate(t *testing.T) {
@@ -122,7 +122,7 @@ func TestARecordThatCannotBeReadIsLeftAlone(t *testing.T) {
 }
 
 func TestTheRootVouchesForServersOnly(t *testing.T) {
-	a, err := newAuthority(nil, time.Now())
+	a, err := newAuthority(machineNames(), time.Now())
 	require.NoError(t, err)
 	usage := []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning}
 	signer, err := a.sign(&x509.Certificate{NotBefore: a.leaf.NotBefore, NotAfter: a.leaf.NotAfter, ExtKeyUsage: usage}, a.root, a.leafKey)

@@ -22,10 +22,11 @@ type Source struct {
 	log     zerolog.Logger
 	options Options
 
-	// current is presented unless ACME has a better match for the name asked for.
+	// current is presented unless ACME or the own authority has a better match for the name asked for.
 	current  atomic.Pointer[tls.Certificate]
 	changing sync.Mutex
 	acme     *acmeManager
+	own      *selfSigner
 
 	// ctx outlives Open's, so that handshakes go on during a graceful stop.
 	ctx     context.Context
@@ -61,7 +62,8 @@ func open(ctx context.Context, o Options, shelf Shelf, log zerolog.Logger, tune 
 	case len(o.ACME.Domains) > 0:
 		err = s.startACME(ctx, o.ACME, shelf, tune)
 	default:
-		err = s.follow(ctx, tune.poll, (&selfSigner{shelf: shelf, names: o.Names, log: log}).load)
+		s.own = &selfSigner{shelf: shelf, names: o.Names, published: o.Published, log: log}
+		err = s.follow(ctx, tune.poll, s.own.load)
 	}
 	if err != nil {
 		s.Close()
@@ -76,6 +78,9 @@ func (s *Source) TLSConfig() *tls.Config {
 		MinVersion:     tls.VersionTLS12,
 		NextProtos:     []string{"http/1.1"},
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load(), nil },
+	}
+	if s.own != nil {
+		config.GetCertificate = s.own.choose
 	}
 	if s.acme != nil {
 		s.acme.extend(config)

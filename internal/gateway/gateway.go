@@ -95,6 +95,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	if err := g.guardCluster(g.pool.Load(), s.UpstreamSameCluster); err != nil {
 		return nil, err
 	}
+	s.TLS.Published = config.Published()
 	source, err := certs.Open(ctx, s.TLS, g.Ledger.Shelf("certs"), o.Log)
 	if err != nil {
 		return nil, err

@@ -65,10 +65,11 @@ func (c *conn) handshake() error {
 	peer := c.remote.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 	if slices.ContainsFunc(c.server.trusted, func(p netip.Prefix) bool { return p.Contains(peer) }) {
 		reader := bufio.NewReader(c.tcp)
-		if err := c.readProxyHeader(reader); err != nil {
+		dialled, err := c.readProxyHeader(reader)
+		if err != nil {
 			return err
 		}
-		stream = bufferedConn{c.tcp, reader}
+		stream = proxiedConn{c.tcp, reader, dialled, c.remote}
 	}
 
 	secure := tls.Server(stream, c.server.tls)
@@ -86,18 +87,21 @@ func (c *conn) handshake() error {
 	return c.tcp.SetDeadline(time.Time{})
 }
 
-func (c *conn) readProxyHeader(reader *bufio.Reader) error {
+// readProxyHeader notes the client's address, and returns the one that it dialled.
+func (c *conn) readProxyHeader(reader *bufio.Reader) (net.Addr, error) {
 	header, err := proxyproto.Read(reader)
 	if errors.Is(err, proxyproto.ErrNoProxyProtocol) {
-		return nil
+		return c.tcp.LocalAddr(), nil
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if source, ok := header.SourceAddr.(*net.TCPAddr); ok && header.Command.IsProxy() {
-		c.remote = source
+	source, ok := header.SourceAddr.(*net.TCPAddr)
+	if !ok || !header.Command.IsProxy() {
+		return c.tcp.LocalAddr(), nil
 	}
-	return nil
+	c.remote = source
+	return header.DestinationAddr, nil
 }
 
 func (c *conn) refusePlainHTTP() {
@@ -118,10 +122,13 @@ func (c *conn) awaitRequest() error {
 	return err
 }
 
-// bufferedConn reads on from where the PROXY header ended.
-type bufferedConn struct {
+// proxiedConn reads on from where the PROXY header ended. It has the header's addresses, by which a certificate may be chosen.
+type proxiedConn struct {
 	net.Conn
-	reader *bufio.Reader
+	reader        *bufio.Reader
+	local, remote net.Addr
 }
 
-func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+func (c proxiedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+func (c proxiedConn) LocalAddr() net.Addr        { return c.local }
+func (c proxiedConn) RemoteAddr() net.Addr       { return c.remote }

@@ -82,6 +82,20 @@ func TestProxyHeaderIsBelievedFromTrustedPeersOnly(t *testing.T) {
 	require.Error(t, err)
 }
 
+func TestACertificateIsChosenByTheAddressesInAProxyHeader(t *testing.T) {
+	seen := make(chan string, 1)
+	s := serve(t, echo, func(o *Options, _ *limits) {
+		o.TrustedProxies = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+		o.TLS.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			seen <- fmt.Sprint(hello.Conn.RemoteAddr(), " to ", hello.Conn.LocalAddr())
+			return nil, nil
+		}
+	})
+	_, err := s.secure(s.dialTCP().send("PROXY TCP4 192.0.2.1 192.0.2.2 1000 8006\r\n"))
+	require.NoError(t, err)
+	require.Equal(t, "192.0.2.1:1000 to 192.0.2.2:8006", <-seen)
+}
+
 type lines chan string
 
 func (l lines) Write(p []byte) (int, error) {

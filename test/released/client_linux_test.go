@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 
@@ -49,6 +50,22 @@ func (r reply) data() string {
 		return ""
 	}
 	return envelope.Data
+}
+
+// requireSameAuthority shows that whoever trusts one copy of the CA accepts what the other signs.
+func requireSameAuthority(t *testing.T, earlier, later string) {
+	t.Helper()
+	var copies []*x509.Certificate
+	for _, text := range []string{earlier, later} {
+		block, _ := pem.Decode([]byte(text))
+		require.NotNil(t, block)
+		root, err := x509.ParseCertificate(block.Bytes)
+		require.NoError(t, err)
+		copies = append(copies, root)
+	}
+	require.Equal(t, copies[0].RawSubject, copies[1].RawSubject)
+	require.Equal(t, copies[0].SubjectKeyId, copies[1].SubjectKeyId)
+	require.NoError(t, copies[1].CheckSignatureFrom(copies[0]))
 }
 
 // client trusts the authority that `pvegate cert` prints. It checks the

@@ -26,7 +26,7 @@ func TestReleasedStoreOpensAndItsWorkIsFinished(t *testing.T) {
 		r := s.serve(program)
 		c := r.client(ci, terraform)
 
-		require.Equal(t, m.CA, r.command("cert"))
+		requireSameAuthority(t, m.CA, r.command("cert"))
 		requireSameStatus(t, m.Status, c.status())
 		requireGuards(t, r)
 		requireHolds(t, r, m)

@@ -53,7 +53,7 @@ func changeProgram(t *testing.T, store, from, to string) {
 
 	after := s.serve(to)
 	c := after.client(ci, terraform)
-	require.Equal(t, ca, after.command("cert"))
+	requireSameAuthority(t, ca, after.command("cert"))
 	for _, vmid := range []string{reserved, fmt.Sprint(destroyed), fmt.Sprint(queued)} {
 		require.Equal(t, http.StatusBadRequest, after.client(other, terraform).do(http.MethodGet, "cluster/nextid?vmid="+vmid, "").code, "ID %s", vmid)
 	}
