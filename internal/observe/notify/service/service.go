@@ -17,7 +17,6 @@ import (
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/slack"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
-	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/gotify"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/ntfy"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/generic"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
@@ -138,17 +137,6 @@ func titled(s types.Sender) sender {
 func openNtfy(u *url.URL) ([]sender, error) {
 	s := &ntfy.Service{}
 	return []sender{titled(s)}, s.Initialize(u, nil)
-}
-
-func openGotify(u *url.URL) ([]sender, error) {
-	s, valid := &gotify.Service{}, &gotify.DefaultValidator{}
-	switch err := s.Initialize(u, nil); {
-	case err != nil, !valid.ValidateToken(s.Config.Token), valid.ValidatePriority(s.Config.Priority) != nil:
-		return nil, errMalformed
-	case s.Config.Extras["client::display"] != nil:
-		return nil, errMarkup
-	}
-	return []sender{titled(s)}, nil
 }
 
 var slackEntities = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")

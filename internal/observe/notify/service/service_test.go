@@ -101,6 +101,23 @@ func TestGotifyGetsPlainText(t *testing.T) {
 	require.Equal(t, map[string]any{"title": "pvegate: " + title, "message": text, "priority": 5.0, "extras": nil}, r.json(t))
 }
 
+func TestGotifyTakesTheApplicationTokensOfRelease3(t *testing.T) {
+	token := "gtfya." + strings.Repeat("aZ0-_", 9)[:43]
+	address, requests := serve(t, httptest.NewServer, http.StatusOK, "{}")
+	require.NoError(t, send(t, "gotify://"+address+"/"+token+"?disabletls=yes"))
+	r := <-requests
+	require.Equal(t, "/message?token="+token, r.RequestURI)
+	require.Equal(t, text, r.json(t)["message"])
+
+	require.NoError(t, send(t, "gotify://"+address+"/sub/"+token+"?disabletls=yes&useheader=yes"))
+	r = <-requests
+	require.Equal(t, token, r.Header.Get("X-Gotify-Key"))
+	require.Regexp(t, `^/sub/+message$`, r.RequestURI)
+
+	_, err := Open([]string{"gotify://" + address + "/gtfyc" + token[5:]})
+	require.ErrorContains(t, err, "an application's token", "a client's token cannot send")
+}
+
 func TestSlackGetsEscapedText(t *testing.T) {
 	want := "pvegate: " + title + "\n\n" + strings.ReplaceAll(text, "&", "&amp;")
 	requests := serveAsSlack(t, http.StatusOK, "ok")
