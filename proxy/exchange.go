@@ -3,13 +3,11 @@ package proxy
 import (
 	"net"
 	"net/http"
-	"runtime/debug"
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
 )
 
@@ -26,13 +24,7 @@ type exchange struct {
 }
 
 // handle finds the call's route, reads the call, and puts it to that route.
-func (x *exchange) handle() (result engine.Result) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			x.engine.Log.Error().Str("stack", string(debug.Stack())).Msgf("a request panicked: %v", cause)
-			result = engine.Fail(store.ErrRejected)
-		}
-	}()
+func (x *exchange) handle() engine.Result {
 	if x.r.ContentLength < 0 {
 		const text = "chunked transfer encoding not supported"
 		return engine.Fail(pve.Text(http.StatusNotImplemented, text, text))

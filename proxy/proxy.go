@@ -11,8 +11,10 @@ import (
 	"net/http/httputil"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 type proxy struct {
@@ -33,7 +35,9 @@ func New(e *engine.Engine, o *observe.Observer) http.Handler {
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, w: w, r: r, Call: engine.Call{Engine: p.engine, Ctx: r.Context(), Arrived: time.Now(), Method: r.Method}}
 	defer x.giveBackRoom()
-	switch result := x.handle(); {
+	result := engine.Fail(store.ErrRejected) // This stands if the route panics.
+	contain.Each(func() { result = x.handle() })
+	switch {
 	case result.Err != nil:
 		x.write(x.failure(result.Err))
 	case result.Reply != nil:

@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
 )
 
 // streamBuffer is all that a slow client keeps of its answer in memory. It is one TLS record.
@@ -22,7 +24,9 @@ func (x *exchange) stream(s *pve.Stream) {
 	buffer.Reset(out)
 	defer streamBuffers.Put(buffer)
 	defer buffer.Reset(nil)
-	switch err := s.Write(buffer); {
+	err := store.ErrRejected // This stands if the route panics.
+	contain.Each(func() { err = s.Write(buffer) })
+	switch {
 	case err == nil:
 		out.complete = true
 		_ = buffer.Flush() // It fails only if the client has gone.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 // errInterrupted is the cause of a command's context that SIGINT has ended.
@@ -25,14 +26,14 @@ func untilSignal() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
+	contain.Go(func() {
 		if <-signals == os.Interrupt {
 			cancel(errInterrupted)
 		}
 		cancel(nil)
 		<-signals
 		fail("stopped at once by a second signal")
-	}()
+	})
 	return ctx
 }
 

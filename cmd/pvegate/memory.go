@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -20,7 +22,7 @@ func limitGarbage() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	debug.SetGCPercent(growthOf(live[0].Value.Uint64()))
-	runtime.AddCleanup(new(*byte), func(struct{}) { limitGarbage() }, struct{}{})
+	runtime.AddCleanup(new(*byte), func(struct{}) { contain.Each(limitGarbage) }, struct{}{})
 }
 
 // growthOf returns the percentage by which a heap of this many live bytes may grow.

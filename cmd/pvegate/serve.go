@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/listener"
 )
@@ -40,11 +41,11 @@ func serve(cmd *cobra.Command) error {
 		return err
 	}
 	log.Info().Stringer("listen", g.Addr()).Stringer("admin", g.AdminAddr()).Str("replica", g.Ledger.Replica()).Msg("serving")
-	go func() {
+	contain.Go(func() {
 		for range hangUps {
-			_, _ = g.Reload(context.Background()) // It logs its outcome.
+			contain.Each(func() { _, _ = g.Reload(context.Background()) }) // It logs its outcome.
 		}
-	}()
+	})
 	select {
 	case err = <-g.Failed():
 	case <-cmd.Context().Done():
@@ -80,6 +81,7 @@ func start(cmd *cobra.Command) (_ *gateway.Gateway, _ zerolog.Logger, err error)
 	// A logger's own level is fixed, and a reload can change the global one.
 	zerolog.SetGlobalLevel(o.Settings.LogLevel)
 	o.Log = config.Logger(cmd.ErrOrStderr(), zerolog.DebugLevel, o.Settings.LogFormat)
+	contain.LogTo(o.Log)
 	g, err := gateway.Start(cmd.Context(), o)
 	return g, o.Log, err
 }

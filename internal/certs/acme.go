@@ -16,6 +16,7 @@ import (
 	"github.com/mholt/acmez/v3"
 
 	"github.com/pvegate/pvegate/internal/certfile"
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pause"
 )
 
@@ -53,12 +54,12 @@ func (s *Source) startACME(ctx context.Context, o ACME, shelf Shelf, tune tuning
 		s.present(standIn)
 	}
 	for _, domain := range missing {
-		s.workers.Go(func() {
+		s.workers.Keep(s.ctx, func() {
 			s.obtain(domain, tune.renewCheck)
 			presentFirst()
 		})
 	}
-	s.workers.Go(func() {
+	s.workers.Keep(s.ctx, func() {
 		s.repeat(tune.poll, func(context.Context) error { presentFirst(); return nil })
 	})
 	// A certificate may have aged while pvegate was stopped. The cache retries what fails.
@@ -125,7 +126,7 @@ func (s *Source) newACMEManager(o ACME, shelf Shelf, tune tuning) (*acmeManager,
 		<-s.ctx.Done()
 		server.Close()
 		// Stop waits for any call to the authority, and Close must not.
-		go m.cache.Stop()
+		contain.Go(m.cache.Stop)
 	})
 	return m, nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pause"
 )
 
@@ -56,8 +57,8 @@ func (l *locker) Lock(ctx context.Context, name string) error {
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	var extender sync.WaitGroup
-	extender.Go(func() {
+	var extender contain.Group
+	extender.Keep(ctx, func() {
 		for pause.Sleep(ctx, l.poll) {
 			// At worst a lost lease costs a second certificate.
 			_, _ = l.take(ctx, name, holder)

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certfile"
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/wholefile"
 )
@@ -31,7 +32,7 @@ type Source struct {
 	// ctx outlives Open's, so that handshakes go on during a graceful stop.
 	ctx     context.Context
 	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	workers contain.Group
 }
 
 // tuning is what tests shorten or replace.
@@ -107,7 +108,7 @@ func (s *Source) follow(ctx context.Context, poll time.Duration, load func(conte
 	if err := step(ctx); err != nil {
 		return err
 	}
-	s.workers.Go(func() { s.repeat(poll, step) })
+	s.workers.Keep(s.ctx, func() { s.repeat(poll, step) })
 	return nil
 }
 

@@ -7,9 +7,9 @@ import (
 	"crypto/rand"
 	"io"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pvesim"
 )
 
@@ -79,11 +79,11 @@ func (d *Demo) Run(ctx context.Context, w io.Writer) error {
 	for i, r := range rounds {
 		out.heading(i+1, r)
 		var direct, proxied tally
-		var wg sync.WaitGroup
+		var wg contain.Group
 		wg.Go(func() { d.direct.play(ctx, r, &direct) })
 		wg.Go(func() { d.proxied.play(ctx, r, &proxied) })
 		done := make(chan struct{})
-		go func() { wg.Wait(); close(done) }()
+		contain.Go(func() { wg.Wait(); close(done) })
 		out.progress(done, &direct, &proxied)
 		if err := ctx.Err(); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 )
@@ -50,7 +51,7 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 	token := s.sim.RootToken()
 	client := pve.Client{Transport: s, Credential: pve.Credential{Token: token.ID + "=" + token.Secret}}
 	before, began := len(s.sim.Created()), time.Now()
-	var wg sync.WaitGroup
+	var wg contain.Group
 	for i := range tools {
 		wg.Go(func() {
 			vmid, err := r.firstID+i, error(nil)

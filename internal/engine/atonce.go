@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/upstream"
@@ -53,7 +54,7 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 			return nil
 		}
 		if e.Ledger.Shared() {
-			slow := time.AfterFunc(slowAfter, func() { e.Ledger.Later(func(tx *core.Tx) { e.atOnce.announce(tx, vmid) }) })
+			slow := time.AfterFunc(slowAfter, contain.Func(func() { e.Ledger.Later(func(tx *core.Tx) { e.atOnce.announce(tx, vmid) }) }))
 			defer slow.Stop()
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -37,12 +37,13 @@ type Attempt struct {
 
 // attempt is all that a runner does. A fault in pvegate itself ends this job, and no other.
 func (e *Engine) attempt(ctx context.Context, job *core.Job, r *runner) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			e.Log.Error().Str("job", job.ID).Str("stack", string(debug.Stack())).Msgf("a job panicked: %v", cause)
-			e.abort(r.run)
-		}
-	}()
+	if err := contain.Run(func() { e.carryOut(ctx, job, r) }); err != nil {
+		e.Log.Error().Str("job", job.ID).Err(err).Msg("a job panicked")
+		e.abort(r.run)
+	}
+}
+
+func (e *Engine) carryOut(ctx context.Context, job *core.Job, r *runner) {
 	a, err := e.attemptAt(job)
 	outcome := &core.Outcome{Result: core.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
 	if err == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/time/rate"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
@@ -62,7 +63,7 @@ type Engine struct {
 	withdrawn               atomic.Bool
 	queueing, leaving, life context.Context
 	closeQueue, leave, end  context.CancelFunc
-	wg                      sync.WaitGroup
+	wg                      contain.Group
 }
 
 // Start begins to run jobs, and to take over those of replicas that have died.
@@ -84,10 +85,10 @@ func Start(o Options) *Engine {
 	e.leaving, e.leave = context.WithCancel(e.life)
 	e.queueing, e.closeQueue = context.WithCancel(context.Background())
 	if e.Ledger.Shared() {
-		e.wg.Go(e.answerRoll)
+		e.wg.Keep(e.life, e.answerRoll)
 	}
-	e.wg.Go(e.supervise)
-	e.wg.Go(e.keepUp)
+	e.wg.Keep(e.life, e.supervise)
+	e.wg.Keep(e.life, e.keepUp)
 	return e
 }
 
@@ -132,11 +133,11 @@ func decide[T any](c *Call, patience time.Duration, rule func(*core.Tx) (T, erro
 	ledger := c.Engine.Ledger
 	ctx, cancel := context.WithTimeout(c.Ctx, patience+busyStoreWait)
 	defer cancel()
-	impatient := time.AfterFunc(patience, func() {
+	impatient := time.AfterFunc(patience, contain.Func(func() {
 		if _, err := ledger.Health(); err != nil {
 			cancel()
 		}
-	})
+	}))
 	defer impatient.Stop()
 	return store.Decide(ctx, ledger, rule)
 }

@@ -48,8 +48,10 @@ func (e *Engine) probe(known probes) {
 			e.wg.Go(func() {
 				ctx, cancel := context.WithTimeout(e.life, probeWithin)
 				defer cancel()
+				again := true // A probe that panics is made again.
+				defer func() { p.busy.Store(!again) }()
 				a, _ := e.attemptAt(q.asker) // Without a credential it gets a refusal, and then its turn, to fail with the reason.
-				p.busy.Store(!q.ask(ctx, a))
+				again = q.ask(ctx, a)
 			})
 		}
 	}

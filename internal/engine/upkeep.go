@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/store"
@@ -43,8 +44,7 @@ func (e *Engine) keepUp() {
 				tx.Schedule(e.takesWork())
 			})
 			if e.takesWork() {
-				e.passStalled(&stalled)
-				e.probe(probes)
+				contain.Each(func() { e.passStalled(&stalled) }, func() { e.probe(probes) })
 			}
 		}
 	}

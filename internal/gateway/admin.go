@@ -59,7 +59,7 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 	mux.HandleFunc("GET /readyz", g.ready)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	g.closers = append(g.closers, func() { _ = server.Close() })
-	go g.serve(func() error { return server.Serve(g.admin) })
+	g.serve(func() error { return server.Serve(g.admin) })
 
 	own := http.NewServeMux()
 	own.HandleFunc(dashboard.Root, dashboard.Serve)

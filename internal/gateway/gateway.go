@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
@@ -123,15 +124,20 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	})
 	g.closers = append(g.closers, g.engine.Halt)
 	handler = g.serveAdmin(g.activity.count(proxy.New(g.engine, g.Observer)), proxmox)
-	go g.serve(g.server.Serve)
+	g.serve(g.server.Serve)
 	g.greet()
 	return g, nil
 }
 
-func (g *Gateway) serve(serve func() error) {
-	if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) && !g.stopping.Load() {
-		g.failed <- err
-	}
+// serve accepts connections in the background. A port that has been closed makes accept return, and so ends the restarts.
+func (g *Gateway) serve(accept func() error) {
+	contain.Go(func() {
+		var err error
+		contain.Restart(context.Background(), func() { err = accept() })
+		if err != nil && !errors.Is(err, http.ErrServerClosed) && !g.stopping.Load() {
+			g.failed <- err
+		}
+	})
 }
 
 // Failed delivers an error if a listener stops by itself.

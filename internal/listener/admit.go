@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 var (
@@ -42,7 +44,12 @@ func (s *Server) admit(tcp *net.TCPConn) {
 		return
 	}
 	s.conns[c] = struct{}{}
-	go c.setUp()
+	contain.Go(func() {
+		if contain.Run(c.setUp) != nil {
+			tcp.Close()
+			s.forget(c)
+		}
+	})
 }
 
 // evict closes the connection that has been idle for longest, and reports whether there was one.

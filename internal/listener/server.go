@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -116,7 +118,7 @@ func listen(o Options, limits limits) (*Server, error) {
 		},
 	}
 	// This ends with Close, as the handoff never fails otherwise.
-	go func() { _ = server.Serve(s.handoff) }()
+	contain.Go(func() { _ = server.Serve(s.handoff) })
 	return s, nil
 }
 

@@ -8,12 +8,12 @@ import (
 	"maps"
 	"math"
 	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/store"
@@ -58,7 +58,7 @@ type Observer struct {
 	mu   sync.Mutex
 	read map[string]bool
 	stop context.CancelFunc
-	wg   sync.WaitGroup
+	wg   contain.Group
 }
 
 // Start begins to read events.
@@ -68,7 +68,7 @@ func Start(o Options) *Observer {
 	// What a stopped replica left is dealt with before upkeep forgets the jobs that it is about.
 	observer.CatchUp()
 	observer.discard()
-	observer.wg.Go(func() { observer.follow(life) })
+	observer.wg.Keep(life, func() { observer.follow(life) })
 	return observer
 }
 
@@ -79,19 +79,12 @@ func (o *Observer) Close() {
 }
 
 // Saw hands on an answer.
-func (o *Observer) Saw(a Answer) { tell(o, o.OnAnswer, a) }
+func (o *Observer) Saw(a Answer) { tell(o.OnAnswer, a) }
 
 // tell keeps a reader's panic to that reader.
-func tell[T any](o *Observer, readers []func(T), news T) {
+func tell[T any](readers []func(T), news T) {
 	for _, reader := range readers {
-		func() {
-			defer func() {
-				if cause := recover(); cause != nil {
-					o.Log.Error().Str("stack", string(debug.Stack())).Msgf("an observer panicked: %v", cause)
-				}
-			}()
-			reader(news)
-		}()
+		contain.Each(func() { reader(news) })
 	}
 }
 
@@ -123,8 +116,9 @@ func (o *Observer) CatchUp() {
 	for _, report := range store.Read(o.Ledger, func(v core.View) []core.Report { return v.Reports(replica, abandonedAfter, o.read) }) {
 		o.read[report.Key] = true
 		for _, e := range report.Events {
-			if tell(o, o.OnAnyEvent, e); report.Replica == replica {
-				tell(o, o.OnEvent, e)
+			tell(o.OnAnyEvent, e)
+			if report.Replica == replica {
+				tell(o.OnEvent, e)
 			}
 		}
 	}
@@ -147,7 +141,7 @@ func (o *Observer) discard() {
 		for _, report := range tx.Reports(tx.Replica, anyAge, nil) {
 			if read[report.Key] {
 				for _, e := range report.Events {
-					tell(o, keep, e)
+					tell(keep, e)
 				}
 				tx.Discard([]string{report.Key})
 			}

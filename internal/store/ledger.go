@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 )
 
@@ -62,7 +63,7 @@ type Ledger struct {
 
 	life context.Context
 	end  context.CancelFunc
-	wg   sync.WaitGroup
+	wg   contain.Group
 }
 
 // Open loads the records and checks the secret against the store's.
@@ -82,9 +83,9 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 	}
 	l.committed = l.version
 	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
-	l.wg.Go(l.write)
+	l.wg.Keep(l.life, l.write)
 	if l.store.Shared() {
-		l.wg.Go(l.follow)
+		l.wg.Keep(l.life, l.follow)
 	}
 	if err := l.checkSecret(ctx); err != nil {
 		l.Close()

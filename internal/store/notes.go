@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 )
 
@@ -50,7 +51,7 @@ func (l *Ledger) addNote(add func(*notes)) {
 	defer n.mu.Unlock()
 	if n.waiting == nil {
 		n.waiting, n.seen = map[noteQueue][]core.Job{}, map[string]bool{}
-		time.AfterFunc(notesWithin, l.writeNotes)
+		time.AfterFunc(notesWithin, contain.Func(l.writeNotes))
 	}
 	add(n)
 }
@@ -85,10 +86,10 @@ func (l *Ledger) FlushNotes(ctx context.Context) {
 		return
 	}
 	written := make(chan struct{})
-	go func() {
+	contain.Go(func() {
 		defer close(written)
 		l.writeNotes()
-	}()
+	})
 	select {
 	case <-written:
 	case <-ctx.Done():

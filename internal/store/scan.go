@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"slices"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -30,10 +32,12 @@ func ScanPages(ctx context.Context, visit func(Record) bool, before func(place u
 	page, err := before(newest)
 	for err == nil && page.Last != 0 {
 		records, read := page.Records, make(chan struct{})
-		go func() {
+		contain.Go(func() {
 			defer close(read)
-			page, err = before(page.Last)
-		}()
+			if fault := contain.Run(func() { page, err = before(page.Last) }); fault != nil {
+				err = fault
+			}
+		})
 		stopped := slices.ContainsFunc(records, func(r Record) bool { return !visit(r) })
 		if <-read; stopped {
 			return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pause"
 )
@@ -34,7 +35,11 @@ func (l *Ledger) write() {
 			l.race.firstTry = l.race.thisTry
 		}
 		var err error
-		switch batch, err = l.serve(batch); {
+		if fault := contain.Run(func() { batch, err = l.serve(batch) }); fault != nil {
+			l.startOver(batch, fault)
+			batch, err = nil, fault
+		}
+		switch {
 		case err == nil:
 			conflicts = 0
 		case errors.Is(err, ErrConflict), errors.Is(err, ErrTooOld):
@@ -43,6 +48,21 @@ func (l *Ledger) write() {
 			pause.Sleep(l.life, rand.N(time.Duration(min(conflicts, 10))*200*time.Microsecond))
 		default:
 			pause.Sleep(l.life, retryEvery)
+		}
+	}
+}
+
+// startOver follows a panic outside any decision, which may have left the mirror half changed. The batch
+// fails as it would if the store had fallen silent, and the next step reads all records afresh.
+func (l *Ledger) startOver(batch []request, fault error) {
+	l.setHealth(fault, false)
+	l.mu.Lock()
+	l.version = Version{}
+	l.mu.Unlock()
+	for _, r := range batch {
+		select {
+		case r.done <- ErrUnavailable:
+		default: // It has been answered.
 		}
 	}
 }
@@ -156,11 +176,11 @@ func (l *Ledger) commit(ctx context.Context, base Version, stamp string, changes
 }
 
 func (l *Ledger) apply(version Version, changes []core.Change) {
+	defer l.watchers.notify(changes)
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, change := range changes {
 		l.state.Set(change.Key, change.Record)
 	}
 	l.version = version
-	l.mu.Unlock()
-	l.watchers.notify(changes)
 }

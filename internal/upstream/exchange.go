@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 var errNoReply = errors.New("no reply in time")
@@ -61,13 +63,12 @@ func (r *request) exchange(c *conn) (*http.Response, error) {
 		return nil, err
 	}
 	ctx := r.Context()
-	ignoreCancel := context.AfterFunc(ctx, c.abort)
+	ignoreCancel := context.AfterFunc(ctx, contain.Func(c.abort))
 	var rep *reply
 	err := r.write(c)
 	if err == nil {
 		if r.streamed() {
-			r.upload = new(upload)
-			go r.upload.run(c, r.Body, r.ContentLength)
+			r.upload = startUpload(c, r.Body, r.ContentLength)
 		}
 		rep, err = r.awaitReply(c)
 	}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -52,14 +54,15 @@ func (s *sharer) fetch(l *line, r *http.Request, reads int) answer {
 		if calls+1 < reads {
 			again = time.After(slowCall << calls)
 		}
-		go func() {
-			a := s.readWhole(l, r.Clone(ctx))
+		contain.Go(func() {
+			var a answer
+			contain.Each(func() { a = s.readWhole(l, r.Clone(ctx)) })
 			select {
 			case answers <- a:
 			case <-ctx.Done():
 				s.room.Release(int64(len(a.body)))
 			}
-		}()
+		})
 		select {
 		case a := <-answers:
 			return a

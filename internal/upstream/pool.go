@@ -11,15 +11,18 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 // maxNodes lets a set of nodes fit in a uint64.
 const maxNodes = 64
+
+var errUnchecked = errors.New("it could not be checked")
 
 // Options says which nodes there are and how to trust them.
 type Options struct {
@@ -86,7 +89,7 @@ type Pool struct {
 	// life ends with Close.
 	life     context.Context
 	end      context.CancelFunc
-	watchers sync.WaitGroup
+	watchers contain.Group
 }
 
 // Node is what is known of one upstream.
@@ -133,8 +136,9 @@ func New(o Options) (*Pool, error) {
 // A node that cannot be trusted is an error. One that cannot be reached is not.
 func (p *Pool) Start(ctx context.Context) error {
 	results := make([]error, len(p.nodes))
-	var checks sync.WaitGroup
+	var checks contain.Group
 	for i, n := range p.nodes {
+		results[i] = errUnchecked // This stands if the check panics.
 		checks.Go(func() { results[i] = p.check(ctx, n) })
 	}
 	checks.Wait()
@@ -152,7 +156,7 @@ func (p *Pool) Start(ctx context.Context) error {
 	}
 	for i, n := range p.nodes {
 		p.setHealth(n, results[i])
-		p.watchers.Go(func() { p.watch(n) })
+		p.watchers.Keep(p.life, func() { p.watch(n) })
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -52,10 +53,10 @@ func (p *Pool) checkQuorums(r *request, n *node, resp *http.Response) {
 			if address := r.Header.Get(p.realIPHeader); address != "" {
 				caller.Set(p.realIPHeader, address)
 			}
-			go func() {
+			contain.Go(func() {
 				defer close(next.done)
 				p.checkQuorum(other, caller)
-			}()
+			})
 		}
 	}
 }

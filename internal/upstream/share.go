@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -128,14 +130,14 @@ func (s *sharer) enter(r *http.Request) (*line, *group) {
 		ctx, end := context.WithCancel(context.WithoutCancel(r.Context()))
 		g := &group{request: r.Clone(ctx), end: end, done: make(chan struct{})}
 		l.waiting = g
-		overdue := time.AfterFunc(gatherWithin, func() {
+		overdue := time.AfterFunc(gatherWithin, contain.Func(func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if l.waiting == g {
 				s.dispatch(l)
 			}
-		})
-		context.AfterFunc(ctx, func() { overdue.Stop() }) // A pending timer would keep the group's answer in memory.
+		}))
+		context.AfterFunc(ctx, contain.Func(func() { overdue.Stop() })) // A pending timer would keep the group's answer in memory.
 	}
 	l.waiting.readers++
 	return l, l.waiting
@@ -169,11 +171,11 @@ func (s *sharer) dispatch(l *line) {
 	g, reads := l.waiting, l.waiting.readers
 	l.waiting = nil
 	l.ahead += reads
-	go func() {
+	contain.Go(func() {
 		began := time.Now()
-		g.answer = s.fetch(l, g.request, reads)
+		contain.Each(func() { g.answer = s.fetch(l, g.request, reads) })
 		close(g.done)
-		context.AfterFunc(g.request.Context(), func() { s.room.Release(int64(len(g.answer.body))) })
+		context.AfterFunc(g.request.Context(), contain.Func(func() { s.room.Release(int64(len(g.answer.body))) }))
 		// The next group waits a little longer, so that these clients can ask again and join it.
 		// Otherwise two groups would alternate for good. It loses nothing: unshared, this many
 		// reads would still be keeping Proxmox's workers busy.
@@ -181,7 +183,7 @@ func (s *sharer) dispatch(l *line) {
 			time.Sleep(min(time.Since(began)/4, gatherWithin))
 		}
 		s.pass(l, reads)
-	}()
+	})
 }
 
 // leave takes a reader out of its group. When none is left, the call is cancelled and its answer freed.

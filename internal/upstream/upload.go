@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 // upload streams a long body while its request watches for an early reply.
@@ -16,13 +18,19 @@ type upload struct {
 	err error
 }
 
-func (u *upload) run(c *conn, body io.ReadCloser, length int64) {
-	defer body.Close()
-	u.err = stream(c, body, length)
-	u.ended.Store(true)
-	if u.err != nil {
-		c.abort()
-	}
+func startUpload(c *conn, body io.ReadCloser, length int64) *upload {
+	u := new(upload)
+	contain.Go(func() {
+		defer body.Close()
+		if fault := contain.Run(func() { u.err = stream(c, body, length) }); fault != nil {
+			u.err = fault
+		}
+		u.ended.Store(true)
+		if u.err != nil {
+			c.abort()
+		}
+	})
+	return u
 }
 
 // stream returns an error only if no reply can be expected.

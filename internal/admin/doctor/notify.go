@@ -2,8 +2,8 @@ package doctor
 
 import (
 	"context"
-	"sync"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/observe/notify/service"
 )
 
@@ -23,7 +23,7 @@ func (d *doctor) checkNotify(ctx context.Context) {
 		return
 	}
 	failures := make([]error, len(services))
-	var wg sync.WaitGroup
+	var wg contain.Group
 	for i, s := range services {
 		wg.Go(func() { failures[i] = s.Send(ctx, "test", testText) })
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -50,7 +51,7 @@ func (w *Watcher) timeUpload(task pve.UPID, proxmox pve.Client) {
 	if _, timed := w.uploads.LoadOrStore(f.Subject, true); timed {
 		return
 	}
-	time.AfterFunc(uploadWithin, func() {
+	time.AfterFunc(uploadWithin, contain.Func(func() {
 		w.uploads.Delete(f.Subject)
 		w.examine(func(ctx context.Context) {
 			if exit, err := proxmox.TaskExit(ctx, task); err != nil || exit != "" {
@@ -63,5 +64,5 @@ func (w *Watcher) timeUpload(task pve.UPID, proxmox pve.Client) {
 				"An upload to another node is copied there over SSH, so see that this is quick too. " + deleteMachine
 			w.Ledger.Later(func(tx *core.Tx) { suspect(tx, f, w.After) })
 		})
-	})
+	}))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -54,7 +55,7 @@ type Watcher struct {
 	// waiting holds the examinations, which ask Proxmox and so stay off the client's path.
 	waiting chan func(context.Context)
 	stop    context.CancelFunc
-	wg      sync.WaitGroup
+	wg      contain.Group
 }
 
 // Start begins to watch.
@@ -63,7 +64,7 @@ func Start(o Options) *Watcher {
 	w := &Watcher{Options: o, waiting: make(chan func(context.Context), maxWaiting)}
 	var life context.Context
 	life, w.stop = context.WithCancel(context.Background())
-	w.wg.Go(func() { w.run(life) })
+	w.wg.Keep(life, func() { w.run(life) })
 	return w
 }
 
@@ -80,16 +81,11 @@ func (w *Watcher) run(life context.Context) {
 		select {
 		case examine := <-w.waiting:
 			ctx, cancel := context.WithTimeout(life, examineWithin)
-			examine(ctx)
+			contain.Each(func() { examine(ctx) })
 			cancel()
 		case <-ticker.C:
-			w.streaks.forgetOld()
-			w.countRanges()
-			w.compareReplicas()
-			w.judge(storageChanges)
-			w.judge(lockChanges)
-			w.judge(parkedChanges)
-			w.raiseDue()
+			contain.Each(w.streaks.forgetOld, w.countRanges, w.compareReplicas,
+				func() { w.judge(storageChanges) }, func() { w.judge(lockChanges) }, func() { w.judge(parkedChanges) }, w.raiseDue)
 		case <-life.Done():
 			return
 		}

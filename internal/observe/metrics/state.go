@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 )
 
@@ -47,7 +48,10 @@ func (state) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-func (s state) Collect(out chan<- prometheus.Metric) {
+// Collect is called in a goroutine of the library's.
+func (s state) Collect(out chan<- prometheus.Metric) { contain.Each(func() { s.collect(out) }) }
+
+func (s state) collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}

@@ -9,12 +9,12 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe/notify/service"
 	"github.com/pvegate/pvegate/internal/pause"
@@ -43,7 +43,7 @@ type Notifier struct {
 	// services is keyed by a digest of each one's URL, which is how the store knows it.
 	services atomic.Pointer[map[string]*service.Service]
 	stop     context.CancelFunc
-	wg       sync.WaitGroup
+	wg       contain.Group
 }
 
 // Start begins to send what is in the outbox. The URLs may be none.
@@ -54,7 +54,7 @@ func Start(ledger *store.Ledger, urls []string, log zerolog.Logger) (*Notifier, 
 	}
 	var life context.Context
 	life, n.stop = context.WithCancel(context.Background())
-	n.wg.Go(func() { n.run(life) })
+	n.wg.Keep(life, func() { n.run(life) })
 	return n, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -100,7 +101,11 @@ func (a *Access) ask(ctx context.Context, c pve.Client, topic string, call func(
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askWithin)
 		defer cancel()
 		until := time.Now().Add(a.trustFor)
-		privileges, err := call(ctx)
+		var privileges pve.Params
+		var err error
+		if fault := contain.Run(func() { privileges, err = call(ctx) }); fault != nil {
+			err = fault
+		}
 		if err == nil {
 			a.granted.put(k, setOf(privileges), until)
 			a.granted.put(key{k.sum, "read"}, setOf(nil), until) // Any answer shows that the credential is good.

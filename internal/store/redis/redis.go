@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -82,12 +83,14 @@ func (s *backend) primary(ctx context.Context) (redis.UniversalClient, error) {
 func (s *backend) Wait(ctx context.Context, v store.Version) error {
 	// go-redis does not interrupt a blocked read when its context is cancelled.
 	done := make(chan error, 1)
-	go func() {
+	contain.Go(func() {
+		err := store.ErrUnavailable // This stands if the read panics.
+		defer func() { done <- err }()
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		after := strconv.FormatUint(v.Rev, 10) + "-0"
-		done <- s.client.XRead(ctx, &redis.XReadArgs{Streams: []string{s.keys[logKey], after}, Count: 1, Block: store.WaitLimit}).Err()
-	}()
+		err = s.client.XRead(ctx, &redis.XReadArgs{Streams: []string{s.keys[logKey], after}, Count: 1, Block: store.WaitLimit}).Err()
+	})
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

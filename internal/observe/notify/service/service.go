@@ -20,6 +20,8 @@ import (
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/ntfy"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/generic"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+
+	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -113,15 +115,12 @@ func (s *Service) Send(ctx context.Context, title, text string) error {
 		return errSilent
 	}
 	sent := make(chan error, 1)
-	go func() {
+	contain.Go(func() {
 		defer func() { <-s.sending }()
-		defer func() {
-			if recover() != nil { // A fault in the library must not end pvegate.
-				sent <- errUnknown
-			}
-		}()
-		sent <- explain(s.send(s.prefix+": "+title, text))
-	}()
+		err := errUnknown // This stands if the library panics.
+		contain.Each(func() { err = explain(s.send(s.prefix+": "+title, text)) })
+		sent <- err
+	})
 	select {
 	case err := <-sent:
 		return err
