@@ -21,7 +21,8 @@ const (
 	allBodies, usersBodies = 4 << 20, 1 << 20
 )
 
-// budget makes writes wait their turn for memory.
+// budget makes writes wait their turn for memory. A write gives its part back once it is queued, where
+// the queue's own limits count it, so that a long queue cannot keep its user's other calls out.
 type budget struct {
 	bodies *semaphore.Weighted
 	mu     sync.Mutex
@@ -70,6 +71,7 @@ func (x *exchange) giveBackRoom() {
 	for _, c := range x.charged {
 		c.from.Release(c.amount)
 	}
+	x.charged = nil
 }
 
 // verifyAndReadBody has Proxmox confirm a write's caller, and reads the body once there is room. It leaves it in place for passing through.

@@ -45,14 +45,20 @@ func (x *exchange) handle() engine.Result {
 		return engine.Pass
 	}
 	x.identify(at)
-	if route.Kind != nil {
-		if err := x.verifyAndReadBody(); err != nil {
-			return engine.Fail(err)
-		}
-	}
 	var err error
+	if route.Streams {
+		err = x.Verify()
+	} else if route.Kind != nil {
+		err = x.verifyAndReadBody()
+	}
+	if err != nil {
+		return engine.Fail(err)
+	}
 	if x.Params, err = pve.ParseParams(x.Target.Query, x.ContentType, x.Body); err != nil {
 		return engine.Pass // Proxmox refuses it, in its own words.
+	}
+	if route.Streams {
+		x.Params["filename"] = x.uploadedName()
 	}
 	x.route = route
 	return route.Handle(&x.Call)

@@ -58,6 +58,9 @@ func (x *exchange) relay(resp *http.Response) error {
 			return reply
 		}
 	}
+	if x.OnTask != nil {
+		x.reportTask(resp)
+	}
 	x.observe(resp.StatusCode, reason)
 	resp.StatusCode = x.statusFor(resp.StatusCode)
 	listener.SetReason(x.r, reason)

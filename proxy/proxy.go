@@ -34,6 +34,7 @@ func New(e *engine.Engine, o *observe.Observer) http.Handler {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, w: w, r: r, Call: engine.Call{Engine: p.engine, Ctx: r.Context(), Arrived: time.Now(), Method: r.Method}}
+	x.Queued = x.giveBackRoom
 	defer x.giveBackRoom()
 	result := engine.Fail(store.ErrRejected) // This stands if the route panics.
 	contain.Each(func() { result = x.handle() })

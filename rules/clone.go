@@ -20,7 +20,7 @@ import (
 //  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
 //  4. cloneLog follows the task, and frees the storage for the next job while this one copies.
 //  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
-var clone = &kind{planClone, engine.Kind{
+var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
 	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
@@ -38,14 +38,20 @@ func planClone(p *plan) {
 	}
 	p.claim("newid", core.Makes)
 	if target := p.Params["target"]; target != "localhost" && pve.ValidNode(target) {
-		p.Notes.Home = target
+		p.Notes.Home, p.Job.Home = target, target
 	}
 	// A clone that fails frees its disks and removes its config.
 	p.Job.Source, p.Job.Repeatable = source, true
 	// Clones share their source, and a later write to it waits until they have ended.
 	p.Job.Take(core.GuestLock(source), core.Shared)
 
+	p.Job.Touch.Needs |= core.Started // A copy of a guest that runs is like one of a guest that has crashed.
+	if p.Params.Has("snapname") {
+		p.Job.Touch.Needs |= core.Snapshots
+	}
+
 	config := p.config(p.Params["snapname"])
+	p.Job.Lasting = config.Bool("protection")                 // The new guest inherits that, so its removal would be refused.
 	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
 		exists, err := p.Proxmox.Exists(p.Ctx, source)
 		if p.fail(err); !exists {
@@ -56,7 +62,8 @@ func planClone(p *plan) {
 		p.Notes.SourceIdentity = p.identity(config)
 	}
 	linked := p.Params["full"] == "0" || (!p.Params.Has("full") && config.Bool("template"))
-	if malformedClone(p.Params, linked) {
+	noSuchStorage := p.Params.Has("storage") && !pve.ValidStorage(strings.TrimSuffix(p.Params["storage"], "\n"))
+	if noSuchStorage || (linked && (p.Params.Has("storage") || p.Params.Has("format"))) {
 		return // It takes no turn, so that its client gets Proxmox's refusal at once.
 	}
 	p.copies()
@@ -75,26 +82,13 @@ func planClone(p *plan) {
 	}
 }
 
-var (
-	dnsName = regexp.MustCompile(`^([a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?\.)*[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`)
-
-	cloneParams = map[string]*regexp.Regexp{
-		"name": dnsName, "hostname": dnsName, "target": dnsName,
-		"storage": regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`),
-		"format":  regexp.MustCompile(`^\w+$`),
-		"full":    regexp.MustCompile(`^[01]$`),
-	}
-)
-
-// malformedClone reports a value that Proxmox is known to refuse. A parameter that
-// is not known here may be a later release's, so it proves nothing.
-func malformedClone(params pve.Params, linked bool) bool {
-	for name, form := range cloneParams {
-		if params.Has(name) && !form.MatchString(strings.TrimSuffix(params[name], "\n")) {
-			return true
-		}
-	}
-	return linked && (params.Has("storage") || params.Has("format"))
+var cloneForms = forms{
+	"newid": anyText, // The claim has checked it.
+	"full":  flag, "bwlimit": number, "description": anyText,
+	"qemu name": dnsName, "lxc hostname": dnsName, "target": regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`),
+	"storage":     regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`),
+	"qemu format": regexp.MustCompile(`^(raw|qcow2|vmdk)$`),
+	"pool":        regexp.MustCompile(`^[a-zA-Z][\w.-]*$`),
 }
 
 // locksItsSource reports whether Proxmox lets only one clone at a time copy the source: a container, or a running VM.
@@ -102,9 +96,7 @@ func locksItsSource(p *plan, config pve.Params) bool {
 	if p.Guest.Type == pve.LXC || config == nil || config.Bool("template") || !p.authorized() {
 		return p.Guest.Type == pve.LXC
 	}
-	running, err := p.Proxmox.Running(p.Ctx, p.Guest)
-	p.fail(err)
-	return running
+	return p.status().Status != "stopped"
 }
 
 // confirmSource fails a clone whose source was replaced, behind pvegate's back, while it waited.
@@ -113,54 +105,6 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
 		return nil
 	}
 	return a.ConfirmGuest(ctx, a.Job.Source, a.Payload.Notes.SourceIdentity)
-}
-
-var (
-	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of drive (\w*) ?\((.*)\)$`)
-	cloneTarget  = regexp.MustCompile(`^creating a clone of \w+ \d+ with ID (\d+)`)
-	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
-)
-
-// formatting begins what mkfs prints for a container's new volume.
-const formatting = "Creating filesystem with "
-
-// cloneLog follows a clone from disk to disk. Proxmox takes the storage's lock
-// at "create full clone of drive", and has let go by the line that names the new
-// volume or, before spring 2026, by the first line of progress.
-//
-// A container's volume is formatted once the lock is free (LXC.pm, alloc_disk). A ZFS or
-// Btrfs subvolume is not, so there the log shows no end of the turn, and no allocation is timed.
-type cloneLog struct {
-	diskLog
-	// original is the volume that is being copied.
-	original string
-	// tiny means that this disk takes no time to copy. The next allocation follows at once, so the turn goes on.
-	tiny bool
-}
-
-func (l *cloneLog) Read(line string) {
-	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
-		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
-		l.step = engine.Step{Disks: l.step.Disks + 1}
-	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
-		l.noteMade(m[1])
-		l.copying(0)
-	} else if percent, ok := pve.Transferred(line); ok {
-		l.copying(percent)
-	} else if strings.HasPrefix(line, formatting) {
-		l.step = engine.Step{Disks: l.step.Disks + 1, Copying: true}
-	} else if strings.HasPrefix(line, "create full clone of mountpoint ") {
-		l.step.Copying = false
-	} else {
-		l.noteTimeout(line)
-	}
-}
-
-func (l *cloneLog) copying(percent float64) {
-	if l.step.Percent = percent; !l.tiny {
-		// An import from a path names no original, so it is like no other job's.
-		l.step.Copying, l.step.Source = true, cmp.Or(l.original, l.job.ID)
-	}
 }
 
 // judgeClone repeats what fails before the clone has begun. It takes the locks of its

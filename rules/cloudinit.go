@@ -1,9 +1,12 @@
 package rules
 
-import "github.com/pvegate/pvegate/internal/engine"
+import (
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+)
 
 // cloudInit writes a VM's cloud-init drive anew, which is the same however often it is done.
-var cloudInit = &kind{planCloudInit, engine.Kind{
+var cloudInit = &kind{plan: planCloudInit, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-cloudinit": ""},
 	Judge: judgeWrite,
 }}
@@ -11,5 +14,6 @@ var cloudInit = &kind{planCloudInit, engine.Kind{
 // planCloudInit takes no turn: Proxmox locks a storage only if the drive's volume is missing. So only a repeat takes one.
 func planCloudInit(p *plan) {
 	p.needOnGuest("VM.Config.Cloudinit")
+	p.changes(core.Options, core.Options|core.Started)
 	p.Job.Repeatable = true
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var config = &kind{planConfig, engine.Kind{
+var config = &kind{plan: planConfig, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-config": "qmconfig", "lxc-config": ""},
 	NewLog: newConfigLog,
 	Judge:  judgeConfigFirst,
@@ -48,11 +48,21 @@ func planConfig(p *plan) {
 		p.holdUntilSent()
 	}
 	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
-	touched := slices.DeleteFunc(slices.AppendSeq(slices.Clone(deleted), maps.Keys(p.Params)), func(key string) bool { return !pve.IsDiskKey(key) })
-	if len(touched) == 0 {
+	named := slices.Concat(deleted, p.Params.List("revert"), slices.Collect(maps.Keys(p.Params)))
+	p.changes(configParts(p, named), configParts(p, named)|core.Started) // On a guest that runs, a change may stay pending.
+	if p.Params.Has("digest") {
+		p.Job.Touch.Minds = usualTouch.Minds
+	}
+	if !slices.ContainsFunc(named, pve.IsSlot) {
 		return
 	}
 	config, made := p.config(""), p.Params.NewDisks()
+	p.relyOnSlots(config, named...)
+	p.useFiles()
+	touched := slices.DeleteFunc(named, func(key string) bool { return !pve.IsDiskKey(key) })
+	if len(touched) == 0 {
+		return
+	}
 	var freed []pve.Disk
 	for _, key := range touched { // Any other disk is only detached.
 		old, had := config.Disk(key)
@@ -65,10 +75,10 @@ func planConfig(p *plan) {
 	// Proxmox saves the config after each setting. So a repeat is safe with one such disk,
 	// but with two it could allocate the first again, and a digest would no longer match.
 	// A template's new disk takes the lock twice. And if Proxmox cannot free a cloud-init
-	// drive, it only warns.
+	// drive, it only warns. Without the config, any other disk that the call names may be freed.
 	changed := slices.Concat(made, freed)
 	p.Job.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
-		(len(freed) == 0 || !freed[0].CloudInit)
+		(len(freed) == 0 || !freed[0].CloudInit) && (config != nil || len(touched) == 1)
 	if config != nil {
 		p.Notes.Settings = map[string]string{}
 		for _, disk := range changed {
@@ -84,13 +94,32 @@ func planConfig(p *plan) {
 	}
 }
 
+// notSettings are the parameters that say how to write, and not what.
+var notSettings = []string{"delete", "idlist", "revert", "digest", "force", "node", "vmid", "background_delay"}
+
+// configParts says what a write of some settings changes.
+func configParts(p *plan, names []string) core.Parts {
+	parts := core.Nothing
+	for _, name := range names {
+		switch {
+		case pve.IsDiskKey(name):
+			parts |= core.Disks
+		case name == "template", name == "smbios1", p.Guest.Type == pve.LXC && (name == "hostname" || name == "net0"):
+			parts |= core.Whole | core.Options // To an earlier job it would look like another guest.
+		case !slices.Contains(notSettings, name):
+			parts |= core.Options
+		}
+	}
+	return parts
+}
+
 var settingName = regexp.MustCompile(`^[a-z][a-z0-9_-]{1,23}$`)
 
 // settingNames lists what a write sets or deletes. A malformed request can have a secret for a name.
 func settingNames(params pve.Params) string {
 	names := slices.Concat(slices.Collect(maps.Keys(params)), params.List("delete"), params.List("idlist"))
 	names = slices.DeleteFunc(names, func(name string) bool {
-		return !settingName.MatchString(name) || slices.Contains([]string{"delete", "idlist", "digest", "force", "node", "vmid", "background_delay"}, name)
+		return !settingName.MatchString(name) || slices.Contains(notSettings, name)
 	})
 	slices.Sort(names)
 	return strings.Join(names[:min(len(names), 32)], ", ")

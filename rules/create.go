@@ -5,7 +5,6 @@ import (
 	"context"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
@@ -13,7 +12,7 @@ import (
 )
 
 // create covers restores too, which are the same call with an archive.
-var create = &kind{planCreate, engine.Kind{
+var create = &kind{plan: planCreate, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-create": "qmcreate", "lxc-create": "vzcreate", "qemu-restore": "qmrestore", "lxc-restore": "vzrestore"},
 	NewLog: newCreateLog,
 	Judge:  judgeCreate,
@@ -29,6 +28,12 @@ func planCreate(p *plan) {
 	}
 	p.claim("vmid", effect)
 	p.TaskAbout = strconv.Itoa(p.Job.VMID)
+	if p.Params.Bool("start") || p.Params.Bool("live-restore") {
+		p.Job.Touch.Changes = core.Whole
+		p.leavesRunning()
+	}
+	p.Job.Lasting = p.Params.Bool("protection") || p.Params.Bool("ha-managed") // Its removal would be refused.
+	p.useFiles()
 	if restore {
 		p.Job.Kind = p.Guest.Type + "-restore"
 	}
@@ -40,6 +45,7 @@ func planCreate(p *plan) {
 		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.Job.VMID})
 		old, _ := p.Proxmox.Config(p.Ctx, p.Guest, "")
 		p.Job.Identity = p.identity(old)
+		p.requires(core.Stopped)
 	}
 	if container || restore || p.Params.Imports() {
 		p.copies()
@@ -62,53 +68,6 @@ func planCreate(p *plan) {
 		if container && !p.Params.Has("rootfs") {
 			p.Notes.NewDisks++
 		}
-	}
-}
-
-var (
-	createdDisk = regexp.MustCompile(`^\w+: successfully created disk '([^',]+)`)
-	// unpacking matches the lines that come only when every disk has been allocated, and those of an
-	// overwritten guest freed: a container's (API2/LXC.pm, LXC/Create.pm), then a VM's (QemuServer.pm).
-	// "new volume ID is" will not do, as nothing says whether another disk follows.
-	unpacking = regexp.MustCompile(`^(?:(?:checking|extracting) archive\b|Detected OCI archive$|restoring '.*' now\.\.$|` +
-		`map '[\w-]+' to '|restore proxmox backup image: )`)
-	// converting matches the line before a restored template's disks are renamed, which takes the lock again.
-	converting = regexp.MustCompile(`^Convert (?:restored container )?to template\.`)
-)
-
-// createLog follows a task that makes disks. An imported one is logged as in a clone.
-// The turn ends for each import's copy, and for good after the last allocation.
-type createLog struct {
-	cloneLog
-	// left counts down the disks that the task is known to make.
-	left int
-}
-
-func newCreateLog(j *core.Job, notes engine.Notes) engine.LogReader {
-	return &createLog{cloneLog{diskLog: diskLog{job: j}}, notes.NewDisks}
-}
-
-func (l *createLog) Read(line string) {
-	m := createdDisk.FindStringSubmatch(line)
-	if m != nil {
-		l.noteMade(m[1])
-	}
-	switch {
-	case m != nil, strings.HasPrefix(line, formatting):
-		l.left--
-		l.step, l.original, l.tiny = engine.Step{Disks: l.step.Disks, Copying: l.left == 0}, "", false
-		if m == nil { // Nothing else counts a container's volumes.
-			l.step.Disks++
-		}
-	case unpacking.MatchString(line):
-		l.step.Copying = true
-		if l.job.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
-			l.step.Disks, l.left = max(l.step.Disks+max(l.left, 0), 1), 0
-		}
-	case converting.MatchString(line):
-		l.step.Copying = false
-	default:
-		l.cloneLog.Read(line)
 	}
 }
 
@@ -140,8 +99,8 @@ func findCreate(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 }
 
 // incoming is the first call of a migration from another cluster. It makes a guest with the ID in its path.
-var incoming = &kind{func(p *plan) {
+var incoming = &kind{plan: func(p *plan) {
 	p.Params["vmid"] = strconv.Itoa(p.Guest.VMID)
 	p.need(grant{"/", "Sys.Incoming"})
 	p.claim("vmid", core.Makes)
-}, engine.Kind{Tasks: map[string]string{"qemu-incoming": "", "lxc-incoming": ""}, Judge: judgeCreate}}
+}, Kind: engine.Kind{Tasks: map[string]string{"qemu-incoming": "", "lxc-incoming": ""}, Judge: judgeCreate}}

@@ -9,7 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var destroy = &kind{planDestroy, engine.Kind{
+var destroy = &kind{plan: planDestroy, forms: forms{"purge": flag, "destroy-unreferenced-disks": flag, "lxc force": flag}, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
 	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeDestroy,
@@ -22,7 +22,17 @@ func planDestroy(p *plan) {
 	p.Job.Effect = core.Removes
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.Allocate")
+	p.Job.Touch.Changes = core.Whole
+	p.Job.Touch.Minds |= core.Firewall
+	if p.Guest.Type == pve.QEMU || !p.Params.Bool("force") {
+		p.requires(core.Stopped)
+	}
 	config := p.config("")
+	// If such a call waited, it would destroy the guest once somebody else had lifted the protection.
+	protected := config.Bool("protection") && !slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Options) })
+	if protected || (p.status().HA.Bool("managed") && !p.Params.Bool("purge")) {
+		p.passThrough()
+	}
 	p.Job.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return len(j.Lanes) > 0 })
 	p.useDisks(config, config.Disks())
 }

@@ -2,7 +2,9 @@ package rules
 
 import (
 	"cmp"
+	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -10,7 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var move = &kind{planMove, engine.Kind{
+var move = &kind{plan: planMove, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
 	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader {
 		return &moveLog{cloneLog{diskLog: diskLog{job: j}}}
@@ -27,13 +29,20 @@ func planMove(p *plan) {
 		p.Job.Take(core.GuestLock(target), core.Exclusive)
 		p.Job.Lasting = true
 	}
-	config, storage := p.config(""), p.Params["storage"]
+	config, storage, disk := p.config(""), p.Params["storage"], cmp.Or(p.Params["disk"], p.Params["volume"])
+	p.changes(core.Disks, core.Disks|core.Snapshots)
+	if p.Guest.Type == pve.LXC && !strings.HasPrefix(disk, "unused") {
+		p.requires(core.Stopped)
+	} else if storage == "" || disk == "tpmstate0" {
+		p.Job.Touch.Minds |= core.Started
+	}
+	p.relyOnSlots(config, disk)
 	if storage != "" { // Without one it gives the disk to another guest, which only renames it.
 		p.copies()
 		p.use(p.Guest.Node, storage)
 	}
 	if storage == "" || p.Params.Bool("delete") {
-		p.useDisks(config, diskNamed(config, cmp.Or(p.Params["disk"], p.Params["volume"])))
+		p.useDisks(config, diskNamed(config, disk))
 	}
 }
 
@@ -66,9 +75,10 @@ func (l *moveLog) Orphans(succeeded bool) []string {
 	return l.leftOf(nil)
 }
 
-var resize = &kind{planResize, engine.Kind{
+var resize = &kind{plan: planResize, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-resize": "resize", "lxc-resize": "resize"},
 	Judge: judgeResize,
+	After: confirmSize,
 }}
 
 // planResize takes a turn only on LVM, the one kind of storage that locks for it. It does so
@@ -77,6 +87,8 @@ func planResize(p *plan) {
 	p.Job.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	config := p.config("")
+	p.changes(core.Disks, core.Disks|core.Snapshots)
+	p.relyOnSlots(config, p.Params["disk"])
 	p.Notes.Absolute = !strings.HasPrefix(strings.TrimSpace(p.Params["size"]), "+")
 	disks := diskNamed(config, p.Params["disk"])
 	if config == nil || (len(disks) > 0 && strings.HasPrefix(p.storage(disks[0].Storage).Type, "lvm")) {
@@ -84,13 +96,27 @@ func planResize(p *plan) {
 	}
 }
 
-var resizeTimeout = regexp.MustCompile(`^command '/usr/bin/qemu-img resize .*' failed: got timeout$`)
+var resizeKilled = regexp.MustCompile(`command '/usr/bin/qemu-img resize .*' failed: got timeout$`)
 
 // judgeResize repeats a resize that Proxmox has killed, and that may have grown the disk, only
 // if it names the final size. For a container it does not: there the same size is an error.
 func judgeResize(a *engine.Attempt, text string) core.Result {
-	if resizeTimeout.MatchString(text) && a.Payload.Notes.Absolute && a.Job.GuestType == pve.QEMU {
+	if text != "" && resizeKilled.FindString(text) == text && a.Payload.Notes.Absolute && a.Job.GuestType == pve.QEMU {
 		return core.Transient
 	}
 	return judgeWrite(a, text)
+}
+
+// confirmSize follows the repeat of a resize that was killed. If that one had grown the disk, the repeat finds nothing
+// to do, and Proxmox then leaves the old size in the config. Such a resize ends with the first attempt's error.
+func confirmSize(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
+	at := slices.IndexFunc(a.Job.Log, resizeKilled.MatchString)
+	if o.Result != core.Succeeded || at < 0 {
+		return
+	}
+	params := a.Params()
+	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.VMID), "") // If it cannot be read, the size is not known to be right.
+	if config.SizeOf(params["disk"]) < pve.ParseSize(params["size"]) {
+		o.Result, o.Exit = core.Errored, resizeKilled.FindString(a.Job.Log[at])+" (pvegate: the disk has grown, but the config may keep its old size; `qm disk rescan` mends that)"
+	}
 }

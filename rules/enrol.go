@@ -10,13 +10,14 @@ import (
 
 // enrol puts a guest in a pool, under HA or under replication. Those take none of its
 // locks, but need its config, which a guest whose job is still queued does not have yet.
-var enrol = &kind{planEnrol, engine.Kind{Tasks: map[string]string{"enrol": ""}}}
+var enrol = &kind{plan: planEnrol, Kind: engine.Kind{Tasks: map[string]string{"enrol": ""}}}
 
 // enrolledID finds the IDs in a pool's "100,101", HA's "vm:100" and replication's "100-0".
 var enrolledID = regexp.MustCompile(`\d{3,9}`)
 
 // planEnrol waits only for the caller's own guests, so it needs no privilege of its own.
 func planEnrol(p *plan) {
+	p.changes(core.Nothing, core.Nothing)
 	for _, id := range enrolledID.FindAllString(p.Params["vms"]+" "+p.Params["sid"]+" "+p.Params["id"], 100) {
 		vmid, _ := pve.ParseVMID(id)
 		making := engine.ReadFresh(p.Call, func(v core.View) *core.Job { return v.Claim(vmid) })

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -13,6 +14,8 @@ import (
 type kind struct {
 	// plan says which privileges and locks the call needs. Every call gets its guest's lock unasked.
 	plan func(*plan)
+	// forms may be left out.
+	forms forms
 	// Kind says how its job is run.
 	engine.Kind
 }
@@ -31,8 +34,11 @@ func job(method, path, name string, k *kind) engine.Route {
 		if k.Tasks[name] == "" {
 			p.taskless()
 		}
+		if c.Params.Bool("skiplock") && k != stop { // It is meant to ignore whatever has the guest.
+			p.passThrough()
+		}
 		k.plan(p)
-		result := p.submit()
+		result := p.submit(k)
 		status := pve.StatusOf(result.Err)
 		serverError := result.Err != nil && c.Ctx.Err() == nil && (status == 0 || status >= http.StatusInternalServerError)
 		if serverError && p.Job.Claims() && p.Job.VMID != 0 {
@@ -42,23 +48,36 @@ func job(method, path, name string, k *kind) engine.Route {
 	}}
 }
 
+// usualTouch is safe for any call: it passes no other caller's job, and few calls pass it. A kind's plan may narrow it
+// with plan.changes, and with plan.requires if Proxmox takes the call only from a guest that runs, or does not.
+var usualTouch = core.Touch{
+	Changes: core.Everything,
+	Minds:   core.Whole | core.Started | core.Paused | core.Options | core.Disks | core.Snapshots,
+	Needs:   core.Whole,
+}
+
+// streamed marks a route whose body is too large to be read.
+func streamed(route engine.Route) engine.Route {
+	route.Streams = true
+	return route
+}
+
 func newPlan(c *engine.Call, name string) *plan {
 	p := &plan{Call: c, Plan: engine.Plan{TaskAbout: strconv.Itoa(c.Guest.VMID)}}
 	p.Job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
+	p.Job.Touch = usualTouch
 	p.about(c.Guest)
-	if c.Params.Bool("skiplock") { // It is meant to ignore whatever has the guest.
-		p.passThrough()
-	}
 	return p
 }
 
 // submit turns a finished plan's guest and storages into locks, and hands it to the engine.
-func (p *plan) submit() engine.Result {
+func (p *plan) submit(k *kind) engine.Result {
 	if p.decided {
 		return p.result
 	}
 	j := &p.Job
-	onlyItsGuest := len(j.Locks) == 0 && len(p.lanes) == 0 && j.Effect == 0
+	readsFile := func(n core.Need) bool { return n.File != "" && !n.Alone }
+	onlyItsGuest := !slices.ContainsFunc(j.Locks, func(n core.Need) bool { return !readsFile(n) }) && len(p.lanes) == 0 && j.Effect == 0
 	j.Take(core.NodeLock(j.Node), core.Shared)
 	if j.GuestType != "" && j.VMID != 0 {
 		j.Take(core.GuestLock(j.VMID), core.Exclusive)
@@ -83,8 +102,23 @@ func (p *plan) submit() engine.Result {
 			return *result
 		}
 	}
+	if !p.Notes.Lost.IsZero() {
+		return p.submitLost()
+	}
+	p.judge(k.forms)
 	if !p.authorized() {
 		return p.result
 	}
 	return p.Engine.Submit(p.Call, &p.Plan)
+}
+
+// submitLost makes a job that looks for the task of a call whose reply was lost. Such a call must never pass through.
+func (p *plan) submitLost() engine.Result {
+	p.Job.Emergency = false
+	if p.authorized() {
+		if result := p.Engine.Submit(p.Call, &p.Plan); result.Reply != nil || pve.StatusOf(result.Err) != 0 {
+			return result
+		}
+	}
+	return engine.Fail(engine.ErrReplyLost)
 }

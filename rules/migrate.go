@@ -8,7 +8,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var migrate = &kind{planMigrate, engine.Kind{
+var migrate = &kind{plan: planMigrate, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-migrate": "qmigrate", "lxc-migrate": "vzmigrate", "ha-migrate": "hamigrate"},
 	Judge: judgeWrite,
 }}
@@ -21,6 +21,10 @@ func planMigrate(p *plan) {
 		p.passThrough()
 	}
 	p.needOnGuest("VM.Migrate")
+	p.Job.Home, p.Job.Touch.Changes = target, core.Whole
+	if !p.Params.Bool("online") && !p.Params.Bool("restart") {
+		p.requires(core.Stopped)
+	}
 	p.copies()
 	config := p.config("")
 	if config == nil {
@@ -49,10 +53,10 @@ func mapStorage(mapping []string, storage string) string {
 }
 
 // emigrate moves a guest to another cluster, whose storages are not pvegate's to queue for.
-var emigrate = &kind{func(p *plan) {
+var emigrate = &kind{plan: func(p *plan) {
 	p.needOnGuest("VM.Migrate")
-	p.Job.Lasting = true
-}, engine.Kind{
+	p.Job.Lasting, p.Job.Touch.Changes = true, core.Whole
+}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-remote-migrate": "qmigrate", "lxc-remote-migrate": "vzmigrate"},
 	Judge: judgeWrite,
 }}

@@ -30,8 +30,13 @@ type plan struct {
 	// needs are still to be confirmed, each by any one of its grants.
 	needs    [][]grant
 	storages map[string]pve.Storage
-	decided  bool
-	result   engine.Result
+	// configRead and statusRead are those of the guest in the path, once they have been read.
+	configRead *pve.Params
+	statusRead *pve.Status
+	// power is the state that the call requires of its guest. unspoiltBy is taken out of what it needs.
+	power, unspoiltBy core.Parts
+	decided           bool
+	result            engine.Result
 }
 
 // grant is a privilege on an ACL path.
@@ -53,6 +58,36 @@ func (p *plan) earlierCalls() []*core.Job {
 		return append(slices.Clip(p.ahead), passed)
 	}
 	return p.ahead
+}
+
+// unfinishedCalls is earlierCalls, but asks Proxmox whether that task has ended.
+func (p *plan) unfinishedCalls() []*core.Job {
+	if running := p.Engine.RunningAtOnce(p.Call, p.Guest.VMID); running != nil {
+		return append([]*core.Job{running}, p.ahead...)
+	}
+	return slices.Clone(p.ahead)
+}
+
+// minding returns the unfinished jobs in the plan's lines that a change of these parts must wait for.
+func (p *plan) minding(changes core.Parts) []*core.Job {
+	return engine.ReadFresh(p.Call, func(v core.View) (jobs []*core.Job) {
+		for _, need := range p.Job.Locks {
+			jobs = append(jobs, v.Line(need.Lock)...)
+		}
+		return slices.DeleteFunc(jobs, func(j *core.Job) bool { return !j.Minds(changes) })
+	})
+}
+
+// await holds a call that is to pass through, as Engine.AwaitJobs describes.
+func (p *plan) await(jobs []*core.Job, goesOn func(*core.Job) bool) {
+	if p.authorized() {
+		p.fail(p.Engine.AwaitJobs(p.Call, jobs, goesOn))
+	}
+}
+
+// changes says what the call changes, and what of other callers' calls it minds besides the guest's going.
+func (p *plan) changes(parts, minds core.Parts) {
+	p.Job.Touch.Changes, p.Job.Touch.Minds = parts, minds|core.Whole
 }
 
 // passThrough leaves the call to Proxmox, which also words any refusal better than pvegate could.
@@ -102,7 +137,7 @@ func (p *plan) awaitsGuest() bool {
 
 // arrives reports whether an earlier call may yet bring the guest to the node in the path.
 func (p *plan) arrives() bool {
-	return slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Node != p.Guest.Node })
+	return slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Node != p.Guest.Node && j.MayEndOn(p.Guest.Node) })
 }
 
 func (p *plan) making() *core.Job {
@@ -133,6 +168,8 @@ func (p *plan) has(g grant) bool {
 // claim makes the job one for a new guest, whose ID is in a parameter, and demands the right to make it.
 func (p *plan) claim(param string, effect core.Effect) {
 	p.Job.Effect, p.Job.Name, p.Job.VMID = effect, p.Params.GuestName(), 0
+	p.Job.Touch.Changes = core.Whole | core.Stopped
+	p.Job.Touch.Minds |= core.Firewall
 	anyOf := []grant{{"/vms", "VM.Allocate"}}
 	if p.IDParam == "" {
 		var valid bool
@@ -171,14 +208,28 @@ func (p *plan) holdUntilSent() { p.Client.AnswerAfter = 0 }
 // if the caller may not read them, or the guest is not yet what it will be. It also
 // notes the guest's identity, which is checked again before the job is sent.
 func (p *plan) config(snapshot string) pve.Params {
+	if snapshot != "" {
+		return p.readConfig(snapshot)
+	}
+	if p.configRead == nil {
+		config := p.readConfig("")
+		p.configRead = &config
+		if config != nil && !p.Job.Claims() {
+			p.Job.Name, p.Job.Identity = cmp.Or(p.Job.Name, config.GuestName()), p.identity(config)
+		}
+	}
+	return *p.configRead
+}
+
+func (p *plan) readConfig(snapshot string) pve.Params {
 	if !p.authorized() || p.awaitsGuest() {
 		return nil
 	}
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
 	switch status := pve.StatusOf(err); {
-	case pve.IsMissing(err) && p.Job.Effect == core.Removes && !p.arrives(): // Passed through, it could hit the ID's next owner.
-		p.fail(err)
-	case (pve.IsMissing(err) && !p.arrives()) || status == http.StatusBadRequest:
+	case pve.IsMissing(err) && !p.arrives():
+		p.missing(err)
+	case status == http.StatusBadRequest:
 		p.passThrough()
 	case status != http.StatusForbidden && status != http.StatusInternalServerError: // Those are no proof that the call itself would fail.
 		p.fail(err)
@@ -186,10 +237,15 @@ func (p *plan) config(snapshot string) pve.Params {
 	if config["lock"] == "clone" || config["lock"] == "create" || slices.ContainsFunc(p.ahead, (*core.Job).Claims) {
 		return nil
 	}
-	if !p.Job.Claims() {
-		p.Job.Name, p.Job.Identity = cmp.Or(p.Job.Name, config.GuestName()), p.identity(config)
-	}
 	return config
+}
+
+// missing ends a call whose guest is not on the node that it names, and will not be.
+func (p *plan) missing(refusal error) {
+	if p.Job.Effect == core.Removes { // Passed through, it could hit the ID's next owner.
+		p.fail(refusal)
+	}
+	p.passThrough()
 }
 
 // identity tells the guest from a later one with its ID. It is empty if an earlier call may change it.
@@ -200,7 +256,7 @@ func (p *plan) identity(config pve.Params) string {
 	return config.Identity()
 }
 
-// storage describes a storage. One that the caller cannot see counts as local.
+// storage describes a storage. It is empty for one that the caller cannot see.
 func (p *plan) storage(name string) pve.Storage {
 	if p.storages == nil && p.authorized() {
 		var err error
@@ -210,16 +266,29 @@ func (p *plan) storage(name string) pve.Storage {
 	return p.storages[name]
 }
 
+// lanesOf returns where work on a storage queues, as seen from a node. A storage that the caller
+// cannot see may be shared or not, and callers who can see it know which, so it has both lanes.
+func (p *plan) lanesOf(node, name string) []core.Lane {
+	local, shared := core.Lane{Node: node, Storage: name}, core.Lane{Storage: name}
+	switch storage := p.storage(name); {
+	case storage.Type == "":
+		return []core.Lane{local, shared}
+	case storage.Shared:
+		return []core.Lane{shared}
+	}
+	return []core.Lane{local}
+}
+
 // use takes a turn on a storage as seen from a node. Without a usable name that is all which the node can reach.
 func (p *plan) use(node, name string) {
-	switch {
-	case !pve.ValidStorage(name) || len(p.lanes) >= maxLanes:
-		name = core.AnyStorage
-	case p.storage(name).Shared:
-		node = ""
+	lanes := []core.Lane{{Node: node, Storage: core.AnyStorage}}
+	if pve.ValidStorage(name) && len(p.lanes) < maxLanes {
+		lanes = p.lanesOf(node, name)
 	}
-	if lane := (core.Lane{Node: node, Storage: name}); !slices.Contains(p.lanes, lane) {
-		p.lanes = append(p.lanes, lane)
+	for _, lane := range lanes {
+		if !slices.Contains(p.lanes, lane) {
+			p.lanes = append(p.lanes, lane)
+		}
 	}
 }
 

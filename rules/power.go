@@ -13,7 +13,7 @@ import (
 // neighbours in QemuServer.pm, and LXC/Status.pm), so judgeWrite's repeats are safe.
 
 // start also serves a resume, which starts a VM that was suspended to disk.
-var start = &kind{planStart, engine.Kind{
+var start = &kind{plan: planStart, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-start": "qmstart", "lxc-start": "vzstart", "qemu-resume": "qmresume", "lxc-resume": "vzresume"},
 	Judge: judgeStart,
 }}
@@ -23,6 +23,18 @@ var start = &kind{planStart, engine.Kind{
 func planStart(p *plan) {
 	p.needOnGuest("VM.PowerMgmt")
 	p.Job.Repeatable = true
+	p.changes(core.Paused, core.Paused|core.Options|core.Disks)
+	p.leavesRunning()
+	if p.Job.Kind != "qemu-resume" {
+		p.requires(core.Stopped)
+	}
+	if len(p.ahead) > 0 { // It fails if an image in one of its drives has been deleted.
+		for _, id := range p.config("").Attached() {
+			if _, isDisk := pve.VolumeOwner(id); !isDisk {
+				p.lineUpFor(id, core.Shared)
+			}
+		}
+	}
 	// Such a client tries again if a start's task fails, but never if the call does.
 	p.ErrorAsTask = p.Client.SkipsSetupAfterError
 	// Resuming from disk frees the saved memory. That is worth a read only while another job could be in the way.
@@ -39,33 +51,28 @@ func judgeStart(a *engine.Attempt, text string) core.Result {
 }
 
 // stop also serves a reset.
-var stop = &kind{planStop, engine.Kind{
+var stop = &kind{plan: planStop, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-stop": "qmstop", "lxc-stop": "vzstop", "qemu-reset": "qmreset"},
 	Judge: judgeWrite,
 }}
 
-// planStop lets an emergency stop overtake. It waits only for a job that makes or
-// starts its guest, which would otherwise leave the guest running after it.
+// planStop makes an emergency of the call, unless its guest is still to be made, or to come to the node that it names.
 func planStop(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
-	starts := func(j *core.Job) bool { return start.Tasks[j.Kind] != "" || rollback.Tasks[j.Kind] != "" }
-	p.Overtakes = !slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Claims() || starts(j) })
-	// But it never waits for a shutdown that is under way. Without pvegate, a start behind that would have found the guest running.
-	if slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return shutdown.Tasks[j.Kind] != "" && j.State == core.Running }) && p.authorized() {
-		p.Overtakes = true
-		for _, j := range p.ahead {
-			if start.Tasks[j.Kind] != "" && j.Caller == p.Caller {
-				p.Supersedes = append(p.Supersedes, j.ID)
-			}
-		}
+	p.Job.Touch.Changes = core.Stopped
+	if p.Job.Kind == "qemu-reset" {
+		p.Job.Touch.Changes = core.Paused
 	}
-	// Behind a destroy, no later call needs to wait for it, and its task may find no guest.
-	p.Untracked = slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Effect == core.Removes })
+	beingMade := func(j *core.Job) bool {
+		return !j.Parked && (j.Effect == core.Makes || (j.Effect == core.Replaces && j.State != core.Queued))
+	}
+	moving := func(j *core.Job) bool { return j.Node != p.Guest.Node && j.Home == p.Guest.Node }
+	p.Job.Emergency = p.Params.Bool("skiplock") || !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return beingMade(j) || moving(j) })
 }
 
 // shutdown also serves a reboot.
-var shutdown = &kind{planShutdown, engine.Kind{
+var shutdown = &kind{plan: planShutdown, forms: forms{"timeout": number}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-shutdown": "qmshutdown", "lxc-shutdown": "vzshutdown", "qemu-reboot": "qmreboot", "lxc-reboot": "vzreboot"},
 	Judge: judgeWrite,
 }}
@@ -73,9 +80,17 @@ var shutdown = &kind{planShutdown, engine.Kind{
 func planShutdown(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
+	p.changes(core.Stopped, core.Paused)
+	p.requires(core.Started)
+	switch p.Job.Kind {
+	case "qemu-reboot", "lxc-reboot":
+		p.Job.Touch.Changes = core.Started
+	case "qemu-shutdown": // On a VM that has been stopped it does nothing, and succeeds.
+		p.Job.Touch.Needs, p.unspoiltBy = core.Whole, core.Power
+	}
 }
 
-var suspend = &kind{planSuspend, engine.Kind{
+var suspend = &kind{plan: planSuspend, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-pause": "qmpause", "qemu-suspend": "qmsuspend", "lxc-suspend": "vzsuspend"},
 	Judge: judgeSuspend,
 }}
@@ -83,6 +98,8 @@ var suspend = &kind{planSuspend, engine.Kind{
 // planSuspend is repeatable because hibernation allocates room for the memory before it writes anything.
 func planSuspend(p *plan) {
 	p.needOnGuest("VM.PowerMgmt")
+	p.Job.Touch.Changes = core.Paused
+	p.requires(core.Started)
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
@@ -90,7 +107,7 @@ func planSuspend(p *plan) {
 		p.Job.Kind = "qemu-pause"
 		return
 	}
-	p.Job.Repeatable = true
+	p.Job.Repeatable, p.Job.Touch.Changes = true, core.Stopped|core.Disks
 	p.saveMemory(p.config(""), p.Params["statestorage"])
 }
 

@@ -15,7 +15,8 @@ import (
 // is still to come does not exist: a deleting client would walk away from it.
 func readGuest(c *engine.Call) engine.Result {
 	reply := engine.Read(c, func(v core.View) *pve.Reply {
-		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && !making.Parked && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type {
+		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && !making.Parked && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type &&
+			making.MayEndOn(c.Guest.Node) {
 			return unmade(c, making)
 		}
 		// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
@@ -32,12 +33,8 @@ func readGuest(c *engine.Call) engine.Result {
 
 // unmade answers for a guest that is still to come, as Proxmox does for one that it has just begun to make.
 // Any other read would be refused then too, or say nothing.
-// Making is nil if the job has just ended.
 func unmade(c *engine.Call, making *core.Job) *pve.Reply {
-	lock, vmid := "create", c.Guest.VMID
-	if making != nil {
-		lock = cmp.Or(c.Engine.KindOf(making).NewGuestLock[making.GuestType], lock)
-	}
+	lock, vmid := cmp.Or(c.Engine.KindOf(making).NewGuestLock[making.GuestType], "create"), c.Guest.VMID
 	switch c.Rest {
 	case "config":
 		return pve.Success(map[string]string{"lock": lock, "digest": fmt.Sprintf("%x", sha1.Sum([]byte("lock: "+lock+"\n")))})
@@ -79,7 +76,8 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 		return nil
 	}
 	vmid := c.Guest.VMID
-	pending := engine.ReadFresh(c, func(v core.View) bool { return v.Pending(vmid, c.Caller, c.Asked()) })
+	making := engine.ReadFresh(c, func(v core.View) *core.Job { return v.Pending(vmid, c.Caller, c.Asked()) })
+	pending := making != nil && making.GuestType == c.Guest.Type && making.MayEndOn(c.Guest.Node)
 	leaving := engine.Read(c, func(v core.View) bool { return v.LettingGo(vmid, c.Caller) })
 	// Where reuse is forbidden the ID never reads free, so such a client would come back for ever.
 	leaving = leaving || (c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Retired(vmid) }))
@@ -90,7 +88,7 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 		return nil
 	}
 	if pending {
-		return unmade(c, engine.Read(c, func(v core.View) *core.Job { return v.Claim(vmid) }))
+		return unmade(c, making)
 	}
 	if exists, err := c.Proxmox.Exists(c.Ctx, vmid); err != nil || exists {
 		return nil

@@ -7,6 +7,7 @@
 //     names Proxmox's type of task for it, or "" if it has none.
 //  2. Leave out Judge and Repeatable, unless Proxmox's source shows that a failed call has
 //     changed nothing. Without them the call waits for its guest, and is repeated only for want of quorum.
+//     Without more in its plan, it also never passes another caller's job; usualTouch in job.go says how to allow that.
 //  3. Add a row to the table, with the name from Tasks, and one to docs/reference.md.
 //  4. Test it as test/e2e/order_test.go does. test/busy/guest_test.go lists calls that must never wait.
 //
@@ -92,6 +93,13 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	job(put, vm+"/resize", "qemu-resize", resize),
 	job(put, ct+"/resize", "lxc-resize", resize),
 
+	job(post, vm+"/firewall/{what...}", "firewall", firewall),
+	job(post, ct+"/firewall/{what...}", "firewall", firewall),
+	job(put, vm+"/firewall/{what...}", "firewall", firewall),
+	job(put, ct+"/firewall/{what...}", "firewall", firewall),
+	job(del, vm+"/firewall/{what...}", "firewall", firewall),
+	job(del, ct+"/firewall/{what...}", "firewall", firewall),
+
 	job(put, "pools", "enrol", enrol),
 	job(put, "pools/{poolid}", "enrol", enrol),
 	job(post, "cluster/ha/resources", "enrol", enrol),
@@ -99,4 +107,6 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 
 	job(post, node+"/storage/{storage}/content", "volume-allocate", allocate),
 	job(del, node+"/storage/{storage}/content/{volume...}", "volume-delete", free),
+	streamed(job(post, node+"/storage/{storage}/upload", "file-upload", upload)),
+	job(post, node+"/storage/{storage}/download-url", "file-download", upload),
 }}

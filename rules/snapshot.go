@@ -14,7 +14,7 @@ import (
 // (AbstractConfig.pm). If a later one times out, a repeat is refused for that "lock"
 // and so cannot take effect twice.
 
-var snapshot = &kind{planSnapshot, engine.Kind{
+var snapshot = &kind{plan: planSnapshot, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-snapshot": "qmsnapshot", "lxc-snapshot": "vzsnapshot"},
 	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
 	Judge:  judgeSnapshot,
@@ -23,12 +23,15 @@ var snapshot = &kind{planSnapshot, engine.Kind{
 // planSnapshot is repeatable if it takes a storage's lock only to allocate room for the memory, which comes first.
 func planSnapshot(p *plan) {
 	p.needOnGuest("VM.Snapshot")
+	p.Job.Touch.Changes = core.Snapshots
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
 	config := p.config("")
 	p.useChains(config)
-	if p.Job.Repeatable = len(p.lanes) == 0; p.Params.Bool("vmstate") {
+	p.Job.Repeatable = len(p.lanes) == 0
+	if p.Params.Bool("vmstate") {
+		p.dependsOnPower()
 		p.saveMemory(config, "")
 	}
 }
@@ -88,7 +91,7 @@ func judgeSnapshot(a *engine.Attempt, text string) core.Result {
 	return judgeConfigFirst(a, text)
 }
 
-var deleteSnapshot = &kind{planDeleteSnapshot, engine.Kind{
+var deleteSnapshot = &kind{plan: planDeleteSnapshot, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-delete-snapshot": "qmdelsnapshot", "lxc-delete-snapshot": "vzdelsnapshot"},
 	Judge: judgeWrite,
 }}
@@ -96,6 +99,7 @@ var deleteSnapshot = &kind{planDeleteSnapshot, engine.Kind{
 // planDeleteSnapshot is not repeatable: if it cannot free the saved memory, it leaves the guest locked.
 func planDeleteSnapshot(p *plan) {
 	p.needOnGuest("VM.Snapshot")
+	p.aboutASnapshot()
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
@@ -103,12 +107,11 @@ func planDeleteSnapshot(p *plan) {
 		p.useDisks(pve.Params{}, nil)
 	}
 	config := p.config(p.Item)
-	p.Job.Identity = "" // It would be the snapshot's.
 	p.useStorageOf(config, "vmstate")
 	p.useChains(config)
 }
 
-var rollback = &kind{planRollback, engine.Kind{
+var rollback = &kind{plan: planRollback, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-rollback": "qmrollback", "lxc-rollback": "vzrollback"},
 	Judge: judgeWrite,
 
@@ -117,14 +120,34 @@ var rollback = &kind{planRollback, engine.Kind{
 
 // planRollback is not repeatable: a timeout on a volume chain leaves the guest locked.
 func planRollback(p *plan) {
-	if p.needOnGuest("VM.Snapshot", "VM.Snapshot.Rollback"); p.Guest.Type == pve.QEMU {
+	p.needOnGuest("VM.Snapshot", "VM.Snapshot.Rollback")
+	p.Job.Touch.Needs |= core.Snapshots
+	p.Job.Touch.Changes = core.Whole
+	// It stops the guest, and starts it again if asked to, or if the snapshot has its memory.
+	var saved pve.Params
+	if p.Guest.Type == pve.QEMU {
 		p.useChains(p.config(""))
+		saved = p.config(p.Item)
+	}
+	mayHaveMemory := p.Guest.Type == pve.QEMU && saved == nil
+	if p.Params.Bool("start") || saved.Has("vmstate") || mayHaveMemory {
+		p.leavesRunning()
+	}
+	if !p.Params.Bool("start") && !saved.Has("vmstate") {
+		p.Job.Touch.Changes |= core.Stopped
 	}
 }
 
-var describeSnapshot = &kind{func(p *plan) {
+// aboutASnapshot says that the call changes only the snapshot that it names, which must still be the same one.
+func (p *plan) aboutASnapshot() {
+	p.changes(core.Snapshots, core.Snapshots)
+	p.Job.Touch.Needs |= core.Snapshots
+}
+
+var describeSnapshot = &kind{plan: func(p *plan) {
 	p.needOnGuest("VM.Snapshot")
-}, engine.Kind{
+	p.aboutASnapshot()
+}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-snapshot-config": "", "lxc-snapshot-config": ""},
 	Judge: judgeConfigFirst,
 }}

@@ -3,11 +3,12 @@ package rules
 import (
 	"slices"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var template = &kind{planTemplate, engine.Kind{
+var template = &kind{plan: planTemplate, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-template": "qmtemplate", "lxc-template": "vztemplate"},
 	Judge: judgeWrite,
 }}
@@ -18,6 +19,8 @@ func planTemplate(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest("VM.Allocate")
+	p.Job.Touch.Changes = core.Whole
+	p.requires(core.Stopped)
 	config := p.config("")
 	p.useDisks(config, slices.DeleteFunc(config.Disks(), func(d pve.Disk) bool { return d.CloudInit || d.Unused }))
 }

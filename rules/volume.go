@@ -11,7 +11,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-var allocate = &kind{planAllocate, engine.Kind{
+var allocate = &kind{plan: planAllocate, Kind: engine.Kind{
 	Tasks:  map[string]string{"volume-allocate": ""},
 	Before: confirmNoVolume,
 	After:  noteLoneVolume,
@@ -25,7 +25,9 @@ func planAllocate(p *plan) {
 	}
 	p.Job.Repeatable, p.Job.Name = true, p.Params["filename"]
 	p.Notes.Storage, p.Notes.Volume = p.Item, p.Params["filename"]
+	p.changes(core.Whole, core.Nothing)
 	p.allocate(pve.Disk{Storage: p.Item})
+	p.lineUpFor(p.Item+":"+p.Params["filename"], core.Exclusive)
 }
 
 func volumeNamed(volumes []string, name string) string {
@@ -79,11 +81,11 @@ func noteLoneVolume(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
 	o.Made = made.Data
 }
 
-var free = &kind{planFree, engine.Kind{
+var free = &kind{plan: planFree, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"volume-delete": "imgdel"},
 	Judge: judgeWrite,
 	After: func(_ context.Context, a *engine.Attempt, o *core.Outcome) {
-		if o.Result == core.Succeeded {
+		if o.Result == core.Succeeded && a.Job.VMID != 0 {
 			o.Freed = a.Payload.Notes.Volume
 		}
 	},
@@ -99,17 +101,25 @@ func planFree(p *plan) {
 	if !pve.ValidStorage(storage) {
 		p.passThrough()
 	}
-	p.Job.Repeatable, p.TaskAbout = true, storage
-	if owner, isDisk := pve.VolumeOwner(volume); isDisk {
-		p.Job.VMID, p.Notes.Volume, p.TaskAbout = owner, volume, strconv.Itoa(owner)+"@"+storage
-	} else if p.Client.HurriesISOs || p.Client.AnswerAfter == 0 {
+	p.need(grant{"/storage/" + storage, "Datastore.Allocate"}, grant{"/storage/" + storage, "Datastore.AllocateSpace"})
+	p.Job.Repeatable, p.TaskAbout, p.Notes.Volume = true, storage, volume
+	p.changes(core.Whole, core.Disks)
+	p.Job.Touch.Needs |= core.Content
+	p.lineUpFor(volume, core.Exclusive)
+	switch owner, isDisk := pve.VolumeOwner(volume); {
+	case isDisk: // A later guest with its owner's ID could get a disk of the same name.
+		p.Job.VMID, p.TaskAbout = owner, strconv.Itoa(owner)+"@"+storage
+		p.Job.Take(core.GuestLock(owner), core.Shared)
+	case p.Client.HurriesISOs || p.Client.AnswerAfter == 0:
 		p.holdUntilSent()
-	} else { // With an issued task ID, it could upload a new file of that name before the old one has gone.
+	case len(p.minding(core.Whole)) == 0: // Its upload of a new file of that name could not wait for a queued deletion.
 		p.passThrough()
+	}
+	if p.authorized() {
+		p.Notes.Premises.File, _ = p.Proxmox.FileStamp(p.Ctx, p.Guest.Node, volume) // The caller may not be allowed to list files.
 	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.
 		p.taskless()
 	}
-	p.need(grant{"/storage/" + storage, "Datastore.Allocate"}, grant{"/storage/" + storage, "Datastore.AllocateSpace"})
 	p.use(p.Guest.Node, storage)
 }

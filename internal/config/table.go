@@ -114,7 +114,7 @@ func (s *Settings) table() []setting {
 		{name: "queue-length", arg: "N", def: "20000", reach: rule, field: one(&s.QueueLength, atLeast(1)),
 			help: "most jobs that may wait; more are refused"},
 		{name: "guest-wait", arg: "DURATION", def: "10m", reach: rule, field: one(&s.GuestWait, parseDurationOrZero),
-			help: "how long a call waits for a guest that someone else's task has locked; 0 turns this off"},
+			help: "how long a call waits for someone else's work on its guest; 0 turns this off"},
 		{name: "node-down-limit", arg: "DURATION", def: "5m", reach: rule, field: one(&s.NodeDownLimit, parseDuration),
 			help: "how long a job waits for a node that is down before it fails"},
 		{name: "stop-wait", arg: "DURATION", def: "5m", reach: local, field: one(&s.StopWait, parseDurationOrZero),

@@ -74,6 +74,8 @@ func (l Lock) inWords() string {
 		return "a place among the max-running of " + l.Node
 	case guestKind:
 		return l.Lane.String()
+	case fileKind:
+		return "the file " + l.File
 	}
 	return "a turn on " + l.Lane.String()
 }

@@ -73,7 +73,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		return tx.Job(original.ID), nil
 	}
 
-	if j.GuestType != "" {
+	if j.GuestType != "" && !j.Emergency && (!j.Doubtful || j.Claims()) {
 		tx.dropParked(j.VMID)
 	}
 	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
@@ -85,6 +85,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
 	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now
 	tx.reportJob(JobQueued, tx.save(j), "")
+	tx.hurryFor(&j)
 	switch {
 	case j.Claims():
 		tx.claim(&j, a.Exists)
@@ -183,15 +184,19 @@ func (tx *Tx) contest(a Application) (original *Job, err error) {
 	return nil, nil
 }
 
-// isRemoving reports whether the last job for j's ID is a removal by the same caller. Its
-// client has a task ID, and without pvegate that task might have ended by now.
+// isRemoving reports whether the last job for j's ID is a removal by the same caller, whose client has been given a task ID.
 func (v View) isRemoving(j *Job) bool {
-	writes := v.Writes(j.VMID)
+	writes := v.writesInOrder(j.VMID)
 	if len(writes) == 0 {
 		return false
 	}
 	last := writes[len(writes)-1]
-	return last.Effect == Removes && last.Caller == j.Caller && last.Client == j.Client && last.TaskID == last.IDToIssue
+	return last.Effect == Removes && last.Caller == j.Caller && last.TaskID != ""
+}
+
+// writesInOrder is Writes without the stops, which take no place in the line.
+func (v View) writesInOrder(vmid int) []*Job {
+	return slices.DeleteFunc(v.Writes(vmid), func(j *Job) bool { return j.Emergency })
 }
 
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
@@ -209,7 +214,7 @@ func (tx *Tx) claim(j *Job, exists bool) {
 // equalRemoval finds the pending job of which j is a duplicate. One with other parameters is
 // none: joining it would lose them.
 func (tx *Tx) equalRemoval(j *Job) *Job {
-	for _, other := range slices.Backward(tx.Writes(j.VMID)) {
+	for _, other := range slices.Backward(tx.writesInOrder(j.VMID)) {
 		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
 		if other.Effect != Removes { // A removal before it meets another guest, or the same in another state.
 			break
@@ -225,7 +230,7 @@ func (tx *Tx) equalRemoval(j *Job) *Job {
 // because an admission that was answered with an error must have no effect.
 func (tx *Tx) CallOff(removal *Job) {
 	making := tx.Claim(removal.VMID)
-	if making == nil || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
+	if making == nil || removal.Doubtful || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
 		return
 	}
 	copies := tx.state.line(GuestLock(removal.VMID), false)

@@ -81,6 +81,28 @@ func (tx *Tx) Begun(run Run, task string) *Job {
 	})
 }
 
+// Track makes a running job of a call that has passed through and started a task, so that later calls can wait for that.
+func (tx *Tx) Track(j Job, task string) {
+	if tx.JobByTask(task) != nil || tx.checkShare(&j, false) != nil {
+		return
+	}
+	j.State, j.TaskID, j.Tasks, j.Count, j.Name, j.NoRepeat = Running, task, []string{task}, 1, clip(j.Name), true
+	j.LatestAttempt = LatestAttempt{Owner: tx.Replica, Epoch: 1, Sent: tx.Now, Phase: Allocating, PhaseSince: tx.Now}
+	tx.reportJob(JobStarted, tx.save(j), "it has passed through, and is now watched")
+}
+
+// BuildOn forbids another attempt at a job whose present one a later call is about to build on.
+func (tx *Tx) BuildOn(run Run) bool {
+	j := tx.state.started[run.Job]
+	if j == nil || j.Epoch != run.Epoch {
+		return false
+	}
+	last := *j
+	last.NoRepeat = true
+	tx.save(last)
+	return true
+}
+
 // lateFor is how long a request that pvegate has given up on may still start a task.
 const lateFor = time.Minute
 

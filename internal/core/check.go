@@ -106,12 +106,15 @@ func (v View) createdSince(vmid int, asked time.Time, reasons ...Reason) *Holder
 	return nil
 }
 
-// Pending reports whether a guest that Proxmox did not know when asked is one
-// that pvegate is making for this caller.
-func (v View) Pending(vmid int, caller string, asked time.Time) bool {
-	if j := v.Claim(vmid); j != nil {
-		return j.Caller == caller
+// Pending returns the job that is making a guest for this caller, or has just made it, if Proxmox may not have
+// known that guest when it was asked. It returns nil otherwise.
+func (v View) Pending(vmid int, caller string, asked time.Time) *Job {
+	j := v.Claim(vmid)
+	if h := v.createdSince(vmid, asked, Created); j == nil && h != nil {
+		j = v.Job(h.Job)
 	}
-	h := v.createdSince(vmid, asked, Created)
-	return h != nil && h.Caller == caller
+	if j == nil || j.Caller != caller {
+		return nil
+	}
+	return j
 }

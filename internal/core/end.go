@@ -19,8 +19,12 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 	if (cause == ByProxmox || cause == ByBypass) && j.TaskID == "" && len(j.Tasks) == 0 {
 		j.Slot = tx.nextSlot(j.Caller)
 	}
+	asLinedUp := j
 	j.Sealed, j.Borrowed, j.Login, j.Locks, j.Owner, j.Phase, j.Parked = nil, nil, "", nil, "", Copying, false
 	tx.reportJob(decision, tx.save(j), j.Exit)
+	if j.Count > 0 && (cause == "" || cause == ByUnknown) {
+		tx.Overtook(&asLinedUp)
+	}
 	switch {
 	case j.Claims():
 		tx.endClaim(&j)

@@ -41,7 +41,7 @@ func (t *Table) Forecast(queue []*Job) map[string]time.Duration {
 		switch {
 		case j.Parked, slices.ContainsFunc(j.Lanes, func(l Lane) bool { return lockedOut[l] }):
 		case slices.ContainsFunc(j.Locks, func(n Need) bool { return t.holderInTheWay(j, n) != nil }):
-		case slices.ContainsFunc(j.Locks, func(n Need) bool { return n.Kind == guestKind && t.aheadOnGuest(j, n) != nil }):
+		case slices.ContainsFunc(j.Locks, func(n Need) bool { return n.ordered() && t.aheadInLine(j, n) != nil }):
 			behindGuest = append(behindGuest, j)
 		default:
 			f.addQueued(j)
@@ -181,8 +181,12 @@ func (f *forecast) addQueued(j *Job) {
 
 // freeAt returns when a job can have one of its locks.
 func (f *forecast) freeAt(j *Job, need Need) (at time.Duration) {
-	if need.Kind == guestKind {
-		for other := range f.earlierOnGuest(j, need) {
+	if need.ordered() {
+		heldUp := map[string]bool{}
+		for other := range f.earlierInLine(j, need) {
+			if !f.waitsFor(j, need, other, heldUp) {
+				continue
+			}
 			end, known := f.ends[other]
 			if !known {
 				return unknown

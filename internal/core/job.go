@@ -49,6 +49,13 @@ type Request struct {
 	Source int    `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
 	Effect Effect `json:"-"`
+	// Home is the node that the job leaves its guest on, if that is not Node.
+	Home  string `json:"home,omitempty"`
+	Touch Touch  `json:"touch,omitzero"`
+	// Emergency means a stop or a reset, which passes all that is queued for its guest.
+	Emergency bool `json:"emergency,omitempty"`
+	// Doubtful means that Proxmox may refuse the call, so it cancels no other before it has run.
+	Doubtful bool `json:"doubtful,omitempty"`
 	// Settings names those that the call changes, for the history. It has none of their values.
 	Settings string `json:"settings,omitempty"`
 	// Lasting means that the job matters even if its guest is removed next, as a backup does.
@@ -85,6 +92,11 @@ const (
 
 // Claims reports whether the job keeps all others from making a guest with its ID.
 func (r *Request) Claims() bool { return r.Effect == Makes || r.Effect == Replaces }
+
+// MayEndOn reports whether the job may leave its guest on a node. One that does not say what it changes may leave it on any.
+func (r *Request) MayEndOn(node string) bool {
+	return cmp.Or(r.Home, r.Node) == node || r.Touch.Changes == 0
+}
 
 // Class orders one caller's own jobs.
 type Class int
@@ -129,7 +141,9 @@ type Attempts struct {
 	Stop bool `json:"stop,omitempty"`
 	// Parked means that none may until someone shows that the job is still wanted.
 	Parked bool `json:"parked,omitempty"`
-	// NoRepeat means that the request was too large to keep, so its one attempt can only be watched.
+	// Awaited means that another call waits for the job, which therefore goes before its caller's others.
+	Awaited bool `json:"awaited,omitempty"`
+	// NoRepeat means that the present attempt is the last: the request was not kept, or a later call has built on this attempt.
 	NoRepeat bool `json:"no_repeat,omitempty"`
 	// Untraced is when an attempt was sent of which no trace has been found.
 	Untraced time.Time `json:"unsure,omitzero"`

@@ -2,24 +2,19 @@ package core
 
 import "slices"
 
-// guestLine names the unfinished jobs that need a guest's lock alone, or those that share it.
-type guestLine struct {
-	vmid  int
-	alone bool
-}
-
-// line returns those jobs in order of arrival, or nil if the lock is not a guest's. The caller must not change the list.
+// line returns, in order of arrival, the unfinished jobs that need a guest's or a file's lock alone,
+// or those that share it. It is nil for any other lock. The caller must not change the list.
 func (s *State) line(lock Lock, alone bool) []*Job {
-	if lock.Kind != guestKind {
+	if !lock.ordered() {
 		return nil
 	}
-	return s.lines[guestLine{lock.Guest, alone}]
+	return s.lines[Need{lock, alone}]
 }
 
 // lineUp replaces one version of a job with the next. Either may be nil. A job
 // that keeps its place is not taken out, as thousands of clones may share one template's line.
 func (s *State) lineUp(before, after *Job) {
-	left, joined := guestLines(before), guestLines(after)
+	left, joined := linesOf(before), linesOf(after)
 	if len(left) > 0 && slices.Equal(left, joined) && byArrival(before, after) == 0 {
 		for _, name := range left {
 			at, _ := slices.BinarySearchFunc(s.lines[name], before, byArrival)
@@ -35,14 +30,14 @@ func (s *State) lineUp(before, after *Job) {
 	}
 }
 
-func guestLines(j *Job) (names []guestLine) {
+func linesOf(j *Job) (lines []Need) {
 	if j == nil || j.Finished() {
 		return nil
 	}
 	for _, need := range j.Locks {
-		if need.Kind == guestKind {
-			names = append(names, guestLine{need.Guest, need.Alone})
+		if need.ordered() {
+			lines = append(lines, need)
 		}
 	}
-	return names
+	return lines
 }

@@ -24,15 +24,18 @@ func (l Lane) String() string {
 	return strings.Trim(l.Node+"/"+l.Storage, "/")
 }
 
-// covers reports whether l is a node's AnyStorage, and other a storage that the node can reach.
+// covers reports whether l is a node's AnyStorage, and other a storage that the node may reach.
+// That includes another node's AnyStorage, since both may stand for one shared storage.
 func (l Lane) covers(other Lane) bool {
-	return l.Storage == AnyStorage && (other.Node == l.Node || other.Node == "")
+	return l.Storage == AnyStorage && (other.Node == l.Node || other.Node == "" || other.Storage == AnyStorage)
 }
 
 // Lock names one thing that jobs take turns at. The functions below make them.
 type Lock struct {
 	Kind LockKind `json:"kind"`
 	Lane
+	// File is the last part of a volume's name.
+	File string `json:"file,omitempty"`
 }
 
 // LockKind decides how many jobs may share a lock, and for how long they keep it.
@@ -42,6 +45,7 @@ const (
 	idKind      LockKind = "id"
 	nodeKind    LockKind = "node"
 	guestKind   LockKind = "guest"
+	fileKind    LockKind = "file"
 	sourceKind  LockKind = "source"
 	roomKind    LockKind = "room"
 	copyKind    LockKind = "copy"
@@ -53,39 +57,45 @@ const (
 // lockOrder is the order in which a job lines up for its locks. It keeps its place
 // only in the first kind that it cannot get, so that a job which waits for its
 // guest or for a copy to end keeps nobody from the storage.
-var lockOrder = []LockKind{nodeKind, guestKind, sourceKind, roomKind, copyKind, storageKind, workerKind}
+var lockOrder = []LockKind{nodeKind, guestKind, fileKind, sourceKind, roomKind, copyKind, storageKind, workerKind}
 
 // IDLock keeps an ID from being offered, or a caller from its guest. No job waits
 // for it: a claim that meets a holder is refused, so that its client can take another ID.
-func IDLock(vmid int) Lock { return Lock{idKind, Lane{Guest: vmid}} }
+func IDLock(vmid int) Lock { return Lock{Kind: idKind, Lane: Lane{Guest: vmid}} }
 
 // NodeLock is shared by all jobs on a node. Only the node's own trouble closes it.
-func NodeLock(node string) Lock { return Lock{nodeKind, Lane{Node: node}} }
+func NodeLock(node string) Lock { return Lock{Kind: nodeKind, Lane: Lane{Node: node}} }
 
-// GuestLock is granted in order of arrival, and kept until the job has ended. A write takes it
-// alone, and jobs that only read the guest share it. The wait for another caller's task ends at GuestWait.
-func GuestLock(vmid int) Lock { return Lock{guestKind, Lane{Guest: vmid}} }
+// GuestLock is granted in the order that order.go describes, and kept until the job has ended.
+// A write takes it alone, and jobs that only read the guest share it.
+func GuestLock(vmid int) Lock { return Lock{Kind: guestKind, Lane: Lane{Guest: vmid}} }
+
+// FileLock is the same for a file or volume on a storage.
+func FileLock(storage Lane, name string) Lock { return Lock{Kind: fileKind, Lane: storage, File: name} }
 
 // SourceLock is taken alone by each job that copies a guest which Proxmox locks meanwhile.
-func SourceLock(vmid int) Lock { return Lock{sourceKind, Lane{Guest: vmid}} }
+func SourceLock(vmid int) Lock { return Lock{Kind: sourceKind, Lane: Lane{Guest: vmid}} }
 
 // RoomLock is shared by the jobs that wait for room on a full storage, where others would fail.
-func RoomLock(storage Lane) Lock { return Lock{roomKind, storage} }
+func RoomLock(storage Lane) Lock { return Lock{Kind: roomKind, Lane: storage} }
 
 // WorkerLock is taken by the calls that Proxmox runs in one of a node's three
 // workers, and that may wait there for a lock. One worker is left for all other clients.
-func WorkerLock(node string) Lock { return Lock{workerKind, Lane{Node: node}} }
+func WorkerLock(node string) Lock { return Lock{Kind: workerKind, Lane: Lane{Node: node}} }
 
 // CopyLock is shared, up to the storage's copy cap, by the jobs that copy to it.
-func CopyLock(storage Lane) Lock { return Lock{copyKind, storage} }
+func CopyLock(storage Lane) Lock { return Lock{Kind: copyKind, Lane: storage} }
 
 // StorageLock is held while Proxmox holds its own lock on the storage. That time is
 // a job's turn: all of its task if it copies nothing, and else each allocation.
-func StorageLock(storage Lane) Lock { return Lock{storageKind, storage} }
+func StorageLock(storage Lane) Lock { return Lock{Kind: storageKind, Lane: storage} }
 
 func (l Lock) String() string {
 	if l.Guest != 0 {
 		return string(l.Kind) + "/" + strconv.Itoa(l.Guest)
+	}
+	if l.File != "" {
+		return string(l.Kind) + "/" + l.Lane.String() + "/" + l.File
 	}
 	return string(l.Kind) + "/" + l.Lane.String()
 }
@@ -95,9 +105,12 @@ func (l Lock) overlaps(other Lock) bool {
 	return l == other || (l.Kind == storageKind && other.Kind == storageKind && (l.covers(other.Lane) || other.covers(l.Lane)))
 }
 
+// ordered reports whether the lock is granted in order of arrival.
+func (l Lock) ordered() bool { return l.Kind == guestKind || l.Kind == fileKind }
+
 // counted reports whether the lock has a capacity, and a line in which callers take turns.
 func (l Lock) counted() bool {
-	return l.Kind != nodeKind && l.Kind != guestKind && l.Kind != roomKind && l.Kind != teamKind
+	return l.Kind != nodeKind && !l.ordered() && l.Kind != roomKind && l.Kind != teamKind
 }
 
 // Need is a job's request for a lock.

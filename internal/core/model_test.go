@@ -31,6 +31,8 @@ type shape struct {
 	onGuest, locksSource, copies, repeatable, taskless bool
 	takesWorker, awaitsRoom                            bool
 	storages                                           []Lane
+	// power is "start" or "stop" for those two calls, "resize" for one that no start or stop can harm, and else empty.
+	power string
 }
 
 // call is a job as its client, its replica and Proxmox have seen it.
@@ -42,6 +44,8 @@ type call struct {
 	waitsAt             string
 	hasTaskID, borrowed bool
 	cancelled, retried  bool
+	// overtaken means that a later stop has succeeded.
+	overtaken bool
 	// withholds means that a removal's ID has been neither released nor claimed again.
 	withholds                   bool
 	arrivedAt, queuedAt, sentAt time.Duration
@@ -174,8 +178,16 @@ func (m *model) observe(e Event, replica string) {
 		c := m.call(e.JobID)
 		m.require(c.unfinished(), "%s ended twice", c.id)
 		m.require(e.Job.Sealed == nil && e.Job.Borrowed == nil, "%s keeps a credential", c.id)
-		m.require(e.Job.Cause != ByWait || m.elapsed-c.queuedAt > 2*time.Hour, "%s was given up early", c.id)
+		awaitsAnothers := slices.ContainsFunc(m.where((*call).queued), func(o *call) bool { return o.makesGuestOf(c) && o.caller != c.caller })
+		outwaited := m.elapsed-c.queuedAt > 2*time.Hour || (awaitsAnothers && m.elapsed-c.arrivedAt >= modelGuestWait)
+		m.require(e.Job.Cause != ByWait || outwaited, "%s was given up early", c.id)
 		c.state = e.Job.State
+		if c.power == "stop" && c.state == Done {
+			for _, o := range m.calls[:slices.Index(m.calls, c)] {
+				o.overtaken = o.overtaken || (o.unfinished() && o.power == "start" && o.vmid == c.vmid)
+				m.met["a stop overtakes a start"] = m.met["a stop overtakes a start"] || o.overtaken
+			}
+		}
 	}
 }
 
@@ -189,8 +201,15 @@ func (m *model) checkStart(c *call, replica string) {
 	m.require(c.queued(), "%s started when it was %s", c.id, c.state)
 	m.require(c.hasTaskID || c.waitsAt == replica, "%s started where nobody can answer its client", c.id)
 	m.require(c.clientKept() || !m.cutOff[replica], "%s started on a replica that takes no work", c.id)
+	m.require(!c.overtaken, "%s would undo a stop that came after it", c.id)
+	m.require(!slices.ContainsFunc(m.aheadOnGuest(c), func(o *call) bool { return !m.heldUpByAThird(o, c) }), "%s overtook a call on its guest", c.id)
+	if slices.ContainsFunc(m.calls[:slices.Index(m.calls, c)], func(o *call) bool { return o.queued() && c.changes(o) && c.power != "stop" }) {
+		m.met["a call passes another caller's"] = true
+	}
+	if c.power == "stop" && !c.retried {
+		return
+	}
 	m.require(c.clientKept() || !m.nodeDown[c.node], "%s started on a node that is down", c.id)
-	m.require(len(m.aheadOnGuest(c)) == 0, "%s overtook an earlier call on its guest", c.id)
 	m.require(!c.takesWorker || len(m.inWorkers(c.node)) < 2, "%s takes the last worker of %s", c.id, c.node)
 	for _, lock := range c.mayBeStoppedAt() {
 		m.require(m.obstacles[lock].surely <= m.elapsed, "%s started while %s was held", c.id, lock)
@@ -212,12 +231,40 @@ func (m *model) checkStart(c *call, replica string) {
 	m.checkTurns(c)
 }
 
+// aheadOnGuest returns the calls that c has reason to wait for on its guest or its source.
 func (m *model) aheadOnGuest(c *call) []*call {
 	earlier := m.calls[:slices.Index(m.calls, c)]
 	return m.where(func(o *call) bool {
-		copiesIt := o.onGuest && o.vmid == c.source && c.source != c.vmid
-		outwaited := o.caller != c.caller && o.state == Running && m.elapsed-max(c.arrivedAt, o.sentAt) >= modelGuestWait
-		return o.unfinished() && (copiesIt || (c.changes(o) && !outwaited)) && slices.Contains(earlier, o)
+		copiesIt, first := o.onGuest && o.vmid == c.source && c.source != c.vmid, slices.Contains(earlier, o)
+		waited := m.elapsed - c.arrivedAt
+		switch {
+		case o == c, !o.unfinished(), !copiesIt && !c.changes(o):
+			return false
+		case c.power == "stop":
+			return first && o.started() && o.power == "start" && m.elapsed-o.sentAt < time.Second
+		case o.power == "stop", o.state == Sending:
+			return true
+		case o.state == Running && c.harms(o):
+			return o.caller == c.caller || copiesIt || waited < modelGuestWait
+		case o.state == Running:
+			return o.caller == c.caller || copiesIt || min(waited, m.elapsed-o.sentAt) < modelGuestWait
+		}
+		return first && (o.caller == c.caller || o.makesGuestOf(c) || (c.changes(o) && c.harms(o) && waited < modelGuestWait))
+	})
+}
+
+func (c *call) harms(o *call) bool { return c.power != "start" || o.power != "resize" }
+
+func (c *call) makesGuestOf(o *call) bool {
+	return c.effect == Makes && (c.vmid == o.source || (o.onGuest && c.vmid == o.vmid))
+}
+
+// heldUpByAThird reports whether c may pass o, because o's caller waits on some guest for another caller's queued call.
+func (m *model) heldUpByAThird(o, c *call) bool {
+	return o.queued() && o.caller != c.caller && o.power != "stop" && !o.makesGuestOf(c) && slices.ContainsFunc(m.calls, func(own *call) bool {
+		return own.queued() && own.caller == o.caller && slices.ContainsFunc(m.aheadOnGuest(own), func(third *call) bool {
+			return third.queued() && third.caller != o.caller
+		})
 	})
 }
 
@@ -271,7 +318,7 @@ func (m *model) atLock(storage Lane) []*call {
 
 func (c *call) mayBeOn(storage Lane) bool {
 	reaches := func(unknown, other Lane) bool {
-		return unknown.Storage == AnyStorage && (other.Node == "" || other.Node == unknown.Node)
+		return unknown.Storage == AnyStorage && (other.Node == "" || other.Node == unknown.Node || other.Storage == AnyStorage)
 	}
 	return slices.ContainsFunc(c.storages, func(own Lane) bool { return own == storage || reaches(own, storage) || reaches(storage, own) })
 }
@@ -283,7 +330,11 @@ func (m *model) mayPair(storage Lane, a, b *call) bool {
 }
 
 // checkTurns compares a call that starts with other callers' that need just the same.
+// One that a later call has waited for may take the turn of another of its caller's, on another storage.
 func (m *model) checkTurns(c *call) {
+	if slices.ContainsFunc(m.calls[slices.Index(m.calls, c)+1:], func(o *call) bool { return o.changes(c) || c.changes(o) }) {
+		return
+	}
 	for _, o := range m.where((*call).queued) {
 		alike := o.node == c.node && slices.Equal(o.lanes(), c.lanes()) && o.copies == c.copies && o.repeatable == c.repeatable && !o.taskless && !c.taskless
 		if alike && !slices.ContainsFunc(o.mayBeStoppedAt(), m.mayBeHeld) && o.caller != c.caller && !o.retried && m.elapsed-o.queuedAt <= 2*time.Hour && len(m.aheadOnGuest(o)) == 0 {

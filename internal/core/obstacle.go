@@ -65,6 +65,9 @@ func (v View) waiterFor(lock Lock) *Job {
 
 // stops reports whether a holder keeps a job from one of its locks.
 func (v View) stops(h *Holder, j *Job, need Need) bool {
+	if j.untriedEmergency() { // A stop finds out for itself whether the holder is in its way.
+		return false
+	}
 	switch h.Reason {
 	case NodeDown: // A client that is kept waiting finds out for itself, as quickly as it would without pvegate.
 		return !j.Taskless()

@@ -140,7 +140,7 @@ func (m *model) anyShape() shape {
 		caller: pick(m, "caller", someCallers...), client: pick(m, "client", someClients...), node: pick(m, "node", "pve1", "pve1", "pve2", "pve1"),
 		onGuest: true, storages: pick(m, "storages", someStorages...), repeatable: !m.rarely("not repeatable"),
 	}
-	switch pick(m, "kind", "clone", "write", "destroy", "create", "volume", "overwrite") {
+	switch pick(m, "kind", "clone", "write", "destroy", "create", "volume", "overwrite", "power") {
 	case "clone":
 		s.effect, s.vmid, s.source, s.copies, s.repeatable, s.locksSource = Makes, m.anyID(), m.anyGuest(), true, true, m.maybe("locks its source")
 	case "create":
@@ -151,6 +151,11 @@ func (m *model) anyShape() shape {
 		s.effect, s.vmid, s.repeatable = Removes, m.anyGuest(), false
 	case "write":
 		s.vmid, s.copies, s.taskless = m.anyGuest(), m.maybe("copies"), m.maybe("taskless")
+	case "power":
+		s.vmid, s.power = m.anyGuest(), pick(m, "power", "start", "stop", "resize")
+		if s.power == "stop" {
+			s.storages = nil
+		}
 	case "volume":
 		s.vmid, s.onGuest, s.repeatable, s.taskless, s.storages = m.anyID(), false, true, m.maybe("taskless"), pick(m, "storage", someStorages[:4]...)
 	}
@@ -162,6 +167,16 @@ func (m *model) anyShape() shape {
 func (m *model) plan(s shape) Job {
 	j := m.request(s.caller, s.vmid)
 	j.Client, j.Node, j.Source, j.Effect, j.Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
+	j.Emergency = s.power == "stop"
+	j.Touch = map[string]Touch{
+		"start":  {Changes: Started, Minds: Everything, Needs: Whole | Stopped},
+		"stop":   {Changes: Stopped, Minds: Everything, Needs: Whole},
+		"resize": {Changes: Disks, Minds: Whole | Disks, Needs: Whole},
+		"":       {Changes: Options | Disks, Minds: Everything, Needs: Whole},
+	}[s.power]
+	if s.effect != 0 {
+		j.Touch.Changes = Whole
+	}
 	j.Take(NodeLock(s.node), Shared)
 	if s.onGuest {
 		j.GuestType = "qemu"
@@ -230,7 +245,10 @@ func (m *model) submit(s shape) {
 
 func (m *model) admit(c *call) {
 	if c.claims() {
-		m.require(c.effect == Replaces || !m.guests[c.vmid], "%s claims %d, which a guest has", c.id, c.vmid)
+		ownRemoval := slices.ContainsFunc(m.where((*call).unfinished), func(o *call) bool {
+			return o.effect == Removes && o.vmid == c.vmid && o.caller == c.caller && o.hasTaskID
+		})
+		m.require(c.effect == Replaces || !m.guests[c.vmid] || ownRemoval, "%s claims %d, which a guest has", c.id, c.vmid)
 		m.give(c.vmid, c.caller, 0)
 		m.forgive(c.vmid)
 	}
@@ -560,6 +578,7 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 		"held as reserved", "held as destroyed", "held as failed", "held as created", "held as volumes",
 		"held as lost-claim", "held as remembers", "held as got-error", "held as checking", "held as node-down",
 		"two at a storage's lock", "two callers want one turn", "a call with no task goes ahead", "a credential is lent",
+		"a stop overtakes a start", "a call passes another caller's",
 		"joined", "retried", "taken-over", "released",
 	} {
 		require.True(t, met[situation], "no run came to this: %s", situation)

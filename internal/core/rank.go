@@ -34,6 +34,7 @@ func (v View) inOrder(ranks []rank) []*Job {
 			ranks[i].priority = top
 		}
 	}
+	serveAwaitedFirst(ranks)
 	slices.SortFunc(ranks, func(a, b rank) int {
 		return cmp.Or(b.priority-a.priority, a.round-b.round, a.served.Compare(b.served), byUrgency(a.job, b.job))
 	})
@@ -44,8 +45,32 @@ func (v View) inOrder(ranks []rank) []*Job {
 	return jobs
 }
 
+// serveAwaitedFirst gives a job that another call waits for its caller's best place. It gains nothing on other callers.
+func serveAwaitedFirst(ranks []rank) {
+	if !slices.ContainsFunc(ranks, func(r rank) bool { return r.job.Awaited }) {
+		return
+	}
+	best := map[string]time.Time{}
+	for _, r := range ranks {
+		if known, ok := best[r.job.Caller]; !ok || r.served.Before(known) {
+			best[r.job.Caller] = r.served
+		}
+	}
+	for i, r := range ranks {
+		if r.job.Awaited {
+			ranks[i].served = best[r.job.Caller]
+		}
+	}
+}
+
 func byUrgency(a, b *Job) int {
 	due := func(j *Job) time.Time { return j.Created.Add(time.Duration(j.Class) * overtakeFor) }
+	switch {
+	case a.Awaited && !b.Awaited:
+		return -1
+	case b.Awaited && !a.Awaited:
+		return 1
+	}
 	return cmp.Or(due(a).Compare(due(b)), byArrival(a, b))
 }
 

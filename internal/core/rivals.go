@@ -17,7 +17,7 @@ type touched struct {
 
 func (t touched) job(j *Job) {
 	for _, need := range j.Locks {
-		if need.counted() || need.Kind == guestKind {
+		if need.counted() || need.ordered() {
 			t.needs[need] = true
 		}
 	}

@@ -100,7 +100,7 @@ func (v View) TableWithLine() *Table {
 // ready is false for a job that waits for something of its own, which must not hold up the rest of its queue.
 func (v View) ready(j *Job) bool {
 	waitsForGuest := func(n Need) bool {
-		return n.Kind == guestKind && (v.aheadOnGuest(j, n) != nil || v.holderInTheWay(j, n) != nil)
+		return n.ordered() && (v.aheadInLine(j, n) != nil || v.holderInTheWay(j, n) != nil)
 	}
 	return !j.Parked && !v.Now.Before(j.NotBefore) && !v.overdue(j) && !slices.ContainsFunc(j.Locks, waitsForGuest)
 }
@@ -112,8 +112,9 @@ func (v View) overdue(j *Job) bool { return v.Now.Sub(j.QueuedAt) > v.Policy.Que
 func (j *Job) queue() string {
 	name := append(make([]byte, 0, 256), j.Caller...)
 	name = strconv.AppendInt(append(name, ' ', byte(j.Class)), int64(j.TurnWait), 10)
+	name = strconv.AppendBool(strconv.AppendBool(name, j.Awaited), j.untriedEmergency())
 	for _, need := range j.Locks {
-		if need.Kind != guestKind {
+		if !need.ordered() {
 			for _, part := range []string{string(need.Kind), need.Node, need.Storage, strconv.Itoa(need.Guest), strconv.FormatBool(need.Alone)} {
 				name = append(append(name, ' '), part...)
 			}

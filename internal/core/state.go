@@ -27,9 +27,9 @@ type State struct {
 	startedOf  map[string][]*Job // by caller
 	ownerless  map[*Job]bool
 	granted    lockIndex[*Job] // the started jobs that need each counted lock
-	lines      map[guestLine][]*Job
+	lines      map[Need][]*Job
 	queues     map[string][]*Job
-	waiting    lockIndex[string] // the queues that need each lock but a guest's
+	waiting    lockIndex[string] // the queues that need each lock but a guest's or a file's
 	jobsAt     map[string]int    // how many jobs each replica runs, or has the client of
 
 	queueUse           use
@@ -53,7 +53,7 @@ func NewState() *State {
 		used: map[int]*Page{}, occupied: map[int]*Page{},
 		holders: map[Lock][]*Holder{}, obstacles: map[*Holder]bool{}, held: map[callerReason]int{}, checked: map[string]*Holder{},
 		jobs: map[string]*Job{}, byTask: map[string]*Job{}, unanswered: map[string]*Job{}, started: map[string]*Job{},
-		lines: map[guestLine][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
+		lines: map[Need][]*Job{}, queues: map[string][]*Job{}, jobsAt: map[string]int{}, callerUse: map[string]use{}, userUse: map[string]use{},
 		startedOf: map[string][]*Job{}, ownerless: map[*Job]bool{}, granted: newLockIndex[*Job](), waiting: newLockIndex[string](),
 		touched: touched{map[Need]bool{}, map[string]bool{}},
 	}
@@ -153,7 +153,7 @@ func (s *State) indexQueued(j *Job, sign int) {
 		return
 	}
 	for _, need := range j.Locks {
-		if need.Kind != guestKind {
+		if !need.ordered() {
 			s.waiting.set(need.Lock, name, sign)
 		}
 	}

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"iter"
 	"slices"
 )
 
@@ -31,13 +30,6 @@ type Wait struct {
 
 // Table returns the lock table.
 func (v View) Table() *Table { return &Table{View: v} }
-
-// hasTurn reports whether a started job may be holding or awaiting Proxmox's storage
-// lock. Some copies never show in the log, so a job that copies is presumed to
-// have begun after a while.
-func (v View) hasTurn(j *Job) bool {
-	return j.Phase == Allocating && (!j.Copies() || v.Now.Sub(j.PhaseSince) < v.Policy.Turn)
-}
 
 // Holding returns the jobs that have a lock on a storage or a source. A guest's lock
 // is not found here: it belongs to whoever is first in the guest's line, started or not.
@@ -73,8 +65,11 @@ func (v View) holderInTheWay(j *Job, need Need) *Holder {
 }
 
 func (t *Table) jobsInTheWay(j *Job, need Need) []*Job {
-	if need.Kind == guestKind {
-		return t.aheadOnGuest(j, need)
+	if need.ordered() {
+		if ahead := t.aheadInLine(j, need); ahead != nil {
+			return []*Job{ahead}
+		}
+		return nil
 	}
 	holding := t.Holding(need.Lock)
 	if need.Kind == storageKind && t.outOfTime(j) {
@@ -107,43 +102,6 @@ func (v View) capacity(lock Lock) int {
 		return blockedWorkers
 	}
 	return v.Width(lock.Lane)
-}
-
-// aheadOnGuest returns the earliest job that j must wait for on a guest. Another caller's task
-// is someone else's lock, so the wait for it has an end, unless j only copies the guest.
-func (v View) aheadOnGuest(j *Job, need Need) []*Job {
-	for other := range v.earlierOnGuest(j, need) {
-		outwaited := need.Alone && other.Caller != j.Caller && other.State == Running && v.Now.Sub(later(j.Created, other.Sent)) >= v.guestWait(j, true)
-		if !outwaited && (j.Parked || !other.standsStill()) {
-			return []*Job{other}
-		}
-	}
-	return nil
-}
-
-// earlierOnGuest yields the unfinished jobs that arrived before j and cannot share its guest with it.
-func (v View) earlierOnGuest(j *Job, need Need) iter.Seq[*Job] {
-	return func(yield func(*Job) bool) {
-		for _, alone := range []bool{true, false} {
-			for _, other := range v.state.line(need.Lock, alone) {
-				if (!alone && !need.Alone) || byArrival(other, j) >= 0 {
-					break
-				} else if !yield(other) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// hasOvertaken reports whether a started job has an unfinished one ahead of it on its guest.
-func (v View) hasOvertaken(j *Job) bool {
-	for other := range v.earlierOnGuest(j, Need{GuestLock(j.VMID), true}) {
-		if other.Caller != j.Caller && other.State == Running {
-			return true
-		}
-	}
-	return false
 }
 
 // AnyTurnOn reports whether a job has its turn on a storage that a node can reach.

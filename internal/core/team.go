@@ -88,7 +88,7 @@ func (t Team) strictRange() string {
 }
 
 // lock stands for the team's limit on running jobs. No job stores it, so a changed limit binds those already queued.
-func (t Team) lock() Lock { return Lock{teamKind, Lane{Node: t.Name}} }
+func (t Team) lock() Lock { return Lock{Kind: teamKind, Lane: Lane{Node: t.Name}} }
 
 // limited reports whether a job counts against its team's limits. One that needs no storage, or
 // returns no task, does not: it is short, and mostly follows up on work that has been accepted.

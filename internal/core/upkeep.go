@@ -25,7 +25,8 @@ func (tx *Tx) Upkeep() {
 		case j == nil:
 		case j.Finished():
 			finished = append(finished, j)
-		case j.Phase == LockedOut, j.State == Queued && tx.Now.Sub(j.QueuedAt) > min(tx.Policy.NodeDown, tx.Policy.QueueWait):
+		case j.Phase == LockedOut, j.State == Queued && tx.Now.Sub(j.QueuedAt) > min(tx.Policy.NodeDown, tx.Policy.QueueWait),
+			j.State == Queued && tx.Now.Sub(j.Created) >= tx.Policy.GuestWait && tx.awaitsAnothersGuest(j):
 			late = append(late, j)
 		}
 	}
@@ -59,6 +60,8 @@ func (tx *Tx) giveUpOn(j Job) {
 		}
 	case tx.overdue(&j):
 		tx.fail(j, ByWait, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, cmp.Or(j.LaneNames(), Lane{Guest: j.VMID}.String())))
+	case tx.awaitsAnothersGuest(&j):
+		tx.fail(j, ByWait, fmt.Sprintf("gave up after %s: the guest is still to be made, by another caller's queued job", tx.Policy.GuestWait))
 	case down != nil && tx.Now.Sub(down.Since) > tx.Policy.NodeDown:
 		tx.fail(j, ByNode, fmt.Sprintf("node %s has been unreachable for %s", j.Node, tx.Policy.NodeDown))
 	}

@@ -47,8 +47,8 @@ func (v View) Started() iter.Seq[*Job] { return maps.Values(v.state.started) }
 // Unfinished counts the jobs that have not ended.
 func (v View) Unfinished() int { return v.state.queueUse.jobs }
 
-// UnfinishedOf counts those of one caller.
-func (v View) UnfinishedOf(caller string) int { return v.state.callerUse[caller].jobs }
+// UnfinishedOf counts those of one user and its tokens.
+func (v View) UnfinishedOf(user string) int { return v.state.userUse[user].jobs }
 
 // Totals returns the running counts.
 func (v View) Totals() Totals {

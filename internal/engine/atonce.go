@@ -18,6 +18,8 @@ import (
 const (
 	// slowAfter is when other replicas are told of a call that is still unanswered. Most are over before, and cost the store nothing.
 	slowAfter = time.Second
+	// awaitedFor covers a task's wait for a lock, and the pause between two polls of the slowest client.
+	awaitedFor = 25 * time.Second
 	// maxKeptBody bounds the memory of calls that no queue counts. A larger one is watched, but never repeated.
 	maxKeptBody = 4 << 10
 )
@@ -32,31 +34,29 @@ type sentAtOnce struct {
 }
 
 // SendAtOnce sends a call that needs nothing but its guest, if that is idle. It returns nil
-// if the call must be submitted after all: the guest is in use, or Proxmox's refusal can be cured.
+// if the call must be submitted after all: the guest is in use, Proxmox's refusal can be cured, or its reply was lost.
 func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 	vmid := p.Job.VMID
-	for _, id := range p.Supersedes {
-		e.Ledger.Later(func(tx *core.Tx) { tx.Cancel(id, "cancelled, because its owner has since stopped the guest") })
-	}
 	if _, down := e.Ledger.Health(); down != nil {
 		unsent := func(j *core.Job) bool { return j.State != core.Running }
-		if !p.Overtakes && slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(vmid) }), unsent) {
+		switch {
+		case p.Job.Emergency:
+			return new(e.passEmergency(c, p))
+		case slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(vmid) }), unsent):
 			return nil
 		}
 		return new(Pass)
 	}
-	if !p.Overtakes {
-		if !e.atOnce.beginCall(vmid) {
-			return nil
-		}
-		defer e.endCall(vmid)
-		if !Read(c, func(v core.View) bool { return v.Idle(vmid) }) {
-			return nil
-		}
-		if e.Ledger.Shared() {
-			slow := time.AfterFunc(slowAfter, contain.Func(func() { e.Ledger.Later(func(tx *core.Tx) { e.atOnce.announce(tx, vmid) }) }))
-			defer slow.Stop()
-		}
+	if !e.atOnce.beginCall(vmid) {
+		return nil
+	}
+	defer e.endCall(vmid)
+	if !Read(c, func(v core.View) bool { return v.Idle(vmid) && !slices.ContainsFunc(p.Job.Locks, v.Contested) }) {
+		return nil
+	}
+	if e.Ledger.Shared() {
+		slow := time.AfterFunc(slowAfter, contain.Func(func() { e.Ledger.Later(func(tx *core.Tx) { e.atOnce.announce(tx, vmid) }) }))
+		defer slow.Stop()
 	}
 	if lastEnded := e.prepare(c, p); !lastEnded {
 		return nil
@@ -64,10 +64,14 @@ func (e *Engine) SendAtOnce(c *Call, p *Plan) *Result {
 	job, request := p.Job, c.Request()
 	job.Created = e.Ledger.Now()
 	reply, err := c.Proxmox.Do(c.Ctx, request)
-	if err != nil {
-		if pve.StatusOf(err) == 0 && !errors.Is(err, upstream.ErrNotSent) {
-			err = errors.Join(ErrReplyLost, err)
-		}
+	lost := err != nil && pve.StatusOf(err) == 0 && !errors.Is(err, upstream.ErrNotSent)
+	switch relayLost := err == nil && pve.RelayFailed(reply.Status) && reply.Status != pve.StatusUnreachable; {
+	case (lost || relayLost) && !job.Taskless() && c.Ctx.Err() == nil:
+		p.Notes.Lost = job.Created
+		return nil
+	case lost:
+		return new(Fail(errors.Join(ErrReplyLost, err)))
+	case err != nil:
 		return new(Fail(err))
 	}
 	if task, started := reply.Task(); started && !p.Untracked {
@@ -113,6 +117,14 @@ func (a *Attempt) curable(text string) bool {
 	}
 }
 
+// RunningAtOnce returns the last call that was sent at once to a guest, if its task has not ended.
+func (e *Engine) RunningAtOnce(c *Call, vmid int) *core.Job {
+	if e.lastTaskEnded(c, vmid) {
+		return nil
+	}
+	return Read(c, func(v core.View) *core.Job { return v.SentAtOnce(vmid) })
+}
+
 // lastTaskEnded reports whether the last call sent at once to a guest is over. It asks Proxmox only if no client's
 // poll has shown that. A failure that it finds is left alone: the client may have read it elsewhere, and acted on it.
 func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
@@ -138,7 +150,8 @@ func (e *Engine) lastTaskEnded(c *Call, vmid int) bool {
 }
 
 // PollSentAtOnce answers a client that asks about the task of a call sent at once. It returns nil for any other task.
-// If the task has failed in a way that a repeat can cure, the call becomes a job, and reads as still running.
+// If the task has failed in a way that a repeat can cure, and its owner is still waiting for the result,
+// the call becomes a job, and reads as still running.
 func (e *Engine) PollSentAtOnce(c *Call, task pve.UPID) *Result {
 	vmid, _ := pve.ParseVMID(task.ID)
 	job := Read(c, func(v core.View) *core.Job { return v.SentAtOnce(vmid) })
@@ -154,7 +167,8 @@ func (e *Engine) PollSentAtOnce(c *Call, task pve.UPID) *Result {
 	if exit == "" {
 		return new(Answer(reply, nil))
 	}
-	if a, _ := e.attemptAt(job); !job.NoRepeat && !e.atOnce.hasEnded(job) && a.curable(exit) {
+	awaited := job.Caller == c.Caller && e.Ledger.Now().Sub(job.Created) < awaitedFor
+	if a, _ := e.attemptAt(job); awaited && !job.NoRepeat && !e.atOnce.hasEnded(job) && a.curable(exit) {
 		watched, _ := decide(c, 0, func(tx *core.Tx) (bool, error) {
 			if d := tx.SentAtOnce(vmid); d != nil && d.ID == job.ID && c.Ctx.Err() == nil {
 				tx.StartWatching(vmid)

@@ -100,6 +100,14 @@ func (a *Attempt) Guest(vmid int) pve.Guest {
 	return pve.Guest{Node: a.Job.Node, Type: a.Job.GuestType, VMID: vmid}
 }
 
+// Params returns the parameters of the job's call.
+func (a *Attempt) Params() pve.Params {
+	request := a.Payload.Request
+	call, _ := pve.ParseCall(request.Target)
+	params, _ := pve.ParseParams(call.Query, request.ContentType, request.Body) // They were read on arrival.
+	return params
+}
+
 // View answers a question from this replica's copy of the records.
 func (a *Attempt) View(holds func(core.View) bool) bool { return store.Read(a.engine.Ledger, holds) }
 

@@ -27,6 +27,8 @@ type Route struct {
 	Review func(c *Call, status int, reason string) *pve.Reply
 	// Kind is set if the call can become a job. Its caller has then been verified, and its body read, before Handle.
 	Kind *Kind
+	// Streams means that the body is an upload, of which only the file's name is read, as the parameter "filename".
+	Streams bool
 }
 
 // Result is what becomes of a call: a reply, a long one as a stream, an error to be worded as one, or none of these.
@@ -81,6 +83,10 @@ type Call struct {
 	Offer Offer
 	// Unrecorded is a write that the history has yet to hear of, which it does from the answer.
 	Unrecorded *core.Job
+	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.
+	Queued func()
+	// OnTask, if a route sets it, hears of the task that a call has started by passing through, before its client does.
+	OnTask func(task string)
 }
 
 // Request is the call as pvegate sends it itself.

@@ -14,7 +14,7 @@ import (
 const (
 	// GuestBusy means that Proxmox has the job's guest locked, or its source.
 	GuestBusy = core.Obstructed + 1 + iota
-	// MaybeBusy means that the guest is in the wrong state. That is worth a wait only if a task is at work on it.
+	// MaybeBusy means that the guest is in the wrong state. That is worth a wait only if a task is starting or stopping it.
 	MaybeBusy
 	NoQuorum
 )
@@ -53,7 +53,11 @@ func (a *Attempt) judge(ctx context.Context, text string) *core.Outcome {
 		if named := pve.GuestTimeout(text); slices.ContainsFunc(a.Job.Locks, func(n core.Need) bool { return n.Lock == core.GuestLock(named) }) {
 			vmid = named
 		}
-		if task := a.taskOn(ctx, vmid, pve.LockWord(text)); task != "" || o.Result == GuestBusy {
+		counts := pve.LocksItsGuest
+		if o.Result == MaybeBusy {
+			counts = pve.ChangesPower
+		}
+		if task := a.taskOn(ctx, vmid, pve.LockWord(text), counts); task != "" || o.Result == GuestBusy {
 			obstruct(core.Holder{Lock: core.GuestLock(vmid), Reason: core.GuestLocked, Task: task})
 		} else {
 			o.Result = core.Errored

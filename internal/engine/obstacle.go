@@ -28,7 +28,7 @@ func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
 	case core.GuestLocked:
 		config, err := a.Proxmox.Config(ctx, a.Guest(h.VMID()), "")
 		now := *h
-		now.Task = a.taskOn(ctx, h.VMID(), config["lock"])
+		now.Task = a.taskOn(ctx, h.VMID(), config["lock"], pve.LocksItsGuest)
 		if stays = pve.Unanswered(err) || config.Has("lock") || now.Task != ""; stays && !pve.Unanswered(err) {
 			return &now
 		}
@@ -44,15 +44,15 @@ func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
 	return h
 }
 
-// taskOn describes a running task that has a guest locked, if the job's caller may see one.
+// taskOn describes a running task that has a guest locked, if the job's caller may see one of a type that counts.
 // A task's ID names its guest, except where it works on several or makes a new one; the word in the guest's config then tells its type.
-func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string) string {
+func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts func(taskType string) bool) string {
 	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list no task is known.
 	for _, task := range tasks {
 		if a.Job.Source == vmid && a.isOurs(task) { // Other clones of the source share it.
 			continue
 		}
-		if (task.ID == strconv.Itoa(vmid) && pve.LocksItsGuest(task.Type)) || pve.SetsLock(task.Type, lockWord) {
+		if (task.ID == strconv.Itoa(vmid) && counts(task.Type)) || pve.SetsLock(task.Type, lockWord) {
 			return "a " + task.Type + " task"
 		}
 	}

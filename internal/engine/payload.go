@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -19,6 +20,9 @@ type Payload struct {
 type Notes struct {
 	// Refusal is Proxmox's answer to the call when it was sent at once. It stands for the first attempt.
 	Refusal string `json:"refusal,omitempty"`
+	// Lost is when the call was sent at once, if its reply was lost. The first attempt then looks for its task, and sends nothing.
+	Lost     time.Time `json:"lost,omitzero"`
+	Premises Premises  `json:"premises,omitzero"`
 	// QuotesError means that the request itself has the words of an error that makes others wait, which a refusal may only repeat.
 	QuotesError bool `json:"quotes_error,omitempty"`
 	// Home is the node on which a new guest ends up.

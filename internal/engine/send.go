@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -21,9 +20,12 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 	if refusal := a.Payload.Notes.Refusal; refusal != "" && a.Job.Epoch == 1 {
 		return a.refused(ctx, pve.Failure(http.StatusInternalServerError, refusal))
 	}
+	if lost := a.Payload.Notes.Lost; !lost.IsZero() && a.Job.Epoch == 1 {
+		return a.search(ctx, lost)
+	}
 	outcome := a.reasonToWait(ctx)
 	if outcome == nil {
-		outcome = a.ConfirmGuest(ctx, a.Job.VMID, a.Job.Identity)
+		outcome = a.confirmPremises(ctx)
 	}
 	if outcome == nil && a.kind.Before != nil {
 		outcome = a.kind.Before(ctx, a)
@@ -70,24 +72,6 @@ func (a *Attempt) sendBy() time.Time {
 		}
 		return now.Add(end.Sub(v.Now) - v.Policy.Lease/8)
 	})
-}
-
-// ConfirmGuest keeps a call that has waited from meeting a later guest with the same ID.
-// It returns nil if the guest still has the identity, or none is known.
-func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Outcome {
-	if identity == "" {
-		return nil
-	}
-	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
-	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
-		return a.refused(ctx, reply)
-	} else if err != nil {
-		return a.undelivered(err)
-	}
-	if config.Identity() != identity {
-		return &core.Outcome{Result: core.GuestChanged, Exit: fmt.Sprintf("ID %d now names another guest, which was left alone", vmid)}
-	}
-	return nil
 }
 
 // undelivered blames the node, unless it may be this replica that is cut off.

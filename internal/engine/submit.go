@@ -25,18 +25,18 @@ type Plan struct {
 	TaskAbout string
 	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
 	IDParam string
-	// Overtakes lets SendAtOnce send the call though its guest is in use, and Untracked keeps later calls from waiting for it.
-	Overtakes, Untracked bool
-	// Supersedes lists the jobs that would undo a call which overtakes them. They are cancelled when it is sent.
-	Supersedes []string
+	// Untracked keeps later calls from waiting for a call that was sent at once.
+	Untracked bool
 	// ErrorAsTask answers a refusal with a task that has failed.
 	ErrorAsTask bool
 }
 
 // Submit makes a job of a plan, and returns once there is something to tell its client.
 func (e *Engine) Submit(c *Call, p *Plan) Result {
-	if err := c.AwaitStore(); err != nil {
-		return Fail(err)
+	if !p.Job.Emergency {
+		if err := c.AwaitStore(); err != nil {
+			return Fail(err)
+		}
 	}
 	if p.Job.ID == "" {
 		e.prepare(c, p)
@@ -53,8 +53,13 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	admit := e.admit
 	if p.IDParam != "" {
 		admit = e.admitWithNewID
+	} else if p.Job.Emergency {
+		admit = e.admitInHaste
 	}
 	job, err := admit(c, p)
+	if err != nil && p.Job.Emergency && c.Ctx.Err() == nil {
+		return e.passEmergency(c, p)
+	}
 	if conflict, ok := errors.AsType[core.ConflictError](err); ok {
 		return Fail(pve.Failure(http.StatusBadRequest, conflict.Error()))
 	} else if err != nil {
@@ -63,6 +68,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 		return Pass
 	}
 	c.Unrecorded = nil
+	c.Queued()
 	if job.Effect == core.Removes && Read(c, func(v core.View) bool { return v.Claim(job.VMID) != nil }) {
 		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(job) })
 	}
@@ -86,7 +92,7 @@ func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.KindOf(j).Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, number, e.Ledger.Now()).String()
 	lastEnded = true
 	for _, vmid := range j.Guests() {
-		lastEnded = (p.Overtakes || e.lastTaskEnded(c, vmid)) && lastEnded
+		lastEnded = e.lastTaskEnded(c, vmid) && lastEnded
 	}
 	return lastEnded
 }
@@ -125,6 +131,15 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 		_ = e.Ledger.Await(ctx, store.AnyKey, notYet.Settled) // The next application is answered either way.
 		cancel()
 	}
+}
+
+// admitInHaste gives a stop's admission a moment only. Neither a slow store nor a full queue may hold a stop up.
+func (e *Engine) admitInHaste(c *Call, p *Plan) (*core.Job, error) {
+	hasty := *c
+	var cancel context.CancelFunc
+	hasty.Ctx, cancel = context.WithTimeout(c.Ctx, issueWithin)
+	defer cancel()
+	return e.admit(&hasty, p)
 }
 
 func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {

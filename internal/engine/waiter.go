@@ -13,8 +13,7 @@ import (
 const (
 	// issueWithin is how long a task ID waits to be stored before it is given out regardless.
 	issueWithin = time.Second
-	// maxKept is the length of one caller's queue beyond which its clients get a task ID at
-	// once. Each that is kept waiting has a connection, and a part of its user's budget for writes in progress.
+	// maxKept is the length of one user's queue beyond which its clients get a task ID at once. Each that is kept waiting has a connection.
 	maxKept = 500
 )
 
@@ -62,7 +61,7 @@ func (w *waiter) wait() error {
 	switch {
 	case w.job.Taskless():
 		storeCheck = time.Tick(issueWithin / 4)
-	case w.joined, Read(w.Call, func(v core.View) int { return v.UnfinishedOf(w.Caller) }) > maxKept:
+	case w.joined, Read(w.Call, func(v core.View) int { return v.UnfinishedOf(pve.UserOf(w.Caller)) }) > maxKept:
 		impatient = time.After(0)
 	case w.Client.AnswerAfter > 0:
 		impatient = time.After(time.Until(w.Arrived.Add(w.Client.AnswerAfter)))

@@ -50,6 +50,11 @@ func LocksItsGuest(taskType string) bool {
 	return !strings.HasSuffix(taskType, "proxy") && !strings.HasSuffix(taskType, "shell")
 }
 
+var powerTask = regexp.MustCompile(`^(qm|vz)(start|stop|shutdown|reboot|suspend|resume|rollback)$`)
+
+// ChangesPower reports whether a task of this type starts or stops its guest.
+func ChangesPower(taskType string) bool { return powerTask.MatchString(taskType) }
+
 // lockedBy lists the tasks that write each "lock" into the config of a guest which their ID does not name.
 var lockedBy = map[string][]string{"backup": {"vzdump"}, "clone": {"qmclone"}, "create": {"vzclone"}}
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -65,12 +66,7 @@ func (p Params) Disk(key string) (Disk, bool) {
 		return Disk{}, false
 	}
 	value := strings.TrimSpace(p[key])
-	file := property(value, "file") + property(value, "volume")
-	for part := range strings.SplitSeq(value, ",") {
-		if file == "" && !strings.Contains(part, "=") {
-			file = part
-		}
-	}
+	file := volumeIn(value)
 	storage, volume, named := strings.Cut(file, ":")
 	if !named {
 		storage, volume = "", file
@@ -82,6 +78,51 @@ func (p Params) Disk(key string) (Disk, bool) {
 	image := property(value, "media") == "cdrom" && !disk.CloudInit
 	return disk, disk.New || (named && !image && !strings.HasPrefix(file, "/"))
 }
+
+// volumeIn returns the volume that a drive's setting names.
+func volumeIn(value string) string {
+	value = strings.TrimSpace(value)
+	file := property(value, "file") + property(value, "volume")
+	for part := range strings.SplitSeq(value, ",") {
+		if file == "" && !strings.Contains(part, "=") {
+			file = part
+		}
+	}
+	return file
+}
+
+var deviceKey = regexp.MustCompile(`^(net|usb|hostpci|serial|parallel|virtiofs|dev)\d+$`)
+
+// IsSlot reports whether a setting of this name holds one of a guest's numbered disks or devices.
+func IsSlot(key string) bool { return IsDiskKey(key) || deviceKey.MatchString(key) }
+
+// Occupant tells what is in a slot from anything else that could be. It is empty for a free
+// slot, and for a CD drive, since nothing is lost when its image is swapped.
+func (p Params) Occupant(key string) string {
+	if !IsDiskKey(key) {
+		return p[key]
+	}
+	if disk, _ := p.Disk(key); property(p[key], "media") == "cdrom" && !disk.CloudInit {
+		return ""
+	}
+	return volumeIn(p[key])
+}
+
+var diskSize = regexp.MustCompile(`^(\d+(?:\.\d+)?)([KMGT]?)$`)
+
+// ParseSize reads a size such as "1.5G" as bytes, and returns 0 for anything else.
+func ParseSize(text string) int64 {
+	m := diskSize.FindStringSubmatch(strings.TrimSpace(text))
+	if m == nil {
+		return 0
+	}
+	n, _ := strconv.ParseFloat(m[1], 64) // The pattern has checked it.
+	unit := map[string]float64{"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}[m[2]]
+	return int64(n * unit)
+}
+
+// SizeOf returns the size that a config gives a disk.
+func (p Params) SizeOf(key string) int64 { return ParseSize(property(p[key], "size")) }
 
 var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 

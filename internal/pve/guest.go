@@ -34,10 +34,24 @@ func (c Client) Config(ctx context.Context, g Guest, snapshot string) (Params, e
 	return Get[Params](ctx, c, query, "nodes", g.Node, g.Type, strconv.Itoa(g.VMID), "config")
 }
 
-// Running reports whether a guest is started.
-func (c Client) Running(ctx context.Context, g Guest) (bool, error) {
-	status, err := Get[Params](ctx, c, nil, "nodes", g.Node, g.Type, strconv.Itoa(g.VMID), "status", "current")
-	return status["status"] == "running", err
+// Status is a guest's present state.
+type Status struct {
+	// Status is "running" or "stopped".
+	Status string
+	HA     Params
+}
+
+// Status reads a guest's present state.
+func (c Client) Status(ctx context.Context, g Guest) (Status, error) {
+	return Get[Status](ctx, c, nil, "nodes", g.Node, g.Type, strconv.Itoa(g.VMID), "status", "current")
+}
+
+// Locked is Proxmox's refusal of a write to a guest whose config has this "lock".
+func (g Guest) Locked(word string) string {
+	if g.Type == LXC {
+		return "CT is locked (" + word + ")"
+	}
+	return "VM is locked (" + word + ")"
 }
 
 // Missing is Proxmox's answer about a guest that is not on the node.

@@ -143,6 +143,9 @@ func (p Params) Int(name string, fallback int) int {
 	return fallback
 }
 
+// IsList reports whether a parameter's value was repeated, or is a JSON array or object.
+func IsList(value string) bool { return strings.HasPrefix(value, listMark) }
+
 // List splits a value such as "unused0,ide2", which may also be repeated or a JSON array.
 func (p Params) List(name string) []string {
 	return strings.FieldsFunc(p[name], func(r rune) bool { return strings.ContainsRune(",; \t\n"+listMark, r) })

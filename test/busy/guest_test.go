@@ -234,27 +234,16 @@ func TestAStopOrResetOvertakesWorkThatIsOnlyQueued(t *testing.T) {
 
 func TestAStopWaitsForTheJobsThatMakeAndStartItsGuest(t *testing.T) {
 	t.Parallel()
-	for name, w := range map[string]struct {
-		vmid  int
-		first call
-	}{
-		"a new guest":  {500, clone(500, "")},
-		"an old guest": {200, post(stoppedVM+"/config", "scsi1=local-lvm:1")},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := start(t, rig.Options{})
-			c := s.client(capmox)
-			release := s.allocating(c, "local-lvm")
-			answers := []answer{s.task(c, w.first), s.task(c, post(vm(w.vmid)+"/status/start", "")), s.task(c, post(vm(w.vmid)+"/status/stop", ""))}
-			require.Empty(t, s.Sim.Tasks("qmstop"))
-			release()
-			for _, a := range answers {
-				require.Equal(t, ok, c.wait(a))
-			}
-			require.False(t, s.guest(w.vmid).Running)
-		})
+	s := start(t, rig.Options{})
+	c := s.client(capmox)
+	release := s.allocating(c, "local-lvm")
+	answers := []answer{s.task(c, clone(500, "")), s.task(c, post("qemu/500/status/start", "")), s.task(c, post("qemu/500/status/stop", ""))}
+	require.Empty(t, s.Sim.Tasks("qmstop"))
+	release()
+	for _, a := range answers {
+		require.Equal(t, ok, c.wait(a))
 	}
+	require.False(t, s.guest(500).Running)
 }
 
 func TestTheWaitForSomeoneElsesLockIsBounded(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin"
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -20,7 +21,7 @@ const (
 
 	// promptToken gets an issued task ID at once, so that tests do not sit out its client's usual pause.
 	promptToken = "root@pam!prompt"
-	promptYAML  = "callers: {'" + promptToken + "': {answer-after: 20ms}}\n"
+	promptYAML  = "callers: {'" + promptToken + "': {answer-after: 20ms}, ann@pve: {answer-after: 20ms}, bob@pve: {answer-after: 20ms}}\n"
 )
 
 // scene is a cluster with four guests, and one way to reach it.
@@ -96,6 +97,15 @@ func (s *scene) client(h habits) client {
 		return s.clientWith(h, s.Sim.RootToken())
 	}
 	return s.clientWith(h, s.prompt)
+}
+
+// stranger is another user, with these privileges everywhere. Ann and Bob are issued their task IDs at once.
+func (s *scene) stranger(name string, h habits, privileges ...string) client {
+	s.Sim.AddUser(name+"@pve", "password")
+	for _, privilege := range privileges {
+		s.Sim.Grant(name+"@pve", "/", privilege, true)
+	}
+	return s.clientWith(h, s.Sim.AddToken(name+"@pve!ci", false))
 }
 
 // outsider is someone whose calls never go through pvegate.
@@ -210,10 +220,30 @@ func (s *scene) requireCured(refusal, lock string, release func(), outcomes ...c
 	s.requireAll("^OK$", outcomes...)
 }
 
+// settle waits until no job is left, and no task runs.
+func (s *scene) settle() {
+	s.t.Helper()
+	s.Poll("no job is left", func() bool { return s.direct || len(s.overview().Jobs) == 0 })
+	require.NoError(s.t, s.Sim.WaitIdle(s.Ctx))
+}
+
+func (s *scene) exists(id int) bool {
+	_, exists := s.Sim.Guest(id)
+	return exists
+}
+
 // either picks what is expected of this way.
 func (s *scene) either(direct, throughPvegate string) string {
 	if s.direct {
 		return direct
 	}
 	return throughPvegate
+}
+
+// awaitHurried returns once a call that is no job waits for a queued one.
+func (s *scene) awaitHurried() {
+	s.t.Helper()
+	s.Await("a job has moved to the front", func(v core.View) bool {
+		return slices.ContainsFunc(v.Queue(), func(j *core.Job) bool { return j.Awaited })
+	})
 }

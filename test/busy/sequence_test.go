@@ -100,19 +100,6 @@ func TestAStopOverrulesAShutdownThoughAStartWaits(t *testing.T) {
 	})
 }
 
-func TestAStopWaitsForARollbackThatStartsItsGuest(t *testing.T) {
-	t.Parallel()
-	s := start(t, rig.Options{})
-	c := s.client(ansible)
-	require.Equal(t, ok, c.run(post(runningVM+"/snapshot", "snapname=one")))
-	release := s.allocating(c, "local-lvm")
-	s.task(c, put(runningVM+"/resize", "disk=scsi0&size=20G"))
-	s.task(c, post(runningVM+"/snapshot/one/rollback", "start=1"))
-	s.task(c, post(runningVM+"/status/stop", ""))
-	require.Equal(t, 3, c.caller.Overview().Counts.Queued)
-	release()
-}
-
 func TestAGuestIsRemovedFromTheNodeThatItIsToMoveTo(t *testing.T) {
 	t.Parallel()
 	s := start(t, threeNodes())

@@ -203,21 +203,17 @@ func TestAWaitingCallSettlesTheCloneOfADeletedToken(t *testing.T) {
 	}
 }
 
-func TestACloneWithAnUnknownParameterTakesItsTurn(t *testing.T) {
-	testenv.Slow(t)
+func TestACloneWithAParameterThatOnlyProxmoxKnowsTakesItsTurn(t *testing.T) {
 	t.Parallel()
-	for _, param := range []string{"start=1", "format=vhdx"} {
-		t.Run(param, func(t *testing.T) {
-			t.Parallel()
-			r := rig.Start(t, patientTurns)
-			release := busy(r)
-			c := r.Root(rig.Capmox)
-			reply := c.Clone(200, "&"+param)
-			require.Equal(t, 1, r.Sim.Count(pvesim.RouteClone), "it skipped the queue")
-			release()
-			require.Contains(t, c.Run(reply), "Parameter verification failed", "a later Proxmox might have taken it")
-		})
-	}
+	r := rig.Start(t, patientTurns)
+	addVM(r, 300, "original")
+	c := r.Root(rig.Capmox)
+	require.Equal(t, "OK", c.Run(c.Do(http.MethodPost, "nodes/pve1/qemu/300/snapshot", "snapname=one")))
+	release := busy(r)
+	reply := c.Do(http.MethodPost, "nodes/pve1/qemu/300/clone", "newid=200&snapname=one")
+	require.Len(t, r.Sim.Tasks("qmclone"), 1, "it skipped the queue")
+	release()
+	require.Equal(t, "OK", c.Run(reply))
 }
 
 func TestEachQueuedJobSaysWhichLockItWaitsFor(t *testing.T) {

@@ -171,9 +171,9 @@ func TestWebsocketsAreTunnelled(t *testing.T) {
 func TestAFailedRelayNeverLooksLikeSuccessToGoProxmox(t *testing.T) {
 	t.Parallel()
 	r := rig.Start(t, rig.Options{})
-	r.Sim.Inject("POST /nodes/{node}/qemu/{vmid}/status/start", 3, pvesim.Drop596)
-	start := func(c rig.Caller) error { return c.Do(http.MethodPost, "nodes/pve1/qemu/9000/status/start", "") }
-	require.EqualError(t, start(r.Root(rig.Capmox)), "500 Connection timed out")
-	require.EqualError(t, start(r.Root(rig.Karpenter)), "500 Connection timed out")
-	require.EqualError(t, start(r.Root(rig.Terraform)), "596 Connection timed out")
+	r.Sim.Inject(pvesim.RoutePutConfig, 3, pvesim.Drop596)
+	write := func(c rig.Caller) error { return c.Do(http.MethodPut, "nodes/pve1/qemu/9000/config", "cores=2") }
+	require.EqualError(t, write(r.Root(rig.Capmox)), "500 Connection timed out")
+	require.EqualError(t, write(r.Root(rig.Karpenter)), "500 Connection timed out")
+	require.EqualError(t, write(r.Root(rig.Terraform)), "596 Connection timed out")
 }

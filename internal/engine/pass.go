@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// Some calls cannot be stored, as an upload is too large, or must not wait for a guest's lock, which
+// a firewall does not take. They pass through, but only once the jobs that they would harm are out of the way.
+
+// AwaitJobs holds a call until some jobs have ended, or goesOn says that it may build on a job's running attempt.
+// It waits for another caller's job for at most GuestWait.
+func (e *Engine) AwaitJobs(c *Call, jobs []*core.Job, goesOn func(*core.Job) bool) error {
+	e.Ledger.Later(func(tx *core.Tx) { tx.Hurry(jobs) })
+	c.Queued()
+	for _, job := range jobs {
+		if err := e.awaitJob(c, job.ID, goesOn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) awaitJob(c *Call, id string, goesOn func(*core.Job) bool) error {
+	changed, stop := e.Ledger.Watch(core.JobKey(id))
+	defer stop()
+	for recheck := time.Tick(tick); ; {
+		j := Read(c, func(v core.View) *core.Job { return v.Job(id) })
+		if j == nil {
+			return nil
+		}
+		makesIt := j.Effect == core.Makes && j.VMID == c.Guest.VMID
+		outwaited := j.Caller != c.Caller && time.Since(c.Arrived) >= e.Ledger.Policy().GuestWait
+		down, storeErr := e.Ledger.Health()
+		switch {
+		case makesIt && (j.State == core.Failed || j.Parked || outwaited):
+			return core.RefusalError(fmt.Sprintf("guest %d has not been made, so this call was not sent", j.VMID))
+		case j.Finished(), j.Parked, outwaited:
+			return nil
+		case j.State == core.Running && goesOn(j):
+			if built, err := decide(c, 0, func(tx *core.Tx) (bool, error) { return tx.BuildOn(j.Run()), nil }); built || err != nil {
+				return nil // With the store down, no other attempt can start either.
+			}
+		case storeErr != nil && down > c.storeWait():
+			return store.ErrUnavailable
+		}
+		select {
+		case <-changed:
+		case <-recheck:
+		case <-c.Ctx.Done():
+			return c.Ctx.Err()
+		case <-e.queueing.Done():
+			return errQueueClosed
+		}
+	}
+}
+
+// PassAndTrack passes a call through. If it starts a task, that becomes a job with the plan's locks, which later calls wait for.
+func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
+	e.prepare(c, p)
+	job := p.Job
+	job.Created, job.Sealed = c.Asked(), e.sealCall(c, p, pve.Request{})
+	c.OnTask = func(task string) {
+		if _, down := e.Ledger.Health(); down != nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(c.Ctx, issueWithin) // The task has started, whether or not the store hears of it.
+		defer cancel()
+		tracked, _ := store.Update(ctx, e.Ledger, func(tx *core.Tx) bool {
+			tx.Track(job, task)
+			e.schedule(tx)
+			return tx.Job(job.ID) != nil
+		})
+		if tracked {
+			c.Unrecorded = nil
+		}
+	}
+	return Pass
+}
+
+// passEmergency sends a stop that cannot be stored. The jobs that it overtakes hear of it once the store is back.
+func (e *Engine) passEmergency(c *Call, p *Plan) Result {
+	job := p.Job
+	job.ID, job.Created = cmp.Or(job.ID, "not stored"), c.Asked()
+	c.OnTask = func(string) { e.Ledger.Later(func(tx *core.Tx) { tx.Overtook(&job) }) }
+	return Pass
+}

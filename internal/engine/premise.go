@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// Premises are what a call relied on when it arrived, beside its guest's identity. They are checked
+// again before a call that has waited is sent, because whoever bypasses pvegate stands in no line.
+type Premises struct {
+	// Slots has, for each disk or device that the call names, what the call may find there besides nothing.
+	Slots map[string][]string `json:"slots,omitempty"`
+	// Lock is Proxmox's refusal of a write, if the guest was locked on arrival.
+	Lock string `json:"lock,omitempty"`
+	// Power is the status that the guest had.
+	Power string `json:"power,omitempty"`
+	// File is the stamp of the file in Notes.Volume.
+	File string `json:"file,omitempty"`
+}
+
+// confirmPremises returns nil if the call still means what it meant when it arrived.
+func (a *Attempt) confirmPremises(ctx context.Context) *core.Outcome {
+	premises := a.Payload.Notes.Premises
+	if a.Job.Waited == 0 && a.Job.Epoch == 1 {
+		premises = Premises{}
+	}
+	if a.Job.Identity != "" || len(premises.Slots) > 0 {
+		config, outcome := a.confirmedConfig(ctx, a.Job.VMID, a.Job.Identity)
+		if outcome == nil {
+			outcome = a.confirmSlots(premises, config)
+		}
+		if outcome != nil {
+			return outcome
+		}
+	}
+	if premises.Power != "" {
+		status, err := a.Proxmox.Status(ctx, a.Guest(a.Job.VMID))
+		if err != nil {
+			return a.unreadable(ctx, err)
+		}
+		if status.Status != premises.Power {
+			return changed("guest %d was %s when this call arrived, and is %s now", a.Job.VMID, premises.Power, status.Status)
+		}
+	}
+	if premises.File != "" {
+		stamp, err := a.Proxmox.FileStamp(ctx, a.Job.Node, a.Payload.Notes.Volume)
+		if err != nil {
+			return a.unreadable(ctx, err)
+		}
+		if stamp != "" && stamp != premises.File {
+			return changed("the file was replaced while this call waited, and the new one was left alone")
+		}
+	}
+	return nil
+}
+
+// ConfirmGuest keeps a call that has waited from meeting a later guest with the same ID.
+// It returns nil if the guest still has the identity, or none is known.
+func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Outcome {
+	if identity == "" {
+		return nil
+	}
+	_, outcome := a.confirmedConfig(ctx, vmid, identity)
+	return outcome
+}
+
+func (a *Attempt) confirmedConfig(ctx context.Context, vmid int, identity string) (pve.Params, *core.Outcome) {
+	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
+	switch {
+	case err != nil:
+		return nil, a.unreadable(ctx, err)
+	case identity != "" && config.Identity() != identity:
+		return nil, changed("ID %d now names another guest, which was left alone", vmid)
+	}
+	return config, nil
+}
+
+// confirmSlots keeps a call from replacing, freeing or changing a disk or device that came after it.
+func (a *Attempt) confirmSlots(premises Premises, config pve.Params) *core.Outcome {
+	settings := a.Payload.Notes.Settings
+	for _, key := range slices.Sorted(maps.Keys(premises.Slots)) {
+		_, repeated := settings[key]
+		if a.Job.Count > 1 && len(settings) > 0 && !repeated { // An earlier attempt may have filled it.
+			continue
+		}
+		if occupant := config.Occupant(key); occupant != "" && !slices.Contains(premises.Slots[key], occupant) {
+			outcome := changed("%s has been given to another disk or device while this call waited for the guest's lock", key)
+			if premises.Lock != "" { // Without pvegate the client would have read this, and it knows what to do then.
+				outcome.Exit = premises.Lock + "; " + outcome.Exit
+			}
+			return outcome
+		}
+	}
+	return nil
+}
+
+func changed(format string, args ...any) *core.Outcome {
+	return &core.Outcome{Result: core.GuestChanged, Exit: fmt.Sprintf(format, args...)}
+}
+
+// unreadable is the outcome when a check cannot be made. The call itself would have fared no better.
+func (a *Attempt) unreadable(ctx context.Context, err error) *core.Outcome {
+	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
+		return a.refused(ctx, reply)
+	}
+	return a.undelivered(err)
+}

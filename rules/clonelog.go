@@ -1,0 +1,58 @@
+package rules
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+var (
+	cloneOfDrive = regexp.MustCompile(`^create (?:full|linked) clone of drive (\w*) ?\((.*)\)$`)
+	cloneTarget  = regexp.MustCompile(`^creating a clone of \w+ \d+ with ID (\d+)`)
+	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
+)
+
+// formatting begins what mkfs prints for a container's new volume.
+const formatting = "Creating filesystem with "
+
+// cloneLog follows a clone from disk to disk. Proxmox takes the storage's lock
+// at "create full clone of drive", and has let go by the line that names the new
+// volume or, before spring 2026, by the first line of progress.
+//
+// A container's volume is formatted once the lock is free (LXC.pm, alloc_disk). A ZFS or
+// Btrfs subvolume is not, so there the log shows no end of the turn, and no allocation is timed.
+type cloneLog struct {
+	diskLog
+	// original is the volume that is being copied.
+	original string
+	// tiny means that this disk takes no time to copy. The next allocation follows at once, so the turn goes on.
+	tiny bool
+}
+
+func (l *cloneLog) Read(line string) {
+	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
+		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
+		l.step = engine.Step{Disks: l.step.Disks + 1}
+	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
+		l.noteMade(m[1])
+		l.copying(0)
+	} else if percent, ok := pve.Transferred(line); ok {
+		l.copying(percent)
+	} else if strings.HasPrefix(line, formatting) {
+		l.step = engine.Step{Disks: l.step.Disks + 1, Copying: true}
+	} else if strings.HasPrefix(line, "create full clone of mountpoint ") {
+		l.step.Copying = false
+	} else {
+		l.noteTimeout(line)
+	}
+}
+
+func (l *cloneLog) copying(percent float64) {
+	if l.step.Percent = percent; !l.tiny {
+		// An import from a path names no original, so it is like no other job's.
+		l.step.Copying, l.step.Source = true, cmp.Or(l.original, l.job.ID)
+	}
+}

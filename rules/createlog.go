@@ -1,0 +1,57 @@
+package rules
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+var (
+	createdDisk = regexp.MustCompile(`^\w+: successfully created disk '([^',]+)`)
+	// unpacking matches the lines that come only when every disk has been allocated, and those of an
+	// overwritten guest freed: a container's (API2/LXC.pm, LXC/Create.pm), then a VM's (QemuServer.pm).
+	// "new volume ID is" will not do, as nothing says whether another disk follows.
+	unpacking = regexp.MustCompile(`^(?:(?:checking|extracting) archive\b|Detected OCI archive$|restoring '.*' now\.\.$|` +
+		`map '[\w-]+' to '|restore proxmox backup image: )`)
+	// converting matches the line before a restored template's disks are renamed, which takes the lock again.
+	converting = regexp.MustCompile(`^Convert (?:restored container )?to template\.`)
+)
+
+// createLog follows a task that makes disks. An imported one is logged as in a clone.
+// The turn ends for each import's copy, and for good after the last allocation.
+type createLog struct {
+	cloneLog
+	// left counts down the disks that the task is known to make.
+	left int
+}
+
+func newCreateLog(j *core.Job, notes engine.Notes) engine.LogReader {
+	return &createLog{cloneLog{diskLog: diskLog{job: j}}, notes.NewDisks}
+}
+
+func (l *createLog) Read(line string) {
+	m := createdDisk.FindStringSubmatch(line)
+	if m != nil {
+		l.noteMade(m[1])
+	}
+	switch {
+	case m != nil, strings.HasPrefix(line, formatting):
+		l.left--
+		l.step, l.original, l.tiny = engine.Step{Disks: l.step.Disks, Copying: l.left == 0}, "", false
+		if m == nil { // Nothing else counts a container's volumes.
+			l.step.Disks++
+		}
+	case unpacking.MatchString(line):
+		l.step.Copying = true
+		if l.job.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
+			l.step.Disks, l.left = max(l.step.Disks+max(l.left, 0), 1), 0
+		}
+	case converting.MatchString(line):
+		l.step.Copying = false
+	default:
+		l.cloneLog.Read(line)
+	}
+}

@@ -1,0 +1,30 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// lineUpFor puts the job in the line of a file or volume.
+func (p *plan) lineUpFor(id string, alone bool) {
+	file, named := pve.ParseFile(id)
+	if !named || len(p.Job.Locks) >= 2*maxLanes {
+		return
+	}
+	for _, lane := range p.lanesOf(p.Guest.Node, file.Storage) {
+		p.Job.Take(core.FileLock(lane, file.Name), alone)
+	}
+}
+
+// useFiles keeps the call's order with those that upload, replace or delete the files and volumes that it names.
+func (p *plan) useFiles() {
+	copied := p.Params.Copied()
+	for _, id := range slices.Concat(copied, p.Params.Attached()) {
+		p.lineUpFor(id, core.Shared)
+	}
+	if len(copied) > 0 {
+		p.Job.Touch.Needs |= core.Content
+	}
+}
