@@ -148,14 +148,20 @@ func (p *plan) powerTaskAtWork() bool {
 // hit a disk or device that came after it. A slot that earlier calls may change is noted only if
 // the call means to fill it, and finds it free.
 func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
-	if config == nil {
-		return
-	}
-	unsettled := slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Disks) })
+	earlier := p.earlierCalls()
+	unsettled := slices.ContainsFunc(earlier, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Disks) })
 	for _, key := range keys {
 		occupant := config.Occupant(key)
 		fills := occupant == "" && strings.TrimSpace(p.Params[key]) != ""
-		if !pve.IsSlot(key) || (!fills && (unsettled || !pve.IsDiskKey(key))) {
+		relies := (fills && pve.IsSlot(key)) || (!unsettled && pve.IsDiskKey(key))
+		if config == nil {
+			// A guest that is still to be made reads as empty. If an earlier write to the slot
+			// has not been answered yet, this one cannot mean to replace what that one puts there.
+			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(earlier, func(j *core.Job) bool {
+				return j.Taskless() && slices.Contains(strings.Split(j.Settings, ", "), key)
+			})
+		}
+		if !relies {
 			continue
 		}
 		if p.Notes.Premises.Slots == nil {

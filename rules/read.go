@@ -11,24 +11,33 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// readGuest passes a read through, but never tells an owner that a guest which
-// is still to come does not exist: a deleting client would walk away from it.
+// readGuest passes a read through, but does not say that a guest which is still to come does not exist.
+// Without pvegate it would, and an owner that is deleting it would walk away.
 func readGuest(c *engine.Call) engine.Result {
-	reply := engine.Read(c, func(v core.View) *pve.Reply {
-		if making := v.Claim(c.Guest.VMID); making != nil && making.State == core.Queued && !making.Parked && making.Caller == c.Caller && making.Effect == core.Makes && making.GuestType == c.Guest.Type &&
-			making.MayEndOn(c.Guest.Node) {
-			return unmade(c, making)
-		}
-		// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
-		if c.Client.DeletesLate && v.Misremembers(c.Guest.VMID, c.Caller, c.Client.Name) {
-			return c.Guest.Missing()
-		}
-		return nil
-	})
-	if reply == nil {
+	vmid := c.Guest.VMID
+	// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
+	if c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Misremembers(vmid, c.Caller, c.Client.Name) }) {
+		return engine.Answer(c.Guest.Missing(), c.Verify())
+	}
+	making := engine.Read(c, func(v core.View) *core.Job { return v.Claim(vmid) })
+	if making == nil || making.State != core.Queued || making.Parked || making.Effect != core.Makes || !makesThisGuest(c, making) {
 		return engine.Pass
 	}
-	return engine.Answer(reply, c.Verify())
+	if making.Caller == c.Caller {
+		return engine.Answer(unmade(c, making), c.Verify())
+	}
+	if c.Client.DeletesLate {
+		return engine.Pass
+	}
+	if auditor, err := c.Allowed(onGuest(vmid, "").path, "VM.Audit"); auditor || err != nil {
+		return engine.Answer(unmade(c, making), err)
+	}
+	return engine.Pass
+}
+
+// makesThisGuest reports whether a job's guest will be of the type, and on the node, that a call names.
+func makesThisGuest(c *engine.Call, making *core.Job) bool {
+	return making.GuestType == c.Guest.Type && making.MayEndOn(c.Guest.Node)
 }
 
 // unmade answers for a guest that is still to come, as Proxmox does for one that it has just begun to make.
@@ -77,7 +86,7 @@ func guestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 	}
 	vmid := c.Guest.VMID
 	making := engine.ReadFresh(c, func(v core.View) *core.Job { return v.Pending(vmid, c.Caller, c.Asked()) })
-	pending := making != nil && making.GuestType == c.Guest.Type && making.MayEndOn(c.Guest.Node)
+	pending := making != nil && makesThisGuest(c, making)
 	leaving := engine.Read(c, func(v core.View) bool { return v.LettingGo(vmid, c.Caller) })
 	// Where reuse is forbidden the ID never reads free, so such a client would come back for ever.
 	leaving = leaving || (c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Retired(vmid) }))

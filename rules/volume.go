@@ -115,7 +115,7 @@ func planFree(p *plan) {
 	case len(p.minding(core.Whole)) == 0: // Its upload of a new file of that name could not wait for a queued deletion.
 		p.passThrough()
 	}
-	if p.authorized() {
+	if p.authorized() && !slices.ContainsFunc(p.minding(core.Whole), func(j *core.Job) bool { return j.Touch.Changes.Has(core.Content) }) {
 		p.Notes.Premises.File, _ = p.Proxmox.FileStamp(p.Ctx, p.Guest.Node, volume) // The caller may not be allowed to list files.
 	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.

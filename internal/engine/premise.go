@@ -28,7 +28,7 @@ type Premises struct {
 func (a *Attempt) confirmPremises(ctx context.Context) *core.Outcome {
 	premises := a.Payload.Notes.Premises
 	if a.Job.Waited == 0 && a.Job.Epoch == 1 {
-		premises = Premises{}
+		premises.Power, premises.File = "", ""
 	}
 	if a.Job.Identity != "" || len(premises.Slots) > 0 {
 		config, outcome := a.confirmedConfig(ctx, a.Job.VMID, a.Job.Identity)

@@ -187,3 +187,16 @@ func TestALostReplyIsFoundOnAnIdleGuestToo(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueuedGuestReadsAsBeingMadeToWhoeverMayAuditIt(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	c := s.client(ansible)
+	defer s.allocating(c, "local-lvm")()
+	s.task(c, clone(500, ""))
+	data, refusal := s.stranger("ann", terraform, "VM.Audit").request(get("qemu/500/config"))
+	require.Empty(t, refusal)
+	require.Contains(t, string(data), `"lock":"clone"`)
+	_, refusal = s.stranger("bob", terraform, "VM.PowerMgmt").request(get("qemu/500/config"))
+	require.Contains(t, refusal, "Permission check failed")
+}

@@ -248,3 +248,29 @@ func TestAWriteWhoseCallerCannotReadTheConfigAllocatesItsDiskOnce(t *testing.T) 
 		require.NotContains(t, fmt.Sprint(s.Sim.Volumes()), "vm-200-disk-3")
 	})
 }
+
+func TestTwoWritersDoNotBothFillOneSlotOfAGuestThatIsStillToBeMade(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	c := s.client(capmox)
+	release := s.allocating(c, "local-lvm")
+	s.task(c, clone(500, ""))
+	first := c.begin(put("qemu/500/config", "scsi1=local:1"))
+	s.awaitWaiting("guest/500", first)
+	second := c.begin(put("qemu/500/config", "scsi1=local:2"))
+	s.Poll("both wait", func() bool { return len(s.overview().Jobs) == 4 })
+	release()
+	require.Equal(t, ok, <-first)
+	require.Contains(t, <-second, "scsi1 has been given to another disk")
+}
+
+func TestADeletionBehindAnUploadMeansTheNewFile(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	s.Sim.AddFile("pve1", image, 10)
+	c, release := s.client(terraform), s.Sim.HoldTasks("imgcopy")
+	require.True(t, c.caller.Upload("x.iso", "new").OK())
+	s.requireCured("", "file/", release, c.begin(remove("storage/local/content/"+image)))
+	_, exists := s.Sim.Volume("pve1", image)
+	require.False(t, exists)
+}
