@@ -17,6 +17,8 @@ type Presence struct {
 	Rules map[string]string `json:"rules"`
 	// Helps means that the replica would take over another's jobs: it reaches Proxmox, and is not stopping.
 	Helps bool `json:"helps"`
+	// Quorate means that it reaches a node that has quorum.
+	Quorate bool `json:"quorate,omitempty"`
 }
 
 // Roll returns the answers to the last roll call by replica, and when the latest came. Some

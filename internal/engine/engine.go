@@ -33,6 +33,8 @@ type Options struct {
 	Transport http.RoundTripper
 	// Reachable reports whether this replica reaches any Proxmox node.
 	Reachable func() bool
+	// Quorate reports whether one of those has quorum, as far as is known.
+	Quorate func() bool
 	// LacksQuorum reports whether a node has lately been seen without quorum.
 	LacksQuorum func(node string) bool
 	// LocalNode names the node that "localhost" reaches, or returns "".

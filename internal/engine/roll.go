@@ -15,14 +15,14 @@ func (e *Engine) answerRoll() {
 	defer stop()
 	host, _ := os.Hostname() // It only helps a person to find the replica.
 	own := func() core.Presence {
-		return core.Presence{Host: host, Rules: e.Ledger.Policy().Digests, Helps: e.takesWork() && !e.withdrawn.Load()}
+		return core.Presence{Host: host, Rules: e.Ledger.Policy().Digests, Helps: e.takesWork() && !e.withdrawn.Load(), Quorate: e.Quorate()}
 	}
 	_ = e.Ledger.Do(e.life, (*core.Tx).CallRoll) // This clears out a predecessor that crashed.
 	for recheck := time.Tick(upkeepEvery); ; {
 		answered := store.Read(e.Ledger, func(v core.View) bool {
 			roll, _ := v.Roll()
 			given, now := roll[e.Ledger.Replica()], own()
-			return given.Helps == now.Helps && maps.Equal(given.Rules, now.Rules)
+			return given.Helps == now.Helps && given.Quorate == now.Quorate && maps.Equal(given.Rules, now.Rules)
 		})
 		if !answered {
 			_ = e.Ledger.Do(e.life, func(tx *core.Tx) { tx.AnswerRoll(own()) }) // If it fails, the next round serves.

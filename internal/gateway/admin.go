@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
 	"github.com/pvegate/pvegate/internal/pve/access"
-	"github.com/pvegate/pvegate/internal/upstream"
 )
 
 func (g *Gateway) listenAdmin(addr string) (err error) {
@@ -73,25 +71,4 @@ func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Han
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-// ready stays up while the store cannot be reached: all replicas are then alike, and each
-// still passes calls through and answers task polls. A store that answers and takes no
-// writes looks well from outside, so that fails the check, unless it has ?exclude=store.
-func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) {
-	_, storeErr := g.Ledger.Health()
-	switch {
-	case g.stopping.Load():
-		http.Error(w, "stopping", http.StatusServiceUnavailable)
-	case !g.pool.reachable():
-		http.Error(w, "no Proxmox node answers", http.StatusServiceUnavailable)
-	case !slices.ContainsFunc(g.pool.Nodes(), upstream.Node.Ready):
-		http.Error(w, "no Proxmox node that answers has quorum", http.StatusServiceUnavailable)
-	case g.Ledger.RefusesWrites() && r.URL.Query().Get("exclude") != "store":
-		http.Error(w, "the store takes no writes", http.StatusServiceUnavailable)
-	case storeErr != nil:
-		fmt.Fprintln(w, "ok, but the store is down")
-	default:
-		fmt.Fprintln(w, "ok")
-	}
 }

@@ -65,6 +65,7 @@ type Gateway struct {
 	records  store.Backend
 	pool     upstreams
 	activity activity
+	peers    peers
 	engine   *engine.Engine
 	certs    *certs.Source
 	server   *listener.Server
@@ -120,7 +121,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	g.startObserving(o, proxmox)
 	g.engine = engine.Start(engine.Options{
 		Rules: rules.Table, Ledger: g.Ledger, Access: proxmox, Transport: &g.pool,
-		Reachable: g.pool.reachable, LacksQuorum: g.pool.lacksQuorum, LocalNode: g.pool.LocalName, Log: o.Log,
+		Reachable: g.pool.reachable, Quorate: g.pool.quorate, LacksQuorum: g.pool.lacksQuorum, LocalNode: g.pool.LocalName, Log: o.Log,
 	})
 	g.closers = append(g.closers, g.engine.Halt)
 	handler = g.serveAdmin(g.activity.count(proxy.New(g.engine, g.Observer)), proxmox)
