@@ -114,6 +114,7 @@ func Start(ctx context.Context, o Options) (_ *Gateway, err error) {
 	}
 
 	proxmox := access.New(upstream.ShareLists(&g.pool), access.TrustFor)
+	proxmox.Log = o.Log
 	if g.Notifier, err = notify.Start(g.Ledger, s.Notify, o.Log); err != nil {
 		return nil, err
 	}

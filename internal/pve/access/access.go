@@ -12,6 +12,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/pvegate/pvegate/internal/contain"
@@ -40,6 +41,11 @@ func (s privilegeSet) has(name string) bool { return strings.Contains(s.names.Va
 // Access carries clients' requests to Proxmox, and remembers for a short while
 // what it has accepted. Everything is keyed by the whole secret, never by a name.
 type Access struct {
+	// Log hears of refused credentials. Set it before use.
+	Log zerolog.Logger
+
+	mistakes mistakes
+	refusals zerolog.BurstSampler
 	next     http.RoundTripper
 	trustFor time.Duration
 	gate     gate
@@ -50,7 +56,7 @@ type Access struct {
 
 // New returns an Access that sends through next.
 func New(next http.RoundTripper, trustFor time.Duration) *Access {
-	return &Access{next: next, trustFor: trustFor}
+	return &Access{next: next, trustFor: trustFor, refusals: zerolog.BurstSampler{Burst: 10, Period: time.Minute}}
 }
 
 // Client returns a client that acts with the credential of r.

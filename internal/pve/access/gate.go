@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -20,12 +21,17 @@ const (
 	overall       = 384
 	maxWaiting    = 2048
 	gateWait      = 10 * time.Second
+	// refusalTakes is how long a request keeps its place even if its client hangs up, or the limits would not bind.
+	refusalTakes = 3 * time.Second
 	// However full others have made the gate, an address has this much of its own.
 	ownBusy, ownWaiting = perCredential, 64
 )
 
 // RoundTrip sends a client's request, through the gate if it is a stranger's.
 func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
+	if isLogin(r) {
+		return a.login(r)
+	}
 	credential := pve.CredentialOf(r.Header)
 	k := key{sum: credential.Sum()}
 	familiar := func() bool { _, ok := a.familiar.get(k); return ok }
@@ -41,17 +47,26 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !isAPI {
 		return a.next.RoundTrip(r)
 	}
-	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	slots := []slot{{host + " name " + credential.Name(), perName}}
+	host := hostOf(r)
+	slots := []slot{{name: host + " name " + credential.Name(), limit: perName}}
 	if !credential.Empty() {
-		slots = append(slots, slot{string(k.sum[:]), perCredential})
+		slots = append(slots, slot{name: string(k.sum[:]), limit: perCredential})
 	}
-	leave, err := a.gate.enter(r.Context(), host, slots, familiar)
+	leave, err := a.gate.enter(r.Context(), gateWait, host, slots, familiar)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	var keep time.Duration
+	defer func() { leaveAfter(keep, leave) }()
+	sent := time.Now()
 	resp, err := a.next.RoundTrip(r)
+	if err != nil && r.Context().Err() != nil {
+		keep = refusalTakes - time.Since(sent)
+	}
+	if err == nil && resp.StatusCode == http.StatusUnauthorized && !credential.Empty() {
+		log := a.Log.Sample(&a.refusals)
+		log.Warn().Str("address", host).Str("user", loggable(credential.Name())).Msg("Proxmox refused a ticket or token")
+	}
 	// Some calls under /access, the login among them, answer anyone.
 	if err == nil && resp.StatusCode == http.StatusOK && !credential.Empty() && len(call.Path) > 0 && call.Path[0] != "access" {
 		a.familiar.put(k, struct{}{}, time.Now().Add(familiarFor))
@@ -59,9 +74,28 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+func hostOf(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
+}
+
+func leaveAfter(d time.Duration, leave func()) {
+	if d > 0 {
+		time.AfterFunc(d, contain.Func(leave))
+	} else {
+		leave()
+	}
+}
+
 type slot struct {
 	name  string
 	limit int
+	// alone, if set, says whether the limit is one for now.
+	alone func() bool
+}
+
+func (s slot) full(taken int) bool {
+	return taken >= s.limit || (taken > 0 && s.alone != nil && s.alone())
 }
 
 // tally counts by name and in all.
@@ -89,8 +123,8 @@ type gate struct {
 }
 
 // enter takes all of the slots, or none if exempt comes true first.
-func (g *gate) enter(ctx context.Context, address string, slots []slot, exempt func() bool) (leave func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, gateWait)
+func (g *gate) enter(ctx context.Context, wait time.Duration, address string, slots []slot, exempt func() bool) (leave func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -122,7 +156,7 @@ func (g *gate) hasRoom(address string, slots []slot) bool {
 	if own := g.busy.of[address]; own >= perAddress || (g.busy.all >= overall && own >= ownBusy) {
 		return false
 	}
-	return !slices.ContainsFunc(slots, func(s slot) bool { return g.slots.of[s.name] >= s.limit })
+	return !slices.ContainsFunc(slots, func(s slot) bool { return s.full(g.slots.of[s.name]) })
 }
 
 func (g *gate) count(address string, slots []slot, n int) {
