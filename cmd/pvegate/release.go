@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,11 +13,14 @@ import (
 
 func newReleaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "release [VMID...]",
+		Use:   "release [VMID[:MARK]...]",
 		Short: "Free reserved or withheld IDs",
 		Long: `Free reserved or withheld IDs, lift any refusal to stop or destroy their guests, and
 dismiss the findings about them. Name the IDs, or choose them by caller, by range or
 by both. It exits 1 if any is left.
+
+A dry run prints each ID with a mark. Named with its mark, an ID is left if it has
+changed hands since.
 
 First make sure that no client still takes an ID for its own: a late delete destroys
 whichever guest has it.`,
@@ -25,15 +29,20 @@ whichever guest has it.`,
 	var s status.Selection
 	addSelection(cmd, &s, "VMIDs")
 	return withClient(cmd, func(c *client.Client, args []string) error {
-		if len(args) == 1 && !s.DryRun {
+		if len(args) == 1 && !s.DryRun && !strings.Contains(args[0], ":") {
 			return makeChange(cmd, c, "ids", args[0], "release")
 		}
+		s.Marks = map[int]string{}
 		for _, arg := range args {
-			vmid, ok := pve.ParseVMID(arg)
+			number, mark, marked := strings.Cut(arg, ":")
+			vmid, ok := pve.ParseVMID(number)
 			if !ok {
 				return fmt.Errorf("%q is not a VMID: give numbers from 100 to 999999999, or --range", arg)
 			}
 			s.IDs = append(s.IDs, vmid)
+			if marked {
+				s.Marks[vmid] = mark
+			}
 		}
 		return changeMany(cmd, c, "ids/release", s)
 	})

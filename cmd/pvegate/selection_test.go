@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,6 +9,27 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/test/rig"
 )
+
+func TestAnIDNamedAsTheDryRunShowedItIsLeftOnceItHasChangedHands(t *testing.T) {
+	r := rig.Start(t, rig.Options{})
+	onHostOf(t, r, 0)
+	capmox := r.Root(rig.Capmox)
+	require.True(t, capmox.Check(500).OK())
+	require.True(t, capmox.Check(501).OK())
+	shown := regexp.MustCompile(`50\d:\w+`).FindAllString(mustRun(t, "release", "--range", "500-599", "--dry-run"), -1)
+	require.Len(t, shown, 2)
+	mustRun(t, "release", "500")
+	require.True(t, capmox.Check(500).OK()) // Another process with the same token.
+
+	for _, args := range [][]string{shown[:1], shown} {
+		out, err := runRoot(t, append([]string{"release"}, args...)...)
+		require.ErrorContains(t, err, "not all")
+		require.Contains(t, out, "ID 500 was left alone")
+	}
+	held := capmox.Overview().IDs
+	require.Len(t, held, 1)
+	require.Equal(t, 500, held[0].VMID)
+}
 
 func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
 	r := rig.Start(t, rig.Options{YAML: "callers: {root@pam: {answer-after: 1ms}}"})
@@ -19,7 +41,7 @@ func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
 
 	for _, args := range [][]string{
 		{"cancel"}, {"cancel", "--dry-run"}, {"cancel", second, "--caller", "root@pam"}, {"cancel", "--caller=", "--range", "500-502"},
-		{"cancel", "--range", "502-500"}, {"release", "501", "502-503"}, {"release", ""},
+		{"cancel", "--range", "502-500"}, {"release", "501", "502-503"}, {"release", ""}, {"release", "501:"},
 	} {
 		_, err := runRoot(t, args...)
 		require.Error(t, err, args)

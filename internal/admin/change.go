@@ -72,7 +72,29 @@ func (a *API) release(c call) (status.Message, error) {
 	if !ok {
 		return status.Message{}, errBadVMID
 	}
-	return a.change(c, func(tx *core.Tx) (string, error) { return c.release(tx, vmid, slices.Collect(tx.Findings())) })
+	mark := c.URL.Query().Get("mark")
+	if c.URL.RawQuery != "" && (mark == "" || len(c.URL.Query()) > 1) { // A misspelt mark must not release whatever is there.
+		return status.Message{}, refuse(http.StatusBadRequest, "this call takes no query but the ID's mark")
+	}
+	return a.change(c, func(tx *core.Tx) (string, error) {
+		if mark != "" {
+			if err := c.stillAsShown(tx.View, vmid, mark); err != nil {
+				return "", err
+			}
+		}
+		return c.release(tx, vmid, slices.Collect(tx.Findings()))
+	})
+}
+
+// stillAsShown refuses an ID whose hold is not the one that a person decided on.
+func (c call) stillAsShown(v core.View, vmid int, mark string) error {
+	switch h := v.ShownHolder(vmid); {
+	case status.MarkOf(h) == mark:
+		return nil
+	case h != nil && c.viewer.Sees(h.Caller):
+		return refuse(http.StatusConflict, "ID %d was left alone: it has changed since it was shown, and is now held for %s", vmid, h.Caller)
+	}
+	return refuse(http.StatusConflict, "ID %d was left alone: it has been freed or has changed hands since it was shown", vmid)
 }
 
 // release also dismisses those of the findings that are about the ID: a person has now dealt with it.

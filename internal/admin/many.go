@@ -40,6 +40,8 @@ func (c call) selection() (s selection, err error) {
 		return s, refuse(http.StatusBadRequest, "this call takes one JSON object, and no query")
 	case named == chosen:
 		return s, refuse(http.StatusBadRequest, "either name the jobs or IDs, or choose them by caller or range")
+	case !marksFit(s.Selection):
+		return s, refuse(http.StatusBadRequest, "each of marks must be the mark of one of ids")
 	case s.Range != "":
 		if s.span, err = config.ParseRange(s.Range); err != nil {
 			return s, refuse(http.StatusBadRequest, "%v", err)
@@ -47,6 +49,16 @@ func (c call) selection() (s selection, err error) {
 	}
 	s.viewer = c.viewer
 	return s, nil
+}
+
+func marksFit(s status.Selection) bool {
+	named := slices.Sorted(slices.Values(s.IDs))
+	for vmid, mark := range s.Marks {
+		if _, found := slices.BinarySearch(named, vmid); !found || mark == "" {
+			return false
+		}
+	}
+	return true
 }
 
 // chooses reports whether the caller and the range take in a job or an ID. They never take what the viewer may not see.
@@ -104,11 +116,13 @@ func (a *API) releaseMany(c call) (status.Changes, error) {
 	return a.changeMany(c, s, wording{"Released", "release", "ID"}, s.ids, func(tx *core.Tx, ids []status.Change) {
 		findings := slices.Collect(tx.Findings())
 		for i, id := range ids {
-			if h := tx.ShownHolder(id.VMID); len(s.IDs) == 0 && (h == nil || h.Caller != id.Caller) {
-				ids[i].Reason = "it has changed hands since it was chosen"
-				continue
+			var err error
+			if mark := cmp.Or(s.Marks[id.VMID], id.Mark); mark != "" {
+				err = c.stillAsShown(tx.View, id.VMID, mark)
 			}
-			_, err := c.release(tx, id.VMID, findings)
+			if err == nil {
+				_, err = c.release(tx, id.VMID, findings)
+			}
 			ids[i].Reason = reason(err)
 		}
 	})
@@ -123,7 +137,7 @@ func (s selection) ids(v core.View) (list []status.Change) {
 	}
 	slices.Sort(vmids)
 	for _, vmid := range slices.Compact(vmids) {
-		list = append(list, status.Change{VMID: vmid, Caller: held[vmid].Caller, State: held[vmid].State})
+		list = append(list, status.Change{VMID: vmid, Caller: held[vmid].Caller, State: held[vmid].State, Mark: held[vmid].Mark})
 	}
 	return list
 }

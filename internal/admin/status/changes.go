@@ -1,6 +1,10 @@
 package status
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // Selection is the body of a call that cancels or releases many at once. It
 // either names them, or chooses them by caller, by range or by both.
@@ -8,6 +12,8 @@ type Selection struct {
 	// Jobs has job IDs or task IDs, to cancel. IDs has VMIDs, to release.
 	Jobs []string `json:"jobs,omitempty"`
 	IDs  []int    `json:"ids,omitempty"`
+	// Marks has, for any of the IDs, the mark that it was shown with. One that has another by now is left.
+	Marks map[int]string `json:"marks,omitempty"`
 	// Caller is a token, a user with all of its tokens, or a team.
 	Caller string `json:"caller,omitempty"`
 	// Range is such as "1000-1999".
@@ -39,6 +45,8 @@ type Change struct {
 	Caller string `json:"caller,omitempty"`
 	// State is the job's or the ID's, before the change.
 	State string `json:"state,omitempty"`
+	// Mark is an ID's, as in Hold.
+	Mark string `json:"mark,omitempty"`
 	// Reason says why it was left.
 	Reason string `json:"reason,omitempty"`
 }
@@ -60,6 +68,19 @@ func (c Changes) Text() string {
 		}
 		p.line("Left " + name + ": " + left.Reason)
 	}
+	if marked := c.marked(); c.DryRun && marked != "" {
+		p.line("To release these only if they have not changed hands, name them as:" + marked)
+	}
 	p.line(c.Message)
 	return p.String()
+}
+
+func (c Changes) marked() string {
+	var names strings.Builder
+	for _, id := range c.Done {
+		if id.Mark != "" {
+			fmt.Fprintf(&names, " %d:%s", id.VMID, id.Mark)
+		}
+	}
+	return names.String()
 }

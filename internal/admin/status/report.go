@@ -2,6 +2,9 @@ package status
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -153,10 +156,20 @@ func HoldsOf(v core.View, viewer Viewer) []Hold {
 		if h == v.ShownHolder(h.VMID()) && viewer.Sees(h.Caller) && v.Claim(h.VMID()) == nil {
 			holds = append(holds, Hold{
 				VMID: h.VMID(), State: string(h.Reason), Caller: h.Caller, Since: h.Since, Until: h.Until, Releasable: viewer.Changes(h.Caller),
+				Mark: MarkOf(h),
 			})
 		}
 	}
 	return holds
+}
+
+// MarkOf returns "" for nil. The time is part of a mark because the processes that share a token are one caller.
+func MarkOf(h *core.Holder) string {
+	if h == nil {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendln(nil, h.Caller, h.Reason, h.Since.UnixNano()))
+	return hex.EncodeToString(sum[:4])
 }
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.

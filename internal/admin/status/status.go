@@ -191,6 +191,8 @@ type Hold struct {
 	// Until is absent while the guest's destroy is pending, or the ID owns volumes.
 	Until      time.Time `json:"until,omitzero"`
 	Releasable bool      `json:"releasable"`
+	// Mark stands for this hold and no later one on the ID. A release that names it frees no other.
+	Mark string `json:"mark"`
 }
 
 // History is the answer of /pvegate/api/v1/history.

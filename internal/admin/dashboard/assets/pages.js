@@ -4,7 +4,7 @@
 
 import { board, emptyIn } from "./board.js";
 import { h } from "./dom.js";
-import { action, address, card, empty, facts, findingRow, holdRow, jobRow, selection, tickBox } from "./rows.js";
+import { action, address, card, empty, facts, findingRow, holdKey, holdRow, jobRow, selection, tickBox } from "./rows.js";
 import { call, capital, date, duration, guest, number } from "./words.js";
 
 const perPage = 50;
@@ -38,7 +38,7 @@ const pages = {
     title: "Reserved and withheld IDs", tab: "ids", path: path("ids", { offset: at.offset, limit: perPage }),
     draw(_, { ids, total, now }) {
       return card("ids", this.title, null,
-        total > 0 && toolbar("ids", "Release", ids.filter((hold) => hold.releasable).map((hold) => String(hold.vmid)), true),
+        total > 0 && toolbar("ids", "Release", ids.filter((hold) => hold.releasable).map(holdKey), true),
         h("ol", {}, ids.map((hold) => holdRow(hold, now, true))),
         total === 0 ? empty("No ID is reserved or withheld.") : pager(at, total));
     },

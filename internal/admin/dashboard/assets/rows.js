@@ -76,13 +76,16 @@ function holdEnd({ state, until }, now) {
   return state === "volumes" ? "until they are deleted" : "no end yet";
 }
 
+// holdKey names an ID together with its present hold, so that a tick or a click never passes to the next one.
+export const holdKey = ({ vmid, mark }) => `${vmid}:${mark ?? ""}`;
+
 export const holdRow = (hold, now, ticks = false) =>
   h("li", { class: "hold", "data-key": hold.vmid },
-    ticks && h("span", { class: "tick" }, hold.releasable && tickBox([String(hold.vmid)], `Select ${hold.vmid}`)),
+    ticks && h("span", { class: "tick" }, hold.releasable && tickBox([holdKey(hold)], `Select ${hold.vmid}`)),
     h("div", {},
       guestLink(hold.vmid), " ", h("span", { class: "tag" }, holdStates[hold.state] ?? hold.state),
       h("p", { class: "muted small" }, `${holdEnd(hold, now)} · ${hold.caller}`)),
-    hold.releasable && action("release", hold.vmid, { "aria-label": `Release ${hold.vmid}` }, "Release"));
+    hold.releasable && action("release", holdKey(hold), { "data-name": hold.caller, "aria-label": `Release ${hold.vmid}` }, "Release"));
 
 export const findingRow = (finding, now) =>
   h("li", { class: "finding", "data-key": finding.id },
