@@ -33,7 +33,7 @@ func (x *exchange) stream(s *pve.Stream) {
 	case !out.begun:
 		x.write(x.failure(err))
 	default:
-		x.failure(err)              // For the log.
+		_ = x.failure(err)          // For the log.
 		panic(http.ErrAbortHandler) // The broken connection tells the client that the answer is not whole.
 	}
 }

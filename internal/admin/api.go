@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -19,6 +21,8 @@ const Root = "/pvegate/api/v1/"
 const (
 	defaultLimit = 100
 	maxLimit     = 100_000
+	// longAtOnce bounds the answers beyond the default limit that one listener has in memory.
+	longAtOnce = 2
 )
 
 // API answers questions about a replica, and makes the few changes that a person may.
@@ -46,32 +50,48 @@ type call struct {
 // Handler serves everything under Root to those whom login lets in.
 func (a *API) Handler(login Login) http.Handler {
 	mux := http.NewServeMux()
+	in := newDoor(login)
 	for pattern, handler := range map[string]http.Handler{
-		"GET " + Root + "status":                 serve(login, a.status),
-		"GET " + Root + "history":                serve(login, a.history),
-		"GET " + Root + "jobs":                   serve(login, a.listJobs),
-		"GET " + Root + "ids":                    serve(login, a.listIDs),
-		"GET " + Root + "jobs/{job}":             serve(login, a.job),
-		"POST " + Root + "jobs/{job}/cancel":     serve(login, a.cancel),
-		"POST " + Root + "ids/{vmid}/release":    serve(login, a.release),
-		"POST " + Root + "jobs/cancel":           serve(login, a.cancelMany),
-		"POST " + Root + "ids/release":           serve(login, a.releaseMany),
-		"POST " + Root + "findings/{id}/dismiss": serve(login, a.dismiss),
-		"POST " + Root + "jobs/{job}/unpark":     serve(login, a.unpark),
-		"POST " + Root + "unpark":                serve(login, a.unparkAll),
-		"POST " + Root + "drain":                 serve(login, a.drain),
-		"POST " + Root + "resume":                serve(login, a.resume),
-		Root:                                     serve(login, unknown),
+		"GET " + Root + "status":                 serve(in, a.status),
+		"GET " + Root + "history":                serve(in, a.history),
+		"GET " + Root + "jobs":                   serve(in, a.listJobs),
+		"GET " + Root + "ids":                    serve(in, a.listIDs),
+		"GET " + Root + "jobs/{job}":             serve(in, a.job),
+		"POST " + Root + "jobs/{job}/cancel":     serve(in, a.cancel),
+		"POST " + Root + "ids/{vmid}/release":    serve(in, a.release),
+		"POST " + Root + "jobs/cancel":           serve(in, a.cancelMany),
+		"POST " + Root + "ids/release":           serve(in, a.releaseMany),
+		"POST " + Root + "findings/{id}/dismiss": serve(in, a.dismiss),
+		"POST " + Root + "jobs/{job}/unpark":     serve(in, a.unpark),
+		"POST " + Root + "unpark":                serve(in, a.unparkAll),
+		"POST " + Root + "drain":                 serve(in, a.drain),
+		"POST " + Root + "resume":                serve(in, a.resume),
+		Root:                                     serve(in, unknown),
 	} {
 		mux.Handle(pattern, handler)
 	}
 	return mux
 }
 
-func serve[T any](login Login, handle func(call) (T, error)) http.Handler {
+// door is one listener's way in.
+type door struct {
+	login Login
+	// turns are for those who ask for a long list, and last until it has been read.
+	turns *semaphore.Weighted
+}
+
+func newDoor(login Login) door { return door{login, semaphore.NewWeighted(longAtOnce)} }
+
+func serve[T any](in door, handle func(call) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var answer T
-		viewer, err := login(w, r)
+		viewer, err := in.login(w, r)
+		if limit, _ := (call{Request: r}).limit(); err == nil && limit > defaultLimit {
+			if in.turns.Acquire(r.Context(), 1) != nil {
+				return // The client has gone.
+			}
+			defer in.turns.Release(1)
+		}
 		if err == nil {
 			answer, err = handle(call{r, viewer})
 		}

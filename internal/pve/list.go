@@ -58,7 +58,7 @@ type ListReader struct {
 
 // OpenList sends a request whose data is a list. A reply that is not a success is the error.
 func (c Client) OpenList(ctx context.Context, r Request) (*ListReader, error) {
-	resp, err := c.open(ctx, r)
+	resp, err := c.open(ctx, r) //nolint:bodyclose // The ListReader closes it.
 	if err != nil {
 		return nil, err
 	}

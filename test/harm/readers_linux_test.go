@@ -5,18 +5,19 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
-// readHeads has many clients ask for a path at once. Each takes the head of its answer and then stops reading.
-func (f *flood) readHeads(c rig.Caller, path string, clients int) {
-	f.t.Helper()
+// ask has many clients ask for a path at once. Each takes the head of its answer and then stops reading.
+func (f *flood) ask(c rig.Caller, path string, clients int) {
 	for range clients {
-		req, err := http.NewRequestWithContext(f.ctx, http.MethodGet, c.Base+"/api2/json/"+path, nil)
+		req, err := http.NewRequestWithContext(f.ctx, http.MethodGet, c.Base+path, nil)
 		require.NoError(f.t, err)
 		req.Header = c.Header.Clone()
 		f.senders.Go(func() {
@@ -31,6 +32,11 @@ func (f *flood) readHeads(c rig.Caller, path string, clients int) {
 			}
 		})
 	}
+}
+
+func (f *flood) readHeads(c rig.Caller, path string, clients int) {
+	f.t.Helper()
+	f.ask(c, "/api2/json/"+path, clients)
 	f.Poll("every client has been answered", func() bool { f.requireSmall(); return f.ended.Load() == int64(clients) })
 	require.EqualValues(f.t, clients, f.answered.Load())
 }
@@ -70,5 +76,18 @@ func TestManyReadersOfALongQueueStayUnderTheMemoryLimit(t *testing.T) {
 		require.Len(t, list.Data, jobs)
 		require.Equal(t, jobs, list.Total)
 		f.readHeads(c, path, 500)
+
+		// The status API's long lists take turns, so only some are answered while nobody reads.
+		f.ended.Store(0)
+		f.ask(c, admin.Root+"jobs?limit=100000", 200)
+		f.Poll("the first have been answered", func() bool { return f.ended.Load() > 1 })
+		require.True(t, c.Get(admin.Root+"status").OK())
+		for since, seen := time.Now(), int64(0); time.Since(since) < 2*time.Second && seen < 200; {
+			if now := f.ended.Load(); now != seen {
+				since, seen = time.Now(), now
+			}
+			f.requireSmall()
+			require.NoError(t, rig.NextPoll(f.Ctx))
+		}
 	})
 }

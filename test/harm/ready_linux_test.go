@@ -34,7 +34,7 @@ func TestReplicasStayWithTheLoadBalancerInAnOutageThatTheyShare(t *testing.T) {
 					noticed, staying := 0, 0
 					for i, port := range ports {
 						if name == "no quorum" { // Only passing calls show that.
-							r.Root(rig.Terraform).At(r.URL(i)).Get("version")
+							_ = r.Root(rig.Terraform).At(r.URL(i)).Get("version")
 						}
 						if !port.Get("/readyz").OK() {
 							noticed++
