@@ -35,14 +35,14 @@ func TestTheErrorTextsStillStandInTheCode(t *testing.T) {
 	byAuthor := map[string]string{
 		"":        source(t, func(path string) bool { return !simulated(path) && !strings.HasSuffix(path, "_test.go") }),
 		"Proxmox": source(t, simulated),
-		"Go": x509.UnknownAuthorityError{}.Error() +
+		"Go": x509.UnknownAuthorityError{}.Error() + x509.CertificateInvalidError{Reason: x509.CANotAuthorizedForThisName}.Error() +
 			x509.HostnameError{Certificate: &x509.Certificate{DNSNames: []string{"localhost"}}, Host: "gate"}.Error(),
 	}
 	rows := regexp.MustCompile("(?m)^\\| (`.*?) \\|").FindAllStringSubmatch(read(t, checkout+"docs/troubleshooting.md"), -1)
 	require.NotEmpty(t, rows)
 	for _, row := range rows {
 		for _, text := range regexp.MustCompile("`([^`]+)`(?: \\((\\w+)\\))?").FindAllStringSubmatch(row[1], -1) {
-			if author := text[2]; author != "capmox" && author != "Python" {
+			if author := text[2]; author != "capmox" && author != "Python" && author != "OpenSSL" {
 				assert.True(t, pattern(text[1]).MatchString(byAuthor[author]), "docs/troubleshooting.md quotes %s, which the code no longer says", text[0])
 			}
 		}
