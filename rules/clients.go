@@ -23,7 +23,7 @@ var clients = []core.Client{
 		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
 	{
-		Name: "k8s-proxmox", Agent: "k8s-proxmox/", DeletesLate: true,
+		Name: "k8s-proxmox", Agent: "k8s-proxmox/", DeletesLate: true, PollsTaskList: true,
 		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
 	// capmox has one worker, and any error leaves it with an unconfigured machine.

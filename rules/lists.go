@@ -31,6 +31,11 @@ type taskList struct {
 
 // nodeTasks is the only place where k8s-proxmox looks for its task.
 func nodeTasks(c *engine.Call) engine.Result {
+	if c.Client.PollsTaskList {
+		if err := c.Engine.PolledList(c); err != nil {
+			return engine.Fail(err)
+		}
+	}
 	return taskList{
 		auditPath: "/nodes/" + c.Guest.Node, owns: pve.Owns, limit: max(c.Params.Int("limit", 50), 0),
 		covers: func(j *core.Job) bool { return j.Node == c.Guest.Node },

@@ -40,6 +40,8 @@ type Client struct {
 	FailureIsFinal bool
 	// HurriesISOs means that it gives the task that attaches or deletes an ISO image only seconds.
 	HurriesISOs bool
+	// PollsTaskList means that it waits for a task by reading its node's list of tasks.
+	PollsTaskList bool
 }
 
 // With applies an operator's choice of how to answer.

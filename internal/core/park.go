@@ -14,6 +14,8 @@ const (
 	// longStop is longer than a host takes to restart. aliveEvery must be well inside it.
 	longStop   = 5 * time.Minute
 	aliveEvery = time.Minute
+	// readWithin is how soon a client that polls has read that its task has ended.
+	readWithin = 3 * time.Second
 )
 
 // Restored parks every unfinished job. One that has started is still watched, but not sent again.
@@ -21,11 +23,14 @@ func (tx *Tx) Restored() { tx.parkWhere(func(*Job) bool { return true }) }
 
 // NoteAlive shows that a replica is at work on the jobs, and parks those on which none has been for long.
 func (tx *Tx) NoteAlive() {
-	last := tx.get(aliveKey).Written
-	if tx.Unfinished() == 0 || tx.Now.Sub(last) < aliveEvery {
+	last := tx.state.records[aliveKey] // It counts even if it has expired.
+	if tx.Unfinished() == 0 || (last != nil && tx.Now.Sub(last.Written) < aliveEvery) {
 		return
 	}
-	tx.parkWhere(func(j *Job) bool { return tx.Now.Sub(later(last, tx.get(JobKey(j.ID)).Written)) > longStop })
+	// The first release kept no such record. A job that has waited for long is then no sign of a stop.
+	if last != nil {
+		tx.parkWhere(func(j *Job) bool { return tx.Now.Sub(later(last.Written, tx.get(JobKey(j.ID)).Written)) > longStop })
+	}
 	tx.flag(aliveKey, longStop)
 }
 
@@ -60,6 +65,9 @@ func (tx *Tx) Unpark(id, why string) bool {
 	}
 	wanted := *j
 	wanted.Parked = false
+	if j.Effect == Makes { // It may have run since these records were saved. If its ID is taken, that task is looked for.
+		wanted.Untraced = j.Created
+	}
 	wanted.note("no longer parked: " + why)
 	tx.save(wanted)
 	for _, vmid := range j.Guests() {
@@ -70,6 +78,21 @@ func (tx *Tx) Unpark(id, why string) bool {
 		}
 	}
 	return true
+}
+
+// AwaitedInList returns the parked jobs that a client is asking about when it reads a node's list of tasks.
+// The list names no task, so there are none while the client has another job there that explains the read.
+func (v View) AwaitedInList(caller, client, node string) (parked []*Job) {
+	for j := range v.Jobs() {
+		switch {
+		case j.Caller != caller || j.Client != client || j.Node != node || j.TaskID == "":
+		case j.standsStill():
+			parked = append(parked, j)
+		case !j.Parked && (!j.Finished() || v.Now.Sub(j.Ended) < readWithin):
+			return nil
+		}
+	}
+	return parked
 }
 
 // dropParked fails the parked writes on a guest that a new one is about to overtake. They are not

@@ -90,3 +90,25 @@ func TestParkedJobsKeepTheirIDsAndNothingElse(t *testing.T) {
 	require.False(t, w.view().Job(ids[0]).Parked, "the job that was asked about needs its guest")
 	require.True(t, w.view().Job(ids[2]).Parked)
 }
+
+func TestALongStopIsSeenThoughUpkeepComesFirst(t *testing.T) {
+	w := newWorld()
+	id := w.queued(w.write("alice", 500, Makes))
+	w.do((*Tx).NoteAlive)
+	w.policy.NodeDown = time.Hour
+	w.pass(6 * time.Minute)
+	require.True(t, w.view().Job(id).Parked)
+}
+
+func TestAListReadThatAnotherJobExplainsAsksForNoParkedOne(t *testing.T) {
+	w := newWorld()
+	w.queued(w.write("alice", 500, Makes))
+	w.restored()
+	require.Len(t, w.view().AwaitedInList("alice", plain, "pve1"), 1)
+	require.Empty(t, w.view().AwaitedInList("alice", plain, "pve2"))
+
+	w.runToEnd(t, must(w.create("alice", 501)), Succeeded)
+	require.Empty(t, w.view().AwaitedInList("alice", plain, "pve1"))
+	w.pass(readWithin)
+	require.Len(t, w.view().AwaitedInList("alice", plain, "pve1"), 1)
+}

@@ -12,6 +12,7 @@ const settleFor = 5 * time.Second
 
 // Upkeep applies the time limits, and forgets what has expired.
 func (tx *Tx) Upkeep() {
+	tx.NoteAlive() // It must see its own record before that is forgotten.
 	var expired []string
 	var late, finished []*Job
 	waitedFor := map[Lock]bool{}

@@ -23,11 +23,30 @@ func (e *Engine) Polled(c *Call, job *core.Job) {
 		e.lend(job, c.Proxmox)
 	}
 	if job.Parked && job.Caller == c.Caller {
-		e.Ledger.Later(func(tx *core.Tx) {
-			tx.Unpark(job.ID, "its client has asked about it")
-			e.schedule(tx)
-		})
+		e.unpark(job)
 	}
+}
+
+// PolledList notes that a client is looking for its task in a node's list.
+func (e *Engine) PolledList(c *Call) error {
+	parked := ReadFresh(c, func(v core.View) []*core.Job { return v.AwaitedInList(c.Caller, c.Client.Name, c.Guest.Node) })
+	if len(parked) == 0 {
+		return nil
+	}
+	err := c.Verify()
+	if err == nil {
+		e.unpark(parked...)
+	}
+	return err
+}
+
+func (e *Engine) unpark(jobs ...*core.Job) {
+	e.Ledger.Later(func(tx *core.Tx) {
+		for _, job := range jobs {
+			tx.Unpark(job.ID, "its client has asked about it")
+		}
+		e.schedule(tx)
+	})
 }
 
 // ToldResult notes that a caller is being told how a job ended.

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -77,4 +78,16 @@ func as(c rig.Caller, agent string) rig.Caller {
 	c.Header = c.Header.Clone()
 	c.Header.Set("User-Agent", agent)
 	return c
+}
+
+// taskInList returns the status of a task that has ended, as k8s-proxmox finds it.
+func taskInList(t *testing.T, c rig.Caller, upid string) string {
+	tasks, err := pve.Decode[[]pve.Params](c.Get("nodes/pve1/tasks"))
+	require.NoError(t, err)
+	for _, task := range tasks.Data {
+		if task["upid"] == upid {
+			return task["status"]
+		}
+	}
+	return ""
 }
