@@ -23,7 +23,7 @@ import (
 var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
-	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &cloneLog{diskLog: diskLog{job: j}} },
+	NewLog: newCloneLog,
 	Judge:  judgeClone,
 	Find:   findClone,
 
@@ -78,6 +78,7 @@ func planClone(p *plan) {
 	for _, disk := range config.Disks() {
 		if disk.Storage = cmp.Or(storage, disk.Storage); !disk.Unused {
 			p.allocate(disk)
+			p.Notes.NewDisks++
 		}
 	}
 }

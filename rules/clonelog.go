@@ -2,9 +2,11 @@ package rules
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strings"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -30,12 +32,19 @@ type cloneLog struct {
 	original string
 	// tiny means that this disk takes no time to copy. The next allocation follows at once, so the turn goes on.
 	tiny bool
+	// disks is how many the task clones in all, or 0 if no other follows the first.
+	disks int
+}
+
+// newCloneLog assumes that more disks follow if the caller could not read how many the source has.
+func newCloneLog(j *core.Job, notes engine.Notes) engine.LogReader {
+	return &cloneLog{diskLog: diskLog{job: j}, disks: cmp.Or(notes.NewDisks, math.MaxInt)}
 }
 
 func (l *cloneLog) Read(line string) {
 	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
 		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
-		l.step = engine.Step{Disks: l.step.Disks + 1}
+		l.step = engine.Step{Disks: l.step.Disks + 1, Allocating: true}
 	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
 		l.noteMade(m[1])
 		l.copying(0)
@@ -51,7 +60,9 @@ func (l *cloneLog) Read(line string) {
 }
 
 func (l *cloneLog) copying(percent float64) {
-	if l.step.Percent = percent; !l.tiny {
+	l.step.Percent = percent
+	if !l.tiny {
+		l.step.Allocating, l.step.MoreDisks = false, l.step.Disks < l.disks
 		// An import from a path names no original, so it is like no other job's.
 		l.step.Copying, l.step.Source = true, cmp.Or(l.original, l.job.ID)
 	}

@@ -26,13 +26,25 @@ type createLog struct {
 	cloneLog
 	// left counts down the disks that the task is known to make.
 	left int
+	// extracting means that the last line began to unpack an appliance's disk, which takes no lock.
+	// restoring means that it named a restored disk, which is followed by the next or by the copy.
+	extracting, restoring bool
 }
 
 func newCreateLog(j *core.Job, notes engine.Notes) engine.LogReader {
-	return &createLog{cloneLog{diskLog: diskLog{job: j}}, notes.NewDisks}
+	return &createLog{cloneLog: cloneLog{diskLog: diskLog{job: j}}, left: notes.NewDisks}
+}
+
+// Step counts on the disks that are left, since no line announces the allocation of one.
+func (l *createLog) Step() engine.Step {
+	step := l.step
+	step.Allocating = !step.Copying && (step.Allocating || l.restoring || (l.left > 0 && !l.extracting))
+	step.MoreDisks = step.Copying && l.left > 1
+	return step
 }
 
 func (l *createLog) Read(line string) {
+	l.extracting, l.restoring = strings.HasPrefix(line, "extracting "), strings.HasPrefix(line, "new volume ID is ")
 	m := createdDisk.FindStringSubmatch(line)
 	if m != nil {
 		l.noteMade(m[1])

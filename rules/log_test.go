@@ -151,13 +151,13 @@ func TestEachCopyHasItsOwnPercentage(t *testing.T) {
 		line string
 		step engine.Step
 	}{
-		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", engine.Step{Disks: 1}},
-		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", engine.Step{Disks: 2}},
-		{"transferred 0.0 B of 8.0 GiB (0.00%)", engine.Step{Disks: 2, Source: disk, Copying: true}},
-		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", engine.Step{Disks: 2, Source: disk, Copying: true, Percent: 12.5}},
-		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", engine.Step{Disks: 2, Source: disk, Copying: true, Percent: 100}},
-		{"transferred 8.1 GiB of 8.0 GiB (101.25%)", engine.Step{Disks: 2, Source: disk, Copying: true, Percent: 100}},
-		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", engine.Step{Disks: 3}},
+		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", engine.Step{Disks: 1, Allocating: true}},
+		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", engine.Step{Disks: 2, Allocating: true}},
+		{"transferred 0.0 B of 8.0 GiB (0.00%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true}},
+		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 12.5}},
+		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
+		{"transferred 8.1 GiB of 8.0 GiB (101.25%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
+		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", engine.Step{Disks: 3, Allocating: true}},
 	} {
 		reader.Read(c.line)
 		require.Equal(t, c.step, reader.Step(), c.line)

@@ -17,6 +17,8 @@ type LatestAttempt struct {
 
 	Phase      Phase     `json:"-"`
 	PhaseSince time.Time `json:"-"`
+	// TurnUntil, if set, is how long the job keeps its storages in any phase. Its watcher renews that.
+	TurnUntil time.Time `json:"turn_until,omitzero"`
 	// Read counts the lines of the task's log that are in the job's.
 	Read    int     `json:"read,omitempty"`
 	Percent float64 `json:"percent,omitempty"`
@@ -129,6 +131,8 @@ type Progress struct {
 	Percent float64
 	// Disk tells the one being copied from others, if its copy reports progress.
 	Disk uint32
+	// KeepsTurn means that the task surely needs the storage's lock, now or very soon.
+	KeepsTurn bool
 }
 
 // Saw records progress. A turn ends when copying begins, and resumes for the next disk.
@@ -153,7 +157,10 @@ func (tx *Tx) see(j *Job, p Progress) {
 	if phase != j.Phase {
 		j.Phase, j.PhaseSince = phase, tx.Now
 	}
-	j.Percent = p.Percent
+	j.Percent, j.TurnUntil = p.Percent, time.Time{}
+	if p.KeepsTurn {
+		j.TurnUntil = tx.Now.Add(tx.Policy.Turn)
+	}
 }
 
 // LostSight records that a job's task cannot be read. A job that is locked out then

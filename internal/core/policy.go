@@ -42,7 +42,7 @@ type Policy struct {
 	Reservations int
 
 	// Turn is how long a job that copies may keep a storage's lock while its log
-	// does not show that the copy has begun. Shorter lets the next job meet the lock.
+	// shows neither an allocation nor a copy. Shorter lets the next job meet the lock.
 	Turn time.Duration
 	// LockTimeout is Proxmox's wait for a storage lock. Pacing keeps clear of it.
 	LockTimeout time.Duration

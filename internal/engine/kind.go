@@ -47,6 +47,10 @@ type LogReader interface {
 type Step struct {
 	// Copying means that the task has let go of the storage's lock, for now.
 	Copying bool
+	// Allocating means that it is surely making a disk, and that the log will show when that is over.
+	Allocating bool
+	// MoreDisks means that it will allocate again after the present copy.
+	MoreDisks bool
 	// Disks counts the disks that it has begun to allocate.
 	Disks int
 	// Percent is how far the present disk's copy has come.

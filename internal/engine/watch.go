@@ -55,6 +55,9 @@ type tail struct {
 	opened  float64
 	// reported is the source that the job's record knows of.
 	reported string
+	// allocation is how long the task last took to allocate a disk.
+	allocation time.Duration
+	keepsTurn  bool
 }
 
 // follow records the job's task and watches it.
@@ -97,7 +100,8 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		// Other jobs may be waiting to hear how fast a copy opens. A time of only a poll or two would be mostly error.
 		opened := t.opening && t.step.Percent >= t.opened+core.Stretch && time.Since(t.stepBegan) >= copyPoll
 		t.opening = t.opening && !opened
-		if phase != a.Job.Phase || opened || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
+		if phase != a.Job.Phase || opened || turnChanged || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
 			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(run, progress) }) {
 				return nil
@@ -122,7 +126,8 @@ func (a *Attempt) ending(ctx context.Context, t *tail) *core.Outcome {
 // take returns what the job's record lacks.
 func (t *tail) take() core.Progress {
 	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.step.Copying, Disks: t.step.Disks - t.measured, Percent: t.step.Percent}
-	if t.unsaved = nil; p.Copying {
+	p.KeepsTurn, t.unsaved = t.keepsTurn && t.exit == "", nil
+	if p.Copying {
 		t.measured = t.step.Disks
 	}
 	if t.reported = t.step.Source; t.reported != "" {
@@ -180,6 +185,9 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 
 // advance starts the clock again whenever a copy begins or ends.
 func (t *tail) advance(step Step) {
+	if step.Copying && !t.step.Copying {
+		t.allocation = time.Since(t.stepBegan) / time.Duration(max(step.Disks-t.measured, 1))
+	}
 	nextCopy := step.Disks != t.step.Disks || (step.Percent >= 100) != (t.step.Percent >= 100)
 	if step.Copying != t.step.Copying || (step.Copying && nextCopy) {
 		t.stepBegan = time.Now()
@@ -207,7 +215,7 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
 	wait, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.step.Percent
 	switch {
-	case t.closing, !t.step.Copying && elapsed < turn:
+	case t.closing, !t.step.Copying && (elapsed < turn || t.step.Allocating):
 		wait = min(elapsed/lateness, slowestTurnPoll)
 	case t.opening && percent == t.opened: // It has not moved yet.
 		wait = max(wait, elapsed/8, 2*fastestPoll)
