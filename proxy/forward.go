@@ -61,6 +61,7 @@ func (x *exchange) relay(resp *http.Response) error {
 	if x.OnTask != nil {
 		x.reportTask(resp)
 	}
+	x.reportTicket(resp)
 	x.observe(resp.StatusCode, reason)
 	resp.StatusCode = x.statusFor(resp.StatusCode)
 	listener.SetReason(x.r, reason)

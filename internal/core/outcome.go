@@ -50,6 +50,8 @@ type Outcome struct {
 	Orphans []string
 	// Made and Freed name a volume that the attempt made for an ID with no guest, or deleted.
 	Made, Freed string
+	// Login is the digest of the credential that the attempt used, if that is known.
+	Login string
 }
 
 // UnnamedDisk begins the name of an orphan whose log gave only its storage.
@@ -82,7 +84,7 @@ func (tx *Tx) Conclude(run Run, o Outcome) *Job {
 		case GuestGone:
 			tx.end(j, ByAbsence, o.Exit)
 		case Unauthorized:
-			tx.revoked(j)
+			tx.revoked(j, o.Login)
 		case NotSent, Unreachable:
 			tx.undelivered(j, o)
 		case NoTrace:
@@ -181,7 +183,11 @@ func (tx *Tx) noTrace(j Job) {
 }
 
 // revoked fails all that waits on the same credential: each 401 costs a lane 3 s.
-func (tx *Tx) revoked(j Job) {
+func (tx *Tx) revoked(j Job, refused string) {
+	if refused != "" && refused != j.Login {
+		tx.requeue(j, 0, "it has been given a newer ticket")
+		return
+	}
 	const why = "Proxmox no longer accepts the credential that this request came with"
 	tx.fail(j, ByCredential, why)
 	for _, listed := range slices.Collect(tx.Jobs()) {

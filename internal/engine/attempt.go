@@ -126,7 +126,7 @@ func (a *Attempt) afterFailedRead(ctx context.Context, err error) (outcome *core
 	case ctx.Err() != nil:
 		return nil, false
 	case pve.StatusOf(err) == http.StatusUnauthorized:
-		return nil, loseSight(core.LockedOut)
+		return nil, a.switchTicket() || loseSight(core.LockedOut)
 	case silent > policy.NodeDown && !a.engine.cutOff():
 		a.engine.Log.Warn().Err(err).Str("job", a.Job.ID).Msg("giving up on a task that cannot be read")
 		why := fmt.Sprintf("node %s has not answered about the task for %s", a.Job.Node, policy.NodeDown)

@@ -89,7 +89,7 @@ func (a *Attempt) refused(ctx context.Context, reply *pve.Reply) *core.Outcome {
 	a.Reply = reply
 	switch text := reply.Explain(); {
 	case reply.Status == http.StatusUnauthorized:
-		return &core.Outcome{Result: core.Unauthorized}
+		return &core.Outcome{Result: core.Unauthorized, Login: a.engine.loginOf(a.Payload.Credential)}
 	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text) != "": // A change that stays pending is a 400.
 		return a.judge(ctx, text)
 	default:

@@ -3,6 +3,7 @@ package pve
 import (
 	"crypto/sha256"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -65,6 +66,16 @@ func (c Credential) Name() string {
 	}
 	token := unescape(c.Token)
 	return strings.Clone(token[:max(strings.LastIndexByte(token, '='), 0)])
+}
+
+// Issued returns the second at which a ticket claims to have been issued, or 0 for anything else.
+func (c Credential) Issued() int64 {
+	fields := strings.SplitN(unescape(c.Ticket), ":", 4)
+	if len(fields) < 4 {
+		return 0
+	}
+	second, _ := strconv.ParseInt(fields[2], 16, 64) // Proxmox refuses a ticket with anything else there.
+	return second
 }
 
 // Sum identifies the whole credential, secret included, without keeping it.
