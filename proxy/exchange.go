@@ -76,4 +76,5 @@ func (x *exchange) identify(at place) {
 	x.Client = x.Client.With(x.engine.Ledger.Policy().TeamOf(x.Caller))
 	x.Host, _, _ = net.SplitHostPort(x.r.RemoteAddr)
 	x.Conn = x.engine.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
+	x.OnHangUp = func(then func()) { listener.OnHangUp(x.r, then) }
 }

@@ -23,7 +23,7 @@ var clients = []core.Client{
 		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
 	{
-		Name: "k8s-proxmox", Agent: "k8s-proxmox/", DeletesLate: true, PollsTaskList: true,
+		Name: "k8s-proxmox", Agent: "k8s-proxmox/", DeletesLate: true, PollsTaskList: true, PicksFromList: true, Adopts: true,
 		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
 	// capmox has one worker, and any error leaves it with an unconfigured machine.
@@ -37,7 +37,12 @@ var clients = []core.Client{
 		Name: "csi", Agent: "ProxmoxCSIPlugin", TrustsOddStatus: true,
 		TurnWait: 20 * time.Second, StoreWait: 30 * time.Second,
 	},
-	// Any other may be Ansible, which gives up after 5 s.
+	// Ansible shares its User-Agent with most scripts in Python, so it has no name of its own. It gives up after 5 s.
+	{
+		Name: "other", Agent: "python-requests", RerunsPlays: true,
+		AnswerAfter: 3 * time.Second, TurnWait: 2 * time.Second, StoreWait: 3 * time.Second,
+	},
+	// Any other may be as impatient.
 	{
 		Name:        "other",
 		AnswerAfter: 3 * time.Second, TurnWait: 2 * time.Second, StoreWait: 3 * time.Second,

@@ -31,6 +31,9 @@ func job(method, path, name string, k *kind) engine.Route {
 		}
 		p := newPlan(c, name)
 		c.Unrecorded = &p.Job
+		if c.Client.Adopts { // It would not only stop or destroy another's guest, but resize and start it first.
+			p.fail(guarded(c))
+		}
 		if k.Tasks[name] == "" {
 			p.taskless()
 		}
@@ -38,7 +41,13 @@ func job(method, path, name string, k *kind) engine.Route {
 			p.passThrough()
 		}
 		k.plan(p)
+		if p.Job.Claims() && !p.decided {
+			c.Engine.Picked(c, p.Job.VMID)
+		}
 		result := p.submit(k)
+		if result.Err != nil && p.Job.Effect == core.Makes && p.Job.VMID != 0 {
+			c.Engine.TurnedAway(c, p.Job)
+		}
 		status := pve.StatusOf(result.Err)
 		serverError := result.Err != nil && c.Ctx.Err() == nil && (status == 0 || status >= http.StatusInternalServerError)
 		if serverError && p.Job.Claims() && p.Job.VMID != 0 {

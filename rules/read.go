@@ -16,7 +16,7 @@ import (
 func readGuest(c *engine.Call) engine.Result {
 	vmid := c.Guest.VMID
 	// Shown the ID's next owner, a client that deletes late would keep trying to destroy it.
-	if c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Misremembers(vmid, c.Caller, c.Client.Name) }) {
+	if c.Client.DeletesLate && engine.Read(c, func(v core.View) bool { return v.Misremembers(vmid, c.Caller, c.Client.Name, c.Origin()) }) {
 		return engine.Answer(c.Guest.Missing(), c.Verify())
 	}
 	making := engine.Read(c, func(v core.View) *core.Job { return v.Claim(vmid) })

@@ -20,11 +20,13 @@ const (
 
 // resources names the guests that were made a moment ago, so that a client which looks
 // for its guest by name finds it, and no earlier one. It adds no guest: Ansible would take
-// one that is listed for made. Whoever is listed a guest may also read its name.
+// one that is listed for made, though its clone may yet fail. core/rerun.go keeps it from making a second.
+// Whoever is listed a guest may also read its name.
 func resources(c *engine.Call) engine.Result {
 	if c.Params.Has("type") && c.Params["type"] != "vm" {
 		return engine.Pass
 	}
+	c.Engine.ListedGuests(c)
 	made := engine.ReadFresh(c, justMade)
 	if len(made) == 0 {
 		return engine.Pass

@@ -40,6 +40,7 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	{Method: get, Path: node + "/tasks", Handle: nodeTasks},
 	{Method: get, Path: "cluster/tasks", Handle: clusterTasks},
 	{Method: get, Path: "cluster/resources", Handle: resources},
+	{Method: get, Path: node + "/qemu", Handle: nodeGuests},
 
 	{Method: get, Path: vm + "/{what...}", Handle: readGuest, Review: guestNotFound},
 	{Method: get, Path: ct + "/{what...}", Handle: readGuest, Review: guestNotFound},

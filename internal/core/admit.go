@@ -18,6 +18,8 @@ type Application struct {
 	Waited bool
 	// CanWait asks for a NoPlaceError in place of a refusal.
 	CanWait bool
+	// MayBeRerun means that the client makes a guest only if it finds none of that name.
+	MayBeRerun bool
 }
 
 // RefusalError says which limit or guard stands in a request's way.
@@ -61,6 +63,10 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	case j.Effect == Removes:
 		original, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
 	}
+	var replaced *Job
+	if err == nil && original == nil && a.MayBeRerun {
+		replaced, err = tx.checkRerun(&j)
+	}
 	if err == nil && original == nil {
 		err = tx.checkShare(&j, a.CanWait)
 	}
@@ -73,6 +79,9 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 		return tx.Job(original.ID), nil
 	}
 
+	if replaced != nil {
+		tx.replace(replaced, &j)
+	}
 	if j.GuestType != "" && !j.Emergency && (!j.Doubtful || j.Claims()) {
 		tx.dropParked(j.VMID)
 	}
@@ -153,7 +162,7 @@ func (tx *Tx) contest(a Application) (original *Job, err error) {
 		rival = tx.Job(made.Job)
 	}
 	if rival != nil && rival.Caller == j.Caller && rival.Digest == j.Digest {
-		if rival.Unanswered {
+		if rival.Unanswered || (rival.GivenUp && a.MayBeRerun) {
 			return rival, nil
 		}
 		if rival.WaitsAt != "" && rival.WaitsAt != tx.Replica && !a.Waited {

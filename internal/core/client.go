@@ -42,6 +42,14 @@ type Client struct {
 	HurriesISOs bool
 	// PollsTaskList means that it waits for a task by reading its node's list of tasks.
 	PollsTaskList bool
+	// RerunsPlays means that it is run again and again, with one connection for each step. It looks
+	// for a guest in the cluster's list, and makes it only if it is not there.
+	RerunsPlays bool
+	// PicksFromList means that it asks nextid for one guest at a time, then lists each node's guests,
+	// and may drop the offer for the lowest ID of its own range that is not listed.
+	PicksFromList bool
+	// Adopts means that it keeps the ID of a guest that it failed to make, and takes whichever guest gets that ID for its own.
+	Adopts bool
 }
 
 // With applies an operator's choice of how to answer.

@@ -34,6 +34,9 @@ func (tx *Tx) end(j Job, cause Cause, exit string) {
 }
 
 func (tx *Tx) endClaim(j *Job) {
+	if j.Effect == Makes && j.State == Failed && j.Cause != ByProxmox && j.Cause != ByUnknown { // Those two may have left it a guest.
+		tx.TurnedAway(j)
+	}
 	if j.State == Done { // The ID's volumes now have a guest.
 		tx.sawGuest(j.VMID)
 		tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == OwnsVolume })

@@ -21,6 +21,8 @@ const (
 	Unclaimed     FindingKind = "guest-unclaimed"
 	ISOUpload     FindingKind = "iso-upload"
 	IDBypassed    FindingKind = "id-taken"
+	IDLost        FindingKind = "id-lost"
+	SharedGuest   FindingKind = "guest-shared"
 	OrphanedDisk  FindingKind = "orphaned-disk"
 	SlowStorage   FindingKind = "slow-storage"
 	FullStorage   FindingKind = "storage-full"
@@ -36,7 +38,7 @@ const (
 var FindingKinds = []FindingKind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
 	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
-	NotifyFailing, ParkedJobs, RulesDiffer,
+	NotifyFailing, ParkedJobs, RulesDiffer, IDLost, SharedGuest,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.
@@ -84,7 +86,7 @@ func (f *Finding) ID() string { return FindingID(f.Kind, f.Subject) }
 // Dismissible reports whether it is about a past event, which may be put right
 // out of pvegate's sight. Any other would only be found again.
 func (f *Finding) Dismissible() bool {
-	return !f.Suspected && slices.Contains([]FindingKind{Unconfigured, NeverStarted, Unclaimed, ISOUpload, IDBypassed, OrphanedDisk}, f.Kind)
+	return !f.Suspected && slices.Contains([]FindingKind{Unconfigured, NeverStarted, Unclaimed, ISOUpload, IDBypassed, SharedGuest, OrphanedDisk}, f.Kind)
 }
 
 // Finding returns a finding or a suspicion, or nil.

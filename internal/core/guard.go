@@ -19,6 +19,9 @@ func (h *Holder) guards(caller, client, origin string) bool {
 // CheckGuard returns an error if a stop or destroy must be refused.
 func (v View) CheckGuard(vmid int, caller, client, origin string) error {
 	for h := range v.HoldersOf(IDLock(vmid)) {
+		if h.guards(caller, client, origin) && h.Until.IsZero() {
+			return RefusalError(fmt.Sprintf("ID %d went to another request, so this client may not change that guest until `pvegate release %[1]d`", vmid))
+		}
 		if h.guards(caller, client, origin) {
 			return RefusalError(fmt.Sprintf("ID %d went to another request, so this caller may not stop or destroy that guest for %s, or until `pvegate release %d`",
 				vmid, h.Until.Sub(v.Now).Round(time.Second), vmid))
@@ -28,9 +31,9 @@ func (v View) CheckGuard(vmid int, caller, client, origin string) error {
 }
 
 // Misremembers reports whether the guest with this ID is not the one that the caller's client remembers.
-func (v View) Misremembers(vmid int, caller, client string) bool {
+func (v View) Misremembers(vmid int, caller, client, origin string) bool {
 	for h := range v.HoldersOf(IDLock(vmid)) {
-		if h.Reason == Remembers && h.guards(caller, client, "") {
+		if h.Reason == Remembers && h.guards(caller, client, origin) {
 			return true
 		}
 	}
@@ -40,7 +43,8 @@ func (v View) Misremembers(vmid int, caller, client string) bool {
 // guard never shortens a guard that is already there.
 func (tx *Tx) guard(h Holder, d time.Duration) {
 	d = max(d, tx.Policy.GuardFor)
-	if old := tx.stored(h); (old == nil || old.Until.Before(tx.Now.Add(d))) && tx.hasShareFor(h.Caller, LostClaim, Remembers) {
+	old := tx.stored(h)
+	if (old == nil || old.ended(tx.Now.Add(d))) && tx.hasShareFor(h.Caller, LostClaim, Remembers) {
 		tx.hold(h, d)
 	}
 }

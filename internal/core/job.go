@@ -124,6 +124,8 @@ type Answer struct {
 	WaitsAt string `json:"holder,omitempty"`
 	// Unanswered means that the client went away without one.
 	Unanswered bool `json:"unanswered,omitempty"`
+	// GivenUp means that the client has stopped waiting for the task, and so may ask for the same guest again.
+	GivenUp bool `json:"given_up,omitempty"`
 	// Seen means that the client has read how the job ended.
 	Seen bool `json:"seen,omitempty"`
 }

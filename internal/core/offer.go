@@ -38,7 +38,7 @@ func (tx *Tx) Offer(s Search) (int, error) {
 		return 0, tx.Exhausted(s)
 	}
 	tx.noteMisses(s, false) // What the misses had reserved must not count against the caller's share.
-	if !tx.reserve(Holder{Lock: IDLock(id), Reason: Reserved, Caller: s.Caller, Conn: s.Conn}, tx.Policy.OfferFor, s.Bounds) {
+	if !tx.reserve(Holder{Lock: IDLock(id), Reason: Reserved, Caller: s.Caller, Client: s.Client.Name, Conn: s.Conn}, tx.Policy.OfferFor, s.Bounds) {
 		return 0, ErrReservations
 	}
 	tx.NoteSearch(s, id)

@@ -85,6 +85,8 @@ type Call struct {
 	Unrecorded *core.Job
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.
 	Queued func()
+	// OnHangUp sets what to do if the client ends its session, by closing its connection, with this as its last call.
+	OnHangUp func(then func())
 	// OnTask, if a route sets it, hears of the task that a call has started by passing through, before its client does.
 	OnTask func(task string)
 }

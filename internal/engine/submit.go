@@ -105,7 +105,7 @@ func (e *Engine) nextJobNumber() uint64 {
 
 // application seals a plan's request, and asks Proxmox about the ID that it claims.
 func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Application, err error) {
-	a.Job, a.Asked = p.Job, e.Ledger.Now()
+	a.Job, a.Asked, a.MayBeRerun = p.Job, e.Ledger.Now(), c.Client.RerunsPlays
 	a.Job.Sealed = e.sealCall(c, p, request)
 	if p.Job.Claims() {
 		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Job.VMID)

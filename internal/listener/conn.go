@@ -38,6 +38,8 @@ type conn struct {
 	handling, bodyOpen bool
 	current            *exchange
 	status             statusWriter
+	requests           int
+	onHangUp           func()
 }
 
 func (c *conn) RemoteAddr() net.Addr { return c.remote }
@@ -90,6 +92,7 @@ func (c *conn) beginRequest(x *exchange, hasBody bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.handling, c.bodyOpen, c.current = true, hasBody, x
+	c.requests, c.onHangUp = c.requests+1, nil
 	c.status = statusWriter{next: statusLine}
 }
 
@@ -119,6 +122,9 @@ func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 && !c.markBusy() {
 		return 0, net.ErrClosed
+	}
+	if err != nil {
+		c.readFailed(err)
 	}
 	return n, err
 }

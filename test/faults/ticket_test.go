@@ -49,7 +49,6 @@ func TestQueuedJobsGoOnWithTheirUsersNewerTicket(t *testing.T) {
 
 			r.Sim.ExpireTickets()
 			c.renew(t, r, queued[1])
-			require.NoError(t, r.Gates[0].Ledger.Fresh(r.Ctx))
 			finish()
 			for _, task := range queued {
 				if exit := root.Wait(task); c.works {

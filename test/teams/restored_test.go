@@ -66,7 +66,7 @@ func TestAClientThatPollsTheListOfTasksStartsItsParkedJob(t *testing.T) {
 	saveDataFile(t, r)()
 	release()
 	parked := func(vmid int) (parked bool) {
-		require.NoError(t, r.Gates[0].Ledger.Fresh(r.Ctx))
+		require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(*core.Tx) {})) // It follows what the reads have caused.
 		r.Await("the records are read", func(v core.View) bool {
 			parked = v.Claim(vmid) != nil && v.Claim(vmid).Parked
 			return true

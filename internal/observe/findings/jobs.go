@@ -28,7 +28,7 @@ func (w *Watcher) hearEnd(j *core.Job) {
 	case j.Claims():
 		w.over(j.VMID, core.Unconfigured)
 	case j.Effect == core.Removes && done:
-		w.over(j.VMID, core.AgentSilent, core.ExecFailing, core.Unconfigured, core.NeverStarted, core.Unclaimed)
+		w.over(j.VMID, core.AgentSilent, core.ExecFailing, core.Unconfigured, core.NeverStarted, core.Unclaimed, core.SharedGuest, core.IDLost)
 	}
 	if j.Cause == core.ByBypass {
 		w.raise(bypassed(j), eventFor)

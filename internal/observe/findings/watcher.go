@@ -132,6 +132,9 @@ func (w *Watcher) Saw(o observe.Answer) {
 	if o.Client.SkipsSetupAfterError && (o.Status != http.StatusOK || o.Ctx.Err() != nil) {
 		w.observeStumble(&o)
 	}
+	if o.Client.Adopts {
+		w.observeAdopter(&o)
+	}
 	if o.Client.HurriesISOs {
 		w.observeUpload(&o)
 	}
@@ -188,6 +191,7 @@ func (w *Watcher) Hear(e core.Event) {
 		w.clear(orphanID(e.VMID, core.UnnamedDisk+storage))
 	case core.IDReleased:
 		w.clear(core.GuestFindingID(core.IDBypassed, e.VMID))
+		w.clear(core.GuestFindingID(core.IDLost, e.VMID))
 	}
 }
 

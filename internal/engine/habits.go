@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/store"
+)
+
+// These follow what a client does between its calls. None of them delays an answer for a store that is down.
+
+// guardWithin is how long a refusal waits for its guard to be stored.
+const guardWithin = time.Second
+
+// ListedGuests notes a read of the cluster's list. If that is the client's last call, it has found the guest that it had asked an ID for.
+func (e *Engine) ListedGuests(c *Call) {
+	if !c.Client.RerunsPlays {
+		return
+	}
+	caller, conn := c.Caller, c.Conn // The offer on that connection was made to a caller whom Proxmox had accepted.
+	c.OnHangUp(func() {
+		if store.Read(e.Ledger, func(v core.View) bool { return len(v.OffersOn(caller, conn)) == 1 }) {
+			e.Ledger.Later(func(tx *core.Tx) { tx.FoundItsGuest(caller, conn) })
+		}
+	})
+}
+
+// Picked notes which ID a verified caller is about to make a guest with.
+func (e *Engine) Picked(c *Call, vmid int) {
+	if c.Client.PicksFromList {
+		e.Ledger.Later(func(tx *core.Tx) { tx.PickedAnother(vmid, c.Caller, c.Conn) })
+	}
+}
+
+// TurnedAway notes that a verified caller's request for a new guest has been answered with an error.
+func (e *Engine) TurnedAway(c *Call, j core.Job) {
+	if !c.Client.Adopts {
+		return
+	}
+	e.Ledger.Later(func(tx *core.Tx) { tx.TurnedAway(&j) })
+	ctx, cancel := context.WithTimeout(c.Ctx, guardWithin)
+	defer cancel()
+	_ = e.Ledger.Do(ctx, func(*core.Tx) {}) // The client looks for the guest at once, perhaps at another replica.
+}
+
+// Watching notes a poll of a job's status. Its client has given up on it if it hangs up next.
+func (e *Engine) Watching(c *Call, job *core.Job) {
+	if !mayBeRerun(c, job) {
+		return
+	}
+	if job.GivenUp {
+		e.setGivenUp(job.ID, false)
+	}
+	id := job.ID
+	c.OnHangUp(func() { e.setGivenUp(id, true) })
+}
+
+// ReadLog notes a read of a job's log. Ansible reads that of a running task only for its last words.
+func (e *Engine) ReadLog(c *Call, job *core.Job) {
+	if mayBeRerun(c, job) && !job.GivenUp {
+		e.setGivenUp(job.ID, true)
+	}
+}
+
+func mayBeRerun(c *Call, job *core.Job) bool {
+	return c.Client.RerunsPlays && job.Caller == c.Caller && job.Effect == core.Makes && !job.Finished()
+}
+
+func (e *Engine) setGivenUp(id string, givenUp bool) {
+	e.Ledger.Later(func(tx *core.Tx) { tx.SetGivenUp(id, givenUp) })
+}
