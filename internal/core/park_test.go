@@ -97,6 +97,7 @@ func TestALongStopIsSeenThoughUpkeepComesFirst(t *testing.T) {
 	w.do((*Tx).NoteAlive)
 	w.policy.NodeDown = time.Hour
 	w.pass(6 * time.Minute)
+	w.do((*Tx).NoteAlive)
 	require.True(t, w.view().Job(id).Parked)
 }
 

@@ -12,7 +12,6 @@ const settleFor = 5 * time.Second
 
 // Upkeep applies the time limits, and forgets what has expired.
 func (tx *Tx) Upkeep() {
-	tx.NoteAlive() // It must see its own record before that is forgotten.
 	var expired []string
 	var late, finished []*Job
 	waitedFor := map[Lock]bool{}
@@ -21,6 +20,7 @@ func (tx *Tx) Upkeep() {
 	}
 	for key, r := range tx.state.records {
 		switch j := r.Job; {
+		case key == aliveKey && tx.Unfinished() > 0: // NoteAlive has yet to see how old it is.
 		case r.expired(tx.Now), r.Holder != nil && !waitedFor[r.Holder.Lock] && tx.pointless(r.Holder):
 			expired = append(expired, key)
 		case j == nil:

@@ -24,6 +24,7 @@ type step struct {
 
 func newStep(t *testing.T, r *rig.Rig) step {
 	s := step{r.Root(rig.Ansible), t}
+	s.HTTP.Transport.(*http.Transport).IdleConnTimeout = 0 // Python keeps a connection for as long as it runs.
 	s.Get("version")
 	return s
 }
