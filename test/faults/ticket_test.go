@@ -2,11 +2,14 @@ package faults
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -59,4 +62,32 @@ func TestQueuedJobsGoOnWithTheirUsersNewerTicket(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARunningJobIsWatchedWithTheNewerTicket(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	finish := r.Sim.HoldCopies("")
+	alice, _ := login(t, r, r.URL(0), rig.Capmox)
+	alice.Data(alice.Clone(200, ""))
+	// A real ticket outlives the next login. Here it does not, so the watcher is kept waiting until then.
+	waiting, renewed := make(chan struct{}, 1), make(chan struct{})
+	r.Sim.OnRequest(func(request pvesim.Request) pvesim.Fault {
+		if strings.Contains(request.Path, "/tasks/") {
+			select {
+			case waiting <- struct{}{}:
+			default:
+			}
+			<-renewed
+		}
+		return pvesim.Pass
+	})
+	<-waiting
+	r.Sim.ExpireTickets()
+	login(t, r, r.URL(0), rig.Capmox)
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(*core.Tx) {})) // It follows the handing over.
+	close(renewed)
+	finish()
+	r.Await("the job ends, or cannot be watched", func(v core.View) bool { return v.Claim(200) == nil || v.Claim(200).Phase == core.LockedOut })
+	require.Empty(t, r.Events(core.JobUnwatched))
 }

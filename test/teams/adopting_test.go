@@ -175,3 +175,13 @@ func TestMachinesThatShareAVMAreReported(t *testing.T) {
 	require.Contains(t, shared.Cure, "delete all their Machines")
 	require.Len(t, r.Root("").Overview().Findings, 1)
 }
+
+func TestAReleaseShowsAMachineTheGuestAgain(t *testing.T) {
+	r := start(t, "")
+	m := newMachine(t, r.Root(rig.K8sProxmox), "a").pick()
+	r.Sim.AddGuest(pvesim.Guest{VMID: m.id})
+	require.False(t, m.create().OK())
+	require.False(t, m.findsItsVM())
+	require.True(t, r.Root("").Do(http.MethodPost, fmt.Sprintf("/pvegate/api/v1/ids/%d/release", m.id), "").OK())
+	require.True(t, m.findsItsVM())
+}
