@@ -67,8 +67,8 @@ func (a *Attempt) resume(ctx context.Context) (outcome *core.Outcome) {
 	default:
 		outcome = a.send(ctx)
 	}
-	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Untraced.IsZero() {
-		// What took the ID may be an earlier attempt that arrived late.
+	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx) {
+		// What took the ID may be an earlier attempt that arrived late, or that restored records do not know of.
 		outcome = a.search(ctx, a.Job.Untraced)
 	}
 	if outcome != nil && a.kind.After != nil {

@@ -87,3 +87,25 @@ func TestAClientThatPollsTheListOfTasksStartsItsParkedJob(t *testing.T) {
 	r.Poll("the task is listed as ended", func() bool { return taskInList(t, owner, task) == "OK" })
 	require.True(t, parked(501), "another program's job")
 }
+
+func TestAParkedCloneDoesNotTakeALaterGuestForItsOwn(t *testing.T) {
+	r := start(t, oneByOne)
+	c, release := r.Root(rig.Capmox), r.Sim.HoldAllocations("local-lvm")
+	c.Data(c.Clone(500, ""))
+	tasks := []string{c.Data(c.Clone(501, "")), c.Data(c.Clone(502, "&name=mine"))}
+	r.Await("the first clone runs", func(v core.View) bool { return v.Claim(500).State == core.Running })
+	putBack := saveDataFile(t, r)
+	r.Gates[0] = r.NewGate()
+	release()
+	r.AwaitIdle()
+	destroy(t, r.Root(rig.Capmox), 501)
+	r.Sim.RemoveGuest(502)
+	r.Sim.AddGuest(pvesim.Guest{VMID: 501})
+	r.Sim.AddGuest(pvesim.Guest{VMID: 502, Config: map[string]string{"name": "theirs"}})
+
+	putBack()
+	c = r.Root(rig.Capmox)
+	for _, task := range tasks {
+		require.Contains(t, c.Wait(task), "someone took the ID")
+	}
+}
