@@ -41,7 +41,6 @@ func taskStatus(c *engine.Call) engine.Result {
 		return *result
 	}
 	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
-		c.Engine.Watching(c, job)
 		task := taskNamed(c.Item)
 		if task.Status = "running"; job.Finished() {
 			task.Status, task.ExitStatus = "stopped", job.Exit
@@ -60,7 +59,6 @@ func taskNamed(id string) pve.Task {
 
 func taskLog(c *engine.Call) engine.Result {
 	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
-		c.Engine.ReadLog(c, job)
 		if job.LogIsCut() {
 			return engine.Pass
 		}

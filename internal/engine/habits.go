@@ -44,27 +44,16 @@ func (e *Engine) TurnedAway(c *Call, j core.Job) {
 	_ = e.Ledger.Do(ctx, func(*core.Tx) {}) // The client looks for the guest at once, perhaps at another replica.
 }
 
-// Watching notes a poll of a job's status. Its client has given up on it if it hangs up next.
-func (e *Engine) Watching(c *Call, job *core.Job) {
-	if !mayBeRerun(c, job) {
+// noteWatching notes a poll of a job that makes a guest. Its client has given up on the job if it hangs up next.
+func (e *Engine) noteWatching(c *Call, job *core.Job) {
+	if !c.Client.RerunsPlays || job.Caller != c.Caller || job.Effect != core.Makes || job.Finished() {
 		return
 	}
-	if job.GivenUp {
-		e.setGivenUp(job.ID, false)
-	}
 	id := job.ID
-	c.OnHangUp(func() { e.setGivenUp(id, true) })
-}
-
-// ReadLog notes a read of a job's log. Ansible reads that of a running task only for its last words.
-func (e *Engine) ReadLog(c *Call, job *core.Job) {
-	if mayBeRerun(c, job) && !job.GivenUp {
-		e.setGivenUp(job.ID, true)
+	if job.GivenUp {
+		e.setGivenUp(id, false)
 	}
-}
-
-func mayBeRerun(c *Call, job *core.Job) bool {
-	return c.Client.RerunsPlays && job.Caller == c.Caller && job.Effect == core.Makes && !job.Finished()
+	c.OnHangUp(func() { e.setGivenUp(id, true) })
 }
 
 func (e *Engine) setGivenUp(id string, givenUp bool) {

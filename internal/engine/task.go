@@ -20,6 +20,7 @@ func (e *Engine) Task(c *Call, task pve.UPID) *core.Job {
 // Polled notes that a caller who may do so has asked about a job.
 func (e *Engine) Polled(c *Call, job *core.Job) {
 	e.takePollersTicket(c, job)
+	e.noteWatching(c, job)
 	if job.Phase == core.LockedOut {
 		e.lend(job, c.Proxmox)
 	}

@@ -114,6 +114,7 @@ func timedOut(t *testing.T, r *rig.Rig, readsLog bool) (ids []int, finish func()
 		s.timeOut(task, readsLog)
 		ids = append(ids, id)
 	}
+	r.Await("both clients have gone", func(v core.View) bool { return v.Claim(ids[0]).GivenUp && v.Claim(ids[1]).GivenUp })
 	return ids, finish
 }
 
@@ -129,7 +130,6 @@ func TestAPlayThatIsRunAgainMakesNoGuestTwice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, oneByOne)
 			first, finish := timedOut(t, r, readsLog)
-			r.Await("both clients have gone", func(v core.View) bool { return v.Claim(first[0]).GivenUp && v.Claim(first[1]).GivenUp })
 
 			running, queued := newStep(t, r), newStep(t, r)
 			id, found := running.lookUp("web0")
@@ -169,8 +169,8 @@ func TestGuestsMayStillShareAName(t *testing.T) {
 	other.Data(other.Clone(600, "&name=web1"))
 	for id := 601; id <= 603; id++ {
 		task := script.Data(script.Clone(id, "&name=worker"))
-		script.TaskLog(task)
 		script.Status(task)
+		script.TaskLog(task)
 	}
 	finish()
 	r.AwaitIdle()
