@@ -25,7 +25,7 @@ type step struct {
 func newStep(t *testing.T, r *rig.Rig) step {
 	s := step{r.Root(rig.Ansible), t}
 	s.HTTP.Transport.(*http.Transport).IdleConnTimeout = 0 // Python keeps a connection for as long as it runs.
-	s.Get("version")
+	assert.True(t, s.Get("version").OK())
 	return s
 }
 
@@ -76,10 +76,10 @@ func TestAnUnchangedPlayCanRunAnyNumberOfTimes(t *testing.T) {
 	slowID, _ := slow.lookUp("new")
 	scriptID := offered(t, script)
 	script.HTTP.CloseIdleConnections()
-	script.Get("cluster/resources")
+	require.True(t, script.Get("cluster/resources").OK())
 	script.HTTP.CloseIdleConnections()
 	controllerID := offered(t, controller)
-	controller.Get("cluster/resources")
+	require.True(t, controller.Get("cluster/resources").OK())
 	controller.HTTP.CloseIdleConnections()
 	kept := []int{slowID, scriptID, controllerID}
 
