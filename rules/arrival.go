@@ -68,7 +68,7 @@ func (f forms) check(guestType string, params pve.Params) (sure, malformed bool)
 // judgeParams refuses a call that Proxmox would, in Proxmox's words.
 func (p *plan) judgeParams(known forms) {
 	sure, malformed := known.check(p.Guest.Type, p.Params)
-	if sure || p.Notes.Refusal != "" { // That refusal came from past the check of parameters.
+	if sure {
 		return
 	}
 	target := p.Target
@@ -105,7 +105,7 @@ func (p *plan) leavesRunning() {
 // judgePower works out whether the guest will run when the call's turn comes. Where the caller may not
 // see that, the call keeps the dangerous reading: it fails if a stop overtakes it.
 func (p *plan) judgePower() {
-	earlier := slices.DeleteFunc(p.unfinishedCalls(), func(j *core.Job) bool { return !j.Touch.Changes.Has(core.Power) })
+	earlier := slices.DeleteFunc(slices.Clone(p.ahead), func(j *core.Job) bool { return !j.Touch.Changes.Has(core.Power) })
 	status := p.status()
 	now := map[string]core.Parts{"running": core.Started, "stopped": core.Stopped}[status.Status]
 	after, mayRun := now, now != core.Stopped && p.making() == nil
@@ -148,8 +148,7 @@ func (p *plan) powerTaskAtWork() bool {
 // hit a disk or device that came after it. A slot that earlier calls may change is noted only if
 // the call means to fill it, and finds it free.
 func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
-	earlier := p.earlierCalls()
-	unsettled := slices.ContainsFunc(earlier, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Disks) })
+	unsettled := slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Disks) })
 	for _, key := range keys {
 		occupant := config.Occupant(key)
 		fills := occupant == "" && strings.TrimSpace(p.Params[key]) != ""
@@ -157,7 +156,7 @@ func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
 		if config == nil {
 			// A guest that is still to be made reads as empty. If an earlier write to the slot
 			// has not been answered yet, this one cannot mean to replace what that one puts there.
-			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(earlier, func(j *core.Job) bool {
+			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(p.ahead, func(j *core.Job) bool {
 				return j.Taskless() && slices.Contains(strings.Split(j.Settings, ", "), key)
 			})
 		}

@@ -29,7 +29,7 @@ func planDestroy(p *plan) {
 	}
 	config := p.config("")
 	// If such a call waited, it would destroy the guest once somebody else had lifted the protection.
-	protected := config.Bool("protection") && !slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Options) })
+	protected := config.Bool("protection") && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Options) })
 	if protected || (p.status().HA.Bool("managed") && !p.Params.Bool("purge")) {
 		p.passThrough()
 	}

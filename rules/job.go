@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -105,29 +106,17 @@ func (p *plan) submit(k *kind) engine.Result {
 			j.Take(core.WorkerLock(j.Node), core.Shared)
 		}
 	}
-	// A call that is sent at once needs no check of its privileges: Proxmox makes that.
 	if onlyItsGuest {
-		if result := p.Engine.SendAtOnce(p.Call, &p.Plan); result != nil {
-			return *result
+		j.Immediate = true
+		if result := p.Engine.Submit(p.Call, &p.Plan); !errors.Is(result.Err, core.ErrWouldWait) {
+			return result
 		}
-	}
-	if !p.Notes.Lost.IsZero() {
-		return p.submitLost()
+		j.Immediate = false
+		p.about(p.Guest)
 	}
 	p.judge(k.forms)
 	if !p.authorized() {
 		return p.result
 	}
 	return p.Engine.Submit(p.Call, &p.Plan)
-}
-
-// submitLost makes a job that looks for the task of a call whose reply was lost. Such a call must never pass through.
-func (p *plan) submitLost() engine.Result {
-	p.Job.Emergency = false
-	if p.authorized() {
-		if result := p.Engine.Submit(p.Call, &p.Plan); result.Reply != nil || pve.StatusOf(result.Err) != 0 {
-			return result
-		}
-	}
-	return engine.Fail(engine.ErrReplyLost)
 }

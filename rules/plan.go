@@ -52,22 +52,6 @@ func (p *plan) about(g pve.Guest) {
 	}
 }
 
-// earlierCalls returns p.ahead plus the last call that was sent to the guest at once, whose task may still run.
-func (p *plan) earlierCalls() []*core.Job {
-	if passed := engine.Read(p.Call, func(v core.View) *core.Job { return v.SentAtOnce(p.Guest.VMID) }); passed != nil {
-		return append(slices.Clip(p.ahead), passed)
-	}
-	return p.ahead
-}
-
-// unfinishedCalls is earlierCalls, but asks Proxmox whether that task has ended.
-func (p *plan) unfinishedCalls() []*core.Job {
-	if running := p.Engine.RunningAtOnce(p.Call, p.Guest.VMID); running != nil {
-		return append([]*core.Job{running}, p.ahead...)
-	}
-	return slices.Clone(p.ahead)
-}
-
 // minding returns the unfinished jobs in the plan's lines that a change of these parts must wait for.
 func (p *plan) minding(changes core.Parts) []*core.Job {
 	return engine.ReadFresh(p.Call, func(v core.View) (jobs []*core.Job) {
@@ -137,7 +121,7 @@ func (p *plan) awaitsGuest() bool {
 
 // arrives reports whether an earlier call may yet bring the guest to the node in the path.
 func (p *plan) arrives() bool {
-	return slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return j.Node != p.Guest.Node && j.MayEndOn(p.Guest.Node) })
+	return slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Node != p.Guest.Node && j.MayEndOn(p.Guest.Node) })
 }
 
 func (p *plan) making() *core.Job {
@@ -250,7 +234,7 @@ func (p *plan) missing(refusal error) {
 
 // identity tells the guest from a later one with its ID. It is empty if an earlier call may change it.
 func (p *plan) identity(config pve.Params) string {
-	if slices.ContainsFunc(p.earlierCalls(), func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
+	if slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
 		return ""
 	}
 	return config.Identity()

@@ -103,7 +103,7 @@ func planDeleteSnapshot(p *plan) {
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
-	if len(p.earlierCalls()) > 0 { // The snapshot may be yet to come.
+	if len(p.ahead) > 0 { // The snapshot may be yet to come.
 		p.useDisks(pve.Params{}, nil)
 	}
 	config := p.config(p.Item)

@@ -36,11 +36,8 @@ func withTask(c *engine.Call, privilege string, answer func(*core.Job) engine.Re
 
 // taskStatus reads "running" until the job's last attempt ends, which hides a repeat.
 func taskStatus(c *engine.Call) engine.Result {
-	upid, _ := pve.ParseUPID(c.Item)
-	if result := c.Engine.PollSentAtOnce(c, upid); result != nil {
-		return *result
-	}
 	return withTask(c, "Sys.Audit", func(job *core.Job) engine.Result {
+		job = c.Engine.Refresh(c, job)
 		task := taskNamed(c.Item)
 		if task.Status = "running"; job.Finished() {
 			task.Status, task.ExitStatus = "stopped", job.Exit

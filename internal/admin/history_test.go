@@ -41,9 +41,9 @@ func TestHistoryHasEveryWriteAndRefusal(t *testing.T) {
 		root.Run(root.Destroy(179))
 		midway := url.QueryEscape(time.Now().Format(time.RFC3339Nano))
 		root.Run(root.Clone(179, "&name=heir"))
-		root.Data(root.Do(http.MethodPost, "nodes/pve1/qemu/179/status/start", ""))
+		root.Data(root.Do(http.MethodPost, "nodes/pve1/vzdump", "vmid=179"))
 
-		heir := []string{"start 179 heir sent", "clone 179 heir done"}
+		heir := []string{"backup 179 heir sent", "clone 179 heir done"}
 		life := []string{
 			"destroy 179 Orders done", "stop 179 Orders done", "start 179 Orders failed", "start 179 Orders done", "config 179 Orders done", "clone 179 db-29 done",
 		}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,12 @@ type Application struct {
 type RefusalError string
 
 func (e RefusalError) Error() string { return string(e) }
+
+// ErrWouldWait refuses an Immediate job that cannot start at once.
+var ErrWouldWait = errors.New("the call would have to wait")
+
+// smallRequest is the size up to which an Immediate job is admitted though the queue is full. There is at most one for each guest.
+const smallRequest = 16 << 10
 
 // NotYetError is an error on which the applicant waits until Settled, and applies again.
 type NotYetError interface {
@@ -55,6 +62,9 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if same := tx.Job(j.ID); same != nil {
 		return same, nil
 	}
+	if j.Immediate && tx.WouldWait(j) {
+		return nil, ErrWouldWait
+	}
 	var original *Job
 	var err error
 	switch {
@@ -67,7 +77,7 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if err == nil && original == nil && a.MayBeRerun {
 		replaced, err = tx.checkRerun(&j)
 	}
-	if err == nil && original == nil {
+	if err == nil && original == nil && (!j.Immediate || len(j.Sealed) > smallRequest) {
 		err = tx.checkShare(&j, a.CanWait)
 	}
 	if err != nil {
@@ -87,9 +97,6 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	}
 	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
 		j.Identity = ""
-	}
-	for _, vmid := range j.Guests() {
-		tx.StartWatching(vmid)
 	}
 	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
 	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now

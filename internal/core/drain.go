@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // resultOwedFor is how long a drain waits for a client to read a job's result.
 const resultOwedFor = 10 * time.Minute
@@ -9,7 +12,9 @@ const resultOwedFor = 10 * time.Minute
 func (v View) Draining() bool { return v.get(drainKey) != none }
 
 // Drained reports whether a drain passes the calls on a guest through. While it has jobs, they would jump its line.
-func (v View) Drained(vmid int) bool { return v.Draining() && len(v.Writes(vmid)) == 0 }
+func (v View) Drained(vmid int) bool {
+	return v.Draining() && !slices.ContainsFunc(v.Writes(vmid), func(j *Job) bool { return !j.Quiet() })
+}
 
 // Drain switches every replica to plain pass-through, or back.
 func (tx *Tx) Drain(on bool, by string) {
@@ -30,9 +35,11 @@ func (v View) Outstanding() (jobs, results int) {
 	for j := range v.Jobs() {
 		if v.owesResult(j) {
 			results++
+		} else if !j.Finished() && !j.Quiet() {
+			jobs++
 		}
 	}
-	return v.Unfinished(), results
+	return jobs, results
 }
 
 func (v View) owesResult(j *Job) bool {

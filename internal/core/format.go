@@ -20,10 +20,9 @@ const Format = 1
 type storedRecord struct {
 	Format int `json:"format"`
 	Record
-	Job        *storedJob   `json:"job,omitempty"`
-	SentAtOnce *storedJob   `json:"dormant,omitempty"`
-	Hold       *storedHold  `json:"hold,omitempty"`
-	Guard      *storedGuard `json:"guard,omitempty"`
+	Job   *storedJob   `json:"job,omitempty"`
+	Hold  *storedHold  `json:"hold,omitempty"`
+	Guard *storedGuard `json:"guard,omitempty"`
 }
 
 // storedJob spells out a job's Effect and Phase.
@@ -73,7 +72,7 @@ func (h *Holder) key() string {
 
 // Encode returns a record's stored form.
 func (r *Record) Encode() ([]byte, error) {
-	s := storedRecord{Format: Format, Record: *r, Job: storeJob(r.Job), SentAtOnce: storeJob(r.SentAtOnce)}
+	s := storedRecord{Format: Format, Record: *r, Job: storeJob(r.Job)}
 	if h := r.Holder; h != nil {
 		switch family, _, _ := strings.Cut(h.key(), "/"); family {
 		case "hold":
@@ -98,7 +97,7 @@ func Decode(key string, value []byte) (*Record, error) {
 		return nil, fmt.Errorf("record %q is damaged (%w): restore the store from a backup, or start with an empty one", key, err)
 	}
 	r := s.Record
-	r.Job, r.SentAtOnce = s.Job.read(), s.SentAtOnce.read()
+	r.Job = s.Job.read()
 	if h := s.readHolder(key); h != nil {
 		h.Since, h.Until = cmp.Or(h.Since, r.Written), r.Expires
 		r.Holder, r.Since = h, nil

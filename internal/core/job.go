@@ -54,6 +54,8 @@ type Request struct {
 	Touch Touch  `json:"touch,omitzero"`
 	// Emergency means a stop or a reset, which passes all that is queued for its guest.
 	Emergency bool `json:"emergency,omitempty"`
+	// Immediate means that the job is admitted only if it can start at once. Its call then needs no judging: Proxmox does that.
+	Immediate bool `json:"immediate,omitempty"`
 	// Doubtful means that Proxmox may refuse the call, so it cancels no other before it has run.
 	Doubtful bool `json:"doubtful,omitempty"`
 	// Settings names those that the call changes, for the history. It has none of their values.
@@ -201,6 +203,17 @@ func (j *Job) Task() string {
 	}
 	return j.Tasks[len(j.Tasks)-1]
 }
+
+// AsIfDirect reports whether the job has so far gone just as it would have without pvegate: sent on arrival, and once.
+func (j *Job) AsIfDirect() bool {
+	return j.Immediate && j.Count == 1 && j.Waited == 0 && len(j.Tasks) <= 1 && j.TaskID != j.IDToIssue
+}
+
+// Uneventful reports whether a job has ended just as its call would have without pvegate. Nobody need be told of such a one.
+func (j *Job) Uneventful() bool { return j.Finished() && j.AsIfDirect() && (j.Cause == "" || j.Cause == ByProxmox) }
+
+// Quiet reports whether the job's task runs, and Proxmox can answer for it.
+func (j *Job) Quiet() bool { return j.State == Running && j.AsIfDirect() }
 
 // Wait returns the time that the job has spent queued.
 func (j *Job) Wait(now time.Time) time.Duration {

@@ -29,7 +29,7 @@ func (j *Job) addLines(lines []string) {
 
 // LogIsCut reports whether Proxmox has more of the log, under the client's own task ID.
 func (j *Job) LogIsCut() bool {
-	return (j.Thinned || len(j.Log) >= maxProgressLines) && len(j.Tasks) == 1 && j.Tasks[0] == j.TaskID
+	return (j.Thinned || (j.Immediate && len(j.Log) == 0) || len(j.Log) >= maxProgressLines) && len(j.Tasks) == 1 && j.Tasks[0] == j.TaskID
 }
 
 // note adds a line of pvegate's own.

@@ -13,8 +13,6 @@ const (
 	NoQuorum Reason = "no-quorum"
 	// GuestLocked means that Proxmox has the guest locked for work that is not a job.
 	GuestLocked Reason = "guest-locked"
-	// InFlight means that a call on the guest has been sent at once, and not yet answered.
-	InFlight Reason = "in-flight"
 	// Contended means that work which bypasses pvegate is using a storage's lock.
 	// It stops only the jobs that cannot afford to meet it there.
 	Contended Reason = "contended"
@@ -152,8 +150,6 @@ func (h *Holder) String() string {
 		return "node " + h.Lock.Node + ", which has no quorum"
 	case GuestLocked:
 		return fmt.Sprintf("guest %d, which %s has locked", h.VMID(), cmp.Or(h.Task, "something"))
-	case InFlight:
-		return fmt.Sprintf("an earlier call on guest %d", h.VMID())
 	case Contended:
 		return "work on " + h.Lock.Lane.String() + " that bypasses pvegate"
 	case heldOutside:

@@ -220,6 +220,13 @@ func (v View) WouldWait(j Job) bool {
 	return blocked || len(v.state.queues[j.queue()]) > 0 || slices.ContainsFunc(j.Locks, v.Contested)
 }
 
+// Awaited reports whether another job stands in one of a job's lines.
+func (v View) Awaited(j *Job) bool {
+	return slices.ContainsFunc(j.Locks, func(n Need) bool {
+		return len(v.state.line(n.Lock, Exclusive))+len(v.state.line(n.Lock, Shared)) > 1
+	})
+}
+
 // Contested reports whether a line has a job that cannot share its lock with one of this need.
 func (v View) Contested(need Need) bool {
 	return len(v.state.line(need.Lock, Exclusive)) > 0 || (need.Alone && len(v.state.line(need.Lock, Shared)) > 0)

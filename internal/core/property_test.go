@@ -437,13 +437,6 @@ func (m *model) probe() {
 	})
 }
 
-// sendAtOnce is a call that is no job, and whose answer never comes.
-func (m *model) sendAtOnce() {
-	vmid := m.anyGuest()
-	m.obstruct(GuestLock(vmid), time.Minute, time.Minute)
-	m.on(m.anyReplica(), func(tx *Tx) { tx.NoteInFlight(vmid) })
-}
-
 // olderRelease rewrites a record, and so loses the locks that do not follow from a job's lanes.
 func (m *model) olderRelease(stored []byte) []byte {
 	for _, c := range m.where(func(c *call) bool { return bytes.Contains(stored, []byte(`"id":"`+c.id)) }) {
@@ -501,7 +494,7 @@ func (m *model) stepClock() {
 
 // upset does one of the things that are rare in a cluster's life.
 func (m *model) upset() {
-	pick(m, "upset", m.cancel, m.probe, m.stepClock, m.reportLate, m.cutOrMend, m.sendAtOnce,
+	pick(m, "upset", m.cancel, m.probe, m.stepClock, m.reportLate, m.cutOrMend,
 		func() { m.restart(pick(m, "which", 0, 1), m.maybe("retires")) },
 		func() { m.release(m.anyID()) },
 		func() { m.rewrite = pick(m, "other release", m.olderRelease, nil) },
@@ -574,7 +567,7 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 	}
 	for _, situation := range []string{
 		"waits for node", "waits for guest", "waits for source", "waits for copy", "waits for storage", "waits for room", "waits for worker",
-		"held as no-quorum", "held as guest-locked", "held as in-flight", "held as contended", "held as full",
+		"held as no-quorum", "held as guest-locked", "held as contended", "held as full",
 		"held as reserved", "held as destroyed", "held as failed", "held as created", "held as volumes",
 		"held as lost-claim", "held as remembers", "held as got-error", "held as checking", "held as node-down",
 		"two at a storage's lock", "two callers want one turn", "a call with no task goes ahead", "a credential is lent",

@@ -11,19 +11,18 @@ type Record struct {
 	// Expires is zero for a record that stays until it is deleted.
 	Expires time.Time `json:"expires,omitzero"`
 
-	Job        *Job    `json:"-"`
-	SentAtOnce *Job    `json:"-"`
-	Holder     *Holder `json:"lock_holder,omitempty"`
-	Report     *Report `json:"report,omitempty"`
-	Used       *Page   `json:"used,omitempty"`
-	Occupied   *Page   `json:"occupied,omitempty"`
-	Pace       *Pace   `json:"pace,omitempty"`
-	Flow       *Flow   `json:"flow,omitempty"`
-	Totals     *Totals `json:"totals,omitempty"`
-	Cursor     *int    `json:"cursor,omitempty"`
-	Span       *Span   `json:"span,omitempty"`
-	Outbox     *Outbox `json:"outbox,omitempty"`
-	Notice     *Notice `json:"notice,omitempty"`
+	Job      *Job    `json:"-"`
+	Holder   *Holder `json:"lock_holder,omitempty"`
+	Report   *Report `json:"report,omitempty"`
+	Used     *Page   `json:"used,omitempty"`
+	Occupied *Page   `json:"occupied,omitempty"`
+	Pace     *Pace   `json:"pace,omitempty"`
+	Flow     *Flow   `json:"flow,omitempty"`
+	Totals   *Totals `json:"totals,omitempty"`
+	Cursor   *int    `json:"cursor,omitempty"`
+	Span     *Span   `json:"span,omitempty"`
+	Outbox   *Outbox `json:"outbox,omitempty"`
+	Notice   *Notice `json:"notice,omitempty"`
 	// Refusals has, for each of a user's callers, the slot that its next refusal takes.
 	Refusals map[string]int `json:"refusals,omitempty"`
 	// Finding may also be a suspicion.

@@ -85,8 +85,6 @@ func (s *State) index(key string, r *Record, sign int) {
 	switch {
 	case r.Job != nil:
 		s.indexJob(r.Job, sign)
-	case r.SentAtOnce != nil:
-		count(s.held, callerReason{r.SentAtOnce.Caller, sentAtOnce}, sign)
 	case r.Holder != nil:
 		s.indexHolder(r.Holder, sign)
 	case r.Report != nil:

@@ -28,6 +28,7 @@ type Attempt struct {
 	SawNoEffect bool
 
 	engine *Engine
+	runner *runner
 	kind   *Kind
 	// silentSince is when the node stopped answering, and zero while it answers.
 	silentSince time.Time
@@ -47,6 +48,7 @@ func (e *Engine) carryOut(ctx context.Context, job *core.Job, r *runner) {
 	a, err := e.attemptAt(job)
 	outcome := &core.Outcome{Result: core.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
 	if err == nil {
+		a.runner = r
 		outcome = a.resume(ctx)
 	}
 	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.

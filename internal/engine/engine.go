@@ -48,7 +48,6 @@ type Engine struct {
 	kinds map[string]*Kind
 	// byTask has the kinds by the type of their tasks.
 	byTask map[string]*Kind
-	atOnce sentAtOnce
 	facts  facts
 	polls  *rate.Limiter
 	// choosing lets one request at a time pick an ID that it has not reserved.
@@ -73,7 +72,6 @@ func Start(o Options) *Engine {
 	e := &Engine{
 		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
 		runners: map[core.Run]*runner{}, handOver: make(chan struct{}), polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond/5),
-		atOnce: sentAtOnce{inFlight: map[int]bool{}, ended: map[int]string{}},
 	}
 	e.jobCount.Store(rand.Uint64())
 	for _, route := range o.Rules.Routes {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -84,10 +85,16 @@ func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
 	return Pass
 }
 
-// passEmergency sends a stop that cannot be stored. The jobs that it overtakes hear of it once the store is back.
-func (e *Engine) passEmergency(c *Call, p *Plan) Result {
+// withoutStore passes a call through that cannot be stored, unless it would jump a job which has yet to be sent.
+// A stop may, and the jobs that it overtakes hear of it once the store is back.
+func (e *Engine) withoutStore(c *Call, p *Plan) Result {
 	job := p.Job
 	job.ID, job.Created = cmp.Or(job.ID, "not stored"), c.Asked()
-	c.OnTask = func(string) { e.Ledger.Later(func(tx *core.Tx) { tx.Overtook(&job) }) }
+	unsent := func(j *core.Job) bool { return j.State != core.Running && j.ID != job.ID }
+	if job.Emergency {
+		c.OnTask = func(string) { e.Ledger.Later(func(tx *core.Tx) { tx.Overtook(&job) }) }
+	} else if slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(job.VMID) }), unsent) {
+		return Fail(core.ErrWouldWait)
+	}
 	return Pass
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -18,11 +17,7 @@ type Payload struct {
 
 // Notes are what planning leaves for a Kind's functions.
 type Notes struct {
-	// Refusal is Proxmox's answer to the call when it was sent at once. It stands for the first attempt.
-	Refusal string `json:"refusal,omitempty"`
-	// Lost is when the call was sent at once, if its reply was lost. The first attempt then looks for its task, and sends nothing.
-	Lost     time.Time `json:"lost,omitzero"`
-	Premises Premises  `json:"premises,omitzero"`
+	Premises Premises `json:"premises,omitzero"`
 	// QuotesError means that the request itself has the words of an error that makes others wait, which a refusal may only repeat.
 	QuotesError bool `json:"quotes_error,omitempty"`
 	// Home is the node on which a new guest ends up.

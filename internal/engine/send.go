@@ -17,12 +17,6 @@ const replyWithin = time.Minute
 
 // send makes the job's call, once, and follows its task.
 func (a *Attempt) send(ctx context.Context) *core.Outcome {
-	if refusal := a.Payload.Notes.Refusal; refusal != "" && a.Job.Epoch == 1 {
-		return a.refused(ctx, pve.Failure(http.StatusInternalServerError, refusal))
-	}
-	if lost := a.Payload.Notes.Lost; !lost.IsZero() && a.Job.Epoch == 1 {
-		return a.search(ctx, lost)
-	}
 	outcome := a.reasonToWait(ctx)
 	if outcome == nil {
 		outcome = a.confirmPremises(ctx)
@@ -47,6 +41,9 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 		return a.undelivered(err)
 	case err == nil && reply.Status == pve.StatusUnreachable:
 		return a.undelivered(reply)
+	case (err != nil || pve.RelayFailed(reply.Status)) && a.Job.Immediate && a.Job.Taskless():
+		a.Reply = reply // It leaves no task or disk to look for.
+		return &core.Outcome{Result: core.Unknown, Exit: "Proxmox's reply was lost"}
 	case err != nil || pve.RelayFailed(reply.Status):
 		if ctx.Err() == nil {
 			a.engine.Log.Warn().Str("job", a.Job.ID).Int("vmid", a.Job.VMID).Msg("Proxmox's reply was lost; looking for the task")
@@ -96,3 +93,6 @@ func (a *Attempt) refused(ctx context.Context, reply *pve.Reply) *core.Outcome {
 		return &core.Outcome{Result: core.Errored, Exit: text}
 	}
 }
+
+// ErrReplyLost is the error for a write that may or may not have run.
+const ErrReplyLost = core.RefusalError("Proxmox's reply was lost, so the outcome is unknown")

@@ -50,6 +50,7 @@ func (e *Engine) Remaining() Remaining {
 		for j := range v.Jobs() {
 			switch {
 			case j.Parked && j.State == core.Queued: // It is not going to start by itself.
+			case j.Quiet(), j.Uneventful(): // Proxmox can answer for it.
 			case !j.Finished():
 				if left.Jobs++; j.WaitsAt == e.Ledger.Replica() && j.TaskID == "" && !j.Taskless() {
 					left.Held++

@@ -25,18 +25,20 @@ type Plan struct {
 	TaskAbout string
 	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
 	IDParam string
-	// Untracked keeps later calls from waiting for a call that was sent at once.
-	Untracked bool
 	// ErrorAsTask answers a refusal with a task that has failed.
 	ErrorAsTask bool
 }
 
 // Submit makes a job of a plan, and returns once there is something to tell its client.
+//
+// A stop, and a call that can start at once, need no store to be safe. If it cannot take them in a moment, they pass through.
 func (e *Engine) Submit(c *Call, p *Plan) Result {
-	if !p.Job.Emergency {
-		if err := c.AwaitStore(); err != nil {
-			return Fail(err)
-		}
+	hasty := p.Job.Emergency || p.Job.Immediate
+	if _, down := e.Ledger.Health(); down != nil && hasty {
+		return e.withoutStore(c, p)
+	}
+	if err := c.AwaitStore(); err != nil {
+		return Fail(err)
 	}
 	if p.Job.ID == "" {
 		e.prepare(c, p)
@@ -53,12 +55,12 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	admit := e.admit
 	if p.IDParam != "" {
 		admit = e.admitWithNewID
-	} else if p.Job.Emergency {
+	} else if hasty {
 		admit = e.admitInHaste
 	}
 	job, err := admit(c, p)
-	if err != nil && p.Job.Emergency && c.Ctx.Err() == nil {
-		return e.passEmergency(c, p)
+	if err != nil && hasty && !errors.Is(err, core.ErrWouldWait) && c.Ctx.Err() == nil {
+		return e.withoutStore(c, p)
 	}
 	if conflict, ok := errors.AsType[core.ConflictError](err); ok {
 		return Fail(pve.Failure(http.StatusBadRequest, conflict.Error()))
@@ -81,8 +83,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 }
 
 // prepare gives a job its ID, a task ID to issue, and the digests that recognise a duplicate of it.
-// It also looks whether the last tasks on its guests have ended, so that it need not wait for those.
-func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
+func (e *Engine) prepare(c *Call, p *Plan) {
 	j, number, login := &p.Job, e.nextJobNumber(), c.Proxmox.Credential.Sum()
 	params, _ := json.Marshal(c.Params) // A map of strings always encodes, in order.
 	words := fmt.Sprint(c.Target.Path, c.Params)
@@ -90,11 +91,6 @@ func (e *Engine) prepare(c *Call, p *Plan) (lastEnded bool) {
 	j.ID, j.Login = fmt.Sprintf("%012x", number), e.Ledger.Digest(login[:])
 	j.Digest = e.Ledger.Digest(fmt.Appendf(nil, "%q %s %q %s", c.Caller, c.Method, c.Target.Path, params))
 	j.IDToIssue = pve.IssueUPID(j.Node, cmp.Or(e.KindOf(j).Tasks[j.Kind], "call"), p.TaskAbout, j.Caller, number, e.Ledger.Now()).String()
-	lastEnded = true
-	for _, vmid := range j.Guests() {
-		lastEnded = e.lastTaskEnded(c, vmid) && lastEnded
-	}
-	return lastEnded
 }
 
 // nextJobNumber returns 48 bits. The first 28 count up from a random start, so that the jobs of a batch
@@ -133,11 +129,14 @@ func (e *Engine) admit(c *Call, p *Plan) (*core.Job, error) {
 	}
 }
 
-// admitInHaste gives a stop's admission a moment only. Neither a slow store nor a full queue may hold a stop up.
+// hasteWithin is well inside the 5 s after which the least patient client gives up.
+const hasteWithin = 2 * time.Second
+
+// admitInHaste gives an admission a moment only.
 func (e *Engine) admitInHaste(c *Call, p *Plan) (*core.Job, error) {
 	hasty := *c
 	var cancel context.CancelFunc
-	hasty.Ctx, cancel = context.WithTimeout(c.Ctx, issueWithin)
+	hasty.Ctx, cancel = context.WithTimeout(c.Ctx, hasteWithin)
 	defer cancel()
 	return e.admit(&hasty, p)
 }
@@ -147,10 +146,6 @@ func (e *Engine) enter(tx *core.Tx, a core.Application) (*core.Job, error) {
 		return nil, nil
 	}
 	defer e.schedule(tx)
-	e.atOnce.forgetEnded(tx)
-	for _, vmid := range a.Job.Guests() {
-		e.atOnce.announce(tx, vmid)
-	}
 	return tx.Admit(a)
 }
 

@@ -15,6 +15,29 @@ type runner struct {
 	cancel context.CancelFunc
 	// final is Proxmox's reply, if the attempt ended with one and not with a task.
 	final atomic.Pointer[pve.Reply]
+	// polled takes what a client's poll has read as the task's exit status, and wanted says that another job waits for this one.
+	polled chan string
+	wanted chan struct{}
+}
+
+func (r *runner) tell(exit string) {
+	select {
+	case r.polled <- exit:
+	default: // The runner has stopped listening, or has yet to take an earlier word. It will look for itself.
+	}
+}
+
+func (r *runner) want() {
+	select {
+	case r.wanted <- struct{}{}:
+	default: // It has been told.
+	}
+}
+
+func (e *Engine) runnerOf(run core.Run) *runner {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.runners[run]
 }
 
 func (r *runner) reply() *pve.Reply {
@@ -32,7 +55,7 @@ func (e *Engine) begin(job *core.Job) *runner {
 	run := job.Run()
 	if e.runners[run] == nil && e.life.Err() == nil {
 		ctx, cancel := context.WithCancel(e.life)
-		r := &runner{run: run, cancel: cancel}
+		r := &runner{run: run, cancel: cancel, polled: make(chan string, 4), wanted: make(chan struct{}, 1)}
 		e.runners[run] = r
 		e.wg.Go(func() { e.attempt(ctx, job, r) })
 	}
@@ -65,9 +88,11 @@ func (e *Engine) unattended() []*core.Job {
 	defer e.mu.Unlock()
 	return store.Read(e.Ledger, func(v core.View) (jobs []*core.Job) {
 		for run, r := range e.runners {
-			if v.Owned(run, e.Ledger.Replica()) == nil {
+			if j := v.Owned(run, e.Ledger.Replica()); j == nil {
 				r.cancel()
 				delete(e.runners, run)
+			} else if j.Immediate && v.Awaited(j) {
+				r.want()
 			}
 		}
 		for j := range v.Started() {

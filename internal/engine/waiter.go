@@ -44,11 +44,17 @@ func (w *waiter) answer() Result {
 	if err != nil {
 		return Fail(err)
 	}
-	if w.errorAsTask && w.job.Cause == core.ByProxmox && w.job.TaskID == "" && !pve.SaysMissing(w.job.Exit) {
+	if w.errorAsTask && w.job.Cause == core.ByProxmox && w.job.TaskID == "" && w.mayPassAway() {
 		w.issueUnstored()
 	}
 	w.departure.Answered = w.Ctx.Err() == nil
 	return w.result()
+}
+
+// mayPassAway reports whether the job's refusal is one that a later try may not meet.
+func (w *waiter) mayPassAway() bool {
+	own := w.last.reply()
+	return !pve.SaysMissing(w.job.Exit) && (own == nil || own.Status == http.StatusInternalServerError)
 }
 
 // wait returns nil once w.job has a task ID or has ended.
@@ -61,7 +67,7 @@ func (w *waiter) wait() error {
 	switch {
 	case w.job.Taskless():
 		storeCheck = time.Tick(issueWithin / 4)
-	case w.joined, Read(w.Call, func(v core.View) int { return v.UnfinishedOf(pve.UserOf(w.Caller)) }) > maxKept:
+	case w.joined, w.job.State == core.Queued && Read(w.Call, func(v core.View) int { return v.UnfinishedOf(pve.UserOf(w.Caller)) }) > maxKept:
 		impatient = time.After(0)
 	case w.Client.AnswerAfter > 0:
 		impatient = time.After(time.Until(w.Arrived.Add(w.Client.AnswerAfter)))

@@ -79,6 +79,12 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 	if a.Job.Stop && a.Job.Borrowed == nil {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
 	}
+	if a.Job.Quiet() {
+		if outcome := a.awaitEndQuietly(ctx, t.task); outcome != nil {
+			return outcome
+		}
+		t.stepBegan, t.alive = time.Now(), time.Time{} // So the next poll comes at once, and asks for the status.
+	}
 	run, saved := a.Job.Run(), time.Now()
 	for polls := 0; pause.Sleep(ctx, a.untilNextPoll(t)); polls++ {
 		if polls >= firstPolls && a.engine.polls.Wait(ctx) != nil {

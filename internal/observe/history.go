@@ -132,10 +132,7 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 			happened: j.State != core.Failed && (outcome != core.Sent || j.Effect == 0),
 		}
 		e.wanted = !j.Created.Before(s.Since) && (s.After.ID == "" || e.compare(s.After) > 0) && (s.Matches == nil || s.Matches(j))
-		if met := byID[j.ID]; met != nil {
-			if core.IsCall(met.key) { // It was sent at once, and became a job later.
-				*met = e
-			}
+		if byID[j.ID] != nil {
 			return
 		}
 		byID[j.ID], entries = &e, append(entries, &e)

@@ -10,6 +10,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // A call that Proxmox would refuse, even after the calls ahead of it, is refused on arrival and changes nothing.
@@ -161,14 +162,16 @@ func TestAGuestThatIsBeingMadeIsNotShownOnAnotherNode(t *testing.T) {
 }
 
 func TestReadingAFailedTaskSendsNothing(t *testing.T) {
-	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
+	testenv.Slow(t)
+	bothWays(t, rig.Options{YAML: "guest-wait: 100ms"}, func(t *testing.T, s *scene) {
 		s.impatient()
 		release := s.Sim.HoldGuestLock(201)
 		stop := s.task(s.client(terraform), post(runningVM+"/status/stop", ""))
-		_, err := s.Sim.WaitTask(s.Ctx, stop.upid)
-		require.NoError(t, err)
+		s.settle()
 		release()
-		require.Contains(t, s.stranger("carol", terraform, "Sys.Audit").wait(stop), "can't lock file")
+		for _, reader := range []client{s.stranger("carol", terraform, "Sys.Audit"), s.client(terraform)} {
+			require.Contains(t, reader.wait(stop), "can't lock file")
+		}
 		s.settle()
 		require.True(t, s.guest(201).Running)
 	})

@@ -105,11 +105,11 @@ func TestEachCallTakesItsLanes(t *testing.T) {
 		t.Run(fmt.Sprint(c.method, " ", c.path, " ", c.form), func(t *testing.T) {
 			r, call := c.start(t)
 			require.Equal(t, "OK", call())
+			job := r.AwaitEvents(core.JobDone, 1)[0].Job
 			if c.kind == "" {
-				require.Empty(t, r.Events(core.JobQueued))
+				require.Empty(t, job.Lanes)
 				return
 			}
-			job := r.AwaitEvents(core.JobDone, 1)[0].Job
 			require.Equal(t, c.kind, job.Kind)
 			require.Equal(t, c.lanes, job.LaneNames())
 			for _, task := range job.Tasks { // A lost reply is searched for by these two.

@@ -96,7 +96,7 @@ func (m *Metrics) Saw(o observe.Answer) {
 // Hear counts a decision.
 func (m *Metrics) Hear(e core.Event) {
 	m.decisions.WithLabelValues(string(e.Decision)).Inc()
-	if j := e.Job; j != nil && (e.Decision == core.JobDone || e.Decision == core.JobFailed) {
+	if j := e.Job; j != nil && !j.Uneventful() && (e.Decision == core.JobDone || e.Decision == core.JobFailed) {
 		m.finished.WithLabelValues(string(cmp.Or(j.Cause, done))).Inc()
 		m.wait.WithLabelValues(j.Kind).Observe(j.Waited.Seconds())
 		if j.Count > 0 {

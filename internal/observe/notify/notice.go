@@ -27,7 +27,7 @@ func noticeOf(v core.View, e core.Event) (n core.Notice, worth bool) {
 	case core.JobFailed:
 		// An event can outlive the job's place in memory, and then tells less.
 		j := cmp.Or(e.Job, &core.Job{Request: core.Request{Kind: "job"}, Attempts: core.Attempts{Cause: e.Cause}})
-		if j.Cause == core.ByCancel || j.Stop { // Whoever called it off knows.
+		if j.Cause == core.ByCancel || j.Stop || j.Uneventful() { // Whoever called it off knows, and so does a client that has Proxmox's own answer.
 			return n, false
 		}
 		n = core.Notice{Title: failureTitle(j, e.VMID), Cause: e.Detail, Cure: cmp.Or(cures[j.Cause], generalCure)}
