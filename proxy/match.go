@@ -3,7 +3,7 @@ package proxy
 import (
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -27,13 +27,13 @@ func findRoute(routes []engine.Route, method string, path []string) (*engine.Rou
 }
 
 // findClient knows a program by its User-Agent, and the web UI by the format that it asks for.
-func findClient(clients []core.Client, userAgent string, format pve.Format) core.Client {
+func findClient(clients []limits.Client, userAgent string, format pve.Format) limits.Client {
 	for _, client := range clients {
 		if client.Person == (format == pve.ExtJS) && strings.HasPrefix(userAgent, client.Agent) {
 			return client
 		}
 	}
-	return core.Client{}
+	return limits.Client{}
 }
 
 // match accepts only the nodes and IDs that Proxmox does.

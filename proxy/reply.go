@@ -6,7 +6,8 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/observe"
@@ -21,12 +22,12 @@ func (x *exchange) failure(err error) *pve.Reply {
 	if reply, ok := errors.AsType[*pve.Reply](err); ok {
 		return reply
 	}
-	if exhausted, ok := errors.AsType[core.ExhaustedError](err); ok {
+	if exhausted, ok := errors.AsType[ids.ExhaustedError](err); ok {
 		return pve.Failure(http.StatusInternalServerError, exhausted.Error())
 	}
 	// The cause goes to the log only: it names hosts, and the caller may be a stranger.
 	text := "no Proxmox node can be reached"
-	refusal, refused := errors.AsType[core.RefusalError](err)
+	refusal, refused := errors.AsType[limits.RefusalError](err)
 	switch {
 	case x.Ctx.Err() != nil:
 		return pve.Failure(http.StatusInternalServerError, "pvegate: the client hung up before it was answered")

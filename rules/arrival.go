@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -22,17 +23,17 @@ func (p *plan) judge(known forms) {
 	if !p.authorized() {
 		return
 	}
-	waits := engine.Read(p.Call, func(v core.View) bool { return v.WouldWait(p.Job) })
-	if waits && !p.Job.Emergency {
+	waits := engine.Read(p.Call, func(v core.View) bool { return v.Table().WouldWait(*p.Draft()) })
+	if waits && !p.Asked.Emergency {
 		p.judgeParams(known)
 	}
-	if making := p.making(); making != nil && !making.MayEndOn(p.Guest.Node) && !p.arrives() {
+	if making := p.making(); making != nil && making.EndsOn() != p.Guest.Node && !p.arrives() {
 		p.missing(p.Guest.Missing())
 	}
-	if p.Job.Emergency || p.Guest.VMID == 0 {
+	if p.Asked.Emergency || p.Guest.VMID == 0 {
 		return
 	}
-	if !p.Job.Claims() {
+	if !p.Asked.Effect.Claims() {
 		p.config("") // It refuses a call on the wrong node, and notes the guest's identity.
 	}
 	if p.power != 0 {
@@ -82,48 +83,48 @@ func (p *plan) judgeParams(known forms) {
 	case err == nil && reply.Status == http.StatusForbidden && malformed:
 		p.fail(reply)
 	default: // The guest may have no ACL yet, or its node may be down.
-		p.Job.Doubtful = true
+		p.Asked.Doubtful = true
 	}
 }
 
 // requires says that Proxmox refuses the call unless its guest is core.Started, or core.Stopped.
-func (p *plan) requires(state core.Parts) {
+func (p *plan) requires(state job.Parts) {
 	p.power = state
-	p.Job.Touch.Minds |= core.Started
-	p.Job.Touch.Needs |= core.Stopped
+	p.Asked.Touch.Minds |= job.Started
+	p.Asked.Touch.Needs |= job.Stopped
 }
 
 // dependsOnPower says that the call does one thing to a guest that runs, and another to one that does not.
-func (p *plan) dependsOnPower() { p.requires(core.Power) }
+func (p *plan) dependsOnPower() { p.requires(job.Power) }
 
 // leavesRunning says that the call starts its guest, and so would undo a stop that overtook it.
 func (p *plan) leavesRunning() {
-	p.Job.Touch.Changes |= core.Started
-	p.Job.Touch.Needs |= core.Stopped
+	p.Asked.Touch.Changes |= job.Started
+	p.Asked.Touch.Needs |= job.Stopped
 }
 
 // judgePower works out whether the guest will run when the call's turn comes. Where the caller may not
 // see that, the call keeps the dangerous reading: it fails if a stop overtakes it.
 func (p *plan) judgePower() {
-	earlier := slices.DeleteFunc(slices.Clone(p.ahead), func(j *core.Job) bool { return !j.Touch.Changes.Has(core.Power) })
+	earlier := slices.DeleteFunc(slices.Clone(p.ahead), func(j *job.Job) bool { return !j.Asked.Touch.Changes.Has(job.Power) })
 	status := p.status()
-	now := map[string]core.Parts{"running": core.Started, "stopped": core.Stopped}[status.Status]
-	after, mayRun := now, now != core.Stopped && p.making() == nil
+	now := map[string]job.Parts{"running": job.Started, "stopped": job.Stopped}[status.Status]
+	after, mayRun := now, now != job.Stopped && p.making() == nil
 	for _, j := range earlier {
-		after, mayRun = j.Touch.Changes&core.Power, mayRun || j.Touch.Changes.Has(core.Started)
+		after, mayRun = j.Asked.Touch.Changes&job.Power, mayRun || j.Asked.Touch.Changes.Has(job.Started)
 	}
 	switch settled := len(earlier) == 0 && now != 0; {
-	case settled && p.power == core.Power:
+	case settled && p.power == job.Power:
 		p.Notes.Premises.Power = status.Status
 	case settled && now != p.power && !p.powerTaskAtWork():
 		p.passThrough()
-	case after != p.power && p.power != core.Power:
-		p.Job.Doubtful = true
+	case after != p.power && p.power != job.Power:
+		p.Asked.Doubtful = true
 	}
-	if touch := &p.Job.Touch; !mayRun && touch.Changes&core.Started == 0 { // Then a stop changes nothing, but a start would.
-		touch.Needs = touch.Needs&^core.Stopped | core.Started
+	if touch := &p.Asked.Touch; !mayRun && touch.Changes&job.Started == 0 { // Then a stop changes nothing, but a start would.
+		touch.Needs = touch.Needs&^job.Stopped | job.Started
 	}
-	p.Job.Touch.Needs &^= p.unspoiltBy
+	p.Asked.Touch.Needs &^= p.unspoiltBy
 }
 
 // status reads the state of the guest in the path, once. It is empty if the caller may not read it.
@@ -148,7 +149,7 @@ func (p *plan) powerTaskAtWork() bool {
 // hit a disk or device that came after it. A slot that earlier calls may change is noted only if
 // the call means to fill it, and finds it free.
 func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
-	unsettled := slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Disks) })
+	unsettled := slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Asked.Touch.Changes.Has(job.Whole | job.Disks) })
 	for _, key := range keys {
 		occupant := config.Occupant(key)
 		fills := occupant == "" && strings.TrimSpace(p.Params[key]) != ""
@@ -156,8 +157,8 @@ func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
 		if config == nil {
 			// A guest that is still to be made reads as empty. If an earlier write to the slot
 			// has not been answered yet, this one cannot mean to replace what that one puts there.
-			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(p.ahead, func(j *core.Job) bool {
-				return j.Taskless() && slices.Contains(strings.Split(j.Settings, ", "), key)
+			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(p.ahead, func(j *job.Job) bool {
+				return j.Synchronous() && slices.Contains(strings.Split(j.Asked.Settings, ", "), key)
 			})
 		}
 		if !relies {

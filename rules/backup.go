@@ -3,7 +3,7 @@ package rules
 import (
 	"strconv"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -23,8 +23,8 @@ func planBackup(p *plan) {
 		p.passThrough()
 		return
 	}
-	p.about(pve.Guest{Node: p.Guest.Node, Type: p.ahead[0].GuestType, VMID: vmid})
-	p.changes(core.Nothing, core.Options|core.Disks)
-	p.TaskAbout, p.Job.Lasting = strconv.Itoa(vmid), true
+	p.about(pve.Guest{Node: p.Guest.Node, Type: p.ahead[0].Asked.GuestType, VMID: vmid})
+	p.changes(job.Nothing, job.Options|job.Disks)
+	p.TaskAbout, p.Asked.Lasting = strconv.Itoa(vmid), true
 	p.needOnGuest("VM.Backup")
 }

@@ -3,11 +3,11 @@ package rules
 import (
 	"time"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 // clients is all that pvegate knows of the programs that call it. core.Client explains each field.
-var clients = []core.Client{
+var clients = []limits.Client{
 	// The web UI is known by the format that it asks for, and gives up after 30 s.
 	{
 		Name: "web-ui", Person: true,

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -36,22 +37,22 @@ func planClone(p *plan) {
 	if !p.Params.Has("newid") { // Proxmox would refuse that, so pvegate can take it to mean "pick an ID".
 		p.IDParam = "newid"
 	}
-	p.claim("newid", core.Makes)
+	p.claim("newid", job.Makes)
 	if target := p.Params["target"]; target != "localhost" && pve.ValidNode(target) {
-		p.Notes.Home, p.Job.Home = target, target
+		p.Asked.Home = target
 	}
 	// A clone that fails frees its disks and removes its config.
-	p.Job.Source, p.Job.Repeatable = source, true
+	p.Asked.Source, p.Step.Repeatable = source, true
 	// Clones share their source, and a later write to it waits until they have ended.
-	p.Job.Take(core.GuestLock(source), core.Shared)
+	p.Step.Take(job.GuestLock(source), job.Shared)
 
-	p.Job.Touch.Needs |= core.Started // A copy of a guest that runs is like one of a guest that has crashed.
+	p.Asked.Touch.Needs |= job.Started // A copy of a guest that runs is like one of a guest that has crashed.
 	if p.Params.Has("snapname") {
-		p.Job.Touch.Needs |= core.Snapshots
+		p.Asked.Touch.Needs |= job.Snapshots
 	}
 
 	config := p.config(p.Params["snapname"])
-	p.Job.Lasting = config.Bool("protection")                 // The new guest inherits that, so its removal would be refused.
+	p.Asked.Lasting = config.Bool("protection")               // The new guest inherits that, so its removal would be refused.
 	if config == nil && len(p.ahead) == 0 && p.authorized() { // A token that may not read the source gets 403 for a missing one too.
 		exists, err := p.Proxmox.Exists(p.Ctx, source)
 		if p.fail(err); !exists {
@@ -68,7 +69,7 @@ func planClone(p *plan) {
 	}
 	p.copies()
 	if locksItsSource(p, config) {
-		p.Job.Take(core.SourceLock(source), core.Exclusive)
+		p.Step.Take(job.SourceLock(source), job.Exclusive)
 	}
 	// Each disk lands on the storage that is named, or else on that of its original.
 	storage := p.Params["storage"]
@@ -101,25 +102,25 @@ func locksItsSource(p *plan, config pve.Params) bool {
 }
 
 // confirmSource fails a clone whose source was replaced, behind pvegate's back, while it waited.
-func confirmSource(ctx context.Context, a *engine.Attempt) *core.Outcome {
-	if a.Job.Waited == 0 {
+func confirmSource(ctx context.Context, a *engine.Attempt) *core.Result {
+	if a.Job.Waiting.Before == 0 {
 		return nil
 	}
-	return a.ConfirmGuest(ctx, a.Job.Source, a.Payload.Notes.SourceIdentity)
+	return a.ConfirmGuest(ctx, a.Job.Asked.Source, a.Payload.Notes.SourceIdentity)
 }
 
 // judgeClone repeats what fails before the clone has begun. It takes the locks of its
 // source and its new ID first, and a VM's writes nothing until its task runs. But a
 // container's has written two configs before it starts its task.
-func judgeClone(a *engine.Attempt, text string) core.Result {
+func judgeClone(a *engine.Attempt, text string) job.Outcome {
 	switch {
 	case pve.IDInUse(text):
-		return core.IDTaken
-	case pve.GuestTimeout(text) == a.Job.VMID, text == "unexpected state change": // The source was started or stopped just then.
-		return core.Transient
-	case pve.WorkerNotStarted(text) && a.Job.GuestType == pve.LXC:
-		return core.Errored
-	case pve.ConfigIsReadOnly(text) && a.Job.GuestType == pve.QEMU: // Once it has written a config, the text begins "clone failed".
+		return job.IDTaken
+	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == "unexpected state change": // The source was started or stopped just then.
+		return job.Transient
+	case pve.WorkerNotStarted(text) && a.Job.Asked.GuestType == pve.LXC:
+		return job.FailedInProxmox
+	case pve.ConfigIsReadOnly(text) && a.Job.Asked.GuestType == pve.QEMU: // Once it has written a config, the text begins "clone failed".
 		return engine.NoQuorum
 	}
 	return judgeWrite(a, text)
@@ -141,7 +142,7 @@ func findClone(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 		at := slices.IndexFunc(lines, cloneTarget.MatchString)
 		if at < 0 { // Releases before spring 2026 do not say what they make.
 			mute = append(mute, task)
-		} else if target, _ := pve.ParseVMID(cloneTarget.FindStringSubmatch(lines[at])[1]); target == a.Job.VMID {
+		} else if target, _ := pve.ParseVMID(cloneTarget.FindStringSubmatch(lines[at])[1]); target == a.Job.Asked.VMID {
 			return engine.Found{Task: task.UPID}, nil
 		}
 	}
@@ -151,25 +152,25 @@ func findClone(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 // findClonedGuest serves where no log names the new ID. The guest counts as the
 // job's only if it has the name asked for, and one of the mute tasks succeeded.
 func findClonedGuest(ctx context.Context, a *engine.Attempt, mute []pve.Task) (engine.Found, error) {
-	exists, err := a.Proxmox.Exists(ctx, a.Job.VMID)
+	exists, err := a.Proxmox.Exists(ctx, a.Job.Asked.VMID)
 	if err != nil || !exists {
 		return engine.NoTrace, err
 	}
-	taken := engine.Found{Fallback: &core.Outcome{Result: core.IDTaken}}
+	taken := engine.Found{Fallback: &core.Result{Outcome: job.IDTaken}}
 	if slices.ContainsFunc(mute, func(t pve.Task) bool { return t.EndTime == 0 }) {
 		taken.Fallback = nil
 	}
 	if !slices.ContainsFunc(mute, func(t pve.Task) bool { return pve.Succeeded(t.Status) }) {
 		return taken, nil
 	}
-	guest := a.Guest(a.Job.VMID)
-	guest.Node = cmp.Or(a.Payload.Notes.Home, guest.Node)
+	guest := a.Guest(a.Job.Asked.VMID)
+	guest.Node = a.Job.EndsOn()
 	config, err := a.Proxmox.Config(ctx, guest, "")
 	if pve.IsMissing(err) || pve.StatusOf(err) == http.StatusForbidden {
 		return taken, nil
 	}
-	if err == nil && !config.Has("lock") && (a.Job.Name == "" || a.Job.Name == config.GuestName()) {
-		return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+	if err == nil && !config.Has("lock") && (a.Job.Asked.Name == "" || a.Job.Asked.Name == config.GuestName()) {
+		return engine.Found{Outcome: &core.Result{Outcome: job.Succeeded, Exit: "OK"}}, nil
 	}
 	return taken, err
 }

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -37,7 +37,7 @@ type cloneLog struct {
 }
 
 // newCloneLog assumes that more disks follow if the caller could not read how many the source has.
-func newCloneLog(j *core.Job, notes engine.Notes) engine.LogReader {
+func newCloneLog(j *job.Job, notes engine.Notes) engine.LogReader {
 	return &cloneLog{diskLog: diskLog{job: j}, disks: cmp.Or(notes.NewDisks, math.MaxInt)}
 }
 

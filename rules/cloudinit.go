@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 )
 
@@ -14,6 +14,6 @@ var cloudInit = &kind{plan: planCloudInit, Kind: engine.Kind{
 // planCloudInit takes no turn: Proxmox locks a storage only if the drive's volume is missing. So only a repeat takes one.
 func planCloudInit(p *plan) {
 	p.needOnGuest("VM.Config.Cloudinit")
-	p.changes(core.Options, core.Options|core.Started)
-	p.Job.Repeatable = true
+	p.changes(job.Options, job.Options|job.Started)
+	p.Step.Repeatable = true
 }

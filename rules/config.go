@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -24,7 +25,7 @@ var config = &kind{plan: planConfig, Kind: engine.Kind{
 
 // newConfigLog reads the log of an import, which makes its disks as a create does. But the
 // log begins with all that the caller wrote, so it is not read if that has a line break.
-func newConfigLog(j *core.Job, notes engine.Notes) engine.LogReader {
+func newConfigLog(j *job.Job, notes engine.Notes) engine.LogReader {
 	if !notes.PlainLog {
 		return nil
 	}
@@ -42,16 +43,16 @@ func planConfig(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest(configPrivileges...)
-	p.Job.Name, p.Job.Settings = p.Params.GuestName(), settingNames(p.Params)
-	p.Job.Lasting = p.Params.Has("protection") // It decides whether a removal succeeds.
+	p.Asked.Name, p.Asked.Settings = p.Params.GuestName(), settingNames(p.Params)
+	p.Asked.Lasting = p.Params.Has("protection") // It decides whether a removal succeeds.
 	if p.Client.HurriesISOs && p.Params.AttachesISO() {
 		p.holdUntilSent()
 	}
 	deleted := append(p.Params.List("delete"), p.Params.List("idlist")...)
 	named := slices.Concat(deleted, p.Params.List("revert"), slices.Collect(maps.Keys(p.Params)))
-	p.changes(configParts(p, named), configParts(p, named)|core.Started) // On a guest that runs, a change may stay pending.
+	p.changes(configParts(p, named), configParts(p, named)|job.Started) // On a guest that runs, a change may stay pending.
 	if p.Params.Has("digest") {
-		p.Job.Touch.Minds = usualTouch.Minds
+		p.Asked.Touch.Minds = usualTouch.Minds
 	}
 	if !slices.ContainsFunc(named, pve.IsSlot) {
 		return
@@ -77,7 +78,7 @@ func planConfig(p *plan) {
 	// A template's new disk takes the lock twice. And if Proxmox cannot free a cloud-init
 	// drive, it only warns. Without the config, any other disk that the call names may be freed.
 	changed := slices.Concat(made, freed)
-	p.Job.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
+	p.Step.Repeatable = p.Guest.Type == pve.QEMU && len(changed) == 1 && !p.Params.Has("digest") && !config.Bool("template") &&
 		(len(freed) == 0 || !freed[0].CloudInit) && (config != nil || len(touched) == 1)
 	if config != nil {
 		p.Notes.Settings = map[string]string{}
@@ -98,16 +99,16 @@ func planConfig(p *plan) {
 var notSettings = []string{"delete", "idlist", "revert", "digest", "force", "node", "vmid", "background_delay"}
 
 // configParts says what a write of some settings changes.
-func configParts(p *plan, names []string) core.Parts {
-	parts := core.Nothing
+func configParts(p *plan, names []string) job.Parts {
+	parts := job.Nothing
 	for _, name := range names {
 		switch {
 		case pve.IsDiskKey(name):
-			parts |= core.Disks
+			parts |= job.Disks
 		case name == "template", name == "smbios1", p.Guest.Type == pve.LXC && (name == "hostname" || name == "net0"):
-			parts |= core.Whole | core.Options // To an earlier job it would look like another guest.
+			parts |= job.Whole | job.Options // To an earlier job it would look like another guest.
 		case !slices.Contains(notSettings, name):
-			parts |= core.Options
+			parts |= job.Options
 		}
 	}
 	return parts
@@ -152,7 +153,7 @@ func findConfig(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 }
 
 func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]string) (engine.Found, error) {
-	config, err := a.Proxmox.Config(ctx, a.Guest(a.Job.VMID), "")
+	config, err := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "")
 	if pve.IsMissing(err) || len(settings) == 0 {
 		return engine.NoTrace, nil
 	}
@@ -162,5 +163,5 @@ func findSettings(ctx context.Context, a *engine.Attempt, settings map[string]st
 		}
 	}
 	a.Reply = pve.Success[*string](nil)
-	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+	return engine.Found{Outcome: &core.Result{Outcome: job.Succeeded, Exit: "OK"}}, nil
 }

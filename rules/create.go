@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -22,30 +23,30 @@ var create = &kind{plan: planCreate, Kind: engine.Kind{
 func planCreate(p *plan) {
 	container := p.Guest.Type == pve.LXC
 	restore := p.Params["archive"] != "" || (container && p.Params.Bool("restore"))
-	effect := core.Makes
+	effect := job.Makes
 	if restore && p.Params.Bool("force") {
-		effect = core.Replaces
+		effect = job.Replaces
 	}
 	p.claim("vmid", effect)
-	p.TaskAbout = strconv.Itoa(p.Job.VMID)
+	p.TaskAbout = strconv.Itoa(p.Asked.VMID)
 	if p.Params.Bool("start") || p.Params.Bool("live-restore") {
-		p.Job.Touch.Changes = core.Whole
+		p.Asked.Touch.Changes = job.Whole
 		p.leavesRunning()
 	}
-	p.Job.Lasting = p.Params.Bool("protection") || p.Params.Bool("ha-managed") // Its removal would be refused.
+	p.Asked.Lasting = p.Params.Bool("protection") || p.Params.Bool("ha-managed") // Its removal would be refused.
 	p.useFiles()
 	if restore {
-		p.Job.Kind = p.Guest.Type + "-restore"
+		p.Asked.Kind = p.Guest.Type + "-restore"
 	}
 	// A create that fails frees its disks and removes its config. But a VM's restore keeps
 	// both, an overwrite has destroyed the old guest, and a template's disk takes the
 	// lock twice: if the second try times out, nothing frees the disk.
-	p.Job.Repeatable = effect == core.Makes && (container || !restore) && !p.Params.Bool("template")
-	if effect == core.Replaces && p.authorized() { // Without a guest that it can read, there is none to compare with later.
-		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.Job.VMID})
+	p.Step.Repeatable = effect == job.Makes && (container || !restore) && !p.Params.Bool("template")
+	if effect == job.Replaces && p.authorized() { // Without a guest that it can read, there is none to compare with later.
+		p.about(pve.Guest{Node: p.Guest.Node, Type: p.Guest.Type, VMID: p.Asked.VMID})
 		old, _ := p.Proxmox.Config(p.Ctx, p.Guest, "")
-		p.Job.Identity = p.identity(old)
-		p.requires(core.Stopped)
+		p.Asked.Identity = p.identity(old)
+		p.requires(job.Stopped)
 	}
 	if container || restore || p.Params.Imports() {
 		p.copies()
@@ -75,25 +76,25 @@ var createRefused = regexp.MustCompile(`^unable to (?:create|restore) (?:VM|CT) 
 
 // judgeCreate does not repeat "got no worker upid": by then Proxmox has written the new config.
 // An overwrite looks at the old guest's locks before it touches anything.
-func judgeCreate(a *engine.Attempt, text string) core.Result {
-	if a.Job.Effect == core.Makes && pve.IDInUse(text) {
-		return core.IDTaken
+func judgeCreate(a *engine.Attempt, text string) job.Outcome {
+	if a.Job.Asked.Effect == job.Makes && pve.IDInUse(text) {
+		return job.IDTaken
 	}
 	if m := createRefused.FindStringSubmatch(text); m != nil && a.Reply != nil && judgeWrite(a, m[1]) == engine.GuestBusy {
 		return engine.GuestBusy
 	}
-	return 0
+	return ""
 }
 
 // findCreate takes a guest without a task of this caller's for someone else's.
 func findCreate(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 	found, err := engine.FindTask(ctx, a)
-	if err != nil || found != engine.NoTrace || a.Job.Effect != core.Makes {
+	if err != nil || found != engine.NoTrace || a.Job.Asked.Effect != job.Makes {
 		return found, err
 	}
-	exists, err := a.Proxmox.Exists(ctx, a.Job.VMID)
+	exists, err := a.Proxmox.Exists(ctx, a.Job.Asked.VMID)
 	if exists {
-		found = engine.Found{Fallback: &core.Outcome{Result: core.IDTaken}}
+		found = engine.Found{Fallback: &core.Result{Outcome: job.IDTaken}}
 	}
 	return found, err
 }
@@ -102,5 +103,5 @@ func findCreate(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 var incoming = &kind{plan: func(p *plan) {
 	p.Params["vmid"] = strconv.Itoa(p.Guest.VMID)
 	p.need(grant{"/", "Sys.Incoming"})
-	p.claim("vmid", core.Makes)
+	p.claim("vmid", job.Makes)
 }, Kind: engine.Kind{Tasks: map[string]string{"qemu-incoming": "", "lxc-incoming": ""}, Judge: judgeCreate}}

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -31,7 +31,7 @@ type createLog struct {
 	extracting, restoring bool
 }
 
-func newCreateLog(j *core.Job, notes engine.Notes) engine.LogReader {
+func newCreateLog(j *job.Job, notes engine.Notes) engine.LogReader {
 	return &createLog{cloneLog: cloneLog{diskLog: diskLog{job: j}}, left: notes.NewDisks}
 }
 
@@ -58,7 +58,7 @@ func (l *createLog) Read(line string) {
 		}
 	case unpacking.MatchString(line):
 		l.step.Copying = true
-		if l.job.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
+		if l.job.Asked.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
 			l.step.Disks, l.left = max(l.step.Disks+max(l.left, 0), 1), 0
 		}
 	case converting.MatchString(line):

@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 var destroy = &kind{plan: planDestroy, forms: forms{"purge": flag, "destroy-unreferenced-disks": flag, "lxc force": flag}, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
-	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
+	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeDestroy,
 }}
 
@@ -19,27 +20,27 @@ var destroy = &kind{plan: planDestroy, forms: forms{"purge": flag, "destroy-unre
 // removes it, and leaves the disk. So it has each storage to itself until it ends. A
 // container's fails and keeps its config, and with one volume the container is then whole.
 func planDestroy(p *plan) {
-	p.Job.Effect = core.Removes
+	p.Asked.Effect = job.Removes
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.Allocate")
-	p.Job.Touch.Changes = core.Whole
-	p.Job.Touch.Minds |= core.Firewall
+	p.Asked.Touch.Changes = job.Whole
+	p.Asked.Touch.Minds |= job.Firewall
 	if p.Guest.Type == pve.QEMU || !p.Params.Bool("force") {
-		p.requires(core.Stopped)
+		p.requires(job.Stopped)
 	}
 	config := p.config("")
 	// If such a call waited, it would destroy the guest once somebody else had lifted the protection.
-	protected := config.Bool("protection") && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Touch.Changes.Has(core.Whole | core.Options) })
+	protected := config.Bool("protection") && !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Asked.Touch.Changes.Has(job.Whole | job.Options) })
 	if protected || (p.status().HA.Bool("managed") && !p.Params.Bool("purge")) {
 		p.passThrough()
 	}
-	p.Job.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return len(j.Lanes) > 0 })
+	p.Step.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return len(j.Step().Lanes) > 0 })
 	p.useDisks(config, config.Disks())
 }
 
 // guarded returns an error if the caller takes another's guest for its own.
 func guarded(c *engine.Call) error {
-	return engine.Read(c, func(v core.View) error { return v.CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) })
+	return engine.Read(c, func(v core.View) error { return v.IDs().CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) })
 }
 
 var keptDisk = regexp.MustCompile(`^(?:WARN: )?(?:Could not remove disk '([^']+)', check manually|failed to delete (?:mountpoint )?volume '?([^' ]+?)'?):? `)
@@ -65,9 +66,9 @@ func (l *destroyLog) Orphans(succeeded bool) []string {
 	return l.kept
 }
 
-func judgeDestroy(a *engine.Attempt, text string) core.Result {
+func judgeDestroy(a *engine.Attempt, text string) job.Outcome {
 	if pve.SaysMissing(text) {
-		return core.GuestGone
+		return job.GuestGone
 	}
 	return judgeWrite(a, text)
 }

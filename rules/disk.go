@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 var move = &kind{plan: planMove, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
-	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader {
+	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader {
 		return &moveLog{cloneLog{diskLog: diskLog{job: j}}}
 	},
 	Judge: judgeWrite,
@@ -22,19 +23,19 @@ var move = &kind{plan: planMove, Kind: engine.Kind{
 
 // planMove is repeatable because a move that fails frees the new disk and leaves the config alone.
 func planMove(p *plan) {
-	p.Job.Repeatable = true
+	p.Step.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	if target, ok := pve.ParseVMID(p.Params["target-vmid"]); ok {
 		p.need(onGuest(target, "VM.Config.Disk"))
-		p.Job.Take(core.GuestLock(target), core.Exclusive)
-		p.Job.Lasting = true
+		p.Step.Take(job.GuestLock(target), job.Exclusive)
+		p.Asked.Lasting = true
 	}
 	config, storage, disk := p.config(""), p.Params["storage"], cmp.Or(p.Params["disk"], p.Params["volume"])
-	p.changes(core.Disks, core.Disks|core.Snapshots)
+	p.changes(job.Disks, job.Disks|job.Snapshots)
 	if p.Guest.Type == pve.LXC && !strings.HasPrefix(disk, "unused") {
-		p.requires(core.Stopped)
+		p.requires(job.Stopped)
 	} else if storage == "" || disk == "tpmstate0" {
-		p.Job.Touch.Minds |= core.Started
+		p.Asked.Touch.Minds |= job.Started
 	}
 	p.relyOnSlots(config, disk)
 	if storage != "" { // Without one it gives the disk to another guest, which only renames it.
@@ -84,10 +85,10 @@ var resize = &kind{plan: planResize, Kind: engine.Kind{
 // planResize takes a turn only on LVM, the one kind of storage that locks for it. It does so
 // around the whole change, so a timeout on that lock leaves the disk as it was.
 func planResize(p *plan) {
-	p.Job.Repeatable = true
+	p.Step.Repeatable = true
 	p.needOnGuest("VM.Config.Disk")
 	config := p.config("")
-	p.changes(core.Disks, core.Disks|core.Snapshots)
+	p.changes(job.Disks, job.Disks|job.Snapshots)
 	p.relyOnSlots(config, p.Params["disk"])
 	p.Notes.Absolute = !strings.HasPrefix(strings.TrimSpace(p.Params["size"]), "+")
 	disks := diskNamed(config, p.Params["disk"])
@@ -100,23 +101,23 @@ var resizeKilled = regexp.MustCompile(`command '/usr/bin/qemu-img resize .*' fai
 
 // judgeResize repeats a resize that Proxmox has killed, and that may have grown the disk, only
 // if it names the final size. For a container it does not: there the same size is an error.
-func judgeResize(a *engine.Attempt, text string) core.Result {
-	if text != "" && resizeKilled.FindString(text) == text && a.Payload.Notes.Absolute && a.Job.GuestType == pve.QEMU {
-		return core.Transient
+func judgeResize(a *engine.Attempt, text string) job.Outcome {
+	if text != "" && resizeKilled.FindString(text) == text && a.Payload.Notes.Absolute && a.Job.Asked.GuestType == pve.QEMU {
+		return job.Transient
 	}
 	return judgeWrite(a, text)
 }
 
 // confirmSize follows the repeat of a resize that was killed. If that one had grown the disk, the repeat finds nothing
 // to do, and Proxmox then leaves the old size in the config. Such a resize ends with the first attempt's error.
-func confirmSize(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
+func confirmSize(ctx context.Context, a *engine.Attempt, o *core.Result) {
 	at := slices.IndexFunc(a.Job.Log, resizeKilled.MatchString)
-	if o.Result != core.Succeeded || at < 0 {
+	if o.Outcome != job.Succeeded || at < 0 {
 		return
 	}
 	params := a.Params()
-	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.VMID), "") // If it cannot be read, the size is not known to be right.
+	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "") // If it cannot be read, the size is not known to be right.
 	if config.SizeOf(params["disk"]) < pve.ParseSize(params["size"]) {
-		o.Result, o.Exit = core.Errored, resizeKilled.FindString(a.Job.Log[at])+" (pvegate: the disk has grown, but the config may keep its old size; `qm disk rescan` mends that)"
+		o.Outcome, o.Exit = job.FailedInProxmox, resizeKilled.FindString(a.Job.Log[at])+" (pvegate: the disk has grown, but the config may keep its old size; `qm disk rescan` mends that)"
 	}
 }

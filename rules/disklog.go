@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -17,7 +18,7 @@ const maxNoted = 64
 // People delete what it names, so it names only volumes that the job's own ID owns,
 // and only storages that the job uses.
 type diskLog struct {
-	job  *core.Job
+	job  *job.Job
 	step engine.Step
 	// made lists the volumes that the task has made, and blocked the storages where it could not free one.
 	made, blocked []string
@@ -27,7 +28,7 @@ func (l *diskLog) Step() engine.Step { return l.step }
 
 func (l *diskLog) owns(volume string) bool {
 	owner, _ := pve.VolumeOwner(volume)
-	return owner == l.job.VMID
+	return owner == l.job.Asked.VMID
 }
 
 func note(list *[]string, entry string) {

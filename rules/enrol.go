@@ -4,6 +4,7 @@ import (
 	"regexp"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -17,16 +18,16 @@ var enrolledID = regexp.MustCompile(`\d{3,9}`)
 
 // planEnrol waits only for the caller's own guests, so it needs no privilege of its own.
 func planEnrol(p *plan) {
-	p.changes(core.Nothing, core.Nothing)
+	p.changes(job.Nothing, job.Nothing)
 	for _, id := range enrolledID.FindAllString(p.Params["vms"]+" "+p.Params["sid"]+" "+p.Params["id"], 100) {
 		vmid, _ := pve.ParseVMID(id)
-		making := engine.ReadFresh(p.Call, func(v core.View) *core.Job { return v.Claim(vmid) })
-		if making != nil && making.Caller == p.Caller && making.State != core.Running {
-			p.Job.Node, p.Job.VMID = making.Node, vmid
-			p.Job.Take(core.GuestLock(vmid), core.Shared)
+		making := engine.ReadFresh(p.Call, func(v core.View) *job.Job { return v.Locks().Claim(vmid) })
+		if making != nil && making.Asked.Caller == p.Caller && making.State != job.Running {
+			p.Asked.Node, p.Asked.VMID = making.Asked.Node, vmid
+			p.Step.Take(job.GuestLock(vmid), job.Shared)
 		}
 	}
-	if len(p.Job.Locks) == 0 {
+	if len(p.Step.Locks) == 0 {
 		p.passThrough()
 	}
 }

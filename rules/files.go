@@ -3,18 +3,18 @@ package rules
 import (
 	"slices"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // lineUpFor puts the job in the line of a file or volume.
 func (p *plan) lineUpFor(id string, alone bool) {
 	file, named := pve.ParseFile(id)
-	if !named || len(p.Job.Locks) >= 2*maxLanes {
+	if !named || len(p.Step.Locks) >= 2*maxLanes {
 		return
 	}
 	for _, lane := range p.lanesOf(p.Guest.Node, file.Storage) {
-		p.Job.Take(core.FileLock(lane, file.Name), alone)
+		p.Step.Take(job.FileLock(lane, file.Name), alone)
 	}
 }
 
@@ -22,9 +22,9 @@ func (p *plan) lineUpFor(id string, alone bool) {
 func (p *plan) useFiles() {
 	copied := p.Params.Copied()
 	for _, id := range slices.Concat(copied, p.Params.Attached()) {
-		p.lineUpFor(id, core.Shared)
+		p.lineUpFor(id, job.Shared)
 	}
 	if len(copied) > 0 {
-		p.Job.Touch.Needs |= core.Content
+		p.Asked.Touch.Needs |= job.Content
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 )
 
@@ -14,19 +14,19 @@ import (
 var firewall = &kind{plan: planFirewall, Kind: engine.Kind{Tasks: map[string]string{"firewall": ""}}}
 
 func planFirewall(p *plan) {
-	p.Job.Take(core.GuestLock(p.Guest.VMID), core.Exclusive)
-	if earlier := p.minding(core.Firewall); len(earlier) > 0 {
+	p.Step.Take(job.GuestLock(p.Guest.VMID), job.Exclusive)
+	if earlier := p.minding(job.Firewall); len(earlier) > 0 {
 		p.needOnGuest("VM.Config.Network")
-		p.await(earlier, func(j *core.Job) bool { return pastItsFirewall(j, time.Since(p.Arrived) >= p.Client.TurnWait) })
+		p.await(earlier, func(j *job.Job) bool { return pastItsFirewall(j, time.Since(p.Arrived) >= p.Client.TurnWait) })
 	}
 	p.passThrough()
 }
 
 // pastItsFirewall reports whether a running job has done with the firewall's file. A clone copies that before its
 // first disk. While it allocates it may yet need a repeat, which the write would forbid, so only a client in a hurry goes on then.
-func pastItsFirewall(j *core.Job, inAHurry bool) bool {
-	if !slices.Contains([]string{"qemu-clone", "lxc-clone", "qemu-create"}, j.Kind) {
+func pastItsFirewall(j *job.Job, inAHurry bool) bool {
+	if !slices.Contains([]string{"qemu-clone", "lxc-clone", "qemu-create"}, j.Asked.Kind) {
 		return false
 	}
-	return j.Phase == core.Copying || (inAHurry && j.Read > 1)
+	return j.Attempt.Phase == job.Copying || (inAHurry && j.Attempt.LinesRead > 1)
 }

@@ -9,8 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/format"
 )
 
 // A log repeats what callers wrote, and people paste the names of orphans into a shell.
@@ -30,9 +33,9 @@ func FuzzAnyLogCanBeStoredAndNamesOnlyTheJobsOwnDisks(f *testing.F) {
 	f.Add("transferred 1 of 2 (NaN%)\ntransferred 1 of 2 (1e999%)\ntransferred 1 of 2 (999.99%)")
 	f.Add("cfs-lock 'storage-" + strings.Repeat("a", 5000) + "' error: got lock request timeout\ncfs-lock 'storage-nfs' error: got lock request timeout")
 	f.Fuzz(func(t *testing.T, log string) {
-		read := map[*kind]core.Effect{clone: core.Makes, create: core.Makes, move: 0, destroy: core.Removes}
+		read := map[*kind]job.Effect{clone: job.Makes, create: job.Makes, move: 0, destroy: job.Removes}
 		for k, effect := range read {
-			for _, result := range []core.Result{core.Succeeded, core.Errored} {
+			for _, result := range []job.Outcome{job.Succeeded, job.FailedInProxmox} {
 				for _, orphan := range storeLog(t, k, effect, result, strings.Split(log, "\n")).Orphans {
 					require.Regexp(t, ownDisk, orphan)
 				}
@@ -46,32 +49,32 @@ var ownDisk = regexp.MustCompile(`^a disk on (tank|ceph)$|` +
 	`^\w[\w.-]*:([\w.@+/-]+/)?(0*120/[\w.@+-]+|(vm|base|subvol|basevol)-0*120-[\w.@+-]+|pm-[0-9a-f]+_0*120)$`)
 
 // storeLog runs a job whose task writes these lines, and returns it as it comes back from the store.
-func storeLog(t *testing.T, k *kind, effect core.Effect, result core.Result, lines []string) *core.Job {
-	state, policy, now := core.NewState(), core.DefaultPolicy(), time.Unix(1e9, 0)
-	commit := func(decide func(*core.Tx)) *core.Job {
+func storeLog(t *testing.T, k *kind, effect job.Effect, result job.Outcome, lines []string) *job.Job {
+	state, policy, now := core.NewState(), limits.Default(), time.Unix(1e9, 0)
+	commit := func(decide func(*core.Tx)) *job.Job {
 		now = now.Add(time.Second)
 		tx := state.At(now, &policy).Begin("a")
 		decide(tx)
 		tx.Schedule(true)
 		for _, change := range tx.Finish(now.String()) {
 			if change.Record != nil {
-				value, err := change.Record.Encode()
+				value, err := format.Encode(change.Record)
 				require.NoError(t, err)
 				require.NoError(t, store.Commit{Stamp: "stamp", Live: []store.Record{{Key: change.Key, Value: value}}}.Validate())
-				change.Record, err = core.Decode(change.Key, value)
+				change.Record, err = format.Decode(change.Key, value)
 				require.NoError(t, err)
 			}
-			state.Set(change.Key, change.Record)
+			state.Put(change.Key, change.Record)
 		}
 		return state.At(now, &policy).Job("job")
 	}
 	planned := onTankAndCeph()
-	planned.ID, planned.Effect = "job", effect
-	job := commit(func(tx *core.Tx) {
+	planned.ID, planned.Asked.Effect = "job", effect
+	j := commit(func(tx *core.Tx) {
 		_, err := tx.Admit(core.Application{Job: planned, Asked: now})
 		require.NoError(t, err)
 	})
-	reader := k.NewLog(job, engine.Notes{NewDisks: 2})
+	reader := k.NewLog(j, engine.Notes{NewDisks: 2})
 	progress := func(from, to int) core.Progress {
 		for _, line := range lines[from:to] {
 			reader.Read(line)
@@ -80,13 +83,13 @@ func storeLog(t *testing.T, k *kind, effect core.Effect, result core.Result, lin
 		return core.Progress{Lines: lines[from:to], Read: to, Copying: step.Copying, Disks: step.Disks, Percent: step.Percent}
 	}
 	commit(func(tx *core.Tx) {
-		tx.Begun(job.Run(), "task")
-		tx.Saw(job.Run(), progress(0, len(lines)/2))
+		tx.Begun(j.Run(), "task")
+		tx.Saw(j.Run(), progress(0, len(lines)/2))
 	})
-	outcome := core.Outcome{Result: result, Exit: lines[len(lines)-1], Progress: progress(len(lines)/2, len(lines))}
-	outcome.Orphans = reader.Orphans(result == core.Succeeded)
-	job = commit(func(tx *core.Tx) { tx.Conclude(job.Run(), outcome) })
-	require.True(t, job.Finished())
-	require.Equal(t, outcome.Orphans, job.Orphans, "a name that was changed on its way is another disk's, or nobody's")
-	return job
+	outcome := core.Result{Outcome: result, Exit: lines[len(lines)-1], Progress: progress(len(lines)/2, len(lines))}
+	outcome.Orphans = reader.Orphans(result == job.Succeeded)
+	j = commit(func(tx *core.Tx) { tx.Conclude(j.Run(), outcome) })
+	require.True(t, j.Finished())
+	require.Equal(t, outcome.Orphans, j.Orphans, "a name that was changed on its way is another disk's, or nobody's")
+	return j
 }

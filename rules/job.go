@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -21,8 +22,8 @@ type kind struct {
 	engine.Kind
 }
 
-// job makes the route for a kind of call. The name is the one that logs and metrics show.
-func job(method, path, name string, k *kind) engine.Route {
+// write makes the route for a kind of call. The name is the one that logs and metrics show.
+func write(method, path, name string, k *kind) engine.Route {
 	if _, listed := k.Tasks[name]; !listed {
 		panic("rules: " + name + " is not among the Tasks of its kind")
 	}
@@ -31,7 +32,7 @@ func job(method, path, name string, k *kind) engine.Route {
 			return engine.Pass
 		}
 		p := newPlan(c, name)
-		c.Unrecorded = &p.Job
+		c.Unrecorded = &p.Asked
 		if c.Client.Adopts { // It would not only stop or destroy another's guest, but resize and start it first.
 			p.fail(guarded(c))
 		}
@@ -42,17 +43,17 @@ func job(method, path, name string, k *kind) engine.Route {
 			p.passThrough()
 		}
 		k.plan(p)
-		if p.Job.Claims() && !p.decided {
-			c.Engine.Picked(c, p.Job.VMID)
+		if p.Asked.Effect.Claims() && !p.decided {
+			c.Engine.Picked(c, p.Asked.VMID)
 		}
 		result := p.submit(k)
-		if result.Err != nil && p.Job.Effect == core.Makes && p.Job.VMID != 0 {
-			c.Engine.TurnedAway(c, p.Job)
+		if result.Err != nil && p.Asked.Effect == job.Makes && p.Asked.VMID != 0 {
+			c.Engine.TurnedAway(c, *p.Draft())
 		}
 		status := pve.StatusOf(result.Err)
 		serverError := result.Err != nil && c.Ctx.Err() == nil && (status == 0 || status >= http.StatusInternalServerError)
-		if serverError && p.Job.Claims() && p.Job.VMID != 0 {
-			c.Engine.NoteError(c, p.Job.VMID)
+		if serverError && p.Asked.Effect.Claims() && p.Asked.VMID != 0 {
+			c.Engine.NoteError(c, p.Asked.VMID)
 		}
 		return result
 	}}
@@ -60,10 +61,10 @@ func job(method, path, name string, k *kind) engine.Route {
 
 // usualTouch is safe for any call: it passes no other caller's job, and few calls pass it. A kind's plan may narrow it
 // with plan.changes, and with plan.requires if Proxmox takes the call only from a guest that runs, or does not.
-var usualTouch = core.Touch{
-	Changes: core.Everything,
-	Minds:   core.Whole | core.Started | core.Paused | core.Options | core.Disks | core.Snapshots,
-	Needs:   core.Whole,
+var usualTouch = job.Touch{
+	Changes: job.Everything,
+	Minds:   job.Whole | job.Started | job.Paused | job.Options | job.Disks | job.Snapshots,
+	Needs:   job.Whole,
 }
 
 // streamed marks a route whose body is too large to be read.
@@ -74,8 +75,9 @@ func streamed(route engine.Route) engine.Route {
 
 func newPlan(c *engine.Call, name string) *plan {
 	p := &plan{Call: c, Plan: engine.Plan{TaskAbout: strconv.Itoa(c.Guest.VMID)}}
-	p.Job.Request = core.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node, Class: core.Short}
-	p.Job.Touch = usualTouch
+	p.Asked = job.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node}
+	p.Asked.Touch = usualTouch
+	p.Step.Class = job.Short
 	p.about(c.Guest)
 	return p
 }
@@ -85,33 +87,32 @@ func (p *plan) submit(k *kind) engine.Result {
 	if p.decided {
 		return p.result
 	}
-	j := &p.Job
-	readsFile := func(n core.Need) bool { return n.File != "" && !n.Alone }
-	onlyItsGuest := !slices.ContainsFunc(j.Locks, func(n core.Need) bool { return !readsFile(n) }) && len(p.lanes) == 0 && j.Effect == 0
-	j.Take(core.NodeLock(j.Node), core.Shared)
-	if j.GuestType != "" && j.VMID != 0 {
-		j.Take(core.GuestLock(j.VMID), core.Exclusive)
+	readsFile := func(n job.Need) bool { return n.File != "" && !n.Alone }
+	onlyItsGuest := !slices.ContainsFunc(p.Step.Locks, func(n job.Need) bool { return !readsFile(n) }) && len(p.lanes) == 0 && p.Asked.Effect == ""
+	p.Step.Take(job.NodeLock(p.Asked.Node), job.Shared)
+	if p.Asked.GuestType != "" && p.Asked.VMID != 0 {
+		p.Step.Take(job.GuestLock(p.Asked.VMID), job.Exclusive)
 	}
 	for _, lane := range p.lanes {
 		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
-		alone := !j.Repeatable
-		j.Take(core.StorageLock(lane), alone)
-		if j.Class != core.Short {
-			j.Take(core.CopyLock(lane), core.Shared)
+		alone := !p.Step.Repeatable
+		p.Step.Take(job.StorageLock(lane), alone)
+		if p.Step.Class != job.Short {
+			p.Step.Take(job.CopyLock(lane), job.Shared)
 		}
-		if j.Claims() && p.Client.FailureIsFinal && lane.Storage != core.AnyStorage {
-			j.Take(core.RoomLock(lane), core.Shared)
+		if p.Asked.Effect.Claims() && p.Client.FailureIsFinal && lane.Storage != job.AnyStorage {
+			p.Step.Take(job.RoomLock(lane), job.Shared)
 		}
-		if j.Taskless() {
-			j.Take(core.WorkerLock(j.Node), core.Shared)
+		if p.Asked.Synchronous {
+			p.Step.Take(job.WorkerLock(p.Asked.Node), job.Shared)
 		}
 	}
 	if onlyItsGuest {
-		j.Immediate = true
+		p.Asked.Immediate = true
 		if result := p.Engine.Submit(p.Call, &p.Plan); !errors.Is(result.Err, core.ErrWouldWait) {
 			return result
 		}
-		j.Immediate = false
+		p.Asked.Immediate = false
 		p.about(p.Guest)
 	}
 	p.judge(k.forms)

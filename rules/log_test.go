@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -17,11 +17,11 @@ const (
 )
 
 // onTankAndCeph is a job for guest 120 that uses those two storages.
-func onTankAndCeph() core.Job {
-	j := core.Job{Request: core.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}}
-	j.Take(core.GuestLock(120), core.Exclusive)
-	j.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "tank"}), core.Shared)
-	j.Take(core.StorageLock(core.Lane{Storage: "ceph"}), core.Shared)
+func onTankAndCeph() job.Job {
+	j := job.Job{Asked: job.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}}
+	j.Take(job.GuestLock(120), job.Exclusive)
+	j.Take(job.StorageLock(job.Lane{Node: "pve1", Storage: "tank"}), job.Shared)
+	j.Take(job.StorageLock(job.Lane{Storage: "ceph"}), job.Shared)
 	return j
 }
 

@@ -3,7 +3,7 @@ package rules
 import (
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -21,14 +21,14 @@ func planMigrate(p *plan) {
 		p.passThrough()
 	}
 	p.needOnGuest("VM.Migrate")
-	p.Job.Home, p.Job.Touch.Changes = target, core.Whole
+	p.Asked.Home, p.Asked.Touch.Changes = target, job.Whole
 	if !p.Params.Bool("online") && !p.Params.Bool("restart") {
-		p.requires(core.Stopped)
+		p.requires(job.Stopped)
 	}
 	p.copies()
 	config := p.config("")
 	if config == nil {
-		p.use(target, core.AnyStorage)
+		p.use(target, job.AnyStorage)
 	}
 	mapping := append(p.Params.List("targetstorage"), p.Params.List("target-storage")...)
 	for _, disk := range config.Disks() {
@@ -55,7 +55,7 @@ func mapStorage(mapping []string, storage string) string {
 // emigrate moves a guest to another cluster, whose storages are not pvegate's to queue for.
 var emigrate = &kind{plan: func(p *plan) {
 	p.needOnGuest("VM.Migrate")
-	p.Job.Lasting, p.Job.Touch.Changes = true, core.Whole
+	p.Asked.Lasting, p.Asked.Touch.Changes = true, job.Whole
 }, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-remote-migrate": "qmigrate", "lxc-remote-migrate": "vzmigrate"},
 	Judge: judgeWrite,

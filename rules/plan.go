@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -23,9 +25,9 @@ type plan struct {
 	*engine.Call
 	engine.Plan
 	// lanes are the storages on which the job takes a turn.
-	lanes []core.Lane
+	lanes []job.Lane
 	// ahead are the unfinished jobs that change the guest in the path.
-	ahead []*core.Job
+	ahead []*job.Job
 
 	// needs are still to be confirmed, each by any one of its grants.
 	needs    [][]grant
@@ -34,7 +36,7 @@ type plan struct {
 	configRead *pve.Params
 	statusRead *pve.Status
 	// power is the state that the call requires of its guest. unspoiltBy is taken out of what it needs.
-	power, unspoiltBy core.Parts
+	power, unspoiltBy job.Parts
 	decided           bool
 	result            engine.Result
 }
@@ -46,32 +48,32 @@ func onGuest(vmid int, privilege string) grant { return grant{"/vms/" + strconv.
 
 // about says which guest the call is about. That is the one in its path, unless the path has none.
 func (p *plan) about(g pve.Guest) {
-	p.Guest, p.Job.GuestType, p.Job.VMID = g, g.Type, g.VMID
+	p.Guest, p.Asked.GuestType, p.Asked.VMID = g, g.Type, g.VMID
 	if g.VMID != 0 {
-		p.ahead = engine.ReadFresh(p.Call, func(v core.View) []*core.Job { return v.Writes(g.VMID) })
+		p.ahead = engine.ReadFresh(p.Call, func(v core.View) []*job.Job { return v.Locks().Writes(g.VMID) })
 	}
 }
 
 // minding returns the unfinished jobs in the plan's lines that a change of these parts must wait for.
-func (p *plan) minding(changes core.Parts) []*core.Job {
-	return engine.ReadFresh(p.Call, func(v core.View) (jobs []*core.Job) {
-		for _, need := range p.Job.Locks {
-			jobs = append(jobs, v.Line(need.Lock)...)
+func (p *plan) minding(changes job.Parts) []*job.Job {
+	return engine.ReadFresh(p.Call, func(v core.View) (jobs []*job.Job) {
+		for _, need := range p.Step.Locks {
+			jobs = append(jobs, v.Locks().Line(need.Lock)...)
 		}
-		return slices.DeleteFunc(jobs, func(j *core.Job) bool { return !j.Minds(changes) })
+		return slices.DeleteFunc(jobs, func(j *job.Job) bool { return !j.Minds(changes) })
 	})
 }
 
 // await holds a call that is to pass through, as Engine.AwaitJobs describes.
-func (p *plan) await(jobs []*core.Job, goesOn func(*core.Job) bool) {
+func (p *plan) await(jobs []*job.Job, goesOn func(*job.Job) bool) {
 	if p.authorized() {
 		p.fail(p.Engine.AwaitJobs(p.Call, jobs, goesOn))
 	}
 }
 
 // changes says what the call changes, and what of other callers' calls it minds besides the guest's going.
-func (p *plan) changes(parts, minds core.Parts) {
-	p.Job.Touch.Changes, p.Job.Touch.Minds = parts, minds|core.Whole
+func (p *plan) changes(parts, minds job.Parts) {
+	p.Asked.Touch.Changes, p.Asked.Touch.Minds = parts, minds|job.Whole
 }
 
 // passThrough leaves the call to Proxmox, which also words any refusal better than pvegate could.
@@ -109,24 +111,24 @@ func (p *plan) needOnGuest(anyOf ...string) {
 // ownUnmade reports whether the guest in the path is one that a job of this caller has yet to make.
 func (p *plan) ownUnmade() bool {
 	making := p.making()
-	return making != nil && making.Caller == p.Caller
+	return making != nil && making.Asked.Caller == p.Caller
 }
 
 // awaitsGuest reports whether the call is meant for a guest that a job has yet to make.
 // Another caller's removal of one that is only queued is taken for a late delete of an earlier guest.
 func (p *plan) awaitsGuest() bool {
 	making := p.making()
-	return making != nil && (making.Caller == p.Caller || making.State != core.Queued || p.Job.Effect != core.Removes)
+	return making != nil && (making.Asked.Caller == p.Caller || making.State != job.Queued || p.Asked.Effect != job.Removes)
 }
 
 // arrives reports whether an earlier call may yet bring the guest to the node in the path.
 func (p *plan) arrives() bool {
-	return slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return j.Node != p.Guest.Node && j.MayEndOn(p.Guest.Node) })
+	return slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Asked.Node != p.Guest.Node && j.EndsOn() == p.Guest.Node })
 }
 
-func (p *plan) making() *core.Job {
+func (p *plan) making() *job.Job {
 	for _, j := range p.ahead {
-		if j.Effect == core.Makes && j.GuestType == p.Guest.Type {
+		if j.Asked.Effect == job.Makes && j.Asked.GuestType == p.Guest.Type {
 			return j
 		}
 	}
@@ -150,40 +152,42 @@ func (p *plan) has(g grant) bool {
 }
 
 // claim makes the job one for a new guest, whose ID is in a parameter, and demands the right to make it.
-func (p *plan) claim(param string, effect core.Effect) {
-	p.Job.Effect, p.Job.Name, p.Job.VMID = effect, p.Params.GuestName(), 0
-	p.Job.Touch.Changes = core.Whole | core.Stopped
-	p.Job.Touch.Minds |= core.Firewall
+func (p *plan) claim(param string, effect job.Effect) {
+	p.Asked.Effect, p.Asked.Name, p.Asked.VMID = effect, p.Params.GuestName(), 0
+	p.Asked.Touch.Changes = job.Whole | job.Stopped
+	p.Asked.Touch.Minds |= job.Firewall
 	anyOf := []grant{{"/vms", "VM.Allocate"}}
 	if p.IDParam == "" {
 		var valid bool
-		if p.Job.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
+		if p.Asked.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
 			p.passThrough()
 		}
-		anyOf[0] = onGuest(p.Job.VMID, "VM.Allocate")
+		anyOf[0] = onGuest(p.Asked.VMID, "VM.Allocate")
 	}
 	if pool := p.Params["pool"]; pool != "" && len(pool) < 256 {
 		anyOf = slices.Insert(anyOf, 0, grant{"/pool/" + pool, "VM.Allocate"})
 	}
-	if effect == core.Replaces {
-		anyOf = append(anyOf, onGuest(p.Job.VMID, "VM.Backup"))
+	if effect == job.Replaces {
+		anyOf = append(anyOf, onGuest(p.Asked.VMID, "VM.Backup"))
 	}
-	if p.need(anyOf...); p.authorized() && engine.Read(p.Call, core.View.Datacenter) == nil {
+	if p.need(anyOf...); p.authorized() && engine.Read(p.Call, func(v core.View) *limits.Span { return v.IDs().Datacenter() }) == nil {
 		_ = p.ReadDatacenter() // It only serves other callers.
 	}
 }
 
 // copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
 func (p *plan) copies() {
-	p.Job.Class = core.Bulk
+	p.Step.Class = job.Bulk
 	if p.Client.Person {
-		p.Job.Class = core.Prompt
+		p.Step.Class = job.Prompt
 	}
 }
 
 // taskless marks a call that returns no task, so that its client must be kept until it is done. A kind
 // need only call it if some of its calls have a task, and others do not.
-func (p *plan) taskless() { p.Job.TurnWait = p.Client.TurnWait }
+func (p *plan) taskless() {
+	p.Asked.Synchronous, p.Asked.MaxStorageWait = true, p.Client.TurnWait
+}
 
 // holdUntilSent keeps a client until its call is sent, because it would not wait for a queued task.
 func (p *plan) holdUntilSent() { p.Client.AnswerAfter = 0 }
@@ -198,8 +202,8 @@ func (p *plan) config(snapshot string) pve.Params {
 	if p.configRead == nil {
 		config := p.readConfig("")
 		p.configRead = &config
-		if config != nil && !p.Job.Claims() {
-			p.Job.Name, p.Job.Identity = cmp.Or(p.Job.Name, config.GuestName()), p.identity(config)
+		if config != nil && !p.Asked.Effect.Claims() {
+			p.Asked.Name, p.Asked.Identity = cmp.Or(p.Asked.Name, config.GuestName()), p.identity(config)
 		}
 	}
 	return *p.configRead
@@ -218,7 +222,7 @@ func (p *plan) readConfig(snapshot string) pve.Params {
 	case status != http.StatusForbidden && status != http.StatusInternalServerError: // Those are no proof that the call itself would fail.
 		p.fail(err)
 	}
-	if config["lock"] == "clone" || config["lock"] == "create" || slices.ContainsFunc(p.ahead, (*core.Job).Claims) {
+	if config["lock"] == "clone" || config["lock"] == "create" || slices.ContainsFunc(p.ahead, (*job.Job).Claims) {
 		return nil
 	}
 	return config
@@ -226,7 +230,7 @@ func (p *plan) readConfig(snapshot string) pve.Params {
 
 // missing ends a call whose guest is not on the node that it names, and will not be.
 func (p *plan) missing(refusal error) {
-	if p.Job.Effect == core.Removes { // Passed through, it could hit the ID's next owner.
+	if p.Asked.Effect == job.Removes { // Passed through, it could hit the ID's next owner.
 		p.fail(refusal)
 	}
 	p.passThrough()
@@ -234,7 +238,7 @@ func (p *plan) missing(refusal error) {
 
 // identity tells the guest from a later one with its ID. It is empty if an earlier call may change it.
 func (p *plan) identity(config pve.Params) string {
-	if slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
+	if slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return p.Engine.KindOf(j).ChangesIdentity }) {
 		return ""
 	}
 	return config.Identity()
@@ -252,20 +256,20 @@ func (p *plan) storage(name string) pve.Storage {
 
 // lanesOf returns where work on a storage queues, as seen from a node. A storage that the caller
 // cannot see may be shared or not, and callers who can see it know which, so it has both lanes.
-func (p *plan) lanesOf(node, name string) []core.Lane {
-	local, shared := core.Lane{Node: node, Storage: name}, core.Lane{Storage: name}
+func (p *plan) lanesOf(node, name string) []job.Lane {
+	local, shared := job.Lane{Node: node, Storage: name}, job.Lane{Storage: name}
 	switch storage := p.storage(name); {
 	case storage.Type == "":
-		return []core.Lane{local, shared}
+		return []job.Lane{local, shared}
 	case storage.Shared:
-		return []core.Lane{shared}
+		return []job.Lane{shared}
 	}
-	return []core.Lane{local}
+	return []job.Lane{local}
 }
 
 // use takes a turn on a storage as seen from a node. Without a usable name that is all which the node can reach.
 func (p *plan) use(node, name string) {
-	lanes := []core.Lane{{Node: node, Storage: core.AnyStorage}}
+	lanes := []job.Lane{{Node: node, Storage: job.AnyStorage}}
 	if pve.ValidStorage(name) && len(p.lanes) < maxLanes {
 		lanes = p.lanesOf(node, name)
 	}
@@ -296,7 +300,7 @@ func (p *plan) useStorageOf(config pve.Params, key string) {
 // useDisks takes turns wherever some disks of the guest are, or will be once the jobs ahead are done.
 func (p *plan) useDisks(config pve.Params, disks []pve.Disk) {
 	for _, j := range p.ahead {
-		for _, lane := range j.Lanes {
+		for _, lane := range j.Step().Lanes {
 			if lane.Guest == 0 {
 				p.use(p.Guest.Node, lane.Storage)
 			}
@@ -306,6 +310,6 @@ func (p *plan) useDisks(config pve.Params, disks []pve.Disk) {
 		p.use(p.Guest.Node, disk.Storage)
 	}
 	if config == nil && p.making() == nil {
-		p.use(p.Guest.Node, core.AnyStorage)
+		p.use(p.Guest.Node, job.AnyStorage)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -22,30 +23,30 @@ var start = &kind{plan: planStart, forms: forms{}, Kind: engine.Kind{
 // drive, before the VM runs. No config shows that, so only the repeat takes a turn for it.
 func planStart(p *plan) {
 	p.needOnGuest("VM.PowerMgmt")
-	p.Job.Repeatable = true
-	p.changes(core.Paused, core.Paused|core.Options|core.Disks)
+	p.Step.Repeatable = true
+	p.changes(job.Paused, job.Paused|job.Options|job.Disks)
 	p.leavesRunning()
-	if p.Job.Kind != "qemu-resume" {
-		p.requires(core.Stopped)
+	if p.Asked.Kind != "qemu-resume" {
+		p.requires(job.Stopped)
 	}
 	if len(p.ahead) > 0 { // It fails if an image in one of its drives has been deleted.
 		for _, id := range p.config("").Attached() {
 			if _, isDisk := pve.VolumeOwner(id); !isDisk {
-				p.lineUpFor(id, core.Shared)
+				p.lineUpFor(id, job.Shared)
 			}
 		}
 	}
 	// Such a client tries again if a start's task fails, but never if the call does.
 	p.ErrorAsTask = p.Client.SkipsSetupAfterError
 	// Resuming from disk frees the saved memory. That is worth a read only while another job could be in the way.
-	if p.Guest.Type == pve.QEMU && len(p.ahead) == 0 && engine.Read(p.Call, func(v core.View) bool { return v.AnyTurnOn(p.Guest.Node) }) {
+	if p.Guest.Type == pve.QEMU && len(p.ahead) == 0 && engine.Read(p.Call, func(v core.View) bool { return v.Locks().AnyTurnOn(p.Guest.Node) }) {
 		p.useStorageOf(p.config(""), "vmstate")
 	}
 }
 
-func judgeStart(a *engine.Attempt, text string) core.Result {
+func judgeStart(a *engine.Attempt, text string) job.Outcome {
 	if slices.ContainsFunc(a.Log, func(line string) bool { return strings.HasPrefix(line, "Resumed VM") }) {
-		return core.Errored // It runs, and only its saved memory could not be freed.
+		return job.FailedInProxmox // It runs, and only its saved memory could not be freed.
 	}
 	return judgeWrite(a, text)
 }
@@ -60,15 +61,15 @@ var stop = &kind{plan: planStop, forms: forms{}, Kind: engine.Kind{
 func planStop(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
-	p.Job.Touch.Changes = core.Stopped
-	if p.Job.Kind == "qemu-reset" {
-		p.Job.Touch.Changes = core.Paused
+	p.Asked.Touch.Changes = job.Stopped
+	if p.Asked.Kind == "qemu-reset" {
+		p.Asked.Touch.Changes = job.Paused
 	}
-	beingMade := func(j *core.Job) bool {
-		return !j.Parked && (j.Effect == core.Makes || (j.Effect == core.Replaces && j.State != core.Queued))
+	beingMade := func(j *job.Job) bool {
+		return !j.Control.Parked && (j.Asked.Effect == job.Makes || (j.Asked.Effect == job.Replaces && j.State != job.Queued))
 	}
-	moving := func(j *core.Job) bool { return j.Node != p.Guest.Node && j.Home == p.Guest.Node }
-	p.Job.Emergency = p.Params.Bool("skiplock") || !slices.ContainsFunc(p.ahead, func(j *core.Job) bool { return beingMade(j) || moving(j) })
+	moving := func(j *job.Job) bool { return j.Asked.Node != p.Guest.Node && j.Asked.Home == p.Guest.Node }
+	p.Asked.Emergency = p.Params.Bool("skiplock") || !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return beingMade(j) || moving(j) })
 }
 
 // shutdown also serves a reboot.
@@ -80,13 +81,13 @@ var shutdown = &kind{plan: planShutdown, forms: forms{"timeout": number}, Kind: 
 func planShutdown(p *plan) {
 	p.fail(guarded(p.Call))
 	p.needOnGuest("VM.PowerMgmt")
-	p.changes(core.Stopped, core.Paused)
-	p.requires(core.Started)
-	switch p.Job.Kind {
+	p.changes(job.Stopped, job.Paused)
+	p.requires(job.Started)
+	switch p.Asked.Kind {
 	case "qemu-reboot", "lxc-reboot":
-		p.Job.Touch.Changes = core.Started
+		p.Asked.Touch.Changes = job.Started
 	case "qemu-shutdown": // On a VM that has been stopped it does nothing, and succeeds.
-		p.Job.Touch.Needs, p.unspoiltBy = core.Whole, core.Power
+		p.Asked.Touch.Needs, p.unspoiltBy = job.Whole, job.Power
 	}
 }
 
@@ -98,24 +99,24 @@ var suspend = &kind{plan: planSuspend, Kind: engine.Kind{
 // planSuspend is repeatable because hibernation allocates room for the memory before it writes anything.
 func planSuspend(p *plan) {
 	p.needOnGuest("VM.PowerMgmt")
-	p.Job.Touch.Changes = core.Paused
-	p.requires(core.Started)
+	p.Asked.Touch.Changes = job.Paused
+	p.requires(job.Started)
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
 	if !p.Params.Bool("todisk") {
-		p.Job.Kind = "qemu-pause"
+		p.Asked.Kind = "qemu-pause"
 		return
 	}
-	p.Job.Repeatable, p.Job.Touch.Changes = true, core.Stopped|core.Disks
+	p.Step.Repeatable, p.Asked.Touch.Changes = true, job.Stopped|job.Disks
 	p.saveMemory(p.config(""), p.Params["statestorage"])
 }
 
 // judgeSuspend knows that hibernation takes the guest's lock a second time, once the memory is saved.
-func judgeSuspend(a *engine.Attempt, text string) core.Result {
+func judgeSuspend(a *engine.Attempt, text string) job.Outcome {
 	switch {
 	case slices.ContainsFunc(a.Log, func(line string) bool { return strings.HasPrefix(line, "State saved") }):
-		return core.Errored
+		return job.FailedInProxmox
 	case text == "cannot suspend to disk during backup":
 		return engine.GuestBusy
 	}

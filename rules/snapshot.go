@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -16,20 +16,20 @@ import (
 
 var snapshot = &kind{plan: planSnapshot, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-snapshot": "qmsnapshot", "lxc-snapshot": "vzsnapshot"},
-	NewLog: func(j *core.Job, _ engine.Notes) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
+	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
 	Judge:  judgeSnapshot,
 }}
 
 // planSnapshot is repeatable if it takes a storage's lock only to allocate room for the memory, which comes first.
 func planSnapshot(p *plan) {
 	p.needOnGuest("VM.Snapshot")
-	p.Job.Touch.Changes = core.Snapshots
+	p.Asked.Touch.Changes = job.Snapshots
 	if p.Guest.Type != pve.QEMU {
 		return
 	}
 	config := p.config("")
 	p.useChains(config)
-	p.Job.Repeatable = len(p.lanes) == 0
+	p.Step.Repeatable = len(p.lanes) == 0
 	if p.Params.Bool("vmstate") {
 		p.dependsOnPower()
 		p.saveMemory(config, "")
@@ -80,13 +80,13 @@ func (l *snapshotLog) Read(line string) {
 	if strings.HasPrefix(line, "saving VM state and RAM using storage ") {
 		l.step.Copying = true
 	} else if strings.HasPrefix(line, "snapshotting '") {
-		l.step.Copying = l.step.Copying && l.job.Repeatable // If not, it has volume chains to lock.
+		l.step.Copying = l.step.Copying && l.job.Step().Repeatable // If not, it has volume chains to lock.
 	}
 }
 
-func judgeSnapshot(a *engine.Attempt, text string) core.Result {
+func judgeSnapshot(a *engine.Attempt, text string) job.Outcome {
 	if slices.ContainsFunc(a.Log, func(line string) bool { return strings.HasPrefix(line, "snapshotting '") }) {
-		return core.Errored
+		return job.FailedInProxmox
 	}
 	return judgeConfigFirst(a, text)
 }
@@ -121,8 +121,8 @@ var rollback = &kind{plan: planRollback, Kind: engine.Kind{
 // planRollback is not repeatable: a timeout on a volume chain leaves the guest locked.
 func planRollback(p *plan) {
 	p.needOnGuest("VM.Snapshot", "VM.Snapshot.Rollback")
-	p.Job.Touch.Needs |= core.Snapshots
-	p.Job.Touch.Changes = core.Whole
+	p.Asked.Touch.Needs |= job.Snapshots
+	p.Asked.Touch.Changes = job.Whole
 	// It stops the guest, and starts it again if asked to, or if the snapshot has its memory.
 	var saved pve.Params
 	if p.Guest.Type == pve.QEMU {
@@ -134,14 +134,14 @@ func planRollback(p *plan) {
 		p.leavesRunning()
 	}
 	if !p.Params.Bool("start") && !saved.Has("vmstate") {
-		p.Job.Touch.Changes |= core.Stopped
+		p.Asked.Touch.Changes |= job.Stopped
 	}
 }
 
 // aboutASnapshot says that the call changes only the snapshot that it names, which must still be the same one.
 func (p *plan) aboutASnapshot() {
-	p.changes(core.Snapshots, core.Snapshots)
-	p.Job.Touch.Needs |= core.Snapshots
+	p.changes(job.Snapshots, job.Snapshots)
+	p.Asked.Touch.Needs |= job.Snapshots
 }
 
 var describeSnapshot = &kind{plan: func(p *plan) {

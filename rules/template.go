@@ -3,7 +3,7 @@ package rules
 import (
 	"slices"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -19,8 +19,8 @@ func planTemplate(p *plan) {
 		p.taskless()
 	}
 	p.needOnGuest("VM.Allocate")
-	p.Job.Touch.Changes = core.Whole
-	p.requires(core.Stopped)
+	p.Asked.Touch.Changes = job.Whole
+	p.requires(job.Stopped)
 	config := p.config("")
 	p.useDisks(config, slices.DeleteFunc(config.Disks(), func(d pve.Disk) bool { return d.CloudInit || d.Unused }))
 }

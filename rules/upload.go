@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -14,14 +14,14 @@ var upload = &kind{plan: planUpload, Kind: engine.Kind{
 
 func planUpload(p *plan) {
 	name := pve.StoredName(p.Params["filename"])
-	p.Job.Name, p.Job.Touch = name, core.Touch{Changes: core.Content, Minds: core.Whole, Needs: core.Nothing}
-	p.lineUpFor(p.Item+":"+name, core.Exclusive)
-	if len(p.Job.Locks) == 0 {
+	p.Asked.Name, p.Asked.Touch = name, job.Touch{Changes: job.Content, Minds: job.Whole, Needs: job.Nothing}
+	p.lineUpFor(p.Item+":"+name, job.Exclusive)
+	if len(p.Step.Locks) == 0 {
 		p.passThrough()
 	}
-	if earlier := p.minding(core.Content); len(earlier) > 0 {
+	if earlier := p.minding(job.Content); len(earlier) > 0 {
 		p.need(grant{"/storage/" + p.Item, "Datastore.AllocateTemplate"})
-		p.await(earlier, func(*core.Job) bool { return false })
+		p.await(earlier, func(*job.Job) bool { return false })
 	}
 	if !p.decided {
 		p.decide(p.Engine.PassAndTrack(p.Call, &p.Plan))

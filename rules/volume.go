@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -20,14 +22,14 @@ var allocate = &kind{plan: planAllocate, Kind: engine.Kind{
 
 func planAllocate(p *plan) {
 	var valid bool
-	if p.Job.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
+	if p.Asked.VMID, valid = pve.ParseVMID(p.Params["vmid"]); !valid || !pve.ValidStorage(p.Item) {
 		p.passThrough()
 	}
-	p.Job.Repeatable, p.Job.Name = true, p.Params["filename"]
+	p.Step.Repeatable, p.Asked.Name = true, p.Params["filename"]
 	p.Notes.Storage, p.Notes.Volume = p.Item, p.Params["filename"]
-	p.changes(core.Whole, core.Nothing)
+	p.changes(job.Whole, job.Nothing)
 	p.allocate(pve.Disk{Storage: p.Item})
-	p.lineUpFor(p.Item+":"+p.Params["filename"], core.Exclusive)
+	p.lineUpFor(p.Item+":"+p.Params["filename"], job.Exclusive)
 }
 
 func volumeNamed(volumes []string, name string) string {
@@ -40,11 +42,11 @@ func volumeNamed(volumes []string, name string) string {
 
 // confirmNoVolume keeps an older volume from passing for the one that a lost request
 // made. The list may be a little old, so the jobs since then count too.
-func confirmNoVolume(ctx context.Context, a *engine.Attempt) *core.Outcome {
+func confirmNoVolume(ctx context.Context, a *engine.Attempt) *core.Result {
 	volumes, err := a.RecentVolumes(ctx, a.Payload.Notes.Storage)
 	a.SawNoEffect = err == nil && volumeNamed(volumes, a.Payload.Notes.Volume) == "" && !a.View(func(v core.View) bool {
 		for j := range v.Jobs() {
-			if j.Finished() && j.Kind == a.Job.Kind && j.Name == a.Job.Name && slices.Equal(j.Lanes, a.Job.Lanes) {
+			if j.Finished() && j.Asked.Kind == a.Job.Asked.Kind && j.Asked.Name == a.Job.Asked.Name && slices.Equal(j.Step().Lanes, a.Job.Step().Lanes) {
 				return true
 			}
 		}
@@ -56,24 +58,24 @@ func confirmNoVolume(ctx context.Context, a *engine.Attempt) *core.Outcome {
 func findVolume(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 	if !a.SawNoEffect {
 		const why = "Proxmox's reply was lost, and the volume may have been there before"
-		return engine.Found{Outcome: &core.Outcome{Result: core.Unknown, Exit: why}}, nil
+		return engine.Found{Outcome: &core.Result{Outcome: job.OutcomeUnknown, Exit: why}}, nil
 	}
-	volumes, err := a.Proxmox.Volumes(ctx, a.Job.Node, a.Payload.Notes.Storage, a.Job.VMID)
+	volumes, err := a.Proxmox.Volumes(ctx, a.Job.Asked.Node, a.Payload.Notes.Storage, a.Job.Asked.VMID)
 	id := volumeNamed(volumes, a.Payload.Notes.Volume)
 	if id == "" {
 		return engine.NoTrace, err
 	}
 	a.Reply = pve.Success(id)
-	return engine.Found{Outcome: &core.Outcome{Result: core.Succeeded, Exit: "OK"}}, nil
+	return engine.Found{Outcome: &core.Result{Outcome: job.Succeeded, Exit: "OK"}}, nil
 }
 
 // noteLoneVolume keeps an ID from being offered once it owns a volume and has no guest.
-func noteLoneVolume(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
-	if o.Result != core.Succeeded || a.View(func(v core.View) bool { return v.Claim(a.Job.VMID) != nil }) {
+func noteLoneVolume(ctx context.Context, a *engine.Attempt, o *core.Result) {
+	if o.Outcome != job.Succeeded || a.View(func(v core.View) bool { return v.Locks().Claim(a.Job.Asked.VMID) != nil }) {
 		return
 	}
-	if !a.View(func(v core.View) bool { return v.OnID(a.Job.VMID, core.OwnsVolume) != nil }) {
-		if exists, _ := a.Proxmox.Exists(ctx, a.Job.VMID); exists {
+	if !a.View(func(v core.View) bool { return v.IDs().OnID(a.Job.Asked.VMID, ids.OwnsVolume) != nil }) {
+		if exists, _ := a.Proxmox.Exists(ctx, a.Job.Asked.VMID); exists {
 			return
 		}
 	}
@@ -84,8 +86,8 @@ func noteLoneVolume(ctx context.Context, a *engine.Attempt, o *core.Outcome) {
 var free = &kind{plan: planFree, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"volume-delete": "imgdel"},
 	Judge: judgeWrite,
-	After: func(_ context.Context, a *engine.Attempt, o *core.Outcome) {
-		if o.Result == core.Succeeded && a.Job.VMID != 0 {
+	After: func(_ context.Context, a *engine.Attempt, o *core.Result) {
+		if o.Outcome == job.Succeeded && a.Job.Asked.VMID != 0 {
 			o.Freed = a.Payload.Notes.Volume
 		}
 	},
@@ -102,20 +104,20 @@ func planFree(p *plan) {
 		p.passThrough()
 	}
 	p.need(grant{"/storage/" + storage, "Datastore.Allocate"}, grant{"/storage/" + storage, "Datastore.AllocateSpace"})
-	p.Job.Repeatable, p.TaskAbout, p.Notes.Volume = true, storage, volume
-	p.changes(core.Whole, core.Disks)
-	p.Job.Touch.Needs |= core.Content
-	p.lineUpFor(volume, core.Exclusive)
+	p.Step.Repeatable, p.TaskAbout, p.Notes.Volume = true, storage, volume
+	p.changes(job.Whole, job.Disks)
+	p.Asked.Touch.Needs |= job.Content
+	p.lineUpFor(volume, job.Exclusive)
 	switch owner, isDisk := pve.VolumeOwner(volume); {
 	case isDisk: // A later guest with its owner's ID could get a disk of the same name.
-		p.Job.VMID, p.TaskAbout = owner, strconv.Itoa(owner)+"@"+storage
-		p.Job.Take(core.GuestLock(owner), core.Shared)
+		p.Asked.VMID, p.TaskAbout = owner, strconv.Itoa(owner)+"@"+storage
+		p.Step.Take(job.GuestLock(owner), job.Shared)
 	case p.Client.HurriesISOs || p.Client.AnswerAfter == 0:
 		p.holdUntilSent()
-	case len(p.minding(core.Whole)) == 0: // Its upload of a new file of that name could not wait for a queued deletion.
+	case len(p.minding(job.Whole)) == 0: // Its upload of a new file of that name could not wait for a queued deletion.
 		p.passThrough()
 	}
-	if p.authorized() && !slices.ContainsFunc(p.minding(core.Whole), func(j *core.Job) bool { return j.Touch.Changes.Has(core.Content) }) {
+	if p.authorized() && !slices.ContainsFunc(p.minding(job.Whole), func(j *job.Job) bool { return j.Asked.Touch.Changes.Has(job.Content) }) {
 		p.Notes.Premises.File, _ = p.Proxmox.FileStamp(p.Ctx, p.Guest.Node, volume) // The caller may not be allowed to list files.
 	}
 	if p.Params.Has("delay") { // The caller wants the result, not a task.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
@@ -33,7 +34,7 @@ func TestARestoreKeepsTheCAAndIDsAndHistoryAndParksTheQueue(t *testing.T) {
 	require.False(t, root.Clone(400, "&name=latecomer").OK())
 	reserved := root.Data(root.Get("cluster/nextid"))
 	first, second, release := queueBehindOne(r)
-	r.Await("the first has its task", func(v core.View) bool { return v.JobByTask(first).State == core.Running })
+	r.Await("the first has its task", func(v core.View) bool { return v.JobByTask(first).State == job.Running })
 
 	mustRun(t, "backup", file)
 	mustRun(t, "backup", file)
@@ -71,7 +72,7 @@ func TestARestoreKeepsTheCAAndIDsAndHistoryAndParksTheQueue(t *testing.T) {
 	root = r.Root(rig.Terraform) // It trusts only the CA from before.
 	release()
 	require.Equal(t, "OK", root.Wait(first))
-	require.True(t, store.Read(r.Gates[0].Ledger, func(v core.View) bool { return v.JobByTask(second).Parked }))
+	require.True(t, store.Read(r.Gates[0].Ledger, func(v core.View) bool { return v.JobByTask(second).Control.Parked }))
 	require.Equal(t, 2, r.Sim.Count(pvesim.RouteClone))
 	require.Equal(t, "OK", root.Wait(second))
 	require.NotEqual(t, reserved, root.Data(root.Get("cluster/nextid")))

@@ -19,7 +19,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 func newHistoryCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func newHistoryCommand() *cobra.Command {
 	flags.String("vmid", "", "only this `VMID`")
 	flags.String("name", "", "only guests whose name has or had this `TEXT` in it")
 	flags.String("caller", "", "only this `USER` with its tokens, or this token")
-	flags.String("outcome", "", "only these `OUTCOMES`: "+strings.Join(core.Outcomes, ","))
+	flags.String("outcome", "", "only these `OUTCOMES`: "+job.StandingNames())
 	flags.String("since", "", "only from this `TIME` on: 2026-03-01, \"2026-03-01 14:00\", or 2d for two days ago")
 	flags.String("until", "", "only before this `TIME`")
 	limit := flags.Uint("limit", 50, "show the newest `N` entries, or all with 0")

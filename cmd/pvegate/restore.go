@@ -11,7 +11,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/store/backup"
 )
@@ -48,7 +48,7 @@ func restore(cmd *cobra.Command, s config.Settings) error {
 			return err
 		}
 	}
-	parked, err := b.Restore(cmd.Context(), records, core.DefaultPolicy())
+	parked, err := b.Restore(cmd.Context(), records, limits.Default())
 	if errors.Is(err, backup.ErrNotEmpty) {
 		return fmt.Errorf("%w: stop every replica and remove %s, or choose another --data-dir or --redis-prefix", err, storeName(s))
 	} else if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -49,7 +50,7 @@ func TestCancelAndReleaseTakeManyAtOnce(t *testing.T) {
 	require.Regexp(t, `qemu-clone +501 +second +root@pam!root\nWould cancel 1 job.\n$`, mustRun(t, "cancel", second, "--dry-run"))
 	require.Equal(t, "No job matches.\n", mustRun(t, "cancel", "--caller", "root@pam!other"))
 	require.Equal(t, "No job matches.\n", mustRun(t, "cancel", "--parked"))
-	require.Empty(t, r.Events(core.JobFailed))
+	require.Empty(t, r.Events(event.JobFailed))
 
 	out, err := runRoot(t, "cancel", "--caller", "root@pam", "--range", "500-599")
 	require.ErrorContains(t, err, "not all")

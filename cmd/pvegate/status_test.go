@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -154,7 +154,7 @@ func TestCommandsWorkFromAnywhereWithAToken(t *testing.T) {
 	_, err = runRoot(t, "status")
 	require.ErrorContains(t, err, "pvegate cert", "the certificate is verified")
 	require.Contains(t, mustRun(t, "drain", "--ca", ca), "safe to remove")
-	require.Equal(t, token.ID, r.AwaitEvents(core.DrainChanged, 1)[0].Caller)
+	require.Equal(t, token.ID, r.AwaitEvents(event.DrainChanged, 1)[0].Caller)
 
 	t.Setenv("PVEGATE_TOKEN_FILE", "")
 	t.Setenv("PVEGATE_CA", ca)
@@ -184,7 +184,7 @@ func TestOperatorNeedsTheKeyAndNoKeyIsMade(t *testing.T) {
 	_, err = runRoot(t, "drain")
 	require.ErrorContains(t, err, "cannot read the secret key")
 	require.NoDirExists(t, dir)
-	require.Empty(t, r.Events(core.DrainChanged))
+	require.Empty(t, r.Events(event.DrainChanged))
 
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "secret-key"), []byte(rig.Secret+"\n"), 0o600))

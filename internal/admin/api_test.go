@@ -14,6 +14,9 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
@@ -43,7 +46,7 @@ type tenants struct {
 
 func startTenants(t *testing.T) tenants {
 	r := rig.Start(t, rig.Options{
-		Tune: func(p *core.Policy) { p.Turn = time.Hour }, YAML: "callers: {root@pam: {answer-after: 1ms}, tenant@pve: {answer-after: 1ms}}",
+		Tune: func(p *limits.Policy) { p.Turn = time.Hour }, YAML: "callers: {root@pam: {answer-after: 1ms}, tenant@pve: {answer-after: 1ms}}",
 	})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.AuthDelay = 0 })
 	s := tenants{Rig: r, root: r.Root(rig.Capmox), tenant: r.Caller(r.Sim.AddToken("tenant@pve!ci", false), rig.Capmox)}
@@ -60,8 +63,8 @@ func startTenants(t *testing.T) tenants {
 	return s
 }
 
-func (s tenants) claim(vmid int) *core.Job {
-	return store.Read(s.Gates[0].Ledger, func(v core.View) *core.Job { return v.Claim(vmid) })
+func (s tenants) claim(vmid int) *job.Job {
+	return store.Read(s.Gates[0].Ledger, func(v core.View) *job.Job { return v.Locks().Claim(vmid) })
 }
 
 func (s tenants) granted(user, privilege string) rig.Caller {
@@ -83,7 +86,7 @@ func TestStrangersGet401OnBothListeners(t *testing.T) {
 			require.Equal(t, http.StatusUnauthorized, post(c, path).Status, path)
 		}
 	}
-	require.Empty(t, s.Events(core.DrainChanged))
+	require.Empty(t, s.Events(event.DrainChanged))
 }
 
 func TestAnAuditorSeesEverythingButSecrets(t *testing.T) {
@@ -95,11 +98,11 @@ func TestAnAuditorSeesEverythingButSecrets(t *testing.T) {
 	require.Equal(t, s.Sim.URL(), present.Upstreams[0].URL)
 
 	job := s.claim(501)
-	for _, path := range []string{"status", "history?q=payroll", "jobs/" + job.ID, "jobs/" + url.PathEscape(job.TaskID)} {
+	for _, path := range []string{"status", "history?q=payroll", "jobs/" + job.ID, "jobs/" + url.PathEscape(job.Reply.TaskID)} {
 		body := string(auditor.Get(admin.Root + path).Body)
 		require.Contains(t, body, "payroll-b")
-		sealed, _ := json.Marshal(job.Request)
-		for _, secret := range []string{job.Digest, job.Login, string(sealed), "hunter2", s.Sim.RootToken().Secret} {
+		sealed, _ := json.Marshal(job.Asked)
+		for _, secret := range []string{job.Asked.Digest, job.Asked.Login, string(sealed), "hunter2", s.Sim.RootToken().Secret} {
 			require.NotContains(t, body, secret)
 		}
 	}
@@ -123,7 +126,7 @@ func TestATenantSeesAndChangesOnlyItsOwn(t *testing.T) {
 	for _, vmid := range []string{s.rootsID, "501", "777"} {
 		require.JSONEq(t, fmt.Sprintf(`{"message":"ID %s is not reserved or withheld"}`, vmid), string(post(s.tenant, "ids/"+vmid+"/release").Body))
 	}
-	require.Empty(t, s.Events(core.IDReleased))
+	require.Empty(t, s.Events(event.IDReleased))
 	require.NotNil(t, s.claim(501))
 
 	require.True(t, post(s.tenant, "jobs/"+s.tenantsJob+"/cancel").OK())
@@ -168,7 +171,7 @@ func TestBadInputGetsAClear400(t *testing.T) {
 
 func TestHistoryReachesJobsThatHaveLeftMemory(t *testing.T) {
 	testenv.Slow(t)
-	rig.OnBothStores(t, rig.Options{Tune: func(p *core.Policy) { p.RecentFor = time.Second }}, func(t *testing.T, r *rig.Rig) {
+	rig.OnBothStores(t, rig.Options{Tune: func(p *limits.Policy) { p.RecentFor = time.Second }}, func(t *testing.T, r *rig.Rig) {
 		root := r.Root(rig.Terraform)
 		root.Run(root.Clone(500, "&name=Web-1"))
 		root.Run(root.Destroy(500))

@@ -10,6 +10,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -43,7 +45,7 @@ var (
 	errNoFinding   = refuse(http.StatusNotFound, "there is no such finding")
 )
 
-func findJob(v core.View, name string) *core.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
+func findJob(v core.View, name string) *job.Job { return cmp.Or(v.Job(name), v.JobByTask(name)) }
 
 func (a *API) cancel(c call) (status.Message, error) {
 	return a.change(c, func(tx *core.Tx) (string, error) { return c.cancel(tx, c.PathValue("job")) })
@@ -54,7 +56,7 @@ func (c call) cancel(tx *core.Tx, name string) (string, error) {
 	if j == nil {
 		return "", errNoJob
 	}
-	if err := c.permit(j.Caller, errNoJob); err != nil {
+	if err := c.permit(j.Asked.Caller, errNoJob); err != nil {
 		return "", err
 	}
 	switch {
@@ -82,13 +84,13 @@ func (a *API) release(c call) (status.Message, error) {
 				return "", err
 			}
 		}
-		return c.release(tx, vmid, slices.Collect(tx.Findings()))
+		return c.release(tx, vmid, slices.Collect(finding.All(tx.View)))
 	})
 }
 
 // stillAsShown refuses an ID whose hold is not the one that a person decided on.
 func (c call) stillAsShown(v core.View, vmid int, mark string) error {
-	switch h := v.ShownHolder(vmid); {
+	switch h := v.IDs().ShownHold(vmid); {
 	case status.MarkOf(h) == mark:
 		return nil
 	case h != nil && c.viewer.Sees(h.Caller):
@@ -98,13 +100,13 @@ func (c call) stillAsShown(v core.View, vmid int, mark string) error {
 }
 
 // release also dismisses those of the findings that are about the ID: a person has now dealt with it.
-func (c call) release(tx *core.Tx, vmid int, findings []*core.Finding) (string, error) {
+func (c call) release(tx *core.Tx, vmid int, findings []*finding.Finding) (string, error) {
 	notHeld := refuse(http.StatusNotFound, "ID %d is not reserved or withheld", vmid)
 	owner := ""
-	if h := tx.ShownHolder(vmid); h != nil {
+	if h := tx.IDs().ShownHold(vmid); h != nil {
 		owner = h.Caller
 	}
-	if j := tx.Claim(vmid); j != nil && c.viewer.Sees(j.Caller) {
+	if j := tx.Locks().Claim(vmid); j != nil && c.viewer.Sees(j.Asked.Caller) {
 		return "", refuse(http.StatusConflict, "job %s is making guest %d: wait for it, or cancel it", j.ID, vmid)
 	}
 	if owner == "" && !c.viewer.Modify {
@@ -113,10 +115,10 @@ func (c call) release(tx *core.Tx, vmid int, findings []*core.Finding) (string, 
 	if err := c.permit(owner, notHeld); err != nil {
 		return "", err
 	}
-	released, dismissed := tx.Release(vmid, c.viewer.Name, c.viewer.Modify), false
+	released, dismissed := tx.IDs().Release(vmid, c.viewer.Name, c.viewer.Modify), false
 	for _, f := range findings {
 		if f.VMID == vmid && f.Dismissible() && c.viewer.Changes(f.Caller) {
-			tx.Clear(f.ID())
+			finding.Clear(tx, f.ID())
 			dismissed = true
 		}
 	}
@@ -131,7 +133,7 @@ func (c call) release(tx *core.Tx, vmid int, findings []*core.Finding) (string, 
 
 func (a *API) dismiss(c call) (status.Message, error) {
 	return a.change(c, func(tx *core.Tx) (string, error) {
-		f := tx.Finding(c.PathValue("id"))
+		f := finding.Get(tx.View, c.PathValue("id"))
 		if f == nil || f.Suspected {
 			return "", errNoFinding
 		}
@@ -141,7 +143,7 @@ func (a *API) dismiss(c call) (status.Message, error) {
 		if !f.Dismissible() {
 			return "", refuse(http.StatusConflict, "this finding clears by itself once it is cured")
 		}
-		tx.Clear(f.ID())
+		finding.Clear(tx, f.ID())
 		return "Dismissed the finding.", nil
 	})
 }

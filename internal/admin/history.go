@@ -11,7 +11,10 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/explain"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -36,9 +39,9 @@ func (a *API) history(c call) (status.History, error) {
 		if page.Next.ID != "" && !page.Partial {
 			history.Next = fmt.Sprintf("%d-%s", page.Next.Created.UnixNano(), page.Next.ID)
 		}
-		table := v.TableWithLine()
+		table := explain.WithLine(v)
 		for _, j := range page.Jobs {
-			history.Jobs, ids[j.VMID] = append(history.Jobs, c.entry(j, table)), true
+			history.Jobs, ids[j.Asked.VMID] = append(history.Jobs, c.entry(j, table)), true
 		}
 		history.IDs = slices.DeleteFunc(status.HoldsOf(v, c.viewer), func(h status.Hold) bool { return !ids[h.VMID] })
 		slices.SortFunc(history.IDs, func(a, b status.Hold) int { return a.VMID - b.VMID })
@@ -49,7 +52,7 @@ func (a *API) history(c call) (status.History, error) {
 }
 
 // historySearch reads the parameters, and also returns the IDs that they name.
-func (c call) historySearch(policy *core.Policy) (s observe.Search, ids map[int]bool, err error) {
+func (c call) historySearch(policy *limits.Policy) (s observe.Search, ids map[int]bool, err error) {
 	bad := func(text string, args ...any) (observe.Search, map[int]bool, error) {
 		return s, nil, refuse(http.StatusBadRequest, text, args...)
 	}
@@ -71,8 +74,8 @@ func (c call) historySearch(policy *core.Policy) (s observe.Search, ids map[int]
 		ids[id] = true
 	}
 	outcomes := strings.FieldsFunc(params.Get("outcome"), func(r rune) bool { return r == ',' })
-	if slices.ContainsFunc(outcomes, func(o string) bool { return !slices.Contains(core.Outcomes, o) }) {
-		return bad("outcome must be one or more of %s", strings.Join(core.Outcomes, ","))
+	if slices.ContainsFunc(outcomes, func(o string) bool { return !slices.Contains(job.Standings, job.State(o)) }) {
+		return bad("outcome must be one or more of %s", job.StandingNames())
 	}
 	var until time.Time
 	for name, t := range map[string]*time.Time{"since": &s.Since, "until": &until} {
@@ -89,18 +92,18 @@ func (c call) historySearch(policy *core.Policy) (s observe.Search, ids map[int]
 		s.After = observe.Position{Created: time.Unix(0, nanoseconds), ID: id}
 	}
 	caller := params.Get("caller")
-	s.Within = func(j *core.Job) bool { return vmid == 0 || j.VMID == vmid }
-	s.Matches = func(j *core.Job) bool {
-		return (caller == "" || policy.Covers(caller, j.Caller)) && (until.IsZero() || j.Created.Before(until)) &&
-			(len(outcomes) == 0 || slices.Contains(outcomes, j.Outcome()))
+	s.Within = func(j *job.Job) bool { return vmid == 0 || j.Asked.VMID == vmid }
+	s.Matches = func(j *job.Job) bool {
+		return (caller == "" || policy.Covers(caller, j.Asked.Caller)) && (until.IsZero() || j.Asked.At.Before(until)) &&
+			(len(outcomes) == 0 || slices.Contains(outcomes, string(j.Standing())))
 	}
 	return s, ids, nil
 }
 
 // entry describes a job with all that the history tells of it.
-func (c call) entry(j *core.Job, table *core.Table) status.Job {
+func (c call) entry(j *job.Job, table *explain.Table) status.Job {
 	job := status.JobOf(j, c.viewer, table)
-	job.Outcome, job.Address, job.Settings = j.Outcome(), j.Address(), j.Settings
+	job.Outcome, job.Address, job.Settings = string(j.Standing()), j.Address(), j.Asked.Settings
 	return job
 }
 
@@ -109,10 +112,10 @@ func (a *API) job(c call) (status.Job, error) {
 	name := c.PathValue("job")
 	j, err := a.Ledger.JobByTask(c.Context(), name)
 	if j == nil {
-		j = store.Read(a.Ledger, func(v core.View) *core.Job { return findJob(v, name) })
+		j = store.Read(a.Ledger, func(v core.View) *job.Job { return findJob(v, name) })
 	}
 	if _, isTask := pve.ParseUPID(name); j == nil && !isTask {
-		if page := a.search(c, observe.Search{Limit: 1, Within: func(j *core.Job) bool { return j.ID == name }}); len(page.Jobs) > 0 {
+		if page := a.search(c, observe.Search{Limit: 1, Within: func(j *job.Job) bool { return j.ID == name }}); len(page.Jobs) > 0 {
 			j = page.Jobs[0]
 		} else if page.Partial {
 			err = store.ErrUnavailable
@@ -121,14 +124,14 @@ func (a *API) job(c call) (status.Job, error) {
 	if j == nil && err != nil {
 		return status.Job{}, store.ErrUnavailable
 	}
-	if j == nil || !c.viewer.Sees(j.Caller) {
+	if j == nil || !c.viewer.Sees(j.Asked.Caller) {
 		return status.Job{}, errNoJob
 	}
-	job := store.Read(a.Ledger, func(v core.View) status.Job { return c.entry(j, v.TableWithLine()) })
-	if job.Outcome != core.Sent { // Its log would end with a result that is not known.
-		job.Log = store.Read(a.Ledger, func(v core.View) []string { return v.LogOf(j) })
+	own := store.Read(a.Ledger, func(v core.View) status.Job { return c.entry(j, explain.WithLine(v)) })
+	if own.Outcome != string(job.Sent) { // Its log would end with a result that is not known.
+		own.Log = store.Read(a.Ledger, func(v core.View) []string { return explain.LogOf(v, j) })
 	}
-	return a.Place([]status.Job{job})[0], nil
+	return a.Place([]status.Job{own})[0], nil
 }
 
 // search keeps to what the viewer may see. One search at a time reads the archive.
@@ -141,6 +144,6 @@ func (a *API) search(c call, s observe.Search) observe.Page {
 	case <-ctx.Done():
 	}
 	within := s.Within
-	s.Within = func(j *core.Job) bool { return within(j) && c.viewer.Sees(j.Caller) }
+	s.Within = func(j *job.Job) bool { return within(j) && c.viewer.Sees(j.Asked.Caller) }
 	return observe.History(ctx, a.Ledger, s)
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -93,19 +95,19 @@ func TestACallThatBecomesAJobIsOneEntry(t *testing.T) {
 }
 
 func TestPagesGiveEachEntryOnce(t *testing.T) {
-	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.Recent = 5 }})
+	r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { p.Recent = 5 }})
 	root, began := r.Root(""), time.Now().Add(-time.Hour)
 	var want, got []string
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		want = nil
 		for i := range 200 { // They end in order. Some share a moment, and some took long.
 			ended := began.Add(time.Duration(i/3) * time.Second)
-			j := core.Job{ID: fmt.Sprintf("%012x", i), Request: core.Request{Caller: "a@pve", Created: ended}, Attempts: core.Attempts{Ended: ended}}
+			j := job.Job{ID: fmt.Sprintf("%012x", i), Asked: job.Request{Caller: "a@pve", At: ended}, Attempts: job.Attempts{Ended: ended}}
 			if i%7 == 0 {
-				j.Created = ended.Add(-20 * time.Second)
+				j.Asked.At = ended.Add(-20 * time.Second)
 			}
 			tx.Remember(j)
-			want = append(want, fmt.Sprint(j.Created.UnixNano(), j.ID))
+			want = append(want, fmt.Sprint(j.Asked.At.UnixNano(), j.ID))
 		}
 	}))
 	slices.Sort(want)
@@ -122,7 +124,7 @@ func TestPagesGiveEachEntryOnce(t *testing.T) {
 
 func TestAFloodOfRefusalsDisplacesOnlyItsCallersOwn(t *testing.T) {
 	testenv.Slow(t)
-	r := rig.Start(t, rig.Options{Quiet: true, Tune: func(p *core.Policy) { p.Recent = 0 }})
+	r := rig.Start(t, rig.Options{Quiet: true, Tune: func(p *limits.Policy) { p.Recent = 0 }})
 	root, flooder := r.Root(rig.Terraform), r.Caller(r.Sim.AddToken("root@pam!flood", false), rig.Ansible)
 	root.Run(root.Clone(200, "&name=kept"))
 	require.False(t, root.Clone(200, "&name=kept-too").OK())

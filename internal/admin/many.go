@@ -14,6 +14,9 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -24,7 +27,7 @@ const changesAtOnce = 250
 // selection is a status.Selection that has been checked.
 type selection struct {
 	status.Selection
-	span   core.Span
+	span   limits.Span
 	viewer status.Viewer
 }
 
@@ -84,22 +87,22 @@ func (a *API) cancelMany(c call) (status.Changes, error) {
 
 // jobs lists the newest first, so that no cancel clears the way for a job that is yet to be cancelled.
 func (s selection) jobs(v core.View) (list []status.Change) {
-	var found []*core.Job
+	var found []*job.Job
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Jobs))) {
-		if j := findJob(v, name); j != nil && s.viewer.Sees(j.Caller) {
+		if j := findJob(v, name); j != nil && s.viewer.Sees(j.Asked.Caller) {
 			found = append(found, j)
 		} else {
 			list = append(list, status.Change{Job: name})
 		}
 	}
 	for j := range v.Jobs() {
-		if !j.Finished() && (!s.Parked || (j.Parked && j.Cancellable())) && s.chooses(v, j.Caller, j.VMID) {
+		if !j.Finished() && (!s.Parked || (j.Control.Parked && j.Cancellable())) && s.chooses(v, j.Asked.Caller, j.Asked.VMID) {
 			found = append(found, j)
 		}
 	}
-	slices.SortFunc(found, func(a, b *core.Job) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
+	slices.SortFunc(found, func(a, b *job.Job) int { return cmp.Or(b.Asked.At.Compare(a.Asked.At), strings.Compare(b.ID, a.ID)) })
 	for _, j := range slices.Compact(found) {
-		list = append(list, status.Change{Job: j.ID, Call: j.Kind, VMID: j.VMID, Name: j.Name, Caller: j.Caller, State: string(j.State)})
+		list = append(list, status.Change{Job: j.ID, Call: j.Asked.Kind, VMID: j.Asked.VMID, Name: j.Asked.Name, Caller: j.Asked.Caller, State: string(j.State)})
 	}
 	return list
 }
@@ -114,7 +117,7 @@ func (a *API) releaseMany(c call) (status.Changes, error) {
 		return status.Changes{}, errBadVMID
 	}
 	return a.changeMany(c, s, wording{"Released", "release", "ID"}, s.ids, func(tx *core.Tx, ids []status.Change) {
-		findings := slices.Collect(tx.Findings())
+		findings := slices.Collect(finding.All(tx.View))
 		for i, id := range ids {
 			var err error
 			if mark := cmp.Or(s.Marks[id.VMID], id.Mark); mark != "" {

@@ -13,6 +13,8 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -40,8 +42,8 @@ func TestManyAtOnceKeepToTheViewersRights(t *testing.T) {
 	}
 	require.Equal(t, []status.Change{{Job: s.rootsJob, Reason: "there is no such job"}}, changeMany(t, s.tenant, "jobs/cancel", `{"jobs":[%q]}`, s.rootsJob).Left)
 	require.Empty(t, changeMany(t, s.tenant, "ids/release", `{"ids":[%s]}`, s.rootsID).Left[0].Caller)
-	require.Empty(t, s.Events(core.JobFailed))
-	require.Empty(t, s.Events(core.IDReleased))
+	require.Empty(t, s.Events(event.JobFailed))
+	require.Empty(t, s.Events(event.IDReleased))
 
 	require.Equal(t, "Released 1 ID.", changeMany(t, s.tenant, "ids/release", everything).Message)
 	require.Equal(t, []status.Change{{Job: s.tenantsJob, Call: "qemu-clone", VMID: 502, Name: "web", Caller: "tenant@pve!ci", State: "queued"}},
@@ -60,8 +62,8 @@ func TestASelectionThatIsNotUnderstoodChangesNothing(t *testing.T) {
 		}
 		require.Equal(t, http.StatusBadRequest, s.root.Do(http.MethodPost, admin.Root+path+"?dry_run=1", `{"caller":"root@pam"}`).Status)
 	}
-	require.Empty(t, s.Events(core.JobFailed))
-	require.Empty(t, s.Events(core.IDReleased))
+	require.Empty(t, s.Events(event.JobFailed))
+	require.Empty(t, s.Events(event.IDReleased))
 }
 
 func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
@@ -71,9 +73,9 @@ func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 	ledger, root := r.Gates[0].Ledger, r.Root("")
 	require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for vmid := first; vmid < first+count; vmid++ {
-			j := core.Job{ID: fmt.Sprint("job", vmid), Request: core.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: core.Makes}}
-			j.TaskID, j.IDToIssue, j.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
-			j.Take(core.GuestLock(vmid), core.Exclusive)
+			j := job.Job{ID: fmt.Sprint("job", vmid), Asked: job.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: job.Makes}}
+			j.Reply.TaskID, j.Reply.IDToIssue, j.Waiting.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
+			j.Take(job.GuestLock(vmid), job.Exclusive)
 			_, _ = tx.Admit(core.Application{Job: j})
 		}
 	}))

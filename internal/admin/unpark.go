@@ -14,7 +14,7 @@ func (a *API) unpark(c call) (status.Message, error) {
 		if j == nil {
 			return "", errNoJob
 		}
-		if err := c.permit(j.Caller, errNoJob); err != nil {
+		if err := c.permit(j.Asked.Caller, errNoJob); err != nil {
 			return "", err
 		}
 		if !tx.Unpark(j.ID, c.viewer.Name+" said so") {
@@ -28,7 +28,7 @@ func (a *API) unparkAll(c call) (status.Message, error) {
 	return a.change(c, func(tx *core.Tx) (string, error) {
 		n := 0
 		for _, j := range slices.Collect(tx.Jobs()) {
-			if c.viewer.Changes(j.Caller) && tx.Unpark(j.ID, c.viewer.Name+" said so") {
+			if c.viewer.Changes(j.Asked.Caller) && tx.Unpark(j.ID, c.viewer.Name+" said so") {
 				n++
 			}
 		}

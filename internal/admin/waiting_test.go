@@ -12,6 +12,8 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -29,7 +31,7 @@ func fetch[T any](t *testing.T, c rig.Caller, path string) (answer T) {
 
 func TestAWaitIsToldInTheSameWordsEverywhere(t *testing.T) {
 	t.Parallel()
-	r := rig.Start(t, rig.Options{YAML: answerAtOnce, Tune: func(p *core.Policy) { p.Turn = time.Hour }})
+	r := rig.Start(t, rig.Options{YAML: answerAtOnce, Tune: func(p *limits.Policy) { p.Turn = time.Hour }})
 	token := r.Sim.AddToken("ci@pve!t", false)
 	for _, path := range []string{"/vms", "/storage", "/sdn"} {
 		r.Sim.Grant("ci@pve", path, "Administrator", true)
@@ -74,7 +76,7 @@ func TestAStorageLockHeldFromOutsideIsNamedAndBecomesAFinding(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	const timeout = 2500 * time.Millisecond
-	r := rig.Start(t, rig.Options{YAML: answerAtOnce, Tune: func(p *core.Policy) { p.LockTimeout, p.Backoff, p.Attempts = timeout, 500*time.Millisecond, 100 }})
+	r := rig.Start(t, rig.Options{YAML: answerAtOnce, Tune: func(p *limits.Policy) { p.LockTimeout, p.Backoff, p.Attempts = timeout, 500*time.Millisecond, 100 }})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.StorageLockTimeout = timeout })
 	root := r.Root(rig.Capmox)
 	release := r.Sim.HoldLock("pve1", "local-lvm")
@@ -94,5 +96,5 @@ func TestAStorageLockHeldFromOutsideIsNamedAndBecomesAFinding(t *testing.T) {
 	for _, task := range tasks {
 		require.Equal(t, "OK", root.Wait(task))
 	}
-	r.Await("the finding is cleared", func(v core.View) bool { return v.Finding(s.Findings[0].ID) == nil })
+	r.Await("the finding is cleared", func(v core.View) bool { return finding.Get(v, s.Findings[0].ID) == nil })
 }

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 const (
@@ -24,7 +24,7 @@ var (
 )
 
 // Caller is what the file sets for one user or token, or for a team of them.
-type Caller = core.Team
+type Caller = limits.Team
 
 // callerTable lists what one entry under callers may set.
 func callerTable(c *Caller, members *[]string) []setting {
@@ -84,7 +84,7 @@ func validateCaller(c Caller) error {
 	switch {
 	case c.Answer == "hold" && c.AnswerAfter != 0:
 		return errors.New("answer-after does nothing with \"answer: hold\": remove one")
-	case c.Strict && c.IDs.Span == (core.Span{}):
+	case c.Strict && c.IDs.Span == (limits.Span{}):
 		return errors.New("strict does nothing without id-range: add one")
 	}
 	return validateIDs(c.IDs)

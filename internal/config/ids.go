@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 // Proxmox's bounds on a VMID.
@@ -20,20 +20,20 @@ const (
 
 var spanDash = regexp.MustCompile(`\s*(-|–|—|\.\.)\s*`)
 
-func parseSpans(values []string) ([]core.Span, error) {
+func parseSpans(values []string) ([]limits.Span, error) {
 	return each(parseSpan)(replaceInEach(values, spanDash, "-"))
 }
 
 // ParseRange reads a range of VMIDs, such as 1000-1999.
-func ParseRange(value string) (core.Span, error) {
+func ParseRange(value string) (limits.Span, error) {
 	value = spanDash.ReplaceAllString(value, "-")
 	if !strings.Contains(value, "-") {
-		return core.Span{}, fmt.Errorf("%s is not a range: give both ends, as in 1000-1999", quote(value))
+		return limits.Span{}, fmt.Errorf("%s is not a range: give both ends, as in 1000-1999", quote(value))
 	}
 	return parseSpan(value)
 }
 
-func parseSpan(value string) (core.Span, error) {
+func parseSpan(value string) (limits.Span, error) {
 	first, last, ranged := strings.Cut(value, "-")
 	if !ranged {
 		last = first
@@ -42,21 +42,21 @@ func parseSpan(value string) (core.Span, error) {
 	to, toErr := strconv.Atoi(last)
 	switch {
 	case fromErr != nil || toErr != nil:
-		return core.Span{}, fmt.Errorf("%s is not a range of VMIDs: write it as 1000-1999", quote(value))
+		return limits.Span{}, fmt.Errorf("%s is not a range of VMIDs: write it as 1000-1999", quote(value))
 	case from > to:
-		return core.Span{}, fmt.Errorf("%s runs backwards: put the lower VMID first", quote(value))
+		return limits.Span{}, fmt.Errorf("%s runs backwards: put the lower VMID first", quote(value))
 	case from < minVMID || to > maxVMID:
-		return core.Span{}, fmt.Errorf("%s is outside Proxmox's VMIDs: stay within %d-%d", quote(value), minVMID, maxVMID)
+		return limits.Span{}, fmt.Errorf("%s is outside Proxmox's VMIDs: stay within %d-%d", quote(value), minVMID, maxVMID)
 	}
-	return core.Span{From: from, To: to}, nil
+	return limits.Span{From: from, To: to}, nil
 }
 
-func validateIDs(r core.Range) error {
-	if r.Span == (core.Span{}) {
+func validateIDs(r limits.Range) error {
+	if r.Span == (limits.Span{}) {
 		return nil
 	}
 	free := r.Span.From
-	for _, span := range slices.SortedFunc(slices.Values(r.Exclude), func(a, b core.Span) int { return cmp.Compare(a.From, b.From) }) {
+	for _, span := range slices.SortedFunc(slices.Values(r.Exclude), func(a, b limits.Span) int { return cmp.Compare(a.From, b.From) }) {
 		if span.From <= free {
 			free = max(free, span.To+1)
 		}

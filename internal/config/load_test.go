@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 // load takes flags and NAME=value variables in one list.
@@ -137,12 +137,12 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	want := mustLoad(t, "--config="+write(t, fullFile))
 	require.Equal(t, []string{"https://pve1:8006", "https://pve2:8006"}, upstreams(want))
 	require.Equal(t, []byte{0x1e, 0x10}, want.UpstreamFingerprints[0][30:])
-	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, want.IDs)
+	require.Equal(t, limits.Range{Span: limits.Span{From: 1000, To: 1999}, Exclude: []limits.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, want.IDs)
 	require.Equal(t, map[string]int{"local-lvm": 2}, want.Copies)
 	cluster := func(name string) Caller {
-		return Caller{Name: name, IDs: core.Range{Span: core.Span{From: 3000, To: 3099}, Exclude: []core.Span{{From: 3050, To: 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
+		return Caller{Name: name, IDs: limits.Range{Span: limits.Span{From: 3000, To: 3099}, Exclude: []limits.Span{{From: 3050, To: 3050}}}, Answer: "task", AnswerAfter: 2 * time.Second}
 	}
-	team := Caller{Name: "web", IDs: core.Range{Span: core.Span{From: 4000, To: 4019}}, Strict: true, Priority: -1, MaxQueued: 50, MaxRunning: 4}
+	team := Caller{Name: "web", IDs: limits.Range{Span: limits.Span{From: 4000, To: 4019}}, Strict: true, Priority: -1, MaxQueued: 50, MaxRunning: 4}
 	require.Equal(t, map[string]Caller{
 		"capmox@pve!prod": cluster("capmox@pve!prod"), "capmox@pve!test": cluster("capmox@pve!test"),
 		"a@example.com@oidc": {Name: "a@example.com@oidc", Answer: "hold"}, "web@pve": team, "ci@pve!web": team,

@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/certs"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/upstream"
 )
 
@@ -41,7 +41,7 @@ type Settings struct {
 	RedisCA       string
 	RedisReplicas int
 
-	IDs core.Range
+	IDs limits.Range
 	// ReuseAfter may be Never.
 	ReuseAfter, ReuseAfterFailure time.Duration
 	// Callers is keyed by user (a@pve) or token (a@pve!t). The members of a team each have its entry.

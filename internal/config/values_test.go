@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 func upstreams(s Settings) []string {
@@ -51,7 +51,7 @@ func TestOtherValuesAsPeopleTypeThem(t *testing.T) {
 	require.Zero(t, s.GuestWait)
 	require.Equal(t, ":8007", s.Listen)
 	require.Equal(t, "[::1]:0", s.AdminListen)
-	require.Equal(t, core.Range{Span: core.Span{From: 1000, To: 1999}, Exclude: []core.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, s.IDs)
+	require.Equal(t, limits.Range{Span: limits.Span{From: 1000, To: 1999}, Exclude: []limits.Span{{From: 1500, To: 1500}, {From: 1600, To: 1650}}}, s.IDs)
 	require.Equal(t, map[string]int{"local-lvm": 2, "ceph": 1}, s.Copies)
 	require.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")}, s.TrustedProxies)
 	require.Equal(t, []string{"gate.example", "::1"}, s.TLS.Names)

@@ -6,12 +6,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // Application is a checked request that wants to become a job.
 type Application struct {
-	Job Job
+	Job job.Job
 	// Exists is Proxmox's word, at the time Asked, on an ID that the job claims.
 	Exists bool
 	Asked  time.Time
@@ -22,11 +26,6 @@ type Application struct {
 	// MayBeRerun means that the client makes a guest only if it finds none of that name.
 	MayBeRerun bool
 }
-
-// RefusalError says which limit or guard stands in a request's way.
-type RefusalError string
-
-func (e RefusalError) Error() string { return string(e) }
 
 // ErrWouldWait refuses an Immediate job that cannot start at once.
 var ErrWouldWait = errors.New("the call would have to wait")
@@ -52,39 +51,39 @@ func (TwinError) Error() string { return "an equal request waits at another repl
 // Settled reports whether that replica has shown itself alive or dead.
 func (e TwinError) Settled(v View) bool {
 	twin := v.Job(e.Job)
-	return twin == nil || twin.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
+	return twin == nil || twin.Reply.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
 }
 
 // Admit queues a job, whose client waits at this replica. If the request is a duplicate
 // of an earlier one, it returns that one's job instead.
-func (tx *Tx) Admit(a Application) (*Job, error) {
+func (tx *Tx) Admit(a Application) (*job.Job, error) {
 	j := a.Job
 	if same := tx.Job(j.ID); same != nil {
 		return same, nil
 	}
-	if j.Immediate && tx.WouldWait(j) {
+	if j.Asked.Immediate && tx.Table().WouldWait(j) {
 		return nil, ErrWouldWait
 	}
-	var original *Job
+	var original *job.Job
 	var err error
 	switch {
 	case j.Claims():
 		original, err = tx.contest(a)
-	case j.Effect == Removes:
-		original, err = tx.equalRemoval(&j), tx.CheckGuard(j.VMID, j.Caller, j.Client, j.Origin)
+	case j.Asked.Effect == job.Removes:
+		original, err = tx.equalRemoval(&j), tx.IDs().CheckGuard(j.Asked.VMID, j.Asked.Caller, j.Asked.Client, j.Asked.Origin)
 	}
-	var replaced *Job
+	var replaced *job.Job
 	if err == nil && original == nil && a.MayBeRerun {
 		replaced, err = tx.checkRerun(&j)
 	}
-	if err == nil && original == nil && (!j.Immediate || len(j.Sealed) > smallRequest) {
+	if err == nil && original == nil && (!j.Asked.Immediate || j.Size() > smallRequest) {
 		err = tx.checkShare(&j, a.CanWait)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if original != nil {
-		tx.reportJob(JobJoined, original, "the request repeats this job")
+		tx.reportJob(event.JobJoined, original, "the request repeats this job")
 		tx.Unpark(original.ID, "its client has asked for it again")
 		return tx.Job(original.ID), nil
 	}
@@ -92,57 +91,34 @@ func (tx *Tx) Admit(a Application) (*Job, error) {
 	if replaced != nil {
 		tx.replace(replaced, &j)
 	}
-	if j.GuestType != "" && !j.Emergency && (!j.Doubtful || j.Claims()) {
-		tx.dropParked(j.VMID)
+	if j.Asked.GuestType != "" && !j.Asked.Emergency && (!j.Asked.Doubtful || j.Claims()) {
+		tx.dropParked(j.Asked.VMID)
 	}
-	if tx.Claim(j.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
-		j.Identity = ""
+	if tx.Locks().Claim(j.Asked.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
+		j.Asked.Identity = ""
 	}
-	j.State, j.WaitsAt, j.Name = Queued, tx.Replica, clip(j.Name)
-	j.Created, j.QueuedAt = tx.arrival(&j), tx.Now
-	tx.reportJob(JobQueued, tx.save(j), "")
-	tx.hurryFor(&j)
+	j.State, j.Reply.WaitsAt, j.Asked.Name = job.Queued, tx.Replica, job.Clip(j.Asked.Name)
+	j.Asked.At, j.Waiting.Since = tx.Locks().Arrival(&j), tx.Now
+	tx.reportJob(event.JobQueued, tx.save(j), "")
+	tx.Hurry(tx.Locks().ToHurryFor(&j))
 	switch {
 	case j.Claims():
 		tx.claim(&j, a.Exists)
-	case j.Effect == Removes:
-		// The ID is withheld from the start, since the guest vanishes before its task is seen to end.
-		if tx.markUsed(j.VMID); tx.Claim(j.VMID) == nil {
-			tx.sawGuest(j.VMID)
-		}
-		if made := tx.OnID(j.VMID, Created); made != nil {
-			tx.keep(Holder{Lock: made.Lock, Reason: Outgoing, Since: made.Since, Until: made.Until})
-		}
-		tx.hold(j.holder(Destroyed), 0)
+	case j.Asked.Effect == job.Removes:
+		tx.IDs().BeginRemoval(&j)
 	}
 	return tx.Job(j.ID), nil
-}
-
-// arrival is now, but later than that of every job which j will line up behind.
-// Jobs of one batch share a moment, and replicas read the clock a little apart.
-func (tx *Tx) arrival(j *Job) time.Time {
-	lines := [][]*Job{tx.state.queues[j.queue()]}
-	for _, need := range j.Locks {
-		lines = append(lines, tx.state.line(need.Lock, true), tx.state.line(need.Lock, false))
-	}
-	at := tx.Now
-	for _, line := range lines {
-		if len(line) > 0 {
-			at = later(at, line[len(line)-1].Created.Add(time.Nanosecond))
-		}
-	}
-	return at
 }
 
 // checkShare gives one caller at most three quarters of the places and half
 // of the bytes that the others leave, so that the queue is never full for a newcomer. A user
 // can make any number of tokens, so together they have a share too, which is a little larger.
-func (tx *Tx) checkShare(j *Job, canWait bool) error {
-	all, own, size := tx.state.queueUse, tx.state.callerUse[j.Caller], len(j.Sealed)
+func (tx *Tx) checkShare(j *job.Job, canWait bool) error {
+	all, own, size := tx.state.jobs.queueUse, tx.state.jobs.callerUse[j.Asked.Caller], j.Size()
 	places, bytes := tx.Policy.QueueLength-all.jobs+own.jobs, tx.Policy.QueueBytes-all.bytes+own.bytes
-	user := tx.state.userUse[pve.UserOf(j.Caller)]
+	user := tx.state.jobs.userUse[pve.UserOf(j.Asked.Caller)]
 	why := ""
-	switch hasPlace, team := tx.hasPlace(j), tx.Policy.TeamOf(j.Caller); {
+	switch hasPlace, team := tx.Locks().HasPlace(j), tx.Policy.TeamOf(j.Asked.Caller); {
 	case !hasPlace && canWait:
 		return NoPlaceError{j}
 	case !hasPlace:
@@ -156,85 +132,44 @@ func (tx *Tx) checkShare(j *Job, canWait bool) error {
 	default:
 		return nil
 	}
-	tx.report(JobRefused, j.Caller, j.VMID, why)
-	return RefusalError(why)
+	tx.Events.Add(event.JobRefused, j.Asked.Caller, j.Asked.VMID, why)
+	return limits.RefusalError(why)
 }
 
-// contest decides whether a job may claim its ID.
-func (tx *Tx) contest(a Application) (original *Job, err error) {
-	j := &a.Job
-	rival, reservation := tx.Claim(j.VMID), tx.OnID(j.VMID, Reserved)
-	exists := a.Exists || tx.createdSince(j.VMID, a.Asked, Created, Outgoing) != nil
-	if made := tx.OnID(j.VMID, Created); rival == nil && exists && made != nil {
-		rival = tx.Job(made.Job)
-	}
-	if rival != nil && rival.Caller == j.Caller && rival.Digest == j.Digest {
-		if rival.Unanswered || (rival.GivenUp && a.MayBeRerun) {
+// contest decides whether a job may claim its ID. If the request repeats one whose client never got an answer, it returns that one's job.
+func (tx *Tx) contest(a Application) (original *job.Job, err error) {
+	claim := ids.Claim{Job: &a.Job, Exists: a.Exists, Asked: a.Asked}
+	if rival := tx.IDs().Rival(claim); rival != nil && rival.Asked.Caller == a.Job.Asked.Caller && rival.Asked.Digest == a.Job.Asked.Digest {
+		if rival.Reply.Unanswered || (rival.Reply.GivenUp && a.MayBeRerun) {
 			return rival, nil
 		}
-		if rival.WaitsAt != "" && rival.WaitsAt != tx.Replica && !a.Waited {
-			return nil, TwinError{Job: rival.ID, Replica: rival.WaitsAt, Lease: tx.LeaseEnd(rival.WaitsAt)}
+		if at := rival.Reply.WaitsAt; at != "" && at != tx.Replica && !a.Waited {
+			return nil, TwinError{Job: rival.ID, Replica: at, Lease: tx.LeaseEnd(at)}
 		}
 	}
-	if rival != nil && rival.Caller == j.Caller && rival.standsStill() { // The new request takes its place.
-		rival = nil
-	}
-	winner := ""
-	if rival != nil {
-		winner = rival.Caller
-	}
-	switch rule := tx.Policy.strictRule(j.VMID, j.Caller); {
-	case rival != nil && !rival.Finished():
-		return nil, tx.refuseClaim(j, winner, "another request is creating it")
-	case exists && j.Effect == Replaces:
-	case exists && !tx.isRemoving(j):
-		tx.sawGuest(j.VMID)
-		return nil, tx.refuseClaim(j, winner, "a guest has this ID")
-	case rule != "":
-		return nil, tx.forbidClaim(j, rule)
-	case tx.Policy.NoReuse && tx.Occupied(j.VMID):
-		return nil, tx.forbidClaim(j, fmt.Sprintf("it has had a guest, and reuse-after is never; `pvegate release %d` allows it once", j.VMID))
-	case reservation != nil && reservation.Caller != j.Caller && tx.Now.Sub(reservation.Since) < tx.Policy.CheckFor:
-		return nil, tx.refuseClaim(j, reservation.Caller, "it is reserved for another caller")
-	}
-	return nil, nil
-}
-
-// isRemoving reports whether the last job for j's ID is a removal by the same caller, whose client has been given a task ID.
-func (v View) isRemoving(j *Job) bool {
-	writes := v.writesInOrder(j.VMID)
-	if len(writes) == 0 {
-		return false
-	}
-	last := writes[len(writes)-1]
-	return last.Effect == Removes && last.Caller == j.Caller && last.TaskID != ""
-}
-
-// writesInOrder is Writes without the stops, which take no place in the line.
-func (v View) writesInOrder(vmid int) []*Job {
-	return slices.DeleteFunc(v.Writes(vmid), func(j *Job) bool { return j.Emergency })
+	return nil, tx.IDs().Contest(claim)
 }
 
 // claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
-func (tx *Tx) claim(j *Job, exists bool) {
-	tx.markUsed(j.VMID)
-	tx.guardNewGuest(j)
-	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Reserved || h.Reason == Checking })
-	for _, old := range tx.Writes(j.VMID) {
-		if !exists && old.ID != j.ID && tx.Job(old.ID).State == Queued {
-			tx.fail(*old, ByGuest, "the guest is gone, and its ID has a new owner")
+func (tx *Tx) claim(j *job.Job, exists bool) {
+	tx.IDs().BeginClaim(j)
+	for _, old := range tx.Locks().Writes(j.Asked.VMID) {
+		if !exists && old.ID != j.ID && tx.Job(old.ID).State == job.Queued {
+			tx.fail(*old, job.GuestChanged, "the guest is gone, and its ID has a new owner")
 		}
 	}
 }
 
 // equalRemoval finds the pending job of which j is a duplicate. One with other parameters is
 // none: joining it would lose them.
-func (tx *Tx) equalRemoval(j *Job) *Job {
-	for _, other := range slices.Backward(tx.writesInOrder(j.VMID)) {
-		sameGuest := other.Identity == j.Identity || other.Identity == "" || j.Identity == ""
-		if other.Effect != Removes { // A removal before it meets another guest, or the same in another state.
-			break
-		} else if other.Digest == j.Digest && sameGuest {
+func (tx *Tx) equalRemoval(j *job.Job) *job.Job {
+	for _, other := range slices.Backward(tx.Locks().Writes(j.Asked.VMID)) {
+		sameGuest := other.Asked.Identity == j.Asked.Identity || other.Asked.Identity == "" || j.Asked.Identity == ""
+		switch {
+		case other.Asked.Emergency: // A stop takes no place in the line.
+		case other.Asked.Effect != job.Removes: // A removal before this write meets another guest, or the same in another state.
+			return nil
+		case other.Asked.Digest == j.Asked.Digest && sameGuest:
 			return other
 		}
 	}
@@ -244,18 +179,28 @@ func (tx *Tx) equalRemoval(j *Job) *Job {
 // CallOff cancels the making of a guest that its owner has since asked to remove, and
 // all that was queued for it in between. It follows Admit in a commit of its own,
 // because an admission that was answered with an error must have no effect.
-func (tx *Tx) CallOff(removal *Job) {
-	making := tx.Claim(removal.VMID)
-	if making == nil || removal.Doubtful || making.Caller != removal.Caller || making.GuestType != removal.GuestType || byArrival(removal, making) < 0 {
+func (tx *Tx) CallOff(removal *job.Job) {
+	making := tx.Locks().Claim(removal.Asked.VMID)
+	if making == nil || removal.Asked.Doubtful || making.Asked.Caller != removal.Asked.Caller || making.Asked.GuestType != removal.Asked.GuestType || job.ByArrival(removal, making) < 0 {
 		return
 	}
-	copies := tx.state.line(GuestLock(removal.VMID), false)
-	if len(copies) > 0 || slices.ContainsFunc(tx.Writes(removal.VMID), func(j *Job) bool { return j.Lasting }) {
+	needsIt := func(j *job.Job) bool {
+		return j.Asked.Lasting || j.Asked.Source == removal.Asked.VMID || j.Asked.GuestType == ""
+	}
+	if slices.ContainsFunc(tx.Locks().Line(job.GuestLock(removal.Asked.VMID)), needsIt) {
 		return // The guest is needed first, so everything runs in order.
 	}
-	for _, j := range slices.Backward(tx.Writes(removal.VMID)) {
-		if j == making || (making.State == Queued && making.Effect == Makes && j.Effect != Removes && byArrival(making, j) < 0) {
+	for _, j := range slices.Backward(tx.Locks().Writes(removal.Asked.VMID)) {
+		if j == making || (making.State == job.Queued && making.Asked.Effect == job.Makes && j.Asked.Effect != job.Removes && job.ByArrival(making, j) < 0) {
 			tx.Cancel(j.ID, "cancelled, because its owner destroyed the guest")
 		}
 	}
 }
+
+// NoPlaceError means that a team's queue is full, and that the applicant has asked to wait for that to end.
+type NoPlaceError struct{ job *job.Job }
+
+func (NoPlaceError) Error() string { return "the team has no place in the queue" }
+
+// Settled reports whether there is one now.
+func (e NoPlaceError) Settled(v View) bool { return v.Locks().HasPlace(e.job) }

@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 func TestAMachineThatLosesItsIDToAnotherOfItsKind(t *testing.T) {
@@ -16,23 +19,23 @@ func TestAMachineThatLosesItsIDToAnotherOfItsKind(t *testing.T) {
 		"to itself, once moved": {"there", "a", false},
 	} {
 		w := newWorld()
-		w.policy.Clients = []Client{{Name: plain, Adopts: true}}
-		winner, loser := w.write("root", 500, Makes), w.write("root", 500, Makes)
-		winner.Origin, winner.Name, loser.Origin, loser.Name = "here", "a", c.origin, c.name
-		w.runToEnd(t, must(w.apply(winner)), Succeeded)
-		w.do(func(tx *Tx) { tx.TurnedAway(&loser) })
-		require.Equal(t, c.kept, w.view().Misremembers(500, "root", plain, c.origin), name)
-		require.Empty(t, w.view().KeptFrom("root", plain, "here"), "the winner keeps its guest")
+		w.policy.Clients = []limits.Client{{Name: plain, Adopts: true}}
+		winner, loser := w.write("root", 500, job.Makes), w.write("root", 500, job.Makes)
+		winner.Asked.Origin, winner.Asked.Name, loser.Asked.Origin, loser.Asked.Name = "here", "a", c.origin, c.name
+		w.runToEnd(t, must(w.apply(winner)), job.Succeeded)
+		w.do(func(tx *Tx) { tx.IDs().TurnedAway(&loser) })
+		require.Equal(t, c.kept, w.view().IDs().Misremembers(500, "root", plain, c.origin), name)
+		require.Empty(t, w.view().IDs().KeptFrom("root", plain, "here"), "the winner keeps its guest")
 	}
 }
 
 func TestAnotherControllersGuestDoesNotFreeAMachineFromItsGuard(t *testing.T) {
 	w := newWorld()
-	w.policy.Clients = []Client{{Name: plain, Adopts: true}}
-	loser, later := w.write("root", 500, Makes), w.write("root", 500, Makes)
-	loser.Origin, later.Origin = "here", "there"
-	w.do(func(tx *Tx) { tx.TurnedAway(&loser) })
-	w.runToEnd(t, must(w.apply(later)), Succeeded)
-	require.Error(t, w.view().CheckGuard(500, "root", plain, "here"))
-	require.NoError(t, w.view().CheckGuard(500, "root", plain, "there"))
+	w.policy.Clients = []limits.Client{{Name: plain, Adopts: true}}
+	loser, later := w.write("root", 500, job.Makes), w.write("root", 500, job.Makes)
+	loser.Asked.Origin, later.Asked.Origin = "here", "there"
+	w.do(func(tx *Tx) { tx.IDs().TurnedAway(&loser) })
+	w.runToEnd(t, must(w.apply(later)), job.Succeeded)
+	require.Error(t, w.view().IDs().CheckGuard(500, "root", plain, "here"))
+	require.NoError(t, w.view().IDs().CheckGuard(500, "root", plain, "there"))
 }

@@ -1,19 +1,25 @@
 package core
 
+import (
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+)
+
 const hungUp = "dropped, because its client went away unanswered"
 
 // Issue gives a job a task ID of pvegate's own, unless it has one or has ended.
-// From then on it runs whatever becomes of its client or of this replica.
-func (tx *Tx) Issue(id string) *Job {
+// From then on it runs whatever becomes of its client or of this replica. Its log begins with what it waits for.
+func (tx *Tx) Issue(id string, waitsFor func(*job.Job) string) *job.Job {
 	j := tx.Job(id)
-	if j == nil || j.TaskID != "" || j.Finished() || j.Taskless() {
+	if j == nil || j.Reply.HasTask() || j.Finished() || j.Synchronous() {
 		return j
 	}
 	issued := *j
-	issued.TaskID = j.IDToIssue
-	issued.note(tx.Table().Activity(j, seesNoOthers))
+	issued.Reply.TaskID = j.Reply.IDToIssue
+	issued.Note(waitsFor(j))
 	j = tx.save(issued)
-	tx.reportJob(JobIssued, j, "")
+	tx.reportJob(event.JobIssued, j, "")
 	return j
 }
 
@@ -24,7 +30,7 @@ type Departure struct {
 	Answered bool
 	TaskID   string
 	// LastRun is the last run that the waiting request began, and so may have sent.
-	LastRun Run
+	LastRun job.Run
 }
 
 // Leave records that a job's client no longer waits. Without a task ID, a job
@@ -36,16 +42,16 @@ func (tx *Tx) Leave(g Departure) {
 	}
 	j := *stored
 	if g.TaskID != "" { // It may have been issued while the store was down.
-		j.TaskID = g.TaskID
+		j.Reply.TaskID = g.TaskID
 	}
-	if j.WaitsAt == tx.Replica || g.Answered {
-		j.WaitsAt, j.Unanswered = "", !g.Answered
+	if j.Reply.WaitsAt == tx.Replica || g.Answered {
+		j.Reply.WaitsAt, j.Reply.Unanswered = "", !g.Answered
 	}
-	unsent := j.State == Queued || (j.State == Sending && j.Owner == tx.Replica && !j.TakenOver && j.Run() != g.LastRun)
+	unsent := j.State == job.Queued || (j.State == job.Sending && j.Attempt.Owner == tx.Replica && !j.Attempt.TakenOver && j.Run() != g.LastRun)
 	switch {
-	case unsent && j.TaskID == "" && j.WaitsAt == "":
-		tx.fail(j, ByHangUp, hungUp)
-	case j.Answer != stored.Answer:
+	case unsent && j.Reply.Gone():
+		tx.fail(j, job.Dropped, hungUp)
+	case j.Reply != stored.Reply:
 		tx.save(j)
 	}
 }
@@ -53,48 +59,39 @@ func (tx *Tx) Leave(g Departure) {
 // UnansweredID returns the ID that an earlier, equal request was given, if its
 // client never heard. A duplicate that names no ID then joins it.
 func (v View) UnansweredID(digest string) int {
-	j := v.state.unanswered[digest]
+	j := v.state.jobs.unanswered[digest]
 	if j == nil {
 		return 0
 	}
-	if made := v.OnID(j.VMID, Created); !j.Finished() || (made != nil && made.Job == j.ID) {
-		return j.VMID
+	if made := v.IDs().OnID(j.Asked.VMID, ids.Created); !j.Finished() || (made != nil && made.Job == j.ID) {
+		return j.Asked.VMID
 	}
 	return 0
 }
 
-// Cancellable reports whether Cancel would end the job at once.
-func (j *Job) Cancellable() bool { return j.State == Queued || (!j.Finished() && j.Phase == LockedOut) }
-
 // Cancel ends a job that is queued, or that nobody can watch. Any other is only kept from another attempt.
-func (tx *Tx) Cancel(id, why string) *Job {
+func (tx *Tx) Cancel(id, why string) *job.Job {
 	switch j := tx.Job(id); {
 	case j == nil || j.Finished():
-	case j.State == Queued:
-		tx.fail(*j, ByCancel, why)
+	case j.State == job.Queued:
+		tx.fail(*j, job.Cancelled, why)
 	case j.Cancellable():
 		stopped := *j
-		stopped.Stop = true
-		tx.fail(stopped, ByUnknown, "outcome unknown: its credential had expired, and it was "+why)
+		stopped.Control.Cancelled = true
+		tx.fail(stopped, job.OutcomeUnknown, "outcome unknown: its credential had expired, and it was "+why)
 	default:
 		stopped := *j
-		stopped.Stop = true
+		stopped.Control.Cancelled = true
 		tx.save(stopped)
 	}
 	return tx.Job(id)
 }
 
-// OwedResult reports whether a client may yet ask how a guest's creation ended,
-// and would get another answer from Proxmox than from pvegate.
-func (j *Job) OwedResult() bool {
-	return j.Claims() && !j.Seen && j.TaskID != "" && (j.TaskID == j.IDToIssue || len(j.Tasks) > 1)
-}
-
 // MarkSeen records that a finished job's client has read the result.
 func (tx *Tx) MarkSeen(id string) {
-	if j := tx.Job(id); j != nil && j.Finished() && !j.Seen {
+	if j := tx.Job(id); j != nil && j.Finished() && !j.Reply.Seen {
 		seen := *j
-		seen.Seen = true
+		seen.Reply.Seen = true
 		tx.save(seen)
 	}
 }

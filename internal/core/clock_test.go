@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/pace"
 )
 
 // fillTimes sets every time that v can hold, and gives each pointer, slice and map one element for that.
@@ -79,7 +81,7 @@ func TestAStepOfTheClockMovesEveryTimeThatARecordCanHold(t *testing.T) {
 func TestAStepOfTheClockLeavesTimesThatAreNotSet(t *testing.T) {
 	t.Parallel()
 	w := newWorld()
-	w.commit("a", func(tx *Tx) { tx.put("any", Record{Flow: &Flow{Counted: tx.Now}}) })
+	w.commit("a", func(tx *Tx) { tx.put("any", Record{Flow: &pace.Flow{Counted: tx.Now}}) })
 	w.commit("a", func(tx *Tx) { tx.Shift(time.Hour) })
 	require.Zero(t, w.view().get("any").Expires)
 	require.Zero(t, w.view().get("any").Flow.RampEnds)

@@ -1,7 +1,13 @@
-// Package core makes pvegate's decisions: who gets an ID, which job may start,
-// and what a job does next. It does no I/O, reads no clock, and knows neither
-// the kinds of call nor the clients; package rules describes those to it.
+// Package core makes pvegate's decisions. It does no I/O and reads no clock. It knows neither
+// the kinds of call nor the clients: package rules describes those to it.
 //
-// A View answers questions about the records, and a Tx changes them. Start with
-// job.go and lock.go, then follow a job through admit.go, schedule.go and outcome.go.
+// It joins four packages, of which the last three do not know each other:
+//
+//   - job has the records of a job, and their state machine.
+//   - ids offers, reserves, claims and withholds VMIDs.
+//   - locks has the lock table, and the order of turns.
+//   - pace learns how many copies a storage can bear.
+//
+// A View answers questions about the records, and a Tx changes them. A job comes in
+// through admit.go, is started by schedule.go, and goes on or ends in outcome.go.
 package core

@@ -3,17 +3,23 @@ package core
 import (
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
 // resultOwedFor is how long a drain waits for a client to read a job's result.
 const resultOwedFor = 10 * time.Minute
 
+var draining = record.Define[record.Flag]("drain")
+
 // Draining reports whether new requests are passed straight through.
-func (v View) Draining() bool { return v.get(drainKey) != none }
+func (v View) Draining() bool { return draining.Has(v.Records(), "") }
 
 // Drained reports whether a drain passes the calls on a guest through. While it has jobs, they would jump its line.
 func (v View) Drained(vmid int) bool {
-	return v.Draining() && !slices.ContainsFunc(v.Writes(vmid), func(j *Job) bool { return !j.Quiet() })
+	return v.Draining() && !slices.ContainsFunc(v.Locks().Writes(vmid), func(j *job.Job) bool { return !j.Quiet() })
 }
 
 // Drain switches every replica to plain pass-through, or back.
@@ -21,11 +27,11 @@ func (tx *Tx) Drain(on bool, by string) {
 	switch {
 	case on == tx.Draining():
 	case on:
-		tx.flag(drainKey, 0)
-		tx.report(DrainChanged, by, 0, "new requests pass straight through")
+		draining.Put(tx.Batch, "", record.Flag{})
+		tx.Events.Add(event.DrainChanged, by, 0, "new requests pass straight through")
 	default:
-		tx.remove(drainKey)
-		tx.report(DrainChanged, by, 0, "new requests are governed again")
+		draining.Remove(tx.Batch, "")
+		tx.Events.Add(event.DrainChanged, by, 0, "new requests are governed again")
 	}
 }
 
@@ -42,6 +48,6 @@ func (v View) Outstanding() (jobs, results int) {
 	return jobs, results
 }
 
-func (v View) owesResult(j *Job) bool {
-	return j.Finished() && j.OwedResult() && v.Now.Sub(j.Ended) < resultOwedFor
+func (v View) owesResult(j *job.Job) bool {
+	return j.Finished() && j.OwedResult() && v.Now.Sub(j.End.At) < resultOwedFor
 }

@@ -8,17 +8,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
-	state, policy, now := core.NewState(), core.DefaultPolicy(), time.Unix(1e9, 0)
+	state, policy, now := NewState(), limits.Default(), time.Unix(1e9, 0)
 	tx := state.At(now, &policy).Begin("a")
 	raise := func(caller string, n int) int {
 		for i := range n {
-			tx.Raise(core.Finding{Kind: core.GuestMissing, Subject: fmt.Sprint(caller, "-", i), Caller: caller}, time.Minute)
+			finding.Raise(tx, finding.Finding{Kind: finding.GuestMissing, Subject: fmt.Sprint(caller, "-", i), Caller: caller}, time.Minute)
 		}
-		return len(slices.Collect(tx.Findings()))
+		return len(slices.Collect(finding.All(tx.View)))
 	}
 	require.Equal(t, 50, raise("noisy", 1000))
 	require.Equal(t, 51, raise("quiet", 1), "one caller cannot crowd out another")
@@ -27,10 +28,10 @@ func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
 		raise(fmt.Sprint("other", i), 50)
 	}
 	require.Equal(t, 300, raise("late", 1))
-	require.Empty(t, slices.Collect(state.At(now.Add(time.Minute), &policy).Findings()))
+	require.Empty(t, slices.Collect(finding.All(state.At(now.Add(time.Minute), &policy))))
 
 	for _, change := range tx.Finish("1") {
-		state.Set(change.Key, change.Record)
+		state.Put(change.Key, change.Record)
 	}
 	reports := state.At(now, &policy).Reports("a", time.Hour, nil)
 	require.Len(t, reports, 1)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/record"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -25,60 +27,48 @@ const (
 	ringsPerUser  = 16
 )
 
-// ByRefusal is the cause of a call that was answered with an error, and never became a job.
-const ByRefusal Cause = "refused"
-
-// The outcomes that are not a job's state.
-const (
-	// Refused means that the client got an error in place of a task.
-	Refused = "refused"
-	// Sent means that Proxmox took the call, and pvegate has not seen how it ended.
-	Sent = "sent"
-)
-
-// Outcomes lists what Job.Outcome returns.
-var Outcomes = []string{string(Queued), string(Running), string(Done), string(Failed), Refused, Sent}
-
-// Outcome is the history's one word for how a call went.
-func (j *Job) Outcome() string {
-	switch {
-	case j.Slot != "" && j.TaskID == "" && j.Cause != ByUnknown:
-		return Refused
-	case j.State == Done && j.Exit == "":
-		return Sent
-	case j.State == Sending:
-		return string(Running)
-	}
-	return string(j.State)
-}
-
-// Address is where the job's client called from.
-func (r *Request) Address() string { return r.Origin[strings.LastIndexByte(r.Origin, ' ')+1:] }
-
 // Remember puts a call that is no job into the history. It ended at j.Ended with
 // j.Exit, as a failure if it has a cause. A later word on the same task replaces it.
-func (tx *Tx) Remember(j Job) {
-	j.State, j.Name, j.Exit, j.Ended = Done, clip(j.Name), clip(j.Exit), cmp.Or(j.Ended, j.Created)
-	if j.Cause != "" {
-		j.State = Failed
+func (tx *Tx) Remember(j job.Job) {
+	j.State, j.Asked.Name, j.End.Exit, j.End.At = job.Done, job.Clip(j.Asked.Name), job.Clip(j.End.Exit), cmp.Or(j.End.At, j.Asked.At)
+	j.End.Outcome = cmp.Or(j.End.Outcome, job.Succeeded)
+	if j.End.Outcome != job.Succeeded {
+		j.State = job.Failed
 	}
-	key := callPrefix + cmp.Or(j.TaskID, j.ID)
-	if j.State == Failed && j.TaskID == "" {
-		key = tx.nextSlot(j.Caller)
+	key := callPrefix + cmp.Or(j.Reply.TaskID, j.ID)
+	if j.State == job.Failed && !j.Reply.HasTask() {
+		key = tx.nextSlot(j.Asked.Caller)
 	}
 	tx.past = append(tx.past, Change{Key: key, Past: &j})
 }
 
+// refusals has, for each of a user's callers, the slot that its next refusal takes.
+var refusals = record.Define[map[string]int]("refusals")
+
 // nextSlot returns the archive key for a caller's next refusal.
 func (tx *Tx) nextSlot(caller string) string {
 	user := pve.UserOf(caller)
-	key, next := "refusals/"+user, map[string]int{}
-	maps.Copy(next, tx.get(key).Refusals)
+	next := map[string]int{}
+	maps.Copy(next, refusals.Value(tx.Records(), user))
 	if _, known := next[caller]; !known && len(next) >= ringsPerUser {
 		caller = user + "!"
 	}
 	slot := next[caller]
 	next[caller] = (slot + 1) % RefusalsKept
-	tx.put(key, Record{Refusals: next})
+	refusals.Put(tx.Batch, user, next)
 	return refusalPrefix + caller + "/" + strconv.Itoa(slot)
+}
+
+// IsCall reports whether an archive key is that of a write which was no job when it was sent.
+func IsCall(key string) bool { return strings.HasPrefix(key, callPrefix) }
+
+// IsRefusal reports whether an archive key is a slot in a ring of refusals.
+func IsRefusal(key string) bool { return strings.HasPrefix(key, refusalPrefix) }
+
+// TaskIn returns the task ID in an archive key, or "".
+func TaskIn(key string) string {
+	if task := strings.TrimPrefix(key, callPrefix); strings.HasPrefix(task, "UPID:") {
+		return task
+	}
+	return ""
 }

@@ -5,30 +5,34 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 func TestReservationsLapse(t *testing.T) {
 	w := newWorld()
-	offered, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 999}, Next: 100})
+	offered, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 999}, Next: 100})
 	require.NoError(t, err)
-	require.Equal(t, Free, w.check(500, "alice"))
+	require.Equal(t, ids.Free, w.check(500, "alice"))
 
 	w.pass(59 * time.Second)
-	require.Equal(t, Taken, w.check(500, "bob"))
+	require.Equal(t, ids.Taken, w.check(500, "bob"))
 	_, err = w.create("bob", offered)
 	require.ErrorContains(t, err, "reserved for another caller")
 
 	w.pass(time.Second)
-	require.Equal(t, Free, w.check(500, "bob"))
+	require.Equal(t, ids.Free, w.check(500, "bob"))
 	w.pass(14*time.Minute - time.Second)
-	require.Equal(t, Taken, w.check(offered, "bob"))
+	require.Equal(t, ids.Taken, w.check(offered, "bob"))
 	w.pass(time.Second)
-	require.Equal(t, Free, w.check(offered, "bob"))
+	require.Equal(t, ids.Free, w.check(offered, "bob"))
 }
 
 func TestAnOldReservationRefusesNoClaim(t *testing.T) {
 	w := newWorld()
-	offered, _ := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 999}, Next: 100})
+	offered, _ := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 999}, Next: 100})
 	w.pass(time.Minute)
 	_, err := w.create("bob", offered)
 	require.NoError(t, err)
@@ -39,34 +43,34 @@ func TestAnOldReservationRefusesNoClaim(t *testing.T) {
 func TestOnlyUnusedReservationsCountAgainstTheLimit(t *testing.T) {
 	w := newWorld()
 	w.policy.Reservations = 1
-	require.Equal(t, Free, w.check(500, "alice"))
-	require.Equal(t, OverLimit, w.check(501, "alice"))
+	require.Equal(t, ids.Free, w.check(500, "alice"))
+	require.Equal(t, ids.OverLimit, w.check(501, "alice"))
 	_, err := w.create("alice", 500)
 	require.NoError(t, err)
-	require.Equal(t, Free, w.check(501, "alice"))
+	require.Equal(t, ids.Free, w.check(501, "alice"))
 }
 
 func TestWithheldIDs(t *testing.T) {
 	destroy := func(t *testing.T, w *world) {
-		w.runToEnd(t, must(w.apply(w.write("alice", 500, Removes))), Succeeded)
+		w.runToEnd(t, must(w.apply(w.write("alice", 500, job.Removes))), job.Succeeded)
 	}
 	fail := func(t *testing.T, w *world) {
-		w.runToEnd(t, must(w.create("alice", 500)), Errored)
+		w.runToEnd(t, must(w.create("alice", 500)), job.FailedInProxmox)
 	}
 	for lasts, withhold := range map[time.Duration]func(*testing.T, *world){15 * time.Minute: destroy, 24 * time.Hour: fail} {
 		t.Run("read taken for "+lasts.String(), func(t *testing.T) {
 			w := newWorld()
 			withhold(t, w)
 			w.pass(lasts - time.Second)
-			require.Equal(t, Taken, w.check(500, "alice"))
+			require.Equal(t, ids.Taken, w.check(500, "alice"))
 			w.pass(time.Second)
-			require.Equal(t, Free, w.check(500, "bob"))
+			require.Equal(t, ids.Free, w.check(500, "bob"))
 		})
 		t.Run("end when the owner checks and at once reads, not after "+lasts.String(), func(t *testing.T) {
 			w := newWorld()
 			withhold(t, w)
 			letGo := func(caller string) (done bool) {
-				w.do(func(tx *Tx) { done = tx.LetGo(500, caller) })
+				w.do(func(tx *Tx) { done = tx.IDs().LetGo(500, caller) })
 				return done
 			}
 			require.False(t, letGo("alice"), "a read alone")
@@ -80,7 +84,7 @@ func TestWithheldIDs(t *testing.T) {
 			require.False(t, letGo("alice"), "a scan of the range")
 			w.check(500, "alice")
 			require.True(t, letGo("alice"))
-			require.Equal(t, Free, w.check(500, "bob"))
+			require.Equal(t, ids.Free, w.check(500, "bob"))
 		})
 	}
 }
@@ -88,30 +92,30 @@ func TestWithheldIDs(t *testing.T) {
 func TestAnAnswerFromBeforeAGuestWasMadeIsNotTrusted(t *testing.T) {
 	w := newWorld()
 	slow := w.asker("bob")
-	job := must(w.create("alice", 500))
+	j := must(w.create("alice", 500))
 	w.pass(5 * time.Second)
-	w.runToEnd(t, job, Succeeded)
-	w.do(func(tx *Tx) { require.Equal(t, Taken, tx.Check(500, slow, false)) })
+	w.runToEnd(t, j, job.Succeeded)
+	w.do(func(tx *Tx) { require.Equal(t, ids.Taken, tx.IDs().Check(500, slow, false)) })
 }
 
 func TestAUsedIDComesUpAgainOnlyWhenTheRangeWraps(t *testing.T) {
 	w := newWorld()
-	w.do(func(tx *Tx) { tx.SawGuest(111, w.asker("alice")) })
-	var ids []int
+	w.do(func(tx *Tx) { tx.IDs().SawGuest(111, w.asker("alice")) })
+	var vmids []int
 	for range 14 {
-		id, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 113}, Next: 100})
+		id, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 113}, Next: 100})
 		require.NoError(t, err)
-		ids = append(ids, id)
+		vmids = append(vmids, id)
 	}
-	require.Equal(t, []int{110, 112, 113, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 111}, ids)
-	_, err := w.offer(Search{Asker: w.asker("alice"), Bounds: Span{100, 113}, Next: 100})
+	require.Equal(t, []int{110, 112, 113, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 111}, vmids)
+	_, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 113}, Next: 100})
 	require.EqualError(t, err, "unable to get any free VMID in range [100, 113]")
 }
 
 func TestStridesMissNoFreeIDInATightRange(t *testing.T) {
 	for free := 101; free <= 160; free++ {
 		w := newWorld()
-		search := Search{Asker: w.asker("alice"), Bounds: Span{101, 160}, Next: 100}
+		search := ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{101, 160}, Next: 100}
 		for id := 0; id != free; search.Misses = append(search.Misses, id) {
 			var err error
 			id, err = w.offer(search)
@@ -126,16 +130,16 @@ func TestTheGuardLastsAMinute(t *testing.T) {
 	_, err := w.create("alice", 500)
 	require.NoError(t, err)
 	for caller, client := range map[string]string{"bob": tidy, "carol": plain} {
-		loser := w.write(caller, 500, Makes)
-		loser.Client = client
+		loser := w.write(caller, 500, job.Makes)
+		loser.Asked.Client = client
 		_, err = w.apply(loser)
 		require.Error(t, err)
 	}
 	w.pass(59 * time.Second)
-	require.Error(t, w.view().CheckGuard(500, "bob", tidy, "anywhere"))
-	require.NoError(t, w.view().CheckGuard(500, "bob", plain, ""), "another program with the same credential")
-	require.NoError(t, w.view().CheckGuard(500, "carol", plain, ""), "a client that deletes nothing after an error")
-	require.NoError(t, w.view().CheckGuard(500, "alice", tidy, ""))
+	require.Error(t, w.view().IDs().CheckGuard(500, "bob", tidy, "anywhere"))
+	require.NoError(t, w.view().IDs().CheckGuard(500, "bob", plain, ""), "another program with the same credential")
+	require.NoError(t, w.view().IDs().CheckGuard(500, "carol", plain, ""), "a client that deletes nothing after an error")
+	require.NoError(t, w.view().IDs().CheckGuard(500, "alice", tidy, ""))
 	w.pass(time.Second)
-	require.NoError(t, w.view().CheckGuard(500, "bob", tidy, ""))
+	require.NoError(t, w.view().IDs().CheckGuard(500, "bob", tidy, ""))
 }

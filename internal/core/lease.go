@@ -4,27 +4,33 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
-func leaseKey(replica string) string { return "lease/" + replica }
+var (
+	leases    = record.Define[record.Flag]("lease")
+	repairing = record.Define[record.Flag]("repairing")
+)
 
 // LeaseEnd returns when a replica loses its jobs unless it renews, or zero if it has no lease.
-func (v View) LeaseEnd(replica string) time.Time { return v.get(leaseKey(replica)).Expires }
+func (v View) LeaseEnd(replica string) time.Time { return leases.Record(v.Records(), replica).Expires }
 
 // JobsAt counts the jobs that a replica runs, or has the client of.
-func (v View) JobsAt(replica string) int { return v.state.jobsAt[replica] }
+func (v View) JobsAt(replica string) int { return v.state.jobs.atReplica[replica] }
 
 // renewLease writes only while the replica has work, so an idle store is left alone.
 func (tx *Tx) renewLease() {
-	if tx.state.jobsAt[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {
-		tx.flag(leaseKey(tx.Replica), tx.Policy.Lease)
+	if tx.state.jobs.atReplica[tx.Replica] > 0 && tx.LeaseEnd(tx.Replica).Sub(tx.Now) < tx.Policy.Lease*3/4 {
+		leases.PutFor(tx.Batch, tx.Replica, record.Flag{}, tx.Policy.Lease)
 	}
 }
 
 // Reap frees the jobs of replicas whose lease has lapsed, or of all others if
 // this one is known to be alone.
 func (tx *Tx) Reap(alone bool) {
-	for _, replica := range slices.Collect(maps.Keys(tx.state.jobsAt)) {
+	for _, replica := range slices.Collect(maps.Keys(tx.state.jobs.atReplica)) {
 		if replica != tx.Replica && (alone || tx.LeaseEnd(replica).IsZero()) {
 			tx.dismiss(replica)
 		}
@@ -37,9 +43,9 @@ func (tx *Tx) Retire() { tx.dismiss(tx.Replica) }
 // HandOver gives up the jobs whose tasks this replica is watching or looking for.
 func (tx *Tx) HandOver() {
 	for _, j := range slices.Collect(tx.Started()) {
-		if j.Owner == tx.Replica && (j.State == Running || j.TakenOver || j.Phase == Silent) {
+		if j.Attempt.Owner == tx.Replica && (j.State == job.Running || j.Attempt.TakenOver || j.Attempt.Phase == job.Silent) {
 			unowned := *j
-			unowned.Owner = ""
+			unowned.Attempt.Owner = ""
 			tx.save(unowned)
 		}
 	}
@@ -48,27 +54,27 @@ func (tx *Tx) HandOver() {
 func (tx *Tx) dismiss(replica string) {
 	for _, listed := range slices.Collect(tx.Jobs()) {
 		j := *tx.Job(listed.ID)
-		if j.Owner != replica && j.WaitsAt != replica {
+		if j.Attempt.Owner != replica && j.Reply.WaitsAt != replica {
 			continue
 		}
-		if j.Owner == replica {
-			j.Owner = ""
+		if j.Attempt.Owner == replica {
+			j.Attempt.Owner = ""
 		}
-		if j.WaitsAt == replica {
-			j.WaitsAt, j.Unanswered = "", true
+		if j.Reply.WaitsAt == replica {
+			j.Reply.WaitsAt, j.Reply.Unanswered = "", true
 		}
-		if j.State == Queued && j.TaskID == "" { // If the replica was only paused, its client is still there to read why.
-			tx.fail(j, ByHangUp, "dropped, because the replica that held its client went silent")
+		if j.State == job.Queued && !j.Reply.HasTask() { // If the replica was only paused, its client is still there to read why.
+			tx.fail(j, job.Dropped, "dropped, because the replica that held its client went silent")
 		} else {
 			tx.save(j)
 		}
 	}
-	tx.remove(leaseKey(replica))
+	leases.Remove(tx.Batch, replica)
 }
 
 // Repairing reports whether replicas are putting back what the store has lost.
 // Nothing else may be decided meanwhile, or it would rest on half the facts.
-func (v View) Repairing() bool { return v.get(repairKey) != none }
+func (v View) Repairing() bool { return repairing.Has(v.Records(), "") }
 
 // BeginRepair gives every live replica time to notice the loss.
-func (tx *Tx) BeginRepair() { tx.flag(repairKey, tx.Policy.Lease*3/8) }
+func (tx *Tx) BeginRepair() { repairing.PutFor(tx.Batch, "", record.Flag{}, tx.Policy.Lease*3/8) }

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 // This file says what is allowed, from the model's own account of what has happened.
@@ -20,17 +23,17 @@ const (
 )
 
 // modelCaps are pinned in the policy. The pace tests cover the caps that adapt.
-var modelCaps = map[string]int{"wide": 3, "narrow": 1, "shared": 2, AnyStorage: 2}
+var modelCaps = map[string]int{"wide": 3, "narrow": 1, "shared": 2, job.AnyStorage: 2}
 
 // shape is what package rules can say about a call.
 type shape struct {
 	caller, client, node string
 	vmid, source         int
-	effect               Effect
+	effect               job.Effect
 	// onGuest is false for a call about a volume.
 	onGuest, locksSource, copies, repeatable, taskless bool
 	takesWorker, awaitsRoom                            bool
-	storages                                           []Lane
+	storages                                           []job.Lane
 	// power is "start" or "stop" for those two calls, "resize" for one that no start or stop can harm, and else empty.
 	power string
 }
@@ -39,7 +42,7 @@ type shape struct {
 type call struct {
 	shape
 	id    string
-	state JobState
+	state job.State
 	// waitsAt is empty once its client has gone.
 	waitsAt             string
 	hasTaskID, borrowed bool
@@ -52,24 +55,26 @@ type call struct {
 
 	spell
 	// handed is the last spell in which its request may have left.
-	handed               Run
+	handed               job.Run
 	takenOver, ownerGone bool
-	phase                Phase
+	phase                job.Phase
 	phaseAt              time.Duration
 	// mayRepeat means that the last attempt is known to have left nothing behind.
 	mayRepeat bool
 }
 
 type spell struct {
-	run   Run
+	run   job.Run
 	owner string
 }
 
-func (c *call) unfinished() bool { return c.state != Done && c.state != Failed }
-func (c *call) queued() bool     { return c.state == Queued }
-func (c *call) started() bool    { return c.state == Sending || c.state == Running }
-func (c *call) inSight() bool    { return c.started() && c.phase != Silent && c.phase != LockedOut }
-func (c *call) claims() bool     { return c.effect == Makes || c.effect == Replaces }
+func (c *call) unfinished() bool { return c.state != job.Done && c.state != job.Failed }
+func (c *call) queued() bool     { return c.state == job.Queued }
+func (c *call) started() bool    { return c.state == job.Sending || c.state == job.Running }
+func (c *call) inSight() bool {
+	return c.started() && c.phase != job.Silent && c.phase != job.LockedOut
+}
+func (c *call) claims() bool     { return c.effect == job.Makes || c.effect == job.Replaces }
 func (c *call) clientKept() bool { return c.taskless && !c.hasTaskID }
 
 // changes reports whether c writes to a guest that the other writes to or reads.
@@ -97,9 +102,9 @@ type model struct {
 	withheldUntil      map[int]time.Duration
 	checking           map[callerID]period
 	nodeDown           map[string]bool
-	obstacles          map[Lock]obstacle
+	obstacles          map[job.Lock]obstacle
 	// measured marks the storages that have allocated a disk since they last timed out.
-	measured map[Lane]bool
+	measured map[job.Lane]bool
 	served   map[callerLane]time.Duration
 	// met collects, over all runs, the situations that have come up.
 	met map[string]bool
@@ -124,7 +129,7 @@ type (
 	}
 	callerLane struct {
 		caller string
-		lane   Lane
+		lane   job.Lane
 	}
 )
 
@@ -151,38 +156,38 @@ func (m *model) claimsOn(vmid int) []*call {
 }
 
 // observe checks an event, and adds it to the account.
-func (m *model) observe(e Event, replica string) {
+func (m *model) observe(e event.Event, replica string) {
 	m.met[string(e.Decision)] = true
 	m.t.Log(m.elapsed, replica, e.Decision, e.JobID, e.Caller, e.VMID, e.Detail)
 	switch e.Decision {
-	case JobStarted:
+	case event.JobStarted:
 		c := m.call(e.JobID)
 		m.checkStart(c, replica)
-		c.state, c.phase, c.phaseAt, c.takenOver, c.mayRepeat = Sending, Allocating, m.elapsed, false, false
+		c.state, c.phase, c.phaseAt, c.takenOver, c.mayRepeat = job.Sending, job.Allocating, m.elapsed, false, false
 		c.sentAt = m.elapsed
 		m.own(c, e.Job.Run(), replica)
 		for _, lane := range c.lanes() {
 			m.served[callerLane{c.caller, lane}] = m.elapsed
 		}
-	case JobTakenOver:
+	case event.JobTakenOver:
 		c := m.call(e.JobID)
 		m.require(c.started() && c.ownerGone, "%s was taken from a replica that is at work on it", c.id)
 		c.takenOver = true
 		m.own(c, e.Job.Run(), replica)
-	case JobRequeued:
+	case event.JobRequeued:
 		c := m.call(e.JobID)
 		m.require(!c.borrowed, "%s would be sent with another caller's credential", c.id)
 		m.require(c.mayRepeat && !c.cancelled, "%s is queued again, but may have had an effect or was cancelled", c.id)
-		c.state, c.queuedAt, c.retried = Queued, m.elapsed, true
-	case JobDone, JobFailed:
+		c.state, c.queuedAt, c.retried = job.Queued, m.elapsed, true
+	case event.JobDone, event.JobFailed:
 		c := m.call(e.JobID)
 		m.require(c.unfinished(), "%s ended twice", c.id)
-		m.require(e.Job.Sealed == nil && e.Job.Borrowed == nil, "%s keeps a credential", c.id)
+		m.require(e.Job.Step().Sealed == nil && e.Job.Borrowed == nil, "%s keeps a credential", c.id)
 		awaitsAnothers := slices.ContainsFunc(m.where((*call).queued), func(o *call) bool { return o.makesGuestOf(c) && o.caller != c.caller })
 		outwaited := m.elapsed-c.queuedAt > 2*time.Hour || (awaitsAnothers && m.elapsed-c.arrivedAt >= modelGuestWait)
-		m.require(e.Job.Cause != ByWait || outwaited, "%s was given up early", c.id)
+		m.require(e.Job.End.Outcome != job.WaitedTooLong || outwaited, "%s was given up early", c.id)
 		c.state = e.Job.State
-		if c.power == "stop" && c.state == Done {
+		if c.power == "stop" && c.state == job.Done {
 			for _, o := range m.calls[:slices.Index(m.calls, c)] {
 				o.overtaken = o.overtaken || (o.unfinished() && o.power == "start" && o.vmid == c.vmid)
 				m.met["a stop overtakes a start"] = m.met["a stop overtakes a start"] || o.overtaken
@@ -191,7 +196,7 @@ func (m *model) observe(e Event, replica string) {
 	}
 }
 
-func (m *model) own(c *call, run Run, replica string) {
+func (m *model) own(c *call, run job.Run, replica string) {
 	c.spell, c.ownerGone = spell{run, replica}, false
 	m.require(!slices.ContainsFunc(m.spells, func(s spell) bool { return s.run == run }), "two spells are both called %v", run)
 	m.spells = append(m.spells, c.spell)
@@ -242,11 +247,11 @@ func (m *model) aheadOnGuest(c *call) []*call {
 			return false
 		case c.power == "stop":
 			return first && o.started() && o.power == "start" && m.elapsed-o.sentAt < time.Second
-		case o.power == "stop", o.state == Sending:
+		case o.power == "stop", o.state == job.Sending:
 			return true
-		case o.state == Running && c.harms(o):
+		case o.state == job.Running && c.harms(o):
 			return o.caller == c.caller || copiesIt || waited < modelGuestWait
-		case o.state == Running:
+		case o.state == job.Running:
 			return o.caller == c.caller || copiesIt || min(waited, m.elapsed-o.sentAt) < modelGuestWait
 		}
 		return first && (o.caller == c.caller || o.makesGuestOf(c) || (c.changes(o) && c.harms(o) && waited < modelGuestWait))
@@ -256,7 +261,7 @@ func (m *model) aheadOnGuest(c *call) []*call {
 func (c *call) harms(o *call) bool { return c.power != "start" || o.power != "resize" }
 
 func (c *call) makesGuestOf(o *call) bool {
-	return c.effect == Makes && (c.vmid == o.source || (o.onGuest && c.vmid == o.vmid))
+	return c.effect == job.Makes && (c.vmid == o.source || (o.onGuest && c.vmid == o.vmid))
 }
 
 // heldUpByAThird reports whether c may pass o, because o's caller waits on some guest for another caller's queued call.
@@ -273,26 +278,26 @@ func (m *model) inWorkers(node string) []*call {
 }
 
 // mayBeStoppedAt lists the locks at which a call can meet an obstacle.
-func (c *call) mayBeStoppedAt() []Lock {
-	locks := []Lock{NodeLock(c.node), GuestLock(c.source)}
+func (c *call) mayBeStoppedAt() []job.Lock {
+	locks := []job.Lock{job.NodeLock(c.node), job.GuestLock(c.source)}
 	if c.onGuest {
-		locks = append(locks, GuestLock(c.vmid))
+		locks = append(locks, job.GuestLock(c.vmid))
 	}
 	for _, storage := range c.storages {
 		if !c.repeatable {
-			locks = append(locks, StorageLock(storage))
+			locks = append(locks, job.StorageLock(storage))
 		}
 		if c.awaitsRoom {
-			locks = append(locks, RoomLock(storage))
+			locks = append(locks, job.RoomLock(storage))
 		}
 	}
 	return locks
 }
 
-func (m *model) mayBeHeld(lock Lock) bool { return m.obstacles[lock].atMost > m.elapsed }
+func (m *model) mayBeHeld(lock job.Lock) bool { return m.obstacles[lock].atMost > m.elapsed }
 
 // obstruct notes an obstacle. One that may be there already is not sure to be renewed.
-func (m *model) obstruct(lock Lock, surely, atMost time.Duration) {
+func (m *model) obstruct(lock job.Lock, surely, atMost time.Duration) {
 	o := m.obstacles[lock]
 	if !m.mayBeHeld(lock) {
 		o.surely = m.elapsed + surely
@@ -304,28 +309,28 @@ func (m *model) atSource(c *call) []*call {
 	return m.where(func(o *call) bool { return o.inSight() && c.locksSource && o.locksSource && o.source == c.source })
 }
 
-func (m *model) copyingTo(storage Lane) []*call {
+func (m *model) copyingTo(storage job.Lane) []*call {
 	return m.where(func(c *call) bool { return c.inSight() && c.copies && slices.Contains(c.storages, storage) })
 }
 
 // atLock returns the calls that may be holding or awaiting Proxmox's lock on a storage.
-func (m *model) atLock(storage Lane) []*call {
+func (m *model) atLock(storage job.Lane) []*call {
 	return m.where(func(c *call) bool {
-		allocating := c.started() && c.phase == Allocating && (!c.copies || m.elapsed-c.phaseAt < modelTurn)
+		allocating := c.started() && c.phase == job.Allocating && (!c.copies || m.elapsed-c.phaseAt < modelTurn)
 		return allocating && c.mayBeOn(storage)
 	})
 }
 
-func (c *call) mayBeOn(storage Lane) bool {
-	reaches := func(unknown, other Lane) bool {
-		return unknown.Storage == AnyStorage && (other.Node == "" || other.Node == unknown.Node || other.Storage == AnyStorage)
+func (c *call) mayBeOn(storage job.Lane) bool {
+	reaches := func(unknown, other job.Lane) bool {
+		return unknown.Storage == job.AnyStorage && (other.Node == "" || other.Node == unknown.Node || other.Storage == job.AnyStorage)
 	}
-	return slices.ContainsFunc(c.storages, func(own Lane) bool { return own == storage || reaches(own, storage) || reaches(storage, own) })
+	return slices.ContainsFunc(c.storages, func(own job.Lane) bool { return own == storage || reaches(own, storage) || reaches(storage, own) })
 }
 
 // mayPair reports whether one call may wait at a storage's lock while another has it.
-func (m *model) mayPair(storage Lane, a, b *call) bool {
-	local := storage.Node != "" && storage.Storage != AnyStorage
+func (m *model) mayPair(storage job.Lane, a, b *call) bool {
+	local := storage.Node != "" && storage.Storage != job.AnyStorage
 	return local && m.measured[storage] && modelCaps[storage.Storage] > 1 && a.repeatable && b.repeatable && slices.Contains(b.storages, storage)
 }
 
@@ -344,9 +349,9 @@ func (m *model) checkTurns(c *call) {
 	}
 }
 
-func (c *call) lanes() []Lane {
+func (c *call) lanes() []job.Lane {
 	if c.locksSource {
-		return append(slices.Clip(c.storages), Lane{Guest: c.source})
+		return append(slices.Clip(c.storages), job.Lane{Guest: c.source})
 	}
 	return c.storages
 }
@@ -364,16 +369,16 @@ func (m *model) lastServed(c *call) time.Duration {
 
 // checkWaits follows a replica's scheduling. Each job that it could have started must name a lock and who is in its way there.
 func (m *model) checkWaits(replica string) {
-	table := m.view().TableWithLine()
+	table := m.view().Locks().TableWithLine()
 	for _, c := range m.where((*call).queued) {
 		j := table.Job(c.id)
 		wait := table.Explain(j)
-		m.require(slices.ContainsFunc(j.Locks, func(n Need) bool { return n.Lock == wait.Lock }), "%s waits for %s, which it does not need", c.id, wait.Lock)
+		m.require(slices.ContainsFunc(j.Step().Locks, func(n job.Need) bool { return n.Lock == wait.Lock }), "%s waits for %s, which it does not need", c.id, wait.Lock)
 		m.require(table.Activity(j, func(string) bool { return true }) != "", "%s cannot say what it waits for", c.id)
-		if wait.Holder != nil || len(wait.Jobs) > 0 {
+		if wait.Obstacle != nil || len(wait.Jobs) > 0 {
 			m.met["waits for "+string(wait.Lock.Kind)] = true
-			held := (wait.Lock == NodeLock(c.node) && m.nodeDown[c.node]) || (m.mayBeHeld(wait.Lock) && slices.Contains(c.mayBeStoppedAt(), wait.Lock))
-			m.require(wait.Holder == nil || held, "%s waits for a holder of %s that is gone", c.id, wait.Lock)
+			held := (wait.Lock == job.NodeLock(c.node) && m.nodeDown[c.node]) || (m.mayBeHeld(wait.Lock) && slices.Contains(c.mayBeStoppedAt(), wait.Lock))
+			m.require(wait.Obstacle == nil || held, "%s waits for a holder of %s that is gone", c.id, wait.Lock)
 			for _, other := range wait.Jobs {
 				m.require(m.inTheWay(m.call(other.ID), c, wait.Lock), "%s waits for %s, which is not in its way at %s", c.id, other.ID, wait.Lock)
 			}
@@ -386,16 +391,16 @@ func (m *model) checkWaits(replica string) {
 }
 
 // inTheWay reports whether o has a lock that c needs, or is in line for it.
-func (m *model) inTheWay(o, c *call, lock Lock) bool {
+func (m *model) inTheWay(o, c *call, lock job.Lock) bool {
 	switch inLine := o.queued() && o != c; lock.Kind {
-	case guestKind:
+	case job.GuestKind:
 		return slices.Contains(m.aheadOnGuest(c), o)
-	case sourceKind:
+	case job.SourceKind:
 		return slices.Contains(m.atSource(c), o) || (inLine && o.locksSource && o.source == c.source)
-	case workerKind:
+	case job.WorkerKind:
 		busy := m.inWorkers(c.node)
 		return (slices.Contains(busy, o) && len(busy) >= 2) || (inLine && o.takesWorker && o.node == c.node)
-	case copyKind:
+	case job.CopyKind:
 		copying := m.copyingTo(lock.Lane)
 		return (slices.Contains(copying, o) && len(copying) >= modelCaps[lock.Storage]) || (inLine && o.copies && slices.Contains(o.storages, lock.Lane))
 	default:

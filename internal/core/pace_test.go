@@ -7,21 +7,25 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/pace"
 )
 
 var (
-	localLane  = Lane{Node: "pve1", Storage: "tank"}
-	sharedLane = Lane{Storage: "ceph"}
+	localLane  = job.Lane{Node: "pve1", Storage: "tank"}
+	sharedLane = job.Lane{Storage: "ceph"}
 )
 
 // pacedLane is a world with one storage, whose tasks a test steps through.
 type pacedLane struct {
 	*world
 	t    *testing.T
-	lane Lane
+	lane job.Lane
 }
 
-func newPacedLane(t *testing.T, lane Lane, queued int) pacedLane {
+func newPacedLane(t *testing.T, lane job.Lane, queued int) pacedLane {
 	l := pacedLane{newWorld(), t, lane}
 	l.enqueue("bulk", queued)
 	return l
@@ -39,26 +43,26 @@ type load struct{ Turns, Copies int }
 
 func (l pacedLane) load() load {
 	table := l.view().Table()
-	return load{len(table.Holding(StorageLock(l.lane))), len(table.Holding(CopyLock(l.lane)))}
+	return load{len(table.Holding(job.StorageLock(l.lane))), len(table.Holding(job.CopyLock(l.lane)))}
 }
 
-func (l pacedLane) cap() int { return l.view().Cap(l.lane) }
+func (l pacedLane) cap() int { return l.view().Pace().Cap(l.lane) }
 
 // oldest returns the job that has been allocating, or copying, for longest.
-func (l pacedLane) oldest(copying bool) *Job {
-	jobs := slices.DeleteFunc(slices.Collect(l.view().Started()), func(j *Job) bool { return (j.Phase == Copying) != copying })
+func (l pacedLane) oldest(copying bool) *job.Job {
+	jobs := slices.DeleteFunc(slices.Collect(l.view().Started()), func(j *job.Job) bool { return (j.Attempt.Phase == job.Copying) != copying })
 	require.NotEmpty(l.t, jobs)
-	return slices.MinFunc(jobs, func(a, b *Job) int { return cmp.Or(a.Sent.Compare(b.Sent), byArrival(a, b)) })
+	return slices.MinFunc(jobs, func(a, b *job.Job) int { return cmp.Or(a.Attempt.Sent.Compare(b.Attempt.Sent), job.ByArrival(a, b)) })
 }
 
 // allocate lets the lock's holder take so long, and begin to copy.
-func (l pacedLane) allocate(took time.Duration) (j *Job, capChanged bool) {
+func (l pacedLane) allocate(took time.Duration) (j *job.Job, capChanged bool) {
 	j, l.now = l.oldest(false), l.now.Add(took)
 	events := l.do(func(tx *Tx) {
 		tx.Begun(j.Run(), "task-"+j.ID)
 		tx.Saw(j.Run(), Progress{Copying: true, Disks: 1})
 	})
-	return j, slices.ContainsFunc(events, func(e Event) bool { return e.Decision == CapChanged })
+	return j, slices.ContainsFunc(events, func(e event.Event) bool { return e.Decision == event.CapChanged })
 }
 
 func (l pacedLane) allocateEach(times ...time.Duration) {
@@ -67,22 +71,22 @@ func (l pacedLane) allocateEach(times ...time.Duration) {
 	}
 }
 
-func (l pacedLane) conclude(j *Job, result Result) {
+func (l pacedLane) conclude(j *job.Job, result job.Outcome) {
 	l.do(func(tx *Tx) {
-		tx.Conclude(j.Run(), Outcome{Result: result, Progress: Progress{Copying: j.Phase == Copying}})
+		tx.Conclude(j.Run(), Result{Outcome: result, Progress: Progress{Copying: j.Attempt.Phase == job.Copying}})
 	})
 }
 
 func TestASecondTurnIsGivenOnlyWhereItIsSafe(t *testing.T) {
 	for name, c := range map[string]struct {
-		lane       Lane
+		lane       job.Lane
 		allocation time.Duration
 		turns      int
 	}{
 		"quick local storage":        {localLane, 3 * time.Second, 2},
 		"too near the timeout":       {localLane, 5 * time.Second, 1},
 		"shared storage":             {sharedLane, time.Second, 1},
-		"storages that are not told": {Lane{Node: "pve1", Storage: AnyStorage}, time.Second, 1},
+		"storages that are not told": {job.Lane{Node: "pve1", Storage: job.AnyStorage}, time.Second, 1},
 	} {
 		l := newPacedLane(t, c.lane, 5)
 		require.Equal(t, 1, l.load().Turns, "%s: nothing is known yet", name)
@@ -94,22 +98,22 @@ func TestASecondTurnIsGivenOnlyWhereItIsSafe(t *testing.T) {
 func TestWaitingForTheLockIsNotCountedAsAllocation(t *testing.T) {
 	l := newPacedLane(t, localLane, 10)
 	l.allocateEach(3*time.Second, 3*time.Second, 3*time.Second, 3*time.Second)
-	require.Equal(t, 3*time.Second, l.view().Pace(localLane).Allocation)
+	require.Equal(t, 3*time.Second, l.view().Pace().Of(localLane).Allocation)
 	require.Equal(t, 2, l.load().Turns)
 }
 
 func TestTheCapFallsAsCopiesSlowAllocationAndRisesAgain(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 30)
 	l.allocateEach(time.Second, 2*time.Second, 3*time.Second, 4*time.Second, 5*time.Second)
-	require.GreaterOrEqual(t, l.cap(), firstCap)
+	require.GreaterOrEqual(t, l.cap(), pace.firstCap)
 	_, reported := l.allocate(6 * time.Second)
 	require.True(t, reported)
 	require.Equal(t, 4, l.cap())
 	for range 2 {
-		l.conclude(l.oldest(true), Succeeded)
+		l.conclude(l.oldest(true), job.Succeeded)
 		require.Zero(t, l.load().Turns, "nothing starts at or above the cap")
 	}
-	l.conclude(l.oldest(true), Succeeded)
+	l.conclude(l.oldest(true), job.Succeeded)
 	require.Equal(t, 1, l.load().Turns)
 
 	l.allocateEach(time.Second, time.Second, time.Second)
@@ -122,34 +126,34 @@ func TestAStorageThatIsAlwaysSlowKeepsItsCap(t *testing.T) {
 		l.allocate(took)
 		l.enqueue("bulk", 1)
 		l.allocate(took)
-		require.GreaterOrEqual(t, l.cap(), firstCap, took)
-		require.Equal(t, took, l.view().Pace(localLane).Idle)
+		require.GreaterOrEqual(t, l.cap(), pace.firstCap, took)
+		require.Equal(t, took, l.view().Pace().Of(localLane).Idle)
 	}
 }
 
 func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
 	l := newPacedLane(t, localLane, 30)
-	l.conclude(l.oldest(false), StorageTimeout)
-	require.Equal(t, firstCap, l.cap())
+	l.conclude(l.oldest(false), job.StorageTimeout)
+	require.Equal(t, pace.firstCap, l.cap())
 
 	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, 9)...)
-	require.Equal(t, 2, l.view().Width(localLane))
-	l.conclude(l.oldest(false), StorageTimeout)
+	require.Equal(t, 2, l.view().Pace().Width(localLane))
+	l.conclude(l.oldest(false), job.StorageTimeout)
 	require.Equal(t, 5, l.cap())
-	require.Equal(t, 1, l.view().Width(localLane))
+	require.Equal(t, 1, l.view().Pace().Width(localLane))
 
-	l.now = l.now.Add(paceFor)
-	require.Equal(t, firstCap, l.cap(), "a bad day is forgotten")
+	l.now = l.now.Add(pace.PaceFor)
+	require.Equal(t, pace.firstCap, l.cap(), "a bad day is forgotten")
 }
 
 func TestTheCapStaysWithinItsBounds(t *testing.T) {
-	l := newPacedLane(t, sharedLane, maxCap+5)
-	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, maxCap)...)
-	require.Equal(t, load{Copies: maxCap}, l.load())
+	l := newPacedLane(t, sharedLane, pace.MaxCap+5)
+	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, pace.MaxCap)...)
+	require.Equal(t, load{Copies: pace.MaxCap}, l.load())
 
 	l = newPacedLane(t, sharedLane, 5)
 	l.allocateEach(time.Second, 9*time.Second)
-	require.Equal(t, minCap, l.cap())
+	require.Equal(t, pace.MinCap, l.cap())
 }
 
 func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
@@ -163,10 +167,10 @@ func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
 	require.Equal(t, load{Copies: 3}, l.load())
 
 	short := l.write("other", 500, 0)
-	short.Take(StorageLock(sharedLane), Exclusive)
+	short.Take(job.StorageLock(sharedLane), job.Exclusive)
 	started, err := l.apply(short)
 	require.NoError(t, err)
-	require.Equal(t, Sending, started.State)
+	require.Equal(t, job.Sending, started.State)
 }
 
 func TestATurnResumesForTheNextDiskAndEndsAtTheLimit(t *testing.T) {
@@ -182,7 +186,7 @@ func TestATurnResumesForTheNextDiskAndEndsAtTheLimit(t *testing.T) {
 
 // saturate reports the openings of copies of one disk that share the bandwidth of one, until the lane starts no more.
 func (l pacedLane) saturate() {
-	report := func(j *Job, percent float64) {
+	report := func(j *job.Job, percent float64) {
 		l.do(func(tx *Tx) {
 			tx.Begun(j.Run(), "task-"+j.ID)
 			tx.Saw(j.Run(), Progress{Copying: true, Disk: 7, Percent: percent})
@@ -192,17 +196,17 @@ func (l pacedLane) saturate() {
 		j := l.oldest(false)
 		report(j, 0)
 		l.now = l.now.Add(time.Duration(l.load().Copies-l.load().Turns) * 100 * time.Millisecond)
-		report(j, Stretch)
+		report(j, pace.Stretch)
 	}
 }
 
 func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 20)
 	l.saturate()
-	require.Equal(t, minCap, l.cap())
+	require.Equal(t, pace.MinCap, l.cap())
 	require.Equal(t, load{Copies: 4}, l.load())
 	for range 3 {
-		l.conclude(l.oldest(true), Succeeded)
+		l.conclude(l.oldest(true), job.Succeeded)
 	}
 	require.Equal(t, load{Turns: 1, Copies: 2}, l.load())
 
@@ -210,22 +214,22 @@ func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	require.Equal(t, load{Turns: 1, Copies: 5}, l.load(), "these three report nothing")
 	l.saturate()
 	require.Equal(t, load{Copies: 5}, l.load())
-	l.pass(countsFor)
+	l.pass(pace.countsFor)
 	require.Equal(t, 1, l.load().Turns, "long copies keep nobody out")
 
 	l.now = l.now.Add(24 * time.Hour)
-	require.Equal(t, minCap, l.cap())
+	require.Equal(t, pace.MinCap, l.cap())
 	l.policy.Copies = map[string]int{"ceph": 9}
-	require.Equal(t, 9, l.view().capacity(CopyLock(sharedLane)))
+	require.Equal(t, 9, l.view().Locks().capacity(job.CopyLock(sharedLane)))
 }
 
 func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 5)
-	for range minCap {
+	for range pace.MinCap {
 		j := l.oldest(false)
 		l.do(func(tx *Tx) { tx.Saw(j.Run(), Progress{Copying: true, Disk: 7}) })
 	}
-	require.Equal(t, load{Copies: minCap}, l.load())
+	require.Equal(t, load{Copies: pace.MinCap}, l.load())
 	l.pass(l.policy.FirstProgress)
 	require.Equal(t, 1, l.load().Turns)
 }
@@ -233,7 +237,7 @@ func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
 func TestALogGoesUnreadOnlyWhileNoAllocationHasBeenThatQuick(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 4)
 	unread := func(elapsed time.Duration) time.Duration {
-		return l.state.At(l.now.Add(elapsed), &l.policy).NextLook(l.oldest(false), elapsed)
+		return l.state.At(l.now.Add(elapsed), &l.policy).Pace().NextLook(l.oldest(false), elapsed)
 	}
 	require.Zero(t, unread(0))
 	l.allocate(3 * time.Second)
@@ -249,7 +253,7 @@ func TestAQuickAllocationIsWatchedCloselyUntilItEnds(t *testing.T) {
 	const quick = 300 * time.Millisecond
 	l := newPacedLane(t, sharedLane, 4)
 	l.allocate(quick)
-	wait := l.state.At(l.now.Add(quick), &l.policy).NextLook(l.oldest(false), quick)
+	wait := l.state.At(l.now.Add(quick), &l.policy).Pace().NextLook(l.oldest(false), quick)
 	require.Positive(t, wait)
 	require.Less(t, wait, 10*time.Millisecond)
 }
@@ -261,19 +265,19 @@ func TestCallersAlternateInALane(t *testing.T) {
 	var order []string
 	for range 9 {
 		j, _ := l.allocate(time.Second)
-		order = append(order, j.Caller)
+		order = append(order, j.Asked.Caller)
 	}
 	require.Equal(t, []string{"bulk", "late", "bulk", "late", "bulk", "late", "bulk", "bulk", "bulk"}, order)
 }
 
 func TestOnlyAnotherCallersTaskOnAGuestIsOutwaited(t *testing.T) {
-	for caller, state := range map[string]JobState{"alice": Queued, "bob": Sending} {
+	for caller, state := range map[string]job.State{"alice": job.Queued, "bob": job.Sending} {
 		w := newWorld()
 		first := must(w.apply(w.write("alice", 500, 0)))
 		w.do(func(tx *Tx) { tx.Begun(first.Run(), "task") })
 		second := must(w.apply(w.write(caller, 500, 0)))
 		w.pass(w.policy.GuestWait - time.Second)
-		require.Equal(t, Queued, w.view().Job(second.ID).State, caller)
+		require.Equal(t, job.Queued, w.view().Job(second.ID).State, caller)
 		w.pass(2 * time.Second)
 		require.Equal(t, state, w.view().Job(second.ID).State, caller)
 	}

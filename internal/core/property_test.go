@@ -11,6 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/core/locks"
 )
 
 // This file has what clients, replicas and Proxmox may do. model_test.go judges what comes of it.
@@ -21,17 +26,17 @@ var (
 	someCallers = []string{"alice", "bob", "carol"}
 	someClients = []string{plain, tidy, lateDelete}
 	// The first is drawn most often, so that jobs meet.
-	someStorages = [][]Lane{
+	someStorages = [][]job.Lane{
 		{{Node: "pve1", Storage: "wide"}},
 		{{Storage: "shared"}},
 		{{Node: "pve1", Storage: "wide"}},
 		{{Node: "pve1", Storage: "narrow"}},
 		{{Node: "pve1", Storage: "wide"}, {Storage: "shared"}},
 		{{Node: "pve1", Storage: "narrow"}, {Node: "pve1", Storage: "wide"}},
-		{{Node: "pve1", Storage: AnyStorage}},
-		{{Node: "pve1", Storage: AnyStorage}, {Node: "pve1", Storage: "wide"}},
+		{{Node: "pve1", Storage: job.AnyStorage}},
+		{{Node: "pve1", Storage: job.AnyStorage}, {Node: "pve1", Storage: "wide"}},
 		{{Node: "pve2", Storage: "wide"}},
-		{{Node: "pve2", Storage: AnyStorage}},
+		{{Node: "pve2", Storage: job.AnyStorage}},
 		nil,
 	}
 	someWaits = []time.Duration{time.Second, 300 * time.Millisecond, time.Second, 5 * time.Second, 20 * time.Second, time.Minute, 11 * time.Minute, 3 * time.Hour}
@@ -72,7 +77,7 @@ func (m *model) on(replica string, decide func(*Tx)) {
 		m.on(replica, func(*Tx) {})
 	}
 	m.checkWaits(replica)
-	for h := range m.view().Holders() {
+	for h := range m.view().IDs().Holds() {
 		m.met["held as "+string(h.Reason)] = true
 	}
 }
@@ -80,7 +85,7 @@ func (m *model) on(replica string, decide func(*Tx)) {
 func (m *model) askForID() {
 	caller, vmid := pick(m, "caller", someCallers...), 0
 	m.on(m.anyReplica(), func(tx *Tx) {
-		vmid, _ = tx.Offer(Search{Asker: m.asker(caller), Bounds: Span{firstID, lastID}, Next: firstID, Guests: m.guests})
+		vmid, _ = tx.IDs().Offer(ids.Search{Asker: m.asker(caller), Bounds: limits.Span{firstID, lastID}, Next: firstID, Guests: m.guests})
 	})
 	if vmid != 0 {
 		m.require(!m.guests[vmid] && !m.ownsVolume[vmid] && m.withheldUntil[vmid] <= m.elapsed, "%d was offered", vmid)
@@ -89,15 +94,15 @@ func (m *model) askForID() {
 }
 
 func (m *model) checkID() {
-	caller, vmid, thenReads, verdict := pick(m, "caller", someCallers...), m.anyID(), m.rarely("then reads"), Taken
+	caller, vmid, thenReads, verdict := pick(m, "caller", someCallers...), m.anyID(), m.rarely("then reads"), ids.Taken
 	m.on(m.anyReplica(), func(tx *Tx) {
 		if m.guests[vmid] {
-			tx.SawGuest(vmid, m.asker(caller))
-		} else if verdict = tx.Check(vmid, m.asker(caller), true); thenReads && tx.LetGo(vmid, caller) {
+			tx.IDs().SawGuest(vmid, m.asker(caller))
+		} else if verdict = tx.IDs().Check(vmid, m.asker(caller), true); thenReads && tx.IDs().LetGo(vmid, caller) {
 			m.forgive(vmid)
 		}
 	})
-	if verdict != Free {
+	if verdict != ids.Free {
 		return
 	}
 	row, known := m.checking[callerID{caller, vmid}]
@@ -118,7 +123,7 @@ func (m *model) forgive(vmid int) {
 }
 
 func (m *model) release(vmid int) {
-	m.on(m.replicas[0], func(tx *Tx) { tx.Release(vmid, "root", true) })
+	m.on(m.replicas[0], func(tx *Tx) { tx.IDs().Release(vmid, "root", true) })
 	m.forgive(vmid)
 	delete(m.promised, vmid)
 	delete(m.ownsVolume, vmid)
@@ -142,13 +147,13 @@ func (m *model) anyShape() shape {
 	}
 	switch pick(m, "kind", "clone", "write", "destroy", "create", "volume", "overwrite", "power") {
 	case "clone":
-		s.effect, s.vmid, s.source, s.copies, s.repeatable, s.locksSource = Makes, m.anyID(), m.anyGuest(), true, true, m.maybe("locks its source")
+		s.effect, s.vmid, s.source, s.copies, s.repeatable, s.locksSource = job.Makes, m.anyID(), m.anyGuest(), true, true, m.maybe("locks its source")
 	case "create":
-		s.effect, s.vmid, s.copies = Makes, m.anyID(), m.maybe("copies")
+		s.effect, s.vmid, s.copies = job.Makes, m.anyID(), m.maybe("copies")
 	case "overwrite":
-		s.effect, s.vmid, s.copies, s.repeatable = Replaces, m.anyID(), true, false
+		s.effect, s.vmid, s.copies, s.repeatable = job.Replaces, m.anyID(), true, false
 	case "destroy":
-		s.effect, s.vmid, s.repeatable = Removes, m.anyGuest(), false
+		s.effect, s.vmid, s.repeatable = job.Removes, m.anyGuest(), false
 	case "write":
 		s.vmid, s.copies, s.taskless = m.anyGuest(), m.maybe("copies"), m.maybe("taskless")
 	case "power":
@@ -159,50 +164,50 @@ func (m *model) anyShape() shape {
 	case "volume":
 		s.vmid, s.onGuest, s.repeatable, s.taskless, s.storages = m.anyID(), false, true, m.maybe("taskless"), pick(m, "storage", someStorages[:4]...)
 	}
-	s.takesWorker, s.awaitsRoom = s.taskless && m.maybe("takes a worker"), s.effect == Makes && m.maybe("awaits room")
+	s.takesWorker, s.awaitsRoom = s.taskless && m.maybe("takes a worker"), s.effect == job.Makes && m.maybe("awaits room")
 	return s
 }
 
 // plan turns a shape into a job as package rules does.
-func (m *model) plan(s shape) Job {
+func (m *model) plan(s shape) job.Job {
 	j := m.request(s.caller, s.vmid)
-	j.Client, j.Node, j.Source, j.Effect, j.Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
-	j.Emergency = s.power == "stop"
-	j.Touch = map[string]Touch{
-		"start":  {Changes: Started, Minds: Everything, Needs: Whole | Stopped},
-		"stop":   {Changes: Stopped, Minds: Everything, Needs: Whole},
-		"resize": {Changes: Disks, Minds: Whole | Disks, Needs: Whole},
-		"":       {Changes: Options | Disks, Minds: Everything, Needs: Whole},
+	j.Asked.Client, j.Node(), j.Asked.Source, j.Asked.Effect, j.Step().Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
+	j.Asked.Emergency = s.power == "stop"
+	j.Asked.Touch = map[string]job.Touch{
+		"start":  {Changes: job.Started, Minds: job.Everything, Needs: job.Whole | job.Stopped},
+		"stop":   {Changes: job.Stopped, Minds: job.Everything, Needs: job.Whole},
+		"resize": {Changes: job.Disks, Minds: job.Whole | job.Disks, Needs: job.Whole},
+		"":       {Changes: job.Options | job.Disks, Minds: job.Everything, Needs: job.Whole},
 	}[s.power]
 	if s.effect != 0 {
-		j.Touch.Changes = Whole
+		j.Asked.Touch.Changes = job.Whole
 	}
-	j.Take(NodeLock(s.node), Shared)
+	j.Take(job.NodeLock(s.node), job.Shared)
 	if s.onGuest {
-		j.GuestType = "qemu"
-		j.Take(GuestLock(s.vmid), Exclusive)
+		j.Asked.GuestType = "qemu"
+		j.Take(job.GuestLock(s.vmid), job.Exclusive)
 	}
 	if s.source != 0 {
-		j.Take(GuestLock(s.source), Shared)
+		j.Take(job.GuestLock(s.source), job.Shared)
 	}
 	if s.locksSource {
-		j.Take(SourceLock(s.source), Exclusive)
+		j.Take(job.SourceLock(s.source), job.Exclusive)
 	}
 	if s.takesWorker {
-		j.Take(WorkerLock(s.node), Shared)
+		j.Take(job.WorkerLock(s.node), job.Shared)
 	}
 	if s.taskless {
-		j.TurnWait = modelTurnWait
+		j.Asked.MaxStorageWait = modelTurnWait
 	}
 	if s.copies {
-		j.Class = pick(m, "class", Bulk, Prompt)
+		j.Step().Class = pick(m, "class", job.Bulk, job.Prompt)
 	}
 	for _, storage := range s.storages {
 		if s.awaitsRoom {
-			j.Take(RoomLock(storage), Shared)
+			j.Take(job.RoomLock(storage), job.Shared)
 		}
-		if j.Take(StorageLock(storage), !s.repeatable); s.copies {
-			j.Take(CopyLock(storage), Shared)
+		if j.Take(job.StorageLock(storage), !s.repeatable); s.copies {
+			j.Take(job.CopyLock(storage), job.Shared)
 		}
 	}
 	return j
@@ -211,7 +216,7 @@ func (m *model) plan(s shape) Job {
 // submitSimilar asks for what an unfinished call does, as any caller and on any guest, so that queues form.
 func (m *model) submitSimilar() {
 	s := pick(m, "like", m.where((*call).unfinished)...).shape
-	if s.caller, s.vmid = pick(m, "caller", someCallers...), m.anyID(); s.onGuest && s.effect != Makes && s.effect != Replaces {
+	if s.caller, s.vmid = pick(m, "caller", someCallers...), m.anyID(); s.onGuest && s.effect != job.Makes && s.effect != job.Replaces {
 		s.vmid = m.anyGuest()
 	}
 	m.submit(s)
@@ -220,25 +225,25 @@ func (m *model) submitSimilar() {
 func (m *model) submit(s shape) {
 	j, replica := m.plan(s), m.anyReplica()
 	if m.maybe("equal to others") {
-		j.Digest = fmt.Sprint(s.caller, s.effect, s.vmid)
+		j.Asked.Digest = fmt.Sprint(s.caller, s.effect, s.vmid)
 	}
 	m.t.Logf("%s asks %s for %+v", j.ID, replica, s)
-	var admitted *Job
+	var admitted *job.Job
 	m.on(replica, func(tx *Tx) {
 		if admitted, _ = tx.Admit(Application{Job: j, Exists: m.guests[s.vmid], Asked: m.now}); admitted != nil && admitted.ID == j.ID {
-			m.admit(&call{shape: s, id: j.ID, state: Queued, waitsAt: replica, arrivedAt: m.elapsed, queuedAt: m.elapsed, withholds: s.effect == Removes})
+			m.admit(&call{shape: s, id: j.ID, state: job.Queued, waitsAt: replica, arrivedAt: m.elapsed, queuedAt: m.elapsed, withholds: s.effect == job.Removes})
 		}
 	})
 	switch {
 	case admitted == nil:
 		if m.rarely("answered with a 5xx") {
-			m.on(replica, func(tx *Tx) { tx.NoteError(s.vmid, s.caller) })
+			m.on(replica, func(tx *Tx) { tx.IDs().NoteError(s.vmid, s.caller) })
 		}
 	case admitted.ID != j.ID:
-		m.require(admitted.Caller == s.caller, "%s joined a job of %s", s.caller, admitted.Caller)
+		m.require(admitted.Asked.Caller == s.caller, "%s joined a job of %s", s.caller, admitted.Asked.Caller)
 		m.issue(m.call(admitted.ID), replica)
 		m.on(replica, func(tx *Tx) { tx.Leave(Departure{Job: admitted.ID, Answered: true}) })
-	case s.effect == Removes:
+	case s.effect == job.Removes:
 		m.on(replica, func(tx *Tx) { tx.CallOff(admitted) })
 	}
 }
@@ -246,9 +251,9 @@ func (m *model) submit(s shape) {
 func (m *model) admit(c *call) {
 	if c.claims() {
 		ownRemoval := slices.ContainsFunc(m.where((*call).unfinished), func(o *call) bool {
-			return o.effect == Removes && o.vmid == c.vmid && o.caller == c.caller && o.hasTaskID
+			return o.effect == job.Removes && o.vmid == c.vmid && o.caller == c.caller && o.hasTaskID
 		})
-		m.require(c.effect == Replaces || !m.guests[c.vmid] || ownRemoval, "%s claims %d, which a guest has", c.id, c.vmid)
+		m.require(c.effect == job.Replaces || !m.guests[c.vmid] || ownRemoval, "%s claims %d, which a guest has", c.id, c.vmid)
 		m.give(c.vmid, c.caller, 0)
 		m.forgive(c.vmid)
 	}
@@ -275,7 +280,7 @@ func (m *model) answer() {
 		departure.Answered, departure.TaskID, c.hasTaskID = true, "issued-"+c.id, true
 	}
 	c.waitsAt = ""
-	unsent := c.queued() || (c.state == Sending && c.handed != c.run && !c.takenOver && !c.ownerGone)
+	unsent := c.queued() || (c.state == job.Sending && c.handed != c.run && !c.takenOver && !c.ownerGone)
 	m.on(replica, func(tx *Tx) { tx.Leave(departure) })
 	m.require(c.hasTaskID || !unsent || !c.unfinished(), "%s stays, though its client has left without a task ID", c.id)
 }
@@ -292,62 +297,62 @@ func (m *model) advance() {
 	case next == "end":
 		m.conclude(c, m.anyOutcome(c))
 	case next == "lose sight":
-		phase := pick(m, "phase", LockedOut, Silent)
+		phase := pick(m, "phase", job.LockedOut, job.Silent)
 		m.enter(c, phase)
-		c.ownerGone = phase == LockedOut
+		c.ownerGone = phase == job.LockedOut
 		m.on(c.owner, func(tx *Tx) { tx.LostSight(c.run, phase) })
-	case c.state == Sending:
-		c.state, c.hasTaskID = Running, true
+	case c.state == job.Sending:
+		c.state, c.hasTaskID = job.Running, true
 		m.on(c.owner, func(tx *Tx) { tx.Begun(c.run, fmt.Sprint("task", c.run)) })
-	case c.copies && c.phase != Copying:
-		m.enter(c, Copying)
+	case c.copies && c.phase != job.Copying:
+		m.enter(c, job.Copying)
 		for _, storage := range c.storages {
 			m.measured[storage] = true
 		}
 		m.on(c.owner, func(tx *Tx) { tx.Saw(c.run, Progress{Copying: true, Disks: 1}) })
 	default:
-		m.enter(c, Allocating)
+		m.enter(c, job.Allocating)
 		m.on(c.owner, func(tx *Tx) { tx.Saw(c.run, Progress{}) })
 	}
 }
 
-func (m *model) enter(c *call, phase Phase) {
+func (m *model) enter(c *call, phase job.Phase) {
 	if c.phase != phase {
 		c.phase, c.phaseAt = phase, m.elapsed
 	}
 }
 
 // anyOutcome draws one that the engine could report at this stage.
-func (m *model) anyOutcome(c *call) Outcome {
-	results := []Result{Succeeded, StorageTimeout, Succeeded, Obstructed, Transient, Errored, Unknown}
+func (m *model) anyOutcome(c *call) Result {
+	results := []job.Outcome{job.Succeeded, job.StorageTimeout, job.Succeeded, job.Obstructed, job.Transient, job.FailedInProxmox, job.OutcomeUnknown}
 	switch {
-	case c.state == Running:
-	case c.takenOver || c.phase == Silent:
-		results = []Result{NoTrace, Succeeded, Unknown}
+	case c.state == job.Running:
+	case c.takenOver || c.phase == job.Silent:
+		results = []job.Outcome{job.NoTrace, job.Succeeded, job.OutcomeUnknown}
 	default:
-		results = append(results, Unreachable, NotSent, NoTrace, GuestChanged, Unauthorized)
+		results = append(results, job.Unreachable, job.NotSent, job.NoTrace, job.GuestChanged, job.CredentialRefused)
 	}
-	if own, ok := map[Effect]Result{Makes: IDTaken, Removes: GuestGone}[c.effect]; ok {
+	if own, ok := map[job.Effect]job.Outcome{job.Makes: job.IDTaken, job.Removes: job.GuestGone}[c.effect]; ok {
 		results = append(results, own)
 	}
-	o, volume := Outcome{Result: pick(m, "result", results...), Exit: pick(m, "exit", "", "why")}, fmt.Sprintf("wide:vm-%d-disk-0", c.vmid)
+	o, volume := Result{Outcome: pick(m, "result", results...), Exit: pick(m, "exit", "", "why")}, fmt.Sprintf("wide:vm-%d-disk-0", c.vmid)
 	switch {
-	case o.Result == Obstructed:
-		obstacles := []Holder{{Lock: NodeLock(c.node), Reason: NoQuorum}}
+	case o.Outcome == job.Obstructed:
+		obstacles := []ids.Hold{{Lock: job.NodeLock(c.node), Reason: locks.NoQuorum}}
 		if c.onGuest {
-			obstacles = append(obstacles, Holder{Lock: GuestLock(c.vmid), Reason: GuestLocked, Task: pick(m, "task", "", "a backup")})
+			obstacles = append(obstacles, ids.Hold{Lock: job.GuestLock(c.vmid), Reason: locks.GuestLocked, Task: pick(m, "task", "", "a backup")})
 		}
 		if c.awaitsRoom && c.storages != nil {
-			obstacles = slices.Insert(obstacles, 0, Holder{Lock: RoomLock(c.storages[0]), Reason: Full})
+			obstacles = slices.Insert(obstacles, 0, ids.Hold{Lock: job.RoomLock(c.storages[0]), Reason: locks.Full})
 		}
-		if o.Obstacle = pick(m, "obstacle", obstacles...); c.state == Running { // Only a call that was not sent has no refusal.
+		if o.Obstacle = pick(m, "obstacle", obstacles...); c.state == job.Running { // Only a call that was not sent has no refusal.
 			o.Exit = "why"
 		}
-	case o.Result == StorageTimeout && c.storages != nil && c.storages[0].Storage != AnyStorage && m.maybe("names the storage"):
+	case o.Outcome == job.StorageTimeout && c.storages != nil && c.storages[0].Storage != job.AnyStorage && m.maybe("names the storage"):
 		o.Storage = c.storages[0]
-	case c.state == Running && c.onGuest && m.rarely("leaves a disk"):
+	case c.state == job.Running && c.onGuest && m.rarely("leaves a disk"):
 		o.Orphans = []string{volume}
-	case c.onGuest || o.Result != Succeeded:
+	case c.onGuest || o.Outcome != job.Succeeded:
 	case m.maybe("frees"):
 		o.Freed = volume
 	case !m.guests[c.vmid] && len(m.claimsOn(c.vmid)) == 0:
@@ -356,9 +361,9 @@ func (m *model) anyOutcome(c *call) Outcome {
 	return o
 }
 
-func (m *model) conclude(c *call, o Outcome) {
-	switch o.Result {
-	case Succeeded:
+func (m *model) conclude(c *call, o Result) {
+	switch o.Outcome {
+	case job.Succeeded:
 		if c.effect != 0 {
 			m.guests[c.vmid] = c.claims()
 		}
@@ -366,29 +371,29 @@ func (m *model) conclude(c *call, o Outcome) {
 			m.withheldUntil[c.vmid] = m.elapsed + 15*time.Minute
 		}
 		m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "" && !c.claims())
-	case StorageTimeout:
+	case job.StorageTimeout:
 		c.mayRepeat = c.repeatable && o.Orphans == nil
 		for _, storage := range c.storages {
 			m.measured[storage] = false
 		}
-		m.obstruct(StorageLock(o.Storage), 0, 5*time.Second)
-	case Obstructed:
+		m.obstruct(job.StorageLock(o.Storage), 0, 5*time.Second)
+	case job.Obstructed:
 		c.mayRepeat = true
-	case Transient, NotSent, Unreachable:
+	case job.Transient, job.NotSent, job.Unreachable:
 		c.mayRepeat = o.Orphans == nil
-	case NoTrace:
-		c.mayRepeat = c.effect == Makes
+	case job.NoTrace:
+		c.mayRepeat = c.effect == job.Makes
 	}
 	m.on(c.owner, func(tx *Tx) {
 		switch after := tx.Conclude(c.run, o); {
-		case after.Cause == ByNode, after.Cause == ByProxmox: // A job that tells its client at once closes no lock to others.
-		case o.Result == Unreachable:
+		case after.End.Outcome == job.NodeDown, after.End.Outcome == job.FailedInProxmox: // A job that tells its client at once closes no lock to others.
+		case o.Outcome == job.Unreachable:
 			m.nodeDown[c.node] = true
-		case o.Obstacle.Reason == NoQuorum:
+		case o.Obstacle.Reason == locks.NoQuorum:
 			m.obstruct(o.Obstacle.Lock, 2*time.Second, 2*time.Second)
-		case o.Obstacle.Reason == Full:
+		case o.Obstacle.Reason == locks.Full:
 			m.obstruct(o.Obstacle.Lock, 10*time.Second, 5*time.Minute)
-		case o.Obstacle.Reason == GuestLocked:
+		case o.Obstacle.Reason == locks.GuestLocked:
 			m.obstruct(o.Obstacle.Lock, 0, 1000*time.Hour)
 		}
 	})
@@ -402,16 +407,16 @@ func (m *model) reportLate() {
 		m.t.Skip("it may not be over")
 	}
 	m.commit(s.owner, func(tx *Tx) {
-		m.require(tx.Conclude(s.run, Outcome{Result: Transient}) == nil, "a report from %v, which is over, was taken", s.run)
+		m.require(tx.Conclude(s.run, Result{Outcome: job.Transient}) == nil, "a report from %v, which is over, was taken", s.run)
 	})
 }
 
 func (m *model) lockedOut() []*call {
-	return m.where(func(c *call) bool { return c.started() && c.phase == LockedOut })
+	return m.where(func(c *call) bool { return c.started() && c.phase == job.LockedOut })
 }
 
 func (m *model) lend(c *call) {
-	c.borrowed, c.phase = true, Silent
+	c.borrowed, c.phase = true, job.Silent
 	m.met["a credential is lent"] = true
 	m.on(m.replicas[0], func(tx *Tx) { tx.Lend(c.id, []byte("a poller's credential")) })
 }
@@ -427,10 +432,10 @@ func (m *model) cancel() {
 // probe finds that all that jobs wait for is gone.
 func (m *model) probe() {
 	m.on(m.replicas[0], func(tx *Tx) {
-		for _, o := range tx.Obstacles() {
-			tx.Lift(o.Holder)
+		for _, o := range tx.Locks().Obstacles() {
+			tx.IDs().Lift(o.Holder)
 			delete(m.obstacles, o.Holder.Lock)
-			if o.Holder.Reason == NodeDown {
+			if o.Holder.Reason == locks.NodeDown {
 				delete(m.nodeDown, o.Holder.Lock.Node)
 			}
 		}
@@ -480,7 +485,7 @@ func (m *model) cutOrMend() {
 	replica := m.anyReplica()
 	if m.cutOff[replica] = !m.cutOff[replica]; m.cutOff[replica] {
 		for _, c := range m.where((*call).started) {
-			c.ownerGone = c.ownerGone || (c.owner == replica && (c.state == Running || c.takenOver || c.phase == Silent))
+			c.ownerGone = c.ownerGone || (c.owner == replica && (c.state == job.Running || c.takenOver || c.phase == job.Silent))
 		}
 		m.on(replica, (*Tx).HandOver)
 	}
@@ -513,21 +518,21 @@ func (m *model) finish() {
 			m.lend(c)
 		}
 		for _, c := range m.attended() {
-			m.conclude(c, Outcome{Result: Succeeded})
+			m.conclude(c, Result{Outcome: job.Succeeded})
 		}
 	}
 	m.commit(m.replicas[0], func(tx *Tx) {
 		for id := firstID; id <= lastID; id++ {
-			tx.liftWhere(id, func(h *Holder) bool { return h.Reason == OwnsVolume }) // Nothing else may be for ever.
+			tx.IDs().LiftWhere(id, func(h *ids.Hold) bool { return h.Reason == ids.OwnsVolume }) // Nothing else may be for ever.
 		}
 	})
 	m.wait(48*time.Hour, m.replicas[0])
 
 	for key, r := range m.state.Records() {
 		m.require(r.Used != nil || r.Occupied != nil || r.Cursor != nil || r.Refusals != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
-		m.state.Set(key, nil)
+		m.state.Put(key, nil)
 	}
-	m.state.touched.clear()
+	m.state.touched.Clear()
 	m.require(reflect.DeepEqual(m.state, NewState()), "an index outlives its record: %+v", m.state)
 }
 
@@ -546,7 +551,7 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 			world: newWorld(), t: t, met: met, replicas: [2]string{"a", "b"}, cutOff: map[string]bool{}, heard: map[string]time.Duration{},
 			guests: map[int]bool{100: true, 101: true, 102: true, 103: true}, ownsVolume: map[int]bool{}, promised: map[int]promise{},
 			withheldUntil: map[int]time.Duration{}, checking: map[callerID]period{},
-			nodeDown: map[string]bool{}, obstacles: map[Lock]obstacle{}, measured: map[Lane]bool{}, served: map[callerLane]time.Duration{},
+			nodeDown: map[string]bool{}, obstacles: map[job.Lock]obstacle{}, measured: map[job.Lane]bool{}, served: map[callerLane]time.Duration{},
 		}
 		m.policy.Copies, m.policy.GuestWait = modelCaps, modelGuestWait
 		actions := map[string]func(*rapid.T){}

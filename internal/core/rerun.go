@@ -3,6 +3,10 @@ package core
 import (
 	"fmt"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 // A play that has timed out is run again. It finds its guest's name in no list, and asks for that guest
@@ -15,26 +19,26 @@ const lookUpWithin = 10 * time.Second
 
 // SetGivenUp records whether an unfinished job's client has stopped waiting for it.
 func (tx *Tx) SetGivenUp(id string, givenUp bool) {
-	if j := tx.Job(id); j != nil && !j.Finished() && j.GivenUp != givenUp {
+	if j := tx.Job(id); j != nil && !j.Finished() && j.Reply.GivenUp != givenUp {
 		marked := *j
-		marked.GivenUp = givenUp
+		marked.Reply.GivenUp = givenUp
 		tx.save(marked)
 	}
 }
 
 // firstRun returns the job that j repeats under another ID, or nil. Two guests may have one name, so a job counts only if its client has given up on it.
-func (v View) firstRun(j *Job) *Job {
-	if j.Effect != Makes || j.Name == "" {
+func (v View) firstRun(j *job.Job) *job.Job {
+	if j.Asked.Effect != job.Makes || j.Asked.Name == "" {
 		return nil
 	}
-	name := clip(j.Name)
+	name := job.Clip(j.Asked.Name)
 	for other := range v.Jobs() {
-		if (!other.GivenUp && !other.Unanswered) || other.Name != name || other.Caller != j.Caller || other.Client != j.Client ||
-			other.Kind != j.Kind || other.Source != j.Source || other.VMID == j.VMID {
+		if (!other.Reply.GivenUp && !other.Reply.Unanswered) || other.Asked.Name != name || other.Asked.Caller != j.Asked.Caller || other.Asked.Client != j.Asked.Client ||
+			other.Asked.Kind != j.Asked.Kind || other.Asked.Source != j.Asked.Source || other.Asked.VMID == j.Asked.VMID {
 			continue
 		}
-		justMade := other.State == Done && v.Now.Sub(other.Ended) < lookUpWithin && v.OnID(other.VMID, Created) != nil
-		removed := v.OnID(other.VMID, Destroyed) != nil
+		justMade := other.State == job.Done && v.Now.Sub(other.End.At) < lookUpWithin && v.IDs().OnID(other.Asked.VMID, ids.Created) != nil
+		removed := v.IDs().OnID(other.Asked.VMID, ids.Destroyed) != nil
 		if (!other.Finished() || justMade) && !removed {
 			return other
 		}
@@ -43,22 +47,22 @@ func (v View) firstRun(j *Job) *Job {
 }
 
 // checkRerun returns the job whose place j is to take, if any, or else j's refusal.
-func (tx *Tx) checkRerun(j *Job) (*Job, error) {
+func (tx *Tx) checkRerun(j *job.Job) (*job.Job, error) {
 	first := tx.firstRun(j)
-	if first == nil || (first.State == Queued && len(tx.Line(GuestLock(first.VMID))) == 1 && !j.Doubtful) {
+	if first == nil || (first.Unstarted() && len(tx.Locks().Line(job.GuestLock(first.Asked.VMID))) == 1 && !j.Asked.Doubtful) {
 		return first, nil
 	}
-	why := fmt.Sprintf("an earlier run is still making a guest of this name, as %d; run again when that has ended", first.VMID)
+	why := fmt.Sprintf("an earlier run is still making a guest of this name, as %d; run again when that has ended", first.Asked.VMID)
 	if first.Finished() {
-		why = fmt.Sprintf("an earlier run has just made a guest of this name, as %d; run again", first.VMID)
+		why = fmt.Sprintf("an earlier run has just made a guest of this name, as %d; run again", first.Asked.VMID)
 	}
-	tx.liftWhere(j.VMID, func(h *Holder) bool { return h.Reason == Reserved && h.Caller == j.Caller })
-	tx.report(JobRefused, j.Caller, j.VMID, why)
-	return nil, ConflictError(fmt.Sprintf("unable to create VM %d (pvegate: %s)", j.VMID, why))
+	tx.IDs().DropReservation(j.Asked.VMID, j.Asked.Caller)
+	tx.Events.Add(event.JobRefused, j.Asked.Caller, j.Asked.VMID, why)
+	return nil, ids.ConflictError(fmt.Sprintf("unable to create VM %d (pvegate: %s)", j.Asked.VMID, why))
 }
 
 // replace cancels a queued job for its rerun. Its client has forgotten the ID, so that is not withheld.
-func (tx *Tx) replace(first, rerun *Job) {
-	tx.fail(*first, ByCancel, fmt.Sprintf("cancelled, because its client gave up and has asked for the same guest again, as %d", rerun.VMID))
-	tx.liftWhere(first.VMID, func(h *Holder) bool { return h.Reason == Abandoned && h.Job == first.ID })
+func (tx *Tx) replace(first, rerun *job.Job) {
+	tx.fail(*first, job.Cancelled, fmt.Sprintf("cancelled, because its client gave up and has asked for the same guest again, as %d", rerun.Asked.VMID))
+	tx.IDs().Forgotten(first)
 }

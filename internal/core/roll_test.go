@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 func TestAPeerIsOneThatHasShownItselfSinceTheRollCall(t *testing.T) {
@@ -16,7 +18,7 @@ func TestAPeerIsOneThatHasShownItselfSinceTheRollCall(t *testing.T) {
 	}
 	answer := func(helps bool) func(*Tx) { return func(tx *Tx) { tx.AnswerRoll(Presence{Helps: helps}) } }
 	work := func(tx *Tx) {
-		tx.save(Job{ID: tx.Replica, State: Running, Attempts: Attempts{LatestAttempt: LatestAttempt{Owner: tx.Replica}}})
+		tx.save(job.Job{ID: tx.Replica, State: job.Running, Attempts: job.Attempts{LatestAttempt: job.Attempt{Owner: tx.Replica}}})
 		tx.flag(leaseKey(tx.Replica), tx.Policy.Lease)
 	}
 	require.False(t, step("a", answer(true)))

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/locks"
 )
 
 // settleFor keeps a finished job in memory for the replicas that are waiting on it.
@@ -12,27 +15,19 @@ const settleFor = 5 * time.Second
 
 // Upkeep applies the time limits, and forgets what has expired.
 func (tx *Tx) Upkeep() {
-	var expired []string
-	var late, finished []*Job
-	waitedFor := map[Lock]bool{}
-	for _, o := range tx.Obstacles() {
-		waitedFor[o.Holder.Lock] = true
+	tx.Batch.RemoveExpired()
+	if tx.Unfinished() == 0 {
+		alive.Remove(tx.Batch, "")
 	}
-	for key, r := range tx.state.records {
-		switch j := r.Job; {
-		case key == aliveKey && tx.Unfinished() > 0: // NoteAlive has yet to see how old it is.
-		case r.expired(tx.Now), r.Holder != nil && !waitedFor[r.Holder.Lock] && tx.pointless(r.Holder):
-			expired = append(expired, key)
-		case j == nil:
-		case j.Finished():
+	tx.IDs().Upkeep()
+	tx.Locks().Upkeep()
+	var late, finished []*job.Job
+	for j := range tx.Jobs() {
+		if j.Finished() {
 			finished = append(finished, j)
-		case j.Phase == LockedOut, j.State == Queued && tx.Now.Sub(j.QueuedAt) > min(tx.Policy.NodeDown, tx.Policy.QueueWait),
-			j.State == Queued && tx.Now.Sub(j.Created) >= tx.Policy.GuestWait && tx.awaitsAnothersGuest(j):
+		} else if tx.mayBeLate(j) {
 			late = append(late, j)
 		}
-	}
-	for _, key := range expired {
-		tx.remove(key)
 	}
 	for _, j := range late {
 		tx.giveUpOn(*tx.Job(j.ID))
@@ -40,42 +35,40 @@ func (tx *Tx) Upkeep() {
 	tx.forget(finished)
 }
 
-// pointless reports whether a holder that no job waits for would otherwise stay for
-// ever: one that only a waiting job's credential can probe, or that of a removal
-// which has ended, as comes back when the store is restored.
-func (v View) pointless(h *Holder) bool {
-	if h.Reason == Destroyed && h.Until.IsZero() {
-		j := v.Job(h.Job)
-		return j == nil || j.Finished()
+// mayBeLate picks out, cheaply, the few jobs that a time limit could end.
+func (v View) mayBeLate(j *job.Job) bool {
+	if j.State != job.Queued {
+		return j.Attempt.Phase == job.LockedOut
 	}
-	return h.Lock.Kind != idKind && h.Until.IsZero()
+	return v.Now.Sub(j.Waiting.Since) > min(v.Policy.NodeDown, v.Policy.QueueWait) ||
+		(v.Now.Sub(j.Asked.At) >= v.Policy.GuestWait && v.Locks().AwaitsAnothersGuest(j))
 }
 
-func (tx *Tx) giveUpOn(j Job) {
-	down := tx.stored(Holder{Lock: NodeLock(j.Node), Reason: NodeDown})
+func (tx *Tx) giveUpOn(j job.Job) {
+	down := tx.Locks().Obstacle(job.NodeLock(j.Node()), locks.NodeDown)
 	switch {
 	case j.Finished():
-	case j.State != Queued:
-		if tx.Now.Sub(j.PhaseSince) > tx.Policy.QueueWait {
-			tx.fail(j, ByUnknown, "outcome unknown: the job's credential expired, and nobody has asked about it since")
+	case j.State != job.Queued:
+		if tx.Now.Sub(j.Attempt.PhaseSince) > tx.Policy.QueueWait {
+			tx.fail(j, job.OutcomeUnknown, "outcome unknown: the job's credential expired, and nobody has asked about it since")
 		}
-	case tx.overdue(&j):
-		tx.fail(j, ByWait, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, cmp.Or(j.LaneNames(), Lane{Guest: j.VMID}.String())))
-	case tx.awaitsAnothersGuest(&j):
-		tx.fail(j, ByWait, fmt.Sprintf("gave up after %s: the guest is still to be made, by another caller's queued job", tx.Policy.GuestWait))
+	case tx.Locks().Overdue(&j):
+		tx.fail(j, job.WaitedTooLong, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, cmp.Or(j.LaneNames(), job.Lane{Guest: j.Asked.VMID}.String())))
+	case tx.Locks().AwaitsAnothersGuest(&j):
+		tx.fail(j, job.WaitedTooLong, fmt.Sprintf("gave up after %s: the guest is still to be made, by another caller's queued job", tx.Policy.GuestWait))
 	case down != nil && tx.Now.Sub(down.Since) > tx.Policy.NodeDown:
-		tx.fail(j, ByNode, fmt.Sprintf("node %s has been unreachable for %s", j.Node, tx.Policy.NodeDown))
+		tx.fail(j, job.NodeDown, fmt.Sprintf("node %s has been unreachable for %s", j.Node(), tx.Policy.NodeDown))
 	}
 }
 
 // forget leaves older finished jobs to the archive.
-func (tx *Tx) forget(finished []*Job) {
-	slices.SortFunc(finished, func(a, b *Job) int { return b.Ended.Compare(a.Ended) })
+func (tx *Tx) forget(finished []*job.Job) {
+	slices.SortFunc(finished, func(a, b *job.Job) int { return b.End.At.Compare(a.End.At) })
 	for i, j := range finished {
-		age := tx.Now.Sub(j.Ended)
-		needed := j.WaitsAt != "" || (tx.Draining() && tx.owesResult(j))
+		age := tx.Now.Sub(j.End.At)
+		needed := j.Reply.WaitsAt != "" || (tx.Draining() && tx.owesResult(j))
 		if (age > tx.Policy.RecentFor || (i >= tx.Policy.Recent && age > settleFor)) && (!needed || age > tx.Policy.QueueWait) {
-			tx.remove(JobKey(j.ID))
+			jobs.Remove(tx.Batch, j.ID)
 		}
 	}
 }

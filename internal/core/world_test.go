@@ -7,6 +7,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/store/format"
 )
 
 // The clients, by their habits.
@@ -19,7 +25,7 @@ const (
 // world is a state with a clock that a test moves by hand.
 type world struct {
 	state  *State
-	policy Policy
+	policy limits.Policy
 	now    time.Time
 	jobs   int
 	// rewrite, if set, stands for another release, which rewrites each record that is committed.
@@ -27,29 +33,29 @@ type world struct {
 }
 
 func newWorld() *world {
-	w := &world{state: NewState(), policy: DefaultPolicy(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	w.policy.Clients = []Client{{Name: plain}, {Name: tidy, DeletesAfterError: true}, {Name: lateDelete, DeletesLate: true}}
+	w := &world{state: NewState(), policy: limits.Default(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	w.policy.Clients = []limits.Client{{Name: plain}, {Name: tidy, DeletesAfterError: true}, {Name: lateDelete, DeletesLate: true}}
 	return w
 }
 
 func (w *world) view() View { return w.state.At(w.now, &w.policy) }
 
 // commit applies a batch as another replica sees it, through the stored form, and returns its events.
-func (w *world) commit(replica string, decide func(*Tx)) (events []Event) {
+func (w *world) commit(replica string, decide func(*Tx)) (events []event.Event) {
 	tx := w.view().Begin(replica)
 	decide(tx)
 	for _, change := range tx.Finish("commit") {
 		switch r := change.Record; {
 		case r == nil:
-			w.state.Set(change.Key, nil)
+			w.state.Put(change.Key, nil)
 		case r.Report != nil:
 			events = r.Report.Events
 		default:
-			stored := must(r.Encode())
+			stored := must(format.Encode(r))
 			if w.rewrite != nil {
 				stored = w.rewrite(stored)
 			}
-			w.state.Set(change.Key, must(Decode(change.Key, stored)))
+			w.state.Put(change.Key, must(format.Decode(change.Key, stored)))
 		}
 	}
 	return events
@@ -68,7 +74,7 @@ func must[T any](value T, err error) T {
 }
 
 // do commits a decision, and starts the jobs that it lets start.
-func (w *world) do(decide func(*Tx)) []Event {
+func (w *world) do(decide func(*Tx)) []event.Event {
 	return w.commit("a", func(tx *Tx) {
 		decide(tx)
 		tx.Schedule(true)
@@ -80,48 +86,48 @@ func (w *world) pass(d time.Duration) {
 	w.do((*Tx).Upkeep)
 }
 
-func (w *world) asker(caller string) Asker {
-	return Asker{Caller: caller, Client: w.policy.Client(plain), Conn: "c", Asked: w.now}
+func (w *world) asker(caller string) ids.Asker {
+	return ids.Asker{Caller: caller, Client: w.policy.Client(plain), Conn: "c", Asked: w.now}
 }
 
-func (w *world) check(vmid int, caller string) (verdict Verdict) {
-	w.do(func(tx *Tx) { verdict = tx.Check(vmid, w.asker(caller), true) })
+func (w *world) check(vmid int, caller string) (verdict ids.Verdict) {
+	w.do(func(tx *Tx) { verdict = tx.IDs().Check(vmid, w.asker(caller), true) })
 	return verdict
 }
 
-func (w *world) offer(s Search) (id int, err error) {
-	w.do(func(tx *Tx) { id, err = tx.Offer(s) })
+func (w *world) offer(s ids.Search) (id int, err error) {
+	w.do(func(tx *Tx) { id, err = tx.IDs().Offer(s) })
 	return id, err
 }
 
 // request is a call with no locks yet.
-func (w *world) request(caller string, vmid int) Job {
+func (w *world) request(caller string, vmid int) job.Job {
 	w.jobs++
 	id := fmt.Sprint("job", 999_999-w.jobs) // Real IDs are random, so they must not happen to sort by arrival.
-	return Job{ID: id, Answer: Answer{IDToIssue: "issued-" + id}, Request: Request{
-		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
+	return job.Job{ID: id, Reply: job.Reply{IDToIssue: "issued-" + id}, Asked: job.Request{
+		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: job.Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
 	}}
 }
 
 // write is a call that changes a guest, and needs no storage.
-func (w *world) write(caller string, vmid int, effect Effect) Job {
+func (w *world) write(caller string, vmid int, effect job.Effect) job.Job {
 	j := w.request(caller, vmid)
-	j.GuestType, j.Effect = "qemu", effect
-	j.Take(NodeLock(j.Node), Shared)
-	j.Take(GuestLock(vmid), Exclusive)
+	j.Asked.GuestType, j.Asked.Effect = "qemu", effect
+	j.Take(job.NodeLock(j.Node()), job.Shared)
+	j.Take(job.GuestLock(vmid), job.Exclusive)
 	return j
 }
 
 // copyTo is a repeatable call that copies a disk to a storage.
-func (w *world) copyTo(caller string, vmid int, storage Lane) Job {
+func (w *world) copyTo(caller string, vmid int, storage job.Lane) job.Job {
 	j := w.write(caller, vmid, 0)
-	j.Class, j.Repeatable = Bulk, true
-	j.Take(StorageLock(storage), Shared)
-	j.Take(CopyLock(storage), Shared)
+	j.Step().Class, j.Step().Repeatable = job.Bulk, true
+	j.Take(job.StorageLock(storage), job.Shared)
+	j.Take(job.CopyLock(storage), job.Shared)
 	return j
 }
 
-func (w *world) apply(j Job) (job *Job, err error) {
+func (w *world) apply(j job.Job) (job *job.Job, err error) {
 	w.do(func(tx *Tx) { job, err = tx.Admit(Application{Job: j, Asked: w.now}) })
 	if err == nil {
 		job = w.view().Job(job.ID)
@@ -129,16 +135,16 @@ func (w *world) apply(j Job) (job *Job, err error) {
 	return job, err
 }
 
-func (w *world) create(caller string, vmid int) (*Job, error) {
-	return w.apply(w.write(caller, vmid, Makes))
+func (w *world) create(caller string, vmid int) (*job.Job, error) {
+	return w.apply(w.write(caller, vmid, job.Makes))
 }
 
 // runToEnd takes a started job through a task with that result.
-func (w *world) runToEnd(t *testing.T, j *Job, result Result) {
+func (w *world) runToEnd(t *testing.T, j *job.Job, result job.Outcome) {
 	t.Helper()
 	w.do(func(tx *Tx) {
 		tx.Begun(j.Run(), "task-"+j.ID)
 		tx.Leave(Departure{Job: j.ID, Answered: true})
-		require.True(t, tx.Conclude(j.Run(), Outcome{Result: result}).Finished())
+		require.True(t, tx.Conclude(j.Run(), Result{Outcome: result}).Finished())
 	})
 }

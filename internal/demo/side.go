@@ -16,7 +16,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin/client"
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pvesim"
 )
@@ -79,7 +79,7 @@ func (s *side) addProxy(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	gate, err := gateway.Start(ctx, gateway.Options{Settings: settings, Log: zerolog.Nop(), Tune: func(p *core.Policy) {
+	gate, err := gateway.Start(ctx, gateway.Options{Settings: settings, Log: zerolog.Nop(), Tune: func(p *limits.Policy) {
 		p.LockTimeout = s.sim.Timings().StorageLockTimeout
 	}})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
@@ -17,7 +18,7 @@ import (
 // Attempt takes one job from its sending to an outcome. Its steps return that
 // outcome, or nil if the job is no longer this replica's to conclude.
 type Attempt struct {
-	Job     *core.Job
+	Job     *job.Job
 	Payload Payload
 	Proxmox pve.Client
 	// Reply is what Proxmox answered, if that was not a task.
@@ -37,39 +38,39 @@ type Attempt struct {
 }
 
 // attempt is all that a runner does. A fault in pvegate itself ends this job, and no other.
-func (e *Engine) attempt(ctx context.Context, job *core.Job, r *runner) {
+func (e *Engine) attempt(ctx context.Context, job *job.Job, r *runner) {
 	if err := contain.Run(func() { e.carryOut(ctx, job, r) }); err != nil {
 		e.Log.Error().Str("job", job.ID).Err(err).Msg("a job panicked")
 		e.abort(r.run)
 	}
 }
 
-func (e *Engine) carryOut(ctx context.Context, job *core.Job, r *runner) {
-	a, err := e.attemptAt(job)
-	outcome := &core.Outcome{Result: core.Errored, Exit: "pvegate: the stored request cannot be unsealed"}
+func (e *Engine) carryOut(ctx context.Context, j *job.Job, r *runner) {
+	a, err := e.attemptAt(j)
+	outcome := &core.Result{Outcome: job.FailedInProxmox, Exit: "pvegate: the stored request cannot be unsealed"}
 	if err == nil {
 		a.runner = r
 		outcome = a.resume(ctx)
 	}
 	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.
 		r.final.Store(a.Reply)
-		a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Conclude(r.run, *outcome) })
+		a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Conclude(r.run, *outcome) })
 	}
 }
 
-func (e *Engine) abort(run core.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(run) }) }
+func (e *Engine) abort(run job.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(run) }) }
 
 // resume goes on from wherever the job stands.
-func (a *Attempt) resume(ctx context.Context) (outcome *core.Outcome) {
+func (a *Attempt) resume(ctx context.Context) (outcome *core.Result) {
 	switch {
-	case a.Job.State == core.Running:
+	case a.Job.State == job.Running:
 		outcome = a.watch(ctx)
-	case a.Job.TakenOver:
-		outcome = a.search(ctx, a.Job.Sent)
+	case a.Job.Attempt.TakenOver:
+		outcome = a.search(ctx, a.Job.Attempt.Sent)
 	default:
 		outcome = a.send(ctx)
 	}
-	if outcome != nil && outcome.Result == core.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx) {
+	if outcome != nil && outcome.Outcome == job.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx) {
 		// What took the ID may be an earlier attempt that arrived late, or that restored records do not know of.
 		outcome = a.search(ctx, a.Job.Untraced)
 	}
@@ -80,9 +81,9 @@ func (a *Attempt) resume(ctx context.Context) (outcome *core.Outcome) {
 }
 
 // record stores a step, and reports whether the job is still this attempt's.
-func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *core.Job) bool {
+func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *job.Job) bool {
 	e, run := a.engine, a.Job.Run()
-	job, err := store.Update(ctx, e.Ledger, func(tx *core.Tx) *core.Job {
+	job, err := store.Update(ctx, e.Ledger, func(tx *core.Tx) *job.Job {
 		job := step(tx)
 		e.schedule(tx)
 		return job
@@ -90,7 +91,7 @@ func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *core.Job) boo
 	if errors.Is(err, store.ErrRejected) {
 		e.abort(run)
 	}
-	if job == nil || job.Owner == "" {
+	if job == nil || job.Attempt.Owner == "" {
 		return false
 	}
 	a.Job = job
@@ -99,7 +100,7 @@ func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *core.Job) boo
 
 // Guest is the job's guest, or the one that it copies, as seen from the job's node.
 func (a *Attempt) Guest(vmid int) pve.Guest {
-	return pve.Guest{Node: a.Job.Node, Type: a.Job.GuestType, VMID: vmid}
+	return pve.Guest{Node: a.Job.Node(), Type: a.Job.Asked.GuestType, VMID: vmid}
 }
 
 // Params returns the parameters of the job's call.
@@ -115,26 +116,26 @@ func (a *Attempt) View(holds func(core.View) bool) bool { return store.Read(a.en
 
 // afterFailedRead decides whether to read again. A failed read says nothing about the task,
 // so the attempt goes on unless the credential or the node is gone for good.
-func (a *Attempt) afterFailedRead(ctx context.Context, err error) (outcome *core.Outcome, goOn bool) {
+func (a *Attempt) afterFailedRead(ctx context.Context, err error) (outcome *core.Result, goOn bool) {
 	if a.silentSince.IsZero() {
 		a.silentSince = time.Now()
 	}
 	policy, silent := a.engine.Ledger.Policy(), time.Since(a.silentSince)
-	loseSight := func(phase core.Phase) bool {
+	loseSight := func(phase job.Phase) bool {
 		run := a.Job.Run()
-		return a.record(ctx, func(tx *core.Tx) *core.Job { return tx.LostSight(run, phase) })
+		return a.record(ctx, func(tx *core.Tx) *job.Job { return tx.LostSight(run, phase) })
 	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, false
 	case pve.StatusOf(err) == http.StatusUnauthorized:
-		return nil, a.switchTicket() || loseSight(core.LockedOut)
+		return nil, a.switchTicket() || loseSight(job.LockedOut)
 	case silent > policy.NodeDown && !a.engine.cutOff():
 		a.engine.Log.Warn().Err(err).Str("job", a.Job.ID).Msg("giving up on a task that cannot be read")
-		why := fmt.Sprintf("node %s has not answered about the task for %s", a.Job.Node, policy.NodeDown)
-		return &core.Outcome{Result: core.Unknown, Exit: why}, false
-	case silent > policy.Turn && a.Job.Phase != core.Silent:
-		return nil, loseSight(core.Silent)
+		why := fmt.Sprintf("node %s has not answered about the task for %s", a.Job.Node(), policy.NodeDown)
+		return &core.Result{Outcome: job.OutcomeUnknown, Exit: why}, false
+	case silent > policy.Turn && a.Job.Attempt.Phase != job.Silent:
+		return nil, loseSight(job.Silent)
 	}
 	return nil, pause.Sleep(ctx, policy.Backoff/2)
 }

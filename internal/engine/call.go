@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -14,7 +16,7 @@ import (
 type Rules struct {
 	Routes []Route
 	// Clients go into the policy. They are tried in order, and the last matches any.
-	Clients []core.Client
+	Clients []limits.Client
 }
 
 // Route is a call that pvegate does not simply pass through.
@@ -72,7 +74,7 @@ type Call struct {
 	Guest      pve.Guest
 	Item, Rest string
 
-	Client core.Client
+	Client limits.Client
 	// Caller is who the credential claims to be. Call Verify before acting on it.
 	Caller  string
 	Proxmox pve.Client
@@ -82,7 +84,7 @@ type Call struct {
 	// Offer is set once an ID has been looked for.
 	Offer Offer
 	// Unrecorded is a write that the history has yet to hear of, which it does from the answer.
-	Unrecorded *core.Job
+	Unrecorded *job.Request
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.
 	Queued func()
 	// OnHangUp sets what to do if the client ends its session, by closing its connection, with this as its last call.
@@ -99,8 +101,8 @@ func (c *Call) Request() pve.Request {
 // Origin tells apart, roughly, the programs that share a caller.
 func (c *Call) Origin() string { return c.Client.Name + " " + c.Host }
 
-// Asked returns the store's time at which the call arrived.
-func (c *Call) Asked() time.Time { return c.Engine.Ledger.Now().Add(-time.Since(c.Arrived)) }
+// ArrivedAt returns the store's time at which the call arrived.
+func (c *Call) ArrivedAt() time.Time { return c.Engine.Ledger.Now().Add(-time.Since(c.Arrived)) }
 
 // Verify returns nil if Proxmox accepts the caller for this method.
 func (c *Call) Verify() error {

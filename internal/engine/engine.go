@@ -20,6 +20,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -54,7 +55,7 @@ type Engine struct {
 	choosing chan struct{}
 
 	mu      sync.Mutex
-	runners map[core.Run]*runner
+	runners map[job.Run]*runner
 	// handOver is closed while waiting clients should take a task ID, so that another replica can run their jobs.
 	handOver chan struct{}
 
@@ -71,7 +72,7 @@ type Engine struct {
 func Start(o Options) *Engine {
 	e := &Engine{
 		Options: o, kinds: map[string]*Kind{}, byTask: map[string]*Kind{}, choosing: make(chan struct{}, 1),
-		runners: map[core.Run]*runner{}, handOver: make(chan struct{}), polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond/5),
+		runners: map[job.Run]*runner{}, handOver: make(chan struct{}), polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond/5),
 	}
 	e.jobCount.Store(rand.Uint64())
 	for _, route := range o.Rules.Routes {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -59,12 +60,12 @@ func (c *Call) ReadDatacenter() error {
 		if auditor, err := c.Allowed("/", "Sys.Audit"); !auditor {
 			return done, err
 		}
-		var span core.Span
+		var span limits.Span
 		if span.From, span.To, err = c.Proxmox.IDRange(c.Ctx); err != nil {
 			return done, err
 		}
-		if known := Read(c, core.View.Datacenter); known == nil || *known != span {
-			_, err = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.SawDatacenter(span); return true, nil })
+		if known := Read(c, func(v core.View) *limits.Span { return v.IDs().Datacenter() }); known == nil || *known != span {
+			_, err = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.IDs().SawDatacenter(span); return true, nil })
 		}
 		return done, err
 	})
@@ -74,7 +75,7 @@ func (c *Call) ReadDatacenter() error {
 // RecentVolumes lists the volumes of the job's ID on a storage, as they were up to half a
 // minute ago. A listing can take a node seconds, so a burst of jobs shares one.
 func (a *Attempt) RecentVolumes(ctx context.Context, storage string) ([]string, error) {
-	return a.engine.facts.volumes.get(fmt.Sprint(a.Job.Caller, " ", a.Job.Node, " ", storage, " ", a.Job.VMID), nil, func() ([]string, error) {
-		return a.Proxmox.Volumes(ctx, a.Job.Node, storage, a.Job.VMID)
+	return a.engine.facts.volumes.get(fmt.Sprint(a.Job.Asked.Caller, " ", a.Job.Node(), " ", storage, " ", a.Job.Asked.VMID), nil, func() ([]string, error) {
+		return a.Proxmox.Volumes(ctx, a.Job.Node(), storage, a.Job.Asked.VMID)
 	})
 }

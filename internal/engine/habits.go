@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -20,8 +21,8 @@ func (e *Engine) ListedGuests(c *Call) {
 	}
 	caller, conn := c.Caller, c.Conn // The offer on that connection was made to a caller whom Proxmox had accepted.
 	c.OnHangUp(func() {
-		if store.Read(e.Ledger, func(v core.View) bool { return len(v.OffersOn(caller, conn)) == 1 }) {
-			e.Ledger.Later(func(tx *core.Tx) { tx.FoundItsGuest(caller, conn) })
+		if store.Read(e.Ledger, func(v core.View) bool { return len(v.IDs().OffersOn(caller, conn)) == 1 }) {
+			e.Ledger.Later(func(tx *core.Tx) { tx.IDs().FoundItsGuest(caller, conn) })
 		}
 	})
 }
@@ -29,28 +30,28 @@ func (e *Engine) ListedGuests(c *Call) {
 // Picked notes which ID a verified caller is about to make a guest with.
 func (e *Engine) Picked(c *Call, vmid int) {
 	if c.Client.PicksFromList {
-		e.Ledger.Later(func(tx *core.Tx) { tx.PickedAnother(vmid, c.Caller, c.Conn) })
+		e.Ledger.Later(func(tx *core.Tx) { tx.IDs().PickedAnother(vmid, c.Caller, c.Conn) })
 	}
 }
 
 // TurnedAway notes that a verified caller's request for a new guest has been answered with an error.
-func (e *Engine) TurnedAway(c *Call, j core.Job) {
+func (e *Engine) TurnedAway(c *Call, j job.Job) {
 	if !c.Client.Adopts {
 		return
 	}
-	e.Ledger.Later(func(tx *core.Tx) { tx.TurnedAway(&j) })
+	e.Ledger.Later(func(tx *core.Tx) { tx.IDs().TurnedAway(&j) })
 	ctx, cancel := context.WithTimeout(c.Ctx, guardWithin)
 	defer cancel()
 	_ = e.Ledger.Do(ctx, func(*core.Tx) {}) // The client looks for the guest at once, perhaps at another replica.
 }
 
 // noteWatching notes a poll of a job that makes a guest. Its client has given up on the job if it hangs up next.
-func (e *Engine) noteWatching(c *Call, job *core.Job) {
-	if !c.Client.RerunsPlays || job.Caller != c.Caller || job.Effect != core.Makes || job.Finished() {
+func (e *Engine) noteWatching(c *Call, j *job.Job) {
+	if !c.Client.RerunsPlays || j.Asked.Caller != c.Caller || j.Asked.Effect != job.Makes || j.Finished() {
 		return
 	}
-	id := job.ID
-	if job.GivenUp {
+	id := j.ID
+	if j.Reply.GivenUp {
 		e.setGivenUp(id, false)
 	}
 	c.OnHangUp(func() { e.setGivenUp(id, true) })

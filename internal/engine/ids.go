@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -16,13 +18,13 @@ const listAfter = 20
 
 // Offer says what an ID was chosen from.
 type Offer struct {
-	Bounds core.Span
+	Bounds limits.Span
 	// RangeHidden means that the datacenter has a range which no caller has been able to read.
 	RangeHidden bool
 }
 
-func (c *Call) asker(asked time.Time) core.Asker {
-	return core.Asker{Caller: c.Caller, Client: c.Client, Conn: c.Conn, Asked: asked}
+func (c *Call) asker(asked time.Time) ids.Asker {
+	return ids.Asker{Caller: c.Caller, Client: c.Client, Conn: c.Conn, Asked: asked}
 }
 
 // NextID reserves an ID for the caller. Next is Proxmox's own answer to plain nextid, or 0
@@ -36,7 +38,7 @@ func (e *Engine) NextID(c *Call, next int) (int, error) {
 		var vmid int
 		var exists bool
 		asked := search
-		if vmid, err = decide(c, c.storeWait(), func(tx *core.Tx) (int, error) { return tx.Offer(asked) }); err != nil {
+		if vmid, err = decide(c, c.storeWait(), func(tx *core.Tx) (int, error) { return tx.IDs().Offer(asked) }); err != nil {
 			break
 		}
 		if exists, err = c.Proxmox.Exists(c.Ctx, vmid); err != nil || !exists {
@@ -47,7 +49,7 @@ func (e *Engine) NextID(c *Call, next int) (int, error) {
 	return 0, err
 }
 
-func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
+func (e *Engine) newSearch(c *Call, next int) (s ids.Search, err error) {
 	s.Asker, s.Next, s.Random = c.asker(e.Ledger.Now()), next, rand.Int()
 	if next == 0 {
 		s.Conn = "" // It has no offer to confirm.
@@ -58,10 +60,10 @@ func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
 	if err := c.ReadDatacenter(); err != nil {
 		return s, err
 	}
-	datacenter, ids := core.DefaultDatacenter, e.Ledger.Policy().RangeOf(c.Caller)
-	if known := Read(c, core.View.Datacenter); known != nil {
+	datacenter, ids := limits.DefaultDatacenter, e.Ledger.Policy().RangeOf(c.Caller)
+	if known := Read(c, func(v core.View) *limits.Span { return v.IDs().Datacenter() }); known != nil {
 		datacenter = *known
-	} else if ids.Span == (core.Span{}) {
+	} else if ids.Span == (limits.Span{}) {
 		c.Offer.RangeHidden, _ = e.facts.hidesRange.get("", nil, func() (bool, error) { return skipsFreeIDs(c, s.Next) })
 	}
 	if c.Offer.RangeHidden {
@@ -69,7 +71,7 @@ func (e *Engine) newSearch(c *Call, next int) (s core.Search, err error) {
 	}
 	// Proxmox's own answer is always in range, so it corrects what is out of date or was never known.
 	if datacenter.From = min(datacenter.From, s.Next); s.Next > datacenter.To {
-		datacenter = core.Span{From: s.Next, To: pve.MaxID}
+		datacenter = limits.Span{From: s.Next, To: pve.MaxID}
 	}
 	s.Bounds = ids.Bounds(datacenter)
 	c.Offer.Bounds = s.Bounds
@@ -89,10 +91,10 @@ func skipsFreeIDs(c *Call, next int) (bool, error) {
 }
 
 // skipGuests asks Proxmox about each pick that probably has a guest, until the next one is worth a commit.
-func skipGuests(c *Call, s *core.Search) error {
+func skipGuests(c *Call, s *ids.Search) error {
 	for {
 		vmid := Read(c, func(v core.View) int {
-			if id := v.Pick(*s); len(s.Misses) >= listAfter || (v.Occupied(id) && id != s.Next) {
+			if id := v.IDs().Pick(*s); len(s.Misses) >= listAfter || (v.IDs().Occupied(id) && id != s.Next) {
 				return id
 			}
 			return 0
@@ -118,15 +120,15 @@ func skipGuests(c *Call, s *core.Search) error {
 }
 
 // CheckID judges an ID that Proxmox, asked at that time, has called free. It never returns AwaitRival.
-func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (core.Verdict, error) {
+func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (ids.Verdict, error) {
 	for waited := false; ; waited = true {
-		verdict, err := decide(c, c.storeWait(), func(tx *core.Tx) (core.Verdict, error) { return tx.Check(vmid, c.asker(asked), waited), nil })
-		if verdict != core.AwaitRival {
+		verdict, err := decide(c, c.storeWait(), func(tx *core.Tx) (ids.Verdict, error) { return tx.IDs().Check(vmid, c.asker(asked), waited), nil })
+		if verdict != ids.AwaitRival {
 			return verdict, err
 		}
 		ctx, cancel := context.WithTimeout(c.Ctx, e.Ledger.Policy().RivalWait)
 		_ = e.Ledger.Await(ctx, store.AnyKey, func(v core.View) bool { // Running out of time is an answer too.
-			return v.Claim(vmid) != nil || v.OnID(vmid, core.Reserved) == nil
+			return v.Locks().Claim(vmid) != nil || v.IDs().OnID(vmid, ids.Reserved) == nil
 		})
 		cancel()
 	}
@@ -135,16 +137,16 @@ func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (core.Verdict, erro
 // SawGuest notes a check of an ID that Proxmox has called taken. It waits, so that the
 // replica which gets the caller's next call knows of it.
 func (e *Engine) SawGuest(c *Call, vmid int) {
-	_, _ = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.SawGuest(vmid, c.asker(tx.Now)); return true, nil })
+	_, _ = decide(c, c.storeWait(), func(tx *core.Tx) (bool, error) { tx.IDs().SawGuest(vmid, c.asker(tx.Now)); return true, nil })
 }
 
 // LetGo frees a withheld ID whose owner has seen that its guest is gone.
 func (e *Engine) LetGo(c *Call, vmid int) {
-	e.Ledger.Later(func(tx *core.Tx) { tx.LetGo(vmid, c.Caller) })
+	e.Ledger.Later(func(tx *core.Tx) { tx.IDs().LetGo(vmid, c.Caller) })
 	_ = e.Ledger.Fresh(c.Ctx) // The caller's next check may go to another replica.
 }
 
 // SawGone notes that a caller is being told that a withheld ID of its own has no guest.
 func (e *Engine) SawGone(c *Call, vmid int) {
-	e.Ledger.Later(func(tx *core.Tx) { tx.SawGone(vmid, c.Caller) })
+	e.Ledger.Later(func(tx *core.Tx) { tx.IDs().SawGone(vmid, c.Caller) })
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/locks"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -13,16 +15,16 @@ import (
 // The engine looks for its cause, and makes the job wait for that as an obstacle.
 const (
 	// GuestBusy means that Proxmox has the job's guest locked, or its source.
-	GuestBusy = core.Obstructed + 1 + iota
+	GuestBusy job.Outcome = "guest-busy"
 	// MaybeBusy means that the guest is in the wrong state. That is worth a wait only if a task is starting or stopping it.
-	MaybeBusy
-	NoQuorum
+	MaybeBusy job.Outcome = "maybe-busy"
+	NoQuorum  job.Outcome = "no-quorum"
 )
 
 // meaning says what the text of a failed call or task means.
-func (a *Attempt) meaning(text string) core.Result {
+func (a *Attempt) meaning(text string) job.Outcome {
 	if a.kind.Judge != nil {
-		if result := a.kind.Judge(a, text); result != 0 {
+		if result := a.kind.Judge(a, text); result != "" {
 			return result
 		}
 	}
@@ -30,42 +32,42 @@ func (a *Attempt) meaning(text string) core.Result {
 	switch {
 	case a.mayBeEcho():
 	case storage != "" && (a.Job.MayUse(storage) || pve.CleanUpTimeout(text) != ""):
-		return core.StorageTimeout
-	case pve.RefusedForQuorum(text), pve.LockNeedsQuorum(text) && a.Job.Repeatable:
+		return job.StorageTimeout
+	case pve.RefusedForQuorum(text), pve.LockNeedsQuorum(text) && a.Job.Step().Repeatable:
 		return NoQuorum
 	}
-	return core.Errored
+	return job.FailedInProxmox
 }
 
 func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Payload.Notes.QuotesError }
 
 // judge turns the text of a failed call or task into an outcome.
-func (a *Attempt) judge(ctx context.Context, text string) *core.Outcome {
-	o := &core.Outcome{Result: a.meaning(text), Exit: text}
-	obstruct := func(h core.Holder) { o.Result, o.Obstacle = core.Obstructed, h }
-	switch o.Result {
-	case core.StorageTimeout:
+func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
+	o := &core.Result{Outcome: a.meaning(text), Exit: text}
+	obstruct := func(h locks.Obstacle) { o.Outcome, o.Obstacle = job.Obstructed, h }
+	switch o.Outcome {
+	case job.StorageTimeout:
 		if o.Storage.Storage = pve.StorageTimeout(text); !pve.IsClusterLock(text) {
-			o.Storage.Node = a.Job.Node
+			o.Storage.Node = a.Job.Node()
 		}
 	case GuestBusy, MaybeBusy:
-		vmid := cmp.Or(a.Job.Source, a.Job.VMID)
-		if named := pve.GuestTimeout(text); slices.ContainsFunc(a.Job.Locks, func(n core.Need) bool { return n.Lock == core.GuestLock(named) }) {
+		vmid := cmp.Or(a.Job.Asked.Source, a.Job.Asked.VMID)
+		if named := pve.GuestTimeout(text); slices.ContainsFunc(a.Job.Step().Locks, func(n job.Need) bool { return n.Lock == job.GuestLock(named) }) {
 			vmid = named
 		}
 		counts := pve.LocksItsGuest
-		if o.Result == MaybeBusy {
+		if o.Outcome == MaybeBusy {
 			counts = pve.ChangesPower
 		}
-		if task := a.taskOn(ctx, vmid, pve.LockWord(text), counts); task != "" || o.Result == GuestBusy {
-			obstruct(core.Holder{Lock: core.GuestLock(vmid), Reason: core.GuestLocked, Task: task})
+		if task := a.taskOn(ctx, vmid, pve.LockWord(text), counts); task != "" || o.Outcome == GuestBusy {
+			obstruct(locks.Obstacle{Lock: job.GuestLock(vmid), Reason: locks.GuestLocked, Task: task})
 		} else {
-			o.Result = core.Errored
+			o.Outcome = job.FailedInProxmox
 		}
 	case NoQuorum:
-		obstruct(core.Holder{Lock: core.NodeLock(a.Job.Node), Reason: core.NoQuorum})
-	case core.Errored:
-		if a.Job.Repeatable && !a.mayBeEcho() && (pve.SaysFull(text) || slices.ContainsFunc(a.Log, pve.SaysFull)) {
+		obstruct(locks.Obstacle{Lock: job.NodeLock(a.Job.Node()), Reason: locks.NoQuorum})
+	case job.FailedInProxmox:
+		if a.Job.Step().Repeatable && !a.mayBeEcho() && (pve.SaysFull(text) || slices.ContainsFunc(a.Log, pve.SaysFull)) {
 			if h, waits := a.fullest(ctx); waits {
 				obstruct(h)
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 // Kind is how one kind of job is run. Every function may be left out.
@@ -16,21 +17,23 @@ type Kind struct {
 	// ChangesIdentity means that the call may rewrite the settings which tell its guest from a later one with the same ID.
 	ChangesIdentity bool
 	// Before runs just before the call is sent. An outcome ends the attempt unsent.
-	Before func(context.Context, *Attempt) *core.Outcome
+	Before func(context.Context, *Attempt) *core.Result
 	// NewLog returns a reader for the task's log, or nil. Without one the log is kept but
 	// not read, and the job has its storages until it ends or, if it copies, for Policy.Turn.
-	NewLog func(*core.Job, Notes) LogReader
-	// Judge says what the text of a failed call or task means, or returns 0 if it has
+	NewLog func(*job.Job, Notes) LogReader
+	// Judge says what the text of a failed call or task means, or returns "" if it has
 	// no view. A call is repeated only on its word, or for want of quorum, or if its job is Repeatable.
-	Judge func(a *Attempt, text string) core.Result
+	Judge func(a *Attempt, text string) job.Outcome
 	// After may add to the outcome.
-	After func(context.Context, *Attempt, *core.Outcome)
+	After func(context.Context, *Attempt, *core.Result)
 	// Find looks for the effect of a call whose reply was lost. The default is FindTask.
 	Find func(context.Context, *Attempt) (Found, error)
 }
 
-// KindOf returns how a job is run. One that a later release has admitted gets the defaults.
-func (e *Engine) KindOf(j *core.Job) *Kind { return cmp.Or(e.kinds[j.Kind], &Kind{}) }
+// KindOf returns how a job's step in hand is run. One that a later release has admitted gets the defaults.
+func (e *Engine) KindOf(j *job.Job) *Kind { return e.kindNamed(j.Kind()) }
+
+func (e *Engine) kindNamed(name string) *Kind { return cmp.Or(e.kinds[name], &Kind{}) }
 
 // LogReader follows one task's log.
 //

@@ -19,13 +19,13 @@ func (a *Attempt) idHasMovedOn(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, pollWithin)
 	defer cancel()
 	j := a.Job
-	like := pve.UPID{Node: cmp.Or(j.Home, j.Node), Type: destroyTask[j.GuestType], ID: strconv.Itoa(j.VMID), Caller: j.Caller}
+	like := pve.UPID{Node: j.EndsOn(), Type: destroyTask[j.Asked.GuestType], ID: strconv.Itoa(j.Asked.VMID), Caller: j.Asked.Caller}
 	destroys, _ := a.Proxmox.TasksLike(ctx, like, a.engine.Ledger.Now().Sub(j.Untraced)) // What cannot be read shows nothing.
 	if slices.ContainsFunc(destroys, func(t pve.Task) bool { return pve.Succeeded(t.Status) && !a.knowsTask(t.UPID) }) {
 		return true
 	}
-	config, _ := a.Proxmox.Config(ctx, pve.Guest{Node: like.Node, Type: j.GuestType, VMID: j.VMID}, "")
-	return j.Name != "" && config.GuestName() != "" && config.GuestName() != j.Name
+	config, _ := a.Proxmox.Config(ctx, pve.Guest{Node: like.Node, Type: j.Asked.GuestType, VMID: j.Asked.VMID}, "")
+	return j.Asked.Name != "" && config.GuestName() != "" && config.GuestName() != j.Asked.Name
 }
 
 // knowsTask reports whether a task is that of a job. Such a destroy ran ahead of this job in their guest's line.

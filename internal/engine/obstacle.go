@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/locks"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -20,22 +22,22 @@ const (
 )
 
 // lookAt returns a holder as it is now, or nil if it has gone. If Proxmox does not say, it stays.
-func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
+func (a *Attempt) lookAt(ctx context.Context, h *locks.Obstacle) *locks.Obstacle {
 	stays := true
 	switch h.Reason {
-	case core.NodeDown: // A node's proxy can answer while its daemon, which runs the job, is down.
+	case locks.NodeDown: // A node's proxy can answer while its daemon, which runs the job, is down.
 		stays = pve.Unanswered(a.awaitDaemon(ctx))
-	case core.GuestLocked:
-		config, err := a.Proxmox.Config(ctx, a.Guest(h.VMID()), "")
+	case locks.GuestLocked:
+		config, err := a.Proxmox.Config(ctx, a.Guest(h.Lock.Guest), "")
 		now := *h
-		now.Task = a.taskOn(ctx, h.VMID(), config["lock"], pve.LocksItsGuest)
+		now.Task = a.taskOn(ctx, h.Lock.Guest, config["lock"], pve.LocksItsGuest)
 		if stays = pve.Unanswered(err) || config.Has("lock") || now.Task != ""; stays && !pve.Unanswered(err) {
 			return &now
 		}
-	case core.Contended:
+	case locks.Contended:
 		stays = !h.Until.IsZero() || a.meetsForeignWork(ctx)
-	case core.Full:
-		room, _ := a.Proxmox.Room(ctx, a.Job.Node, h.Lock.Storage)
+	case locks.Full:
+		room, _ := a.Proxmox.Room(ctx, a.Job.Node(), h.Lock.Storage)
 		stays = room < h.Room+leastRoom
 	}
 	if !stays {
@@ -47,9 +49,9 @@ func (a *Attempt) lookAt(ctx context.Context, h *core.Holder) *core.Holder {
 // taskOn describes a running task that has a guest locked, if the job's caller may see one of a type that counts.
 // A task's ID names its guest, except where it works on several or makes a new one; the word in the guest's config then tells its type.
 func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts func(taskType string) bool) string {
-	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list no task is known.
+	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node()) // Without the list no task is known.
 	for _, task := range tasks {
-		if a.Job.Source == vmid && a.isOurs(task) { // Other clones of the source share it.
+		if a.Job.Asked.Source == vmid && a.isOurs(task) { // Other clones of the source share it.
 			continue
 		}
 		if (task.ID == strconv.Itoa(vmid) && counts(task.Type)) || pve.SetsLock(task.Type, lockWord) {
@@ -61,17 +63,17 @@ func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts 
 
 // reasonToWait returns an outcome if the call is better not sent now. Most calls find that out
 // from a refusal, but one that cannot be repeated would do harm first.
-func (a *Attempt) reasonToWait(ctx context.Context) *core.Outcome {
-	if a.Job.Repeatable || len(a.Job.Lanes) == 0 {
+func (a *Attempt) reasonToWait(ctx context.Context) *core.Result {
+	if a.Job.Step().Repeatable || len(a.Job.Step().Lanes) == 0 {
 		return nil
 	}
 	// A destroy without quorum frees the disks, and then fails. But that a node has none may only be a guess.
-	if a.engine.LacksQuorum(a.Job.Node) && a.Job.Waited < a.engine.Ledger.Policy().NodeDown {
-		return &core.Outcome{Result: core.Obstructed, Obstacle: core.Holder{Lock: core.NodeLock(a.Job.Node), Reason: core.NoQuorum}}
+	if a.engine.LacksQuorum(a.Job.Node()) && a.Job.Waiting.Before < a.engine.Ledger.Policy().NodeDown {
+		return &core.Result{Outcome: job.Obstructed, Obstacle: locks.Obstacle{Lock: job.NodeLock(a.Job.Node()), Reason: locks.NoQuorum}}
 	}
-	lane := a.Job.Lanes[len(a.Job.Lanes)-1]
-	if lane.Guest == 0 && a.View(func(v core.View) bool { return v.WaitsOutContention(a.Job) }) && a.meetsForeignWork(ctx) {
-		return &core.Outcome{Result: core.Obstructed, Obstacle: core.Holder{Lock: core.StorageLock(lane), Reason: core.Contended}}
+	lane := a.Job.Step().Lanes[len(a.Job.Step().Lanes)-1]
+	if lane.Guest == 0 && a.View(func(v core.View) bool { return v.Locks().WaitsOutContention(a.Job) }) && a.meetsForeignWork(ctx) {
+		return &core.Result{Outcome: job.Obstructed, Obstacle: locks.Obstacle{Lock: job.StorageLock(lane), Reason: locks.Contended}}
 	}
 	return nil
 }
@@ -80,17 +82,17 @@ func (a *Attempt) reasonToWait(ctx context.Context) *core.Outcome {
 // awaiting a storage's lock. Nothing tells which storage's, so any on the node counts,
 // and for shared storage any in the cluster.
 func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
-	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node) // Without the list none is known.
-	if slices.ContainsFunc(a.Job.Lanes, func(l core.Lane) bool { return l.Guest == 0 && l.Node == "" }) {
+	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node()) // Without the list none is known.
+	if slices.ContainsFunc(a.Job.Step().Lanes, func(l job.Lane) bool { return l.Guest == 0 && l.Node == "" }) {
 		everywhere, _ := a.Proxmox.ActiveTasks(ctx, "")
-		tasks = append(tasks, slices.DeleteFunc(everywhere, func(t pve.UPID) bool { return t.Node == a.Job.Node })...)
+		tasks = append(tasks, slices.DeleteFunc(everywhere, func(t pve.UPID) bool { return t.Node == a.Job.Node() })...)
 	}
 	tasks = slices.DeleteFunc(tasks, func(t pve.UPID) bool {
 		kind := a.engine.byTask[t.Type]
-		return kind == nil || kind.NewLog == nil || kind.NewLog(&core.Job{}, Notes{}) == nil || time.Since(time.Unix(t.Start, 0)) > foreignFor || a.isOurs(t)
+		return kind == nil || kind.NewLog == nil || kind.NewLog(&job.Job{}, Notes{}) == nil || time.Since(time.Unix(t.Start, 0)) > foreignFor || a.isOurs(t)
 	})
 	return slices.ContainsFunc(tasks[:min(len(tasks), maxForeign)], func(task pve.UPID) bool {
-		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&core.Job{}, Notes{})}
+		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&job.Job{}, Notes{})}
 		return t.readLog(ctx, a.Proxmox) == nil && !t.closing && !t.step.Copying
 	})
 }
@@ -99,7 +101,7 @@ func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
 func (a *Attempt) isOurs(task pve.UPID) bool {
 	return a.View(func(v core.View) bool {
 		for j := range v.Started() {
-			if own, _ := pve.ParseUPID(j.IDToIssue); j.State == core.Sending && j.ID != a.Job.ID && own.Like(task) {
+			if own, _ := pve.ParseUPID(j.TaskLike()); j.State == job.Sending && j.ID != a.Job.ID && own.Like(task) {
 				return true
 			}
 		}
@@ -108,12 +110,12 @@ func (a *Attempt) isOurs(task pve.UPID) bool {
 }
 
 // fullest describes the storage with the least room among those where the job would wait for some.
-func (a *Attempt) fullest(ctx context.Context) (fullest core.Holder, found bool) {
-	for _, need := range a.Job.Locks {
-		if need.Lock == core.RoomLock(need.Lane) {
-			room, _ := a.Proxmox.Room(ctx, a.Job.Node, need.Storage) // If it cannot be read, time alone ends the wait.
+func (a *Attempt) fullest(ctx context.Context) (fullest locks.Obstacle, found bool) {
+	for _, need := range a.Job.Step().Locks {
+		if need.Lock == job.RoomLock(need.Lane) {
+			room, _ := a.Proxmox.Room(ctx, a.Job.Node(), need.Storage) // If it cannot be read, time alone ends the wait.
 			if !found || room < fullest.Room {
-				fullest, found = core.Holder{Lock: need.Lock, Reason: core.Full, Room: room}, true
+				fullest, found = locks.Obstacle{Lock: need.Lock, Reason: locks.Full, Room: room}, true
 			}
 		}
 	}

@@ -1,13 +1,14 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -17,7 +18,7 @@ import (
 
 // AwaitJobs holds a call until some jobs have ended, or goesOn says that it may build on a job's running attempt.
 // It waits for another caller's job for at most GuestWait.
-func (e *Engine) AwaitJobs(c *Call, jobs []*core.Job, goesOn func(*core.Job) bool) error {
+func (e *Engine) AwaitJobs(c *Call, jobs []*job.Job, goesOn func(*job.Job) bool) error {
 	e.Ledger.Later(func(tx *core.Tx) { tx.Hurry(jobs) })
 	c.Queued()
 	for _, job := range jobs {
@@ -28,23 +29,23 @@ func (e *Engine) AwaitJobs(c *Call, jobs []*core.Job, goesOn func(*core.Job) boo
 	return nil
 }
 
-func (e *Engine) awaitJob(c *Call, id string, goesOn func(*core.Job) bool) error {
+func (e *Engine) awaitJob(c *Call, id string, goesOn func(*job.Job) bool) error {
 	changed, stop := e.Ledger.Watch(core.JobKey(id))
 	defer stop()
 	for recheck := time.Tick(tick); ; {
-		j := Read(c, func(v core.View) *core.Job { return v.Job(id) })
+		j := Read(c, func(v core.View) *job.Job { return v.Job(id) })
 		if j == nil {
 			return nil
 		}
-		makesIt := j.Effect == core.Makes && j.VMID == c.Guest.VMID
-		outwaited := j.Caller != c.Caller && time.Since(c.Arrived) >= e.Ledger.Policy().GuestWait
+		makesIt := j.Asked.Effect == job.Makes && j.Asked.VMID == c.Guest.VMID
+		outwaited := j.Asked.Caller != c.Caller && time.Since(c.Arrived) >= e.Ledger.Policy().GuestWait
 		down, storeErr := e.Ledger.Health()
 		switch {
-		case makesIt && (j.State == core.Failed || j.Parked || outwaited):
-			return core.RefusalError(fmt.Sprintf("guest %d has not been made, so this call was not sent", j.VMID))
-		case j.Finished(), j.Parked, outwaited:
+		case makesIt && (j.State == job.Failed || j.Control.Parked || outwaited):
+			return limits.RefusalError(fmt.Sprintf("guest %d has not been made, so this call was not sent", j.Asked.VMID))
+		case j.Finished(), j.Control.Parked, outwaited:
 			return nil
-		case j.State == core.Running && goesOn(j):
+		case j.State == job.Running && goesOn(j):
 			if built, err := decide(c, 0, func(tx *core.Tx) (bool, error) { return tx.BuildOn(j.Run()), nil }); built || err != nil {
 				return nil // With the store down, no other attempt can start either.
 			}
@@ -65,8 +66,8 @@ func (e *Engine) awaitJob(c *Call, id string, goesOn func(*core.Job) bool) error
 // PassAndTrack passes a call through. If it starts a task, that becomes a job with the plan's locks, which later calls wait for.
 func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
 	e.prepare(c, p)
-	job := p.Job
-	job.Created, job.Sealed = c.Asked(), e.sealCall(c, p, pve.Request{})
+	job := e.jobOf(c, p, pve.Request{})
+	job.Asked.At = c.ArrivedAt()
 	c.OnTask = func(task string) {
 		if _, down := e.Ledger.Health(); down != nil {
 			return
@@ -88,12 +89,12 @@ func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
 // withoutStore passes a call through that cannot be stored, unless it would jump a job which has yet to be sent.
 // A stop may, and the jobs that it overtakes hear of it once the store is back.
 func (e *Engine) withoutStore(c *Call, p *Plan) Result {
-	job := p.Job
-	job.ID, job.Created = cmp.Or(job.ID, "not stored"), c.Asked()
-	unsent := func(j *core.Job) bool { return j.State != core.Running && j.ID != job.ID }
-	if job.Emergency {
-		c.OnTask = func(string) { e.Ledger.Later(func(tx *core.Tx) { tx.Overtook(&job) }) }
-	} else if slices.ContainsFunc(Read(c, func(v core.View) []*core.Job { return v.Writes(job.VMID) }), unsent) {
+	own := *p.Draft()
+	own.ID, own.Asked.At = p.jobID(), c.ArrivedAt()
+	unsent := func(j *job.Job) bool { return j.State != job.Running && j.ID != own.ID }
+	if own.Asked.Emergency {
+		c.OnTask = func(string) { e.Ledger.Later(func(tx *core.Tx) { tx.Overtook(&own) }) }
+	} else if slices.ContainsFunc(Read(c, func(v core.View) []*job.Job { return v.Locks().Writes(own.Asked.VMID) }), unsent) {
 		return Fail(core.ErrWouldWait)
 	}
 	return Pass

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"encoding/json"
+	"strconv"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -20,8 +22,6 @@ type Notes struct {
 	Premises Premises `json:"premises,omitzero"`
 	// QuotesError means that the request itself has the words of an error that makes others wait, which a refusal may only repeat.
 	QuotesError bool `json:"quotes_error,omitempty"`
-	// Home is the node on which a new guest ends up.
-	Home string `json:"home,omitempty"`
 	// SourceIdentity is that of the guest which was to be copied.
 	SourceIdentity string `json:"source_identity,omitempty"`
 	// Settings are those that the call changes, with their values before.
@@ -37,39 +37,32 @@ type Notes struct {
 	Volume  string `json:"volume,omitempty"`
 }
 
-// seal encrypts a payload for one job.
-func (e *Engine) seal(jobID string, payload Payload) []byte {
+// placeOf names where a step's payload is kept, so that it opens nowhere else.
+func placeOf(jobID string, step int) string {
+	if step == 0 {
+		return core.JobKey(jobID)
+	}
+	return core.JobKey(jobID) + "/" + strconv.Itoa(step)
+}
+
+func (e *Engine) seal(jobID string, step int, payload Payload) []byte {
 	plain, _ := json.Marshal(payload) // A payload is plain data.
-	return e.Ledger.Seal(core.JobKey(jobID), plain)
+	return e.Ledger.Seal(placeOf(jobID, step), plain)
 }
 
-func (e *Engine) sealCall(c *Call, p *Plan, request pve.Request) []byte {
-	return e.seal(p.Job.ID, Payload{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: p.Notes})
-}
-
-func (e *Engine) open(jobID string, sealed []byte) (Payload, error) {
+// open returns the payload of one of an unfinished job's steps.
+func (e *Engine) open(j *job.Job, step int) (Payload, error) {
 	var payload Payload
-	plain, err := e.Ledger.Unseal(core.JobKey(jobID), sealed)
+	plain, err := e.Ledger.Unseal(placeOf(j.ID, step), j.Steps[step].Sealed)
 	if err == nil {
 		err = json.Unmarshal(plain, &payload)
 	}
 	return payload, err
 }
 
-// attemptAt opens a job. Its reads go out with the borrowed credential, if it has one.
-func (e *Engine) attemptAt(job *core.Job) (*Attempt, error) {
-	payload, err := e.open(job.ID, job.Sealed)
-	reader := payload
-	if err == nil && job.Borrowed != nil {
-		reader, err = e.open(job.ID, job.Borrowed)
-	}
-	a := &Attempt{engine: e, kind: e.KindOf(job), Job: job, Payload: payload}
-	a.Proxmox = pve.Client{Transport: e.Transport, Credential: reader.Credential, Address: reader.Address}
-	return a, err
-}
-
-// lend lets a job that is locked out be watched as someone else.
-func (e *Engine) lend(job *core.Job, lender pve.Client) {
-	sealed := e.seal(job.ID, Payload{Credential: lender.Credential, Address: lender.Address})
-	e.Ledger.Later(func(tx *core.Tx) { tx.Lend(job.ID, sealed) })
+// attemptAt opens the step that a job has in hand.
+func (e *Engine) attemptAt(j *job.Job) (*Attempt, error) {
+	payload, err := e.open(j, j.At)
+	proxmox := pve.Client{Transport: e.Transport, Credential: payload.Credential, Address: payload.Address}
+	return &Attempt{engine: e, kind: e.KindOf(j), Job: j, Payload: payload, Proxmox: proxmox}, err
 }

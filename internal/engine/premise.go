@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -25,13 +26,13 @@ type Premises struct {
 }
 
 // confirmPremises returns nil if the call still means what it meant when it arrived.
-func (a *Attempt) confirmPremises(ctx context.Context) *core.Outcome {
+func (a *Attempt) confirmPremises(ctx context.Context) *core.Result {
 	premises := a.Payload.Notes.Premises
-	if a.Job.Waited == 0 && a.Job.Epoch == 1 {
+	if a.Job.Waiting.Before == 0 && a.Job.Attempt.Epoch == 1 {
 		premises.Power, premises.File = "", ""
 	}
-	if a.Job.Identity != "" || len(premises.Slots) > 0 {
-		config, outcome := a.confirmedConfig(ctx, a.Job.VMID, a.Job.Identity)
+	if a.Job.Asked.Identity != "" || len(premises.Slots) > 0 {
+		config, outcome := a.confirmedConfig(ctx, a.Job.Asked.VMID, a.Job.Asked.Identity)
 		if outcome == nil {
 			outcome = a.confirmSlots(premises, config)
 		}
@@ -40,16 +41,16 @@ func (a *Attempt) confirmPremises(ctx context.Context) *core.Outcome {
 		}
 	}
 	if premises.Power != "" {
-		status, err := a.Proxmox.Status(ctx, a.Guest(a.Job.VMID))
+		status, err := a.Proxmox.Status(ctx, a.Guest(a.Job.Asked.VMID))
 		if err != nil {
 			return a.unreadable(ctx, err)
 		}
 		if status.Status != premises.Power {
-			return changed("guest %d was %s when this call arrived, and is %s now", a.Job.VMID, premises.Power, status.Status)
+			return changed("guest %d was %s when this call arrived, and is %s now", a.Job.Asked.VMID, premises.Power, status.Status)
 		}
 	}
 	if premises.File != "" {
-		stamp, err := a.Proxmox.FileStamp(ctx, a.Job.Node, a.Payload.Notes.Volume)
+		stamp, err := a.Proxmox.FileStamp(ctx, a.Job.Node(), a.Payload.Notes.Volume)
 		if err != nil {
 			return a.unreadable(ctx, err)
 		}
@@ -62,7 +63,7 @@ func (a *Attempt) confirmPremises(ctx context.Context) *core.Outcome {
 
 // ConfirmGuest keeps a call that has waited from meeting a later guest with the same ID.
 // It returns nil if the guest still has the identity, or none is known.
-func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Outcome {
+func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *core.Result {
 	if identity == "" {
 		return nil
 	}
@@ -70,7 +71,7 @@ func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *
 	return outcome
 }
 
-func (a *Attempt) confirmedConfig(ctx context.Context, vmid int, identity string) (pve.Params, *core.Outcome) {
+func (a *Attempt) confirmedConfig(ctx context.Context, vmid int, identity string) (pve.Params, *core.Result) {
 	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
 	switch {
 	case err != nil:
@@ -82,11 +83,11 @@ func (a *Attempt) confirmedConfig(ctx context.Context, vmid int, identity string
 }
 
 // confirmSlots keeps a call from replacing, freeing or changing a disk or device that came after it.
-func (a *Attempt) confirmSlots(premises Premises, config pve.Params) *core.Outcome {
+func (a *Attempt) confirmSlots(premises Premises, config pve.Params) *core.Result {
 	settings := a.Payload.Notes.Settings
 	for _, key := range slices.Sorted(maps.Keys(premises.Slots)) {
 		_, repeated := settings[key]
-		if a.Job.Count > 1 && len(settings) > 0 && !repeated { // An earlier attempt may have filled it.
+		if a.Job.Tries > 1 && len(settings) > 0 && !repeated { // An earlier attempt may have filled it.
 			continue
 		}
 		if occupant := config.Occupant(key); occupant != "" && !slices.Contains(premises.Slots[key], occupant) {
@@ -100,12 +101,12 @@ func (a *Attempt) confirmSlots(premises Premises, config pve.Params) *core.Outco
 	return nil
 }
 
-func changed(format string, args ...any) *core.Outcome {
-	return &core.Outcome{Result: core.GuestChanged, Exit: fmt.Sprintf(format, args...)}
+func changed(format string, args ...any) *core.Result {
+	return &core.Result{Outcome: job.GuestChanged, Exit: fmt.Sprintf(format, args...)}
 }
 
 // unreadable is the outcome when a check cannot be made. The call itself would have fared no better.
-func (a *Attempt) unreadable(ctx context.Context, err error) *core.Outcome {
+func (a *Attempt) unreadable(ctx context.Context, err error) *core.Result {
 	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
 		return a.refused(ctx, reply)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -27,7 +28,7 @@ type probe struct {
 
 // question asks Proxmox about something that jobs wait for, as one of them. It reports whether to ask again.
 type question struct {
-	asker *core.Job
+	asker *job.Job
 	ask   func(context.Context, *Attempt) (again bool)
 }
 
@@ -59,15 +60,19 @@ func (e *Engine) probe(known probes) {
 
 func (e *Engine) questions(v core.View) map[string]question {
 	open := map[string]question{}
-	for _, o := range v.Obstacles() {
-		open[fmt.Sprint(o.Holder.Lock, o.Holder.Reason, o.Holder.Since)] = question{o.Waiter, func(ctx context.Context, a *Attempt) bool {
-			now := a.lookAt(ctx, o.Holder)
-			if now == nil || *now != *o.Holder {
+	for o := range v.Locks().Obstacles() {
+		waiter := v.Locks().WaiterFor(o.Lock)
+		if waiter == nil {
+			continue
+		}
+		open[fmt.Sprint(o.Lock, o.Reason, o.Since)] = question{waiter, func(ctx context.Context, a *Attempt) bool {
+			now := a.lookAt(ctx, o)
+			if now == nil || *now != *o {
 				e.Ledger.Later(func(tx *core.Tx) {
 					if now == nil {
-						tx.Lift(o.Holder)
+						tx.Locks().Lift(o)
 					} else {
-						tx.Renew(*now)
+						tx.Locks().Renew(*now)
 					}
 					e.schedule(tx)
 				})
@@ -76,16 +81,21 @@ func (e *Engine) questions(v core.View) map[string]question {
 		}}
 	}
 	for j := range v.Started() {
-		for _, lender := range v.Lenders(j) {
-			open[j.ID+lender.Login] = question{lender, func(ctx context.Context, a *Attempt) bool {
+		for _, witness := range v.Witnesses(j) {
+			open[j.ID+witness.Asked.Login] = question{witness, func(ctx context.Context, a *Attempt) bool {
 				task, _ := pve.ParseUPID(j.Task())
-				_, err := a.Proxmox.TaskExit(ctx, task)
-				if err == nil {
-					e.lend(j, a.Proxmox)
+				exit, err := a.Proxmox.TaskExit(ctx, task)
+				if exit != "" {
+					e.Ledger.Later(func(tx *core.Tx) { e.sawEnd(tx, j, exit) })
 				}
-				return pve.Unanswered(err) // A refusal would only come again.
+				return err == nil || pve.Unanswered(err) // A refusal would only come again.
 			}}
 		}
 	}
 	return open
+}
+
+func (e *Engine) sawEnd(tx *core.Tx, lockedOut *job.Job, exit string) {
+	tx.SawEnd(lockedOut.ID, lockedOut.Task(), exit)
+	e.schedule(tx)
 }

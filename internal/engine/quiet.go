@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
-	"github.com/pvegate/pvegate/internal/store"
 )
 
 // Most jobs are a start or a config write that went straight to Proxmox, and whose client has Proxmox's own
@@ -15,7 +15,7 @@ import (
 
 // awaitEndQuietly returns nil once the task has ended, or another job has begun to wait for this one.
 // It returns an outcome if the task has succeeded, since the log of a success is not needed.
-func (a *Attempt) awaitEndQuietly(ctx context.Context, task pve.UPID) *core.Outcome {
+func (a *Attempt) awaitEndQuietly(ctx context.Context, task pve.UPID) *core.Result {
 	timer := time.NewTimer(slowestPoll)
 	defer timer.Stop()
 	for {
@@ -32,7 +32,7 @@ func (a *Attempt) awaitEndQuietly(ctx context.Context, task pve.UPID) *core.Outc
 		}
 		switch {
 		case pve.Succeeded(exit):
-			return &core.Outcome{Result: core.Succeeded, Exit: exit}
+			return &core.Result{Outcome: job.Succeeded, Exit: exit}
 		case exit != "", err != nil:
 			return nil
 		}
@@ -46,32 +46,37 @@ func (a *Attempt) exitOf(ctx context.Context, task pve.UPID) (string, error) {
 	return a.Proxmox.TaskExit(ctx, task)
 }
 
-// Refresh returns a job as it stands after a client's poll. If nobody watches its task closely, the poll goes to Proxmox.
-func (e *Engine) Refresh(c *Call, job *core.Job) *core.Job {
-	if !job.Quiet() {
-		return job
+// Refresh returns a job as it stands after a client's poll. If the job is watched quietly,
+// or cannot be watched because its credential has died, the poll goes to Proxmox.
+func (e *Engine) Refresh(c *Call, j *job.Job) *job.Job {
+	lockedOut := j.Attempt.Phase == job.LockedOut
+	if !j.Quiet() && !lockedOut {
+		return j
 	}
-	task, _ := pve.ParseUPID(job.Task())
+	task, _ := pve.ParseUPID(j.Task())
 	exit, err := c.Proxmox.TaskExit(c.Ctx, task)
-	if err != nil {
-		return job
-	}
-	r := e.runnerOf(job.Run())
-	if r != nil {
+	r := e.runnerOf(j.Run())
+	if err == nil && r != nil {
 		r.tell(exit)
 	}
-	if _, down := e.Ledger.Health(); exit != "" && r != nil && down == nil {
+	if exit == "" {
+		return j
+	}
+	if lockedOut {
+		e.Ledger.Later(func(tx *core.Tx) { e.sawEnd(tx, j, exit) })
+	}
+	if _, down := e.Ledger.Health(); down == nil && (r != nil || lockedOut) {
 		// The client's next call should find the guest free, and a failure may yet be repeated.
 		ctx, cancel := context.WithTimeout(c.Ctx, issueWithin)
 		defer cancel()
-		_ = e.Ledger.Await(ctx, core.JobKey(job.ID), func(v core.View) bool { return v.Owned(job.Run(), job.Owner) == nil })
+		_ = e.Ledger.Await(ctx, core.JobKey(j.ID), func(v core.View) bool { return v.Job(j.ID) == nil || v.Job(j.ID).Task() != j.Task() })
 	}
-	if now := store.Read(e.Ledger, func(v core.View) *core.Job { return v.Job(job.ID) }); now != nil && now.Finished() {
+	if now := Read(c, func(v core.View) *job.Job { return v.Job(j.ID) }); now != nil && now.Finished() {
 		return now
 	}
-	if pve.Succeeded(exit) { // Its owner is another replica, which will find the same.
-		job = new(*job)
-		job.State, job.Exit = core.Done, exit
+	if j.Quiet() && pve.Succeeded(exit) { // Its owner is another replica, which will find the same.
+		j = new(*j)
+		j.State, j.End.Exit = job.Done, exit
 	}
-	return job
+	return j
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -15,18 +16,18 @@ type Found struct {
 	// Task is the request's own.
 	Task string
 	// Outcome is certain, and Fallback is what to conclude if nothing better shows in time.
-	Outcome, Fallback *core.Outcome
+	Outcome, Fallback *core.Result
 }
 
 // NoTrace is a look that has found nothing.
-var NoTrace = Found{Fallback: &core.Outcome{Result: core.NoTrace}}
+var NoTrace = Found{Fallback: &core.Result{Outcome: job.NoTrace}}
 
 // search finds out what became of a request whose reply was lost. Silence counts
 // only from when the node's daemon is known to have reached the request.
-func (a *Attempt) search(ctx context.Context, sent time.Time) *core.Outcome {
+func (a *Attempt) search(ctx context.Context, sent time.Time) *core.Result {
 	policy := a.engine.Ledger.Policy()
 	patience := policy.LostAfter
-	if a.Job.Taskless() { // It may be waiting for the lock, with no task to show for it.
+	if a.Job.Synchronous() { // It may be waiting for the lock, with no task to show for it.
 		patience += policy.LockTimeout
 	}
 	a.lostAt = sent
@@ -70,7 +71,7 @@ func (a *Attempt) look(ctx context.Context) (Found, error) {
 }
 
 func (a *Attempt) awaitDaemon(ctx context.Context) error {
-	own, _ := pve.ParseUPID(a.Job.IDToIssue)
+	own, _ := pve.ParseUPID(a.Job.TaskLike())
 	return a.Proxmox.AwaitDaemon(ctx, own)
 }
 
@@ -78,7 +79,7 @@ func (a *Attempt) awaitDaemon(ctx context.Context) error {
 // its type, guest and caller that began since it was sent and belong to no job.
 // An equal task that the same caller started without pvegate cannot be told from it.
 func (a *Attempt) Candidates(ctx context.Context) ([]pve.Task, error) {
-	like, _ := pve.ParseUPID(a.Job.IDToIssue)
+	like, _ := pve.ParseUPID(a.Job.TaskLike())
 	tasks, err := a.Proxmox.TasksLike(ctx, like, a.engine.Ledger.Now().Sub(a.lostAt))
 	return slices.DeleteFunc(tasks, func(t pve.Task) bool {
 		return a.View(func(v core.View) bool { return v.JobByTask(t.UPID) != nil })
@@ -93,7 +94,7 @@ func FindTask(ctx context.Context, a *Attempt) (Found, error) {
 		return NoTrace, err
 	case a.View(func(v core.View) bool { return v.HasLookalike(a.Job) }):
 		const why = "Proxmox's reply was lost, and its task cannot be told from another request's"
-		return Found{Fallback: &core.Outcome{Result: core.Unknown, Exit: why}}, nil
+		return Found{Fallback: &core.Result{Outcome: job.OutcomeUnknown, Exit: why}}, nil
 	}
 	return Found{Task: tasks[0].UPID}, nil
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
@@ -16,7 +18,7 @@ import (
 const replyWithin = time.Minute
 
 // send makes the job's call, once, and follows its task.
-func (a *Attempt) send(ctx context.Context) *core.Outcome {
+func (a *Attempt) send(ctx context.Context) *core.Result {
 	outcome := a.reasonToWait(ctx)
 	if outcome == nil {
 		outcome = a.confirmPremises(ctx)
@@ -31,24 +33,23 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 	// With that much time, a request that stays unsent is the node's fault.
 	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
-	own := pve.Client{Transport: a.engine.Transport, Credential: a.Payload.Credential, Address: a.Payload.Address}
-	reply, err := own.Do(sendCtx, a.Payload.Request)
+	reply, err := a.Proxmox.Do(sendCtx, a.Payload.Request)
 	cancel()
 	switch {
 	case errors.Is(err, upstream.ErrNotSent) && hurried:
-		return &core.Outcome{Result: core.NotSent}
+		return &core.Result{Outcome: job.NotSent}
 	case errors.Is(err, upstream.ErrNotSent):
 		return a.undelivered(err)
 	case err == nil && reply.Status == pve.StatusUnreachable:
 		return a.undelivered(reply)
-	case (err != nil || pve.RelayFailed(reply.Status)) && a.Job.Immediate && a.Job.Taskless():
+	case (err != nil || pve.RelayFailed(reply.Status)) && a.Job.Asked.Immediate && a.Job.Synchronous():
 		a.Reply = reply // It leaves no task or disk to look for.
-		return &core.Outcome{Result: core.Unknown, Exit: "Proxmox's reply was lost"}
+		return &core.Result{Outcome: job.OutcomeUnknown, Exit: "Proxmox's reply was lost"}
 	case err != nil || pve.RelayFailed(reply.Status):
 		if ctx.Err() == nil {
-			a.engine.Log.Warn().Str("job", a.Job.ID).Int("vmid", a.Job.VMID).Msg("Proxmox's reply was lost; looking for the task")
+			a.engine.Log.Warn().Str("job", a.Job.ID).Int("vmid", a.Job.Asked.VMID).Msg("Proxmox's reply was lost; looking for the task")
 		}
-		return a.search(ctx, a.Job.Sent)
+		return a.search(ctx, a.Job.Attempt.Sent)
 	case !reply.OK():
 		return a.refused(ctx, reply)
 	}
@@ -56,7 +57,7 @@ func (a *Attempt) send(ctx context.Context) *core.Outcome {
 		return a.follow(ctx, task)
 	}
 	a.Reply = reply
-	return &core.Outcome{Result: core.Succeeded, Exit: "OK"}
+	return &core.Result{Outcome: job.Succeeded, Exit: "OK"}
 }
 
 // sendBy is the last moment at which the job is surely still this replica's, and still unsent.
@@ -72,27 +73,27 @@ func (a *Attempt) sendBy() time.Time {
 }
 
 // undelivered blames the node, unless it may be this replica that is cut off.
-func (a *Attempt) undelivered(err error) *core.Outcome {
+func (a *Attempt) undelivered(err error) *core.Result {
 	if reply, ok := errors.AsType[*pve.Reply](err); ok {
 		a.Reply = reply
-		return &core.Outcome{Result: core.Unreachable, Exit: reply.Error()}
+		return &core.Result{Outcome: job.Unreachable, Exit: reply.Error()}
 	} else if a.engine.cutOff() {
-		return &core.Outcome{Result: core.NotSent}
+		return &core.Result{Outcome: job.NotSent}
 	}
-	return &core.Outcome{Result: core.Unreachable}
+	return &core.Result{Outcome: job.Unreachable}
 }
 
-func (a *Attempt) refused(ctx context.Context, reply *pve.Reply) *core.Outcome {
+func (a *Attempt) refused(ctx context.Context, reply *pve.Reply) *core.Result {
 	a.Reply = reply
 	switch text := reply.Explain(); {
 	case reply.Status == http.StatusUnauthorized:
-		return &core.Outcome{Result: core.Unauthorized, Login: a.engine.loginOf(a.Payload.Credential)}
+		return &core.Result{Outcome: job.CredentialRefused, Login: a.engine.loginOf(a.Payload.Credential)}
 	case reply.Status == http.StatusInternalServerError, pve.StorageTimeout(text) != "": // A change that stays pending is a 400.
 		return a.judge(ctx, text)
 	default:
-		return &core.Outcome{Result: core.Errored, Exit: text}
+		return &core.Result{Outcome: job.FailedInProxmox, Exit: text}
 	}
 }
 
 // ErrReplyLost is the error for a write that may or may not have run.
-const ErrReplyLost = core.RefusalError("Proxmox's reply was lost, so the outcome is unknown")
+const ErrReplyLost = limits.RefusalError("Proxmox's reply was lost, so the outcome is unknown")

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -13,7 +15,7 @@ import (
 // resultAwaitedFor is how long a stop waits for a client to come for a result. Those that come at all poll every 10 s or less.
 const resultAwaitedFor = time.Minute
 
-const errQueueClosed = core.RefusalError("stopping, so this request cannot wait for its turn and was not run; send it again later")
+const errQueueClosed = limits.RefusalError("stopping, so this request cannot wait for its turn and was not run; send it again later")
 
 // Withdraw tells the other replicas not to count on this one, and finds out for HasPeer which of
 // them are alive. The replica goes on working. If the store is down, the last roll call stands.
@@ -26,7 +28,7 @@ func (e *Engine) Withdraw() {
 	defer cancel()
 	expected, _ := store.Update(ctx, e.Ledger, func(tx *core.Tx) bool {
 		defer tx.CallRoll()
-		return tx.MayHavePeer(tx.Replica) && tx.Unfinished() > 0
+		return tx.HasPeer(tx.Replica) && tx.Unfinished() > 0
 	})
 	if expected {
 		_ = e.Ledger.Await(ctx, store.AnyKey, e.hasPeer) // One that stays silent for so long is no help.
@@ -49,14 +51,14 @@ func (e *Engine) Remaining() Remaining {
 		left := Remaining{Idle: v.Policy.RecentFor}
 		for j := range v.Jobs() {
 			switch {
-			case j.Parked && j.State == core.Queued: // It is not going to start by itself.
+			case j.Control.Parked && j.State == job.Queued: // It is not going to start by itself.
 			case j.Quiet(), j.Uneventful(): // Proxmox can answer for it.
 			case !j.Finished():
-				if left.Jobs++; j.WaitsAt == e.Ledger.Replica() && j.TaskID == "" && !j.Taskless() {
+				if left.Jobs++; j.Reply.WaitsAt == e.Ledger.Replica() && !j.Reply.HasTask() && !j.Synchronous() {
 					left.Held++
 				}
-			case j.TaskID != "" && !v.Policy.Client(j.Client).Person:
-				age := v.Now.Sub(j.Ended)
+			case j.Reply.HasTask() && !v.Policy.Client(j.Asked.Client).Person:
+				age := v.Now.Sub(j.End.At)
 				if left.Idle = min(left.Idle, age); j.OwedResult() && age < resultAwaitedFor {
 					left.Results++
 				}
@@ -85,7 +87,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 	defer cancel()
 	_ = e.Ledger.Await(patience, store.AnyKey, func(v core.View) bool { // The next owner can look for a reply too.
 		for j := range v.Started() {
-			if j.Owner == e.Ledger.Replica() && j.State == core.Sending && !j.TakenOver {
+			if j.Attempt.Owner == e.Ledger.Replica() && j.State == job.Sending && !j.Attempt.TakenOver {
 				return false
 			}
 		}

@@ -5,13 +5,14 @@ import (
 	"sync/atomic"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
 // runner is the goroutine for one core.Run.
 type runner struct {
-	run    core.Run
+	run    job.Run
 	cancel context.CancelFunc
 	// final is Proxmox's reply, if the attempt ended with one and not with a task.
 	final atomic.Pointer[pve.Reply]
@@ -34,7 +35,7 @@ func (r *runner) want() {
 	}
 }
 
-func (e *Engine) runnerOf(run core.Run) *runner {
+func (e *Engine) runnerOf(run job.Run) *runner {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.runners[run]
@@ -49,7 +50,7 @@ func (r *runner) reply() *pve.Reply {
 
 // begin starts the attempt for a job that this replica owns, unless that has been done.
 // A runner stays in the map until its run is over, so no request is sent twice.
-func (e *Engine) begin(job *core.Job) *runner {
+func (e *Engine) begin(job *job.Job) *runner {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	run := job.Run()
@@ -83,20 +84,20 @@ func (e *Engine) supervise() {
 }
 
 // unattended stops the runners whose run is over, and returns the jobs that need one.
-func (e *Engine) unattended() []*core.Job {
+func (e *Engine) unattended() []*job.Job {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return store.Read(e.Ledger, func(v core.View) (jobs []*core.Job) {
+	return store.Read(e.Ledger, func(v core.View) (jobs []*job.Job) {
 		for run, r := range e.runners {
 			if j := v.Owned(run, e.Ledger.Replica()); j == nil {
 				r.cancel()
 				delete(e.runners, run)
-			} else if j.Immediate && v.Awaited(j) {
+			} else if j.Asked.Immediate && v.Locks().Awaited(j) {
 				r.want()
 			}
 		}
 		for j := range v.Started() {
-			if j.Owner == e.Ledger.Replica() && e.runners[j.Run()] == nil && (j.TaskID != "" || j.TakenOver) {
+			if j.Attempt.Owner == e.Ledger.Replica() && e.runners[j.Run()] == nil && (j.Reply.HasTask() || j.Attempt.TakenOver) {
 				jobs = append(jobs, j)
 			}
 		}

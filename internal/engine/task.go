@@ -2,36 +2,35 @@ package engine
 
 import (
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // Task returns the job that a client knows by this task ID, or nil if the task is Proxmox's to answer for.
-func (e *Engine) Task(c *Call, task pve.UPID) *core.Job {
+func (e *Engine) Task(c *Call, task pve.UPID) *job.Job {
 	if !task.Issued() && e.byTask[task.Type] == nil {
 		return nil
 	}
-	job, err := e.Ledger.JobByTask(c.Ctx, c.Item)
+	j, err := e.Ledger.JobByTask(c.Ctx, c.Item)
 	if err != nil && task.Issued() { // Until the store is back, the honest answer is that no end is known.
-		return &core.Job{State: core.Queued}
+		return &job.Job{State: job.Queued}
 	}
-	return job
+	return j
 }
 
 // Polled notes that a caller who may do so has asked about a job.
-func (e *Engine) Polled(c *Call, job *core.Job) {
-	e.takePollersTicket(c, job)
-	e.noteWatching(c, job)
-	if job.Phase == core.LockedOut {
-		e.lend(job, c.Proxmox)
-	}
-	if job.Parked && job.Caller == c.Caller {
-		e.unpark(job)
+func (e *Engine) Polled(c *Call, j *job.Job) {
+	e.takePollersTicket(c, j)
+	e.noteWatching(c, j)
+	if j.Control.Parked && j.Asked.Caller == c.Caller {
+		e.unpark(j)
 	}
 }
 
 // PolledList notes that a client is looking for its task in a node's list.
 func (e *Engine) PolledList(c *Call) error {
-	parked := ReadFresh(c, func(v core.View) []*core.Job { return v.AwaitedInList(c.Caller, c.Client.Name, c.Guest.Node) })
+	parked := ReadFresh(c, func(v core.View) []*job.Job { return v.AwaitedInList(c.Caller, c.Client.Name, c.Guest.Node) })
 	if len(parked) == 0 {
 		return nil
 	}
@@ -42,7 +41,7 @@ func (e *Engine) PolledList(c *Call) error {
 	return err
 }
 
-func (e *Engine) unpark(jobs ...*core.Job) {
+func (e *Engine) unpark(jobs ...*job.Job) {
 	e.Ledger.Later(func(tx *core.Tx) {
 		for _, job := range jobs {
 			tx.Unpark(job.ID, "its client has asked about it")
@@ -52,12 +51,12 @@ func (e *Engine) unpark(jobs ...*core.Job) {
 }
 
 // ToldResult notes that a caller is being told how a job ended.
-func (e *Engine) ToldResult(c *Call, job *core.Job) {
-	if job.OwedResult() && job.Caller == c.Caller {
-		e.Ledger.NoteSeen(job.ID)
+func (e *Engine) ToldResult(c *Call, j *job.Job) {
+	if j.OwedResult() && j.Asked.Caller == c.Caller {
+		e.Ledger.NoteSeen(j.ID)
 	}
-	if h := Read(c, func(v core.View) *core.Holder { return v.Unseen(job.VMID, c.Caller) }); h != nil && h.Job == job.ID && job.Cause != core.ByUnknown {
-		e.SawGone(c, job.VMID)
+	if h := Read(c, func(v core.View) *ids.Hold { return v.IDs().Unseen(j.Asked.VMID, c.Caller) }); h != nil && h.Job == j.ID && j.End.Outcome != job.OutcomeUnknown {
+		e.SawGone(c, j.Asked.VMID)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -26,50 +27,62 @@ func (e *Engine) TakeTicket(ctx context.Context, newer pve.Client) {
 		return
 	}
 	login := e.loginOf(newer.Credential)
-	jobs := store.Read(e.Ledger, func(v core.View) []*core.Job { return v.OnOtherLogins(newer.Credential.Name(), login) })
+	jobs := store.Read(e.Ledger, func(v core.View) []*job.Job { return v.OnOtherLogins(newer.Credential.Name(), login) })
 	if len(jobs) == 0 || e.Access.Verify(ctx, newer, true) != nil {
 		return
 	}
 	for batch := range slices.Chunk(jobs, resealBatch) {
-		sealed := map[*core.Job][]byte{}
-		for _, job := range batch {
-			if payload, older := e.hasOlderTicket(job, newer.Credential); older {
-				payload.Credential = newer.Credential
-				sealed[job] = e.seal(job.ID, payload)
+		sealed := map[*job.Job][][]byte{}
+		for _, j := range batch {
+			if e.hasOlderTicket(j, newer.Credential) {
+				sealed[j] = e.resealed(j, newer.Credential)
 			}
 		}
 		e.Ledger.Later(func(tx *core.Tx) {
-			for job, request := range sealed {
-				tx.Reseal(job.ID, job.Login, login, request)
+			for j, steps := range sealed {
+				tx.Reseal(j.ID, j.Asked.Login, login, steps)
 			}
 		})
 	}
 }
 
-// hasOlderTicket opens a job, and reports whether it has another ticket than newer, which was not issued later.
-func (e *Engine) hasOlderTicket(job *core.Job, newer pve.Credential) (Payload, bool) {
-	payload, err := e.open(job.ID, job.Sealed)
+// hasOlderTicket reports whether a job has another ticket than newer, which was not issued later.
+func (e *Engine) hasOlderTicket(j *job.Job, newer pve.Credential) bool {
+	payload, err := e.open(j, j.At)
 	old := payload.Credential
-	return payload, err == nil && old.Ticket != "" && old.Ticket != newer.Ticket && old.Issued() <= newer.Issued()
+	return err == nil && old.Ticket != "" && old.Ticket != newer.Ticket && old.Issued() <= newer.Issued()
+}
+
+// resealed returns the payloads of a job's steps with another credential. One that does not open stays as it is.
+func (e *Engine) resealed(j *job.Job, newer pve.Credential) [][]byte {
+	sealed := make([][]byte, len(j.Steps))
+	for i, step := range j.Steps {
+		sealed[i] = step.Sealed
+		if payload, err := e.open(j, i); err == nil {
+			payload.Credential = newer
+			sealed[i] = e.seal(j.ID, i, payload)
+		}
+	}
+	return sealed
 }
 
 // takePollersTicket is TakeTicket for a client that asks about its own job. It costs nothing while the job's ticket is the newest.
-func (e *Engine) takePollersTicket(c *Call, job *core.Job) {
-	if job.Caller != c.Caller || job.Finished() || c.Proxmox.Credential.CSRF == "" {
+func (e *Engine) takePollersTicket(c *Call, job *job.Job) {
+	if job.Asked.Caller != c.Caller || job.Finished() || c.Proxmox.Credential.CSRF == "" {
 		return
 	}
-	if _, older := e.hasOlderTicket(job, c.Proxmox.Credential); older {
+	if e.hasOlderTicket(job, c.Proxmox.Credential) {
 		e.TakeTicket(c.Ctx, c.Proxmox)
 	}
 }
 
 // switchTicket goes on with the ticket that the job has been handed since this attempt began, and reports whether there is one.
 func (a *Attempt) switchTicket() bool {
-	job := store.Read(a.engine.Ledger, func(v core.View) *core.Job { return v.Job(a.Job.ID) })
+	job := store.Read(a.engine.Ledger, func(v core.View) *job.Job { return v.Job(a.Job.ID) })
 	if job == nil {
 		return false
 	}
-	payload, err := a.engine.open(job.ID, job.Sealed)
+	payload, err := a.engine.open(job, job.At)
 	if err != nil || payload.Credential == a.Payload.Credential {
 		return false
 	}

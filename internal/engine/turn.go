@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 )
 
 // needsTurn reports whether a task is to keep its storage for longer than its phase alone would let it.
-func (t *tail) needsTurn(policy *core.Policy) bool {
+func (t *tail) needsTurn(policy *limits.Policy) bool {
 	elapsed := time.Since(t.stepBegan)
 	if !t.step.Copying {
 		return t.step.Allocating && (t.keepsTurn || elapsed > policy.Turn/renewals)
@@ -32,7 +32,7 @@ func (t *tail) needsTurn(policy *core.Policy) bool {
 }
 
 // reviewTurn decides that anew, and reports whether the job's record, last saved at that time, must be told.
-func (t *tail) reviewTurn(policy *core.Policy, saved time.Time) bool {
+func (t *tail) reviewTurn(policy *limits.Policy, saved time.Time) bool {
 	kept := t.keepsTurn
 	t.keepsTurn = t.needsTurn(policy)
 	return t.keepsTurn != kept || (kept && time.Since(saved) > policy.Turn/renewals)

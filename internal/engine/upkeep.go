@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/store"
@@ -13,15 +12,12 @@ const (
 	// tick is how late a backoff or an overlong turn may end.
 	tick        = 250 * time.Millisecond
 	upkeepEvery = time.Second
-	// stalledAfter is far longer than a live replica takes to see that a lock is free.
-	stalledAfter = time.Second
 )
 
 // keepUp lets time pass for the records, and renews this replica's lease.
 func (e *Engine) keepUp() {
 	lease, probes := e.Ledger.Policy().Lease, probes{}
 	var lastUpkeep time.Time
-	var stalled stall
 	reached := time.Now()
 	for ok := true; ok; ok = pause.Sleep(e.life, min(tick, lease/8)) {
 		cutOff := e.cutOff()
@@ -44,28 +40,9 @@ func (e *Engine) keepUp() {
 				tx.Schedule(e.takesWork())
 			})
 			if e.takesWork() {
-				contain.Each(func() { e.passStalled(&stalled) }, func() { e.probe(probes) })
+				e.probe(probes)
 			}
 		}
-	}
-}
-
-// stall is a job that has been next, and has not started, since some time.
-type stall struct {
-	job   string
-	since time.Time
-}
-
-// passStalled goes ahead of a job whose replica has left a free lock unused for a while.
-func (e *Engine) passStalled(s *stall) {
-	if !e.Ledger.Shared() {
-		return
-	}
-	switch job := store.Read(e.Ledger, func(v core.View) string { return v.Stalled(e.Ledger.Replica()) }); {
-	case job != s.job:
-		*s = stall{job, time.Now()}
-	case job != "" && time.Since(s.since) > stalledAfter:
-		_ = e.Ledger.Do(e.life, (*core.Tx).ScheduleAhead)
 	}
 }
 

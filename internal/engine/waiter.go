@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/explain"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -24,7 +27,7 @@ const (
 // store does later. And once a job may have a task ID, no error is given any more.
 type waiter struct {
 	*Call
-	job *core.Job
+	job *job.Job
 	// joined means that the request is a duplicate, and waits for a job which another request made.
 	joined bool
 	// showsID adds the guest's ID to the answer.
@@ -44,7 +47,7 @@ func (w *waiter) answer() Result {
 	if err != nil {
 		return Fail(err)
 	}
-	if w.errorAsTask && w.job.Cause == core.ByProxmox && w.job.TaskID == "" && w.mayPassAway() {
+	if w.errorAsTask && w.job.End.Outcome == job.FailedInProxmox && !w.job.Reply.HasTask() && w.mayPassAway() {
 		w.issueUnstored()
 	}
 	w.departure.Answered = w.Ctx.Err() == nil
@@ -54,7 +57,7 @@ func (w *waiter) answer() Result {
 // mayPassAway reports whether the job's refusal is one that a later try may not meet.
 func (w *waiter) mayPassAway() bool {
 	own := w.last.reply()
-	return !pve.SaysMissing(w.job.Exit) && (own == nil || own.Status == http.StatusInternalServerError)
+	return !pve.SaysMissing(w.job.End.Exit) && (own == nil || own.Status == http.StatusInternalServerError)
 }
 
 // wait returns nil once w.job has a task ID or has ended.
@@ -65,9 +68,9 @@ func (w *waiter) wait() error {
 	var impatient, storeCheck <-chan time.Time
 	var handOver <-chan struct{}
 	switch {
-	case w.job.Taskless():
+	case w.job.Synchronous():
 		storeCheck = time.Tick(issueWithin / 4)
-	case w.joined, w.job.State == core.Queued && Read(w.Call, func(v core.View) int { return v.UnfinishedOf(pve.UserOf(w.Caller)) }) > maxKept:
+	case w.joined, w.job.State == job.Queued && Read(w.Call, func(v core.View) int { return v.UnfinishedOf(pve.UserOf(w.Caller)) }) > maxKept:
 		impatient = time.After(0)
 	case w.Client.AnswerAfter > 0:
 		impatient = time.After(time.Until(w.Arrived.Add(w.Client.AnswerAfter)))
@@ -76,16 +79,16 @@ func (w *waiter) wait() error {
 		handOver = e.handingOver()
 	}
 	for closed := e.queueing.Done(); ; {
-		switch w.job = Read(w.Call, func(v core.View) *core.Job { return v.Job(id) }); {
+		switch w.job = Read(w.Call, func(v core.View) *job.Job { return v.Job(id) }); {
 		case w.job == nil:
-			return core.RefusalError("the request was accepted, but its outcome is unknown")
-		case w.job.TaskID != "" || w.job.Finished():
+			return limits.RefusalError("the request was accepted, but its outcome is unknown")
+		case w.job.Reply.HasTask() || w.job.Finished():
 			return nil
 		case w.Ctx.Err() != nil:
 			return w.Ctx.Err()
-		case closed == nil && w.job.State == core.Queued && !w.job.Taskless():
+		case closed == nil && w.job.State == job.Queued && !w.job.Synchronous():
 			return errQueueClosed
-		case w.job.Owner == e.Ledger.Replica() && !w.joined:
+		case w.job.Attempt.Owner == e.Ledger.Replica() && !w.joined:
 			w.last = e.begin(w.job)
 		}
 		var due bool
@@ -103,7 +106,7 @@ func (w *waiter) wait() error {
 			}
 		case <-w.Ctx.Done():
 		case <-e.life.Done():
-			return core.RefusalError("this replica has stopped, so the outcome is unknown")
+			return limits.RefusalError("this replica has stopped, so the outcome is unknown")
 		}
 		if due && e.queueing.Err() == nil {
 			return w.issue()
@@ -115,7 +118,9 @@ func (w *waiter) wait() error {
 // client gets the ID all the same: the job is stored under it, and Leave will tell the store.
 func (w *waiter) issue() error {
 	id := w.job.ID
-	issued, err := decide(w.Call, issueWithin, func(tx *core.Tx) (*core.Job, error) { return tx.Issue(id), nil })
+	issued, err := decide(w.Call, issueWithin, func(tx *core.Tx) (*job.Job, error) {
+		return tx.Issue(id, func(j *job.Job) string { return explain.Of(tx.View).Activity(j, explain.SeesNoOthers) }), nil
+	})
 	switch {
 	case err == nil && issued != nil:
 		w.job = issued
@@ -129,7 +134,7 @@ func (w *waiter) issue() error {
 
 func (w *waiter) issueUnstored() {
 	w.job = new(*w.job)
-	w.job.TaskID, w.departure.TaskID = w.job.IDToIssue, w.job.IDToIssue
+	w.job.Reply.TaskID, w.departure.TaskID = w.job.Reply.IDToIssue, w.job.Reply.IDToIssue
 }
 
 // outlastStore ends the wait for a call with no task when the store is down: with
@@ -141,32 +146,32 @@ func (w *waiter) outlastStore() (over bool, err error) {
 		return false, nil
 	case reply != nil && reply.OK():
 		return true, nil
-	case down < w.storeWait() || (w.job.State != core.Queued && reply == nil):
+	case down < w.storeWait() || (w.job.State != job.Queued && reply == nil):
 		return false, nil
 	}
 	return true, store.ErrUnavailable
 }
 
 func (w *waiter) result() Result {
-	job, own := w.job, w.last.reply()
+	j, own := w.job, w.last.reply()
 	switch {
 	case own != nil && own.OK():
 		return Answer(own, nil)
-	case job.TaskID != "":
-		envelope := pve.Envelope[string]{Data: job.TaskID}
+	case j.Reply.HasTask():
+		envelope := pve.Envelope[string]{Data: j.Reply.TaskID}
 		if !w.showsID {
 			return Answer(envelope.Reply(http.StatusOK, "OK"), nil)
 		}
-		envelope.VMID = job.VMID
+		envelope.VMID = j.Asked.VMID
 		reply := envelope.Reply(http.StatusOK, "OK")
-		reply.Header.Set("X-Pvegate-Vmid", strconv.Itoa(job.VMID))
+		reply.Header.Set("X-Pvegate-Vmid", strconv.Itoa(j.Asked.VMID))
 		return Answer(reply, nil)
-	case job.State == core.Done: // Another replica took the job over.
+	case j.State == job.Done: // Another replica took the job over.
 		return Answer(pve.Success[*string](nil), nil)
-	case job.Cause == core.ByBypass:
-		return Fail(pve.Failure(http.StatusBadRequest, job.Exit))
-	case own != nil && job.Cause != core.ByCancel && job.Cause != core.ByHangUp && job.Cause != core.ByWait:
+	case j.End.Outcome == job.IDTaken:
+		return Fail(pve.Failure(http.StatusBadRequest, j.End.Exit))
+	case own != nil && j.End.Outcome != job.Cancelled && j.End.Outcome != job.Dropped && j.End.Outcome != job.WaitedTooLong:
 		return Fail(own)
 	}
-	return Fail(pve.Failure(http.StatusInternalServerError, job.Exit))
+	return Fail(pve.Failure(http.StatusInternalServerError, j.End.Exit))
 }

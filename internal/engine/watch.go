@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/pace"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
@@ -61,22 +63,22 @@ type tail struct {
 }
 
 // follow records the job's task and watches it.
-func (a *Attempt) follow(ctx context.Context, task string) *core.Outcome {
+func (a *Attempt) follow(ctx context.Context, task string) *core.Result {
 	run := a.Job.Run()
-	if !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Begun(run, task) }) {
+	if !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Begun(run, task) }) {
 		return nil
 	}
 	return a.watch(ctx)
 }
 
 // watch polls the job's task until it ends, whether or not the client does.
-func (a *Attempt) watch(ctx context.Context) *core.Outcome {
+func (a *Attempt) watch(ctx context.Context) *core.Result {
 	t := &tail{stepBegan: time.Now(), alive: time.Now()}
 	t.task, _ = pve.ParseUPID(a.Job.Task())
 	if a.kind.NewLog != nil {
 		t.reader = a.kind.NewLog(a.Job, a.Payload.Notes)
 	}
-	if a.Job.Stop && a.Job.Borrowed == nil {
+	if a.Job.Control.Cancelled {
 		_, _ = a.Proxmox.StopTask(ctx, t.task) // The stop came before there was a task. If this fails the task runs on.
 	}
 	if a.Job.Quiet() {
@@ -99,17 +101,17 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 		if a.silentSince = (time.Time{}); t.exit != "" {
 			return a.ending(ctx, t)
 		}
-		phase := core.Allocating
+		phase := job.Allocating
 		if t.step.Copying {
-			phase = core.Copying
+			phase = job.Copying
 		}
 		// Other jobs may be waiting to hear how fast a copy opens. A time of only a poll or two would be mostly error.
-		opened := t.opening && t.step.Percent >= t.opened+core.Stretch && time.Since(t.stepBegan) >= copyPoll
+		opened := t.opening && t.step.Percent >= t.opened+pace.Stretch && time.Since(t.stepBegan) >= copyPoll
 		t.opening = t.opening && !opened
 		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
-		if phase != a.Job.Phase || opened || turnChanged || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
-			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *core.Job { return tx.Saw(run, progress) }) {
+			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Saw(run, progress) }) {
 				return nil
 			}
 		}
@@ -117,8 +119,8 @@ func (a *Attempt) watch(ctx context.Context) *core.Outcome {
 	return nil
 }
 
-func (a *Attempt) ending(ctx context.Context, t *tail) *core.Outcome {
-	outcome := &core.Outcome{Result: core.Succeeded, Exit: t.exit}
+func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
+	outcome := &core.Result{Outcome: job.Succeeded, Exit: t.exit}
 	if !pve.Succeeded(t.exit) {
 		a.Log = t.recent
 		outcome = a.judge(ctx, t.exit)
@@ -199,7 +201,7 @@ func (t *tail) advance(step Step) {
 		t.stepBegan = time.Now()
 	}
 	if step.Source != t.step.Source {
-		t.opening, t.opened = step.Source != "" && step.Percent < 100-core.Stretch, step.Percent
+		t.opening, t.opened = step.Source != "" && step.Percent < 100-pace.Stretch, step.Percent
 	}
 	t.step = step
 }
@@ -209,7 +211,7 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	elapsed := time.Since(t.stepBegan)
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
 		allocating := !t.step.Copying && !t.closing && t.step.Disks > t.measured
-		if wait := v.NextLook(a.Job, elapsed); allocating && wait > 0 {
+		if wait := v.Pace().NextLook(a.Job, elapsed); allocating && wait > 0 {
 			return max(wait, fastestPoll/4) // Such quick polls last only while the allocation is about to end.
 		}
 		return t.pause(elapsed, v.Policy.Turn)

@@ -10,7 +10,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/dashboard"
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
@@ -33,13 +33,13 @@ func (g *Gateway) source() status.Source { return status.Source{Ledger: g.Ledger
 func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 	g.metrics = metrics.New(g.source())
 	watcher := findings.Start(findings.Options{Ledger: g.Ledger, Access: proxmox, Log: o.Log, After: o.FindingsAfter})
-	onEvent := []func(core.Event){g.metrics.Hear, func(e core.Event) { observe.LogEvent(o.Log, e) }}
+	onEvent := []func(event.Event){g.metrics.Hear, func(e event.Event) { observe.LogEvent(o.Log, e) }}
 	if o.OnEvent != nil {
 		onEvent = append(onEvent, o.OnEvent)
 	}
 	g.Observer = observe.Start(observe.Options{
 		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall, g.activity.saw},
-		OnEvent: onEvent, OnAnyEvent: []func(core.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
+		OnEvent: onEvent, OnAnyEvent: []func(event.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
 	})
 	g.closers = append(g.closers, watcher.Close, g.Observer.Close)
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/contain"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/observe"
@@ -41,13 +42,13 @@ type Options struct {
 	Socket *net.TCPListener
 	Log    zerolog.Logger
 	// Tune adjusts the policy beyond what the settings can, for simulations.
-	Tune func(*core.Policy)
+	Tune func(*limits.Policy)
 	// FindingsAfter shortens the time that a trouble must last to be a finding, for simulations.
 	FindingsAfter time.Duration
 	// QuietAfter shortens the pause after which a client's work counts as over, for simulations.
 	QuietAfter time.Duration
 	// OnEvent also hears of each decision.
-	OnEvent func(core.Event)
+	OnEvent func(event.Event)
 }
 
 // Gateway is a running replica.

@@ -12,6 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/store/bolt"
 	"github.com/pvegate/pvegate/internal/store/redis"
@@ -70,8 +71,8 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	return err
 }
 
-func policyOf(s config.Settings, tune func(*core.Policy)) core.Policy {
-	policy := core.DefaultPolicy()
+func policyOf(s config.Settings, tune func(*limits.Policy)) limits.Policy {
+	policy := limits.Default()
 	policy.QueueWait, policy.QueueLength, policy.NodeDown = s.QueueWait, s.QueueLength, s.NodeDownLimit
 	policy.Reservations, policy.Copies, policy.GuestWait = s.MaxReservations, s.Copies, s.GuestWait
 	policy.Clients, policy.IDs, policy.Callers = rules.Table.Clients, s.IDs, s.Callers

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
@@ -22,16 +23,16 @@ func NoteCall(a Answer) {
 		return
 	}
 	ledger := a.Engine.Ledger
-	call := core.Job{ID: cmp.Or(a.Unrecorded.ID, fmt.Sprintf("%012x", rand.Uint64()>>16)), Request: a.Unrecorded.Request}
-	call.TaskID, call.Created, call.Ended, call.Sealed = a.Unrecorded.TaskID, a.Asked(), ledger.Now(), nil
+	call := job.Job{ID: fmt.Sprintf("%012x", rand.Uint64()>>16), Asked: *a.Unrecorded}
+	call.Asked.At, call.End.At = a.ArrivedAt(), ledger.Now()
 	switch {
-	case a.Status == http.StatusOK && (a.Passed || call.TaskID != ""): // Its end is not known.
+	case a.Status == http.StatusOK && a.Passed: // Its end is not known.
 	case a.Status == http.StatusOK:
-		call.Exit = "OK"
+		call.End.Exit = "OK"
 	case a.Ctx.Err() != nil, pve.RelayFailed(a.Status), strings.HasSuffix(a.Reason, engine.ErrReplyLost.Error()):
-		call.Cause, call.Exit = core.ByUnknown, a.Reason
+		call.End.Outcome, call.End.Exit = job.OutcomeUnknown, a.Reason
 	default:
-		call.Cause, call.Exit = core.ByRefusal, a.Reason
+		call.End.Outcome, call.End.Exit = job.NotAdmitted, a.Reason
 	}
 	ledger.Note(call)
 }
@@ -49,9 +50,9 @@ func (p Position) compare(other Position) int {
 // Search says which entries of the history are wanted. Its functions get jobs that have only their head.
 type Search struct {
 	// Within leaves out entries altogether: they do not even tell a guest's name.
-	Within func(*core.Job) bool
+	Within func(*job.Job) bool
 	// Matches, if set, must be true of an entry.
-	Matches func(*core.Job) bool
+	Matches func(*job.Job) bool
 	// Each of the Words must be an entry's VMID, job ID or task ID, or else like a Name.
 	Words []string
 	// Name is a part of a name that the entry's guest had at some time, in any case.
@@ -64,7 +65,7 @@ type Search struct {
 
 // Page is a part of the history, newest first.
 type Page struct {
-	Jobs []*core.Job
+	Jobs []*job.Job
 	// Next is set if more entries match, and Partial if the store could not be read to the end.
 	Next    Position
 	Partial bool
@@ -75,10 +76,10 @@ type entry struct {
 	Position
 	// key is where the job is archived, unless it is live.
 	key, task string
-	live      *core.Job
+	live      *job.Job
 	vmid      int
 	name      string
-	effect    core.Effect
+	effect    job.Effect
 	// happened means that the call took effect, or may yet. wanted leaves only the words to check.
 	happened, wanted bool
 	// names has all that its guest had.
@@ -110,7 +111,7 @@ func History(ctx context.Context, l *store.Ledger, s Search) (page Page) {
 		}
 		if j != nil && j.ID == e.ID { // It has not been forgotten just now.
 			j = new(*j)
-			j.Name = e.name
+			j.Asked.Name = e.name
 			page.Jobs = append(page.Jobs, j)
 		}
 	}
@@ -122,16 +123,16 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 	byID, wanted := map[string]*entry{}, 0
 	// No entry that was made before floor can be on the page.
 	floor, oldest := s.Since, time.Time{}
-	add := func(key string, j, live *core.Job) {
+	add := func(key string, j, live *job.Job) {
 		if !s.Within(j) {
 			return
 		}
-		outcome := j.Outcome()
+		outcome := j.Standing()
 		e := entry{
-			Position: Position{j.Created, j.ID}, key: key, task: j.TaskID, live: live, vmid: j.VMID, name: j.Name, effect: j.Effect,
-			happened: j.State != core.Failed && (outcome != core.Sent || j.Effect == 0),
+			Position: Position{j.Asked.At, j.ID}, key: key, task: j.Reply.TaskID, live: live, vmid: j.Asked.VMID, name: j.Asked.Name, effect: j.Asked.Effect,
+			happened: j.State != job.Failed && (outcome != job.Sent || j.Asked.Effect == ""),
 		}
-		e.wanted = !j.Created.Before(s.Since) && (s.After.ID == "" || e.compare(s.After) > 0) && (s.Matches == nil || s.Matches(j))
+		e.wanted = !j.Asked.At.Before(s.Since) && (s.After.ID == "" || e.compare(s.After) > 0) && (s.Matches == nil || s.Matches(j))
 		if byID[j.ID] != nil {
 			return
 		}
@@ -139,21 +140,21 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 		if !e.wanted || wanted > s.Limit || len(s.Words) > 0 || s.Name != "" {
 			return
 		}
-		if wanted++; oldest.IsZero() || j.Created.Before(oldest) {
-			oldest = j.Created
+		if wanted++; oldest.IsZero() || j.Asked.At.Before(oldest) {
+			oldest = j.Asked.At
 		}
 		if wanted > s.Limit {
 			floor = oldest
 		}
 	}
-	for _, j := range store.Read(l, func(v core.View) []*core.Job { return slices.Collect(v.Jobs()) }) {
+	for _, j := range store.Read(l, func(v core.View) []*job.Job { return slices.Collect(v.Jobs()) }) {
 		add("", j, j)
 	}
 	// The archive is in the order in which jobs ended, but for the live ones, which can be written again.
 	below := 0
-	err = l.History(ctx, func(key string, j *core.Job) bool {
+	err = l.History(ctx, func(key string, j *job.Job) bool {
 		add(key, j, nil)
-		if below++; !j.Ended.Before(floor) || len(s.Words) > 0 || s.Name != "" {
+		if below++; !j.End.At.Before(floor) || len(s.Words) > 0 || s.Name != "" {
 			below = 0
 		}
 		return below <= 2*l.Policy().Recent
@@ -166,7 +167,7 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 func nameGuests(newestFirst []*entry) {
 	guests := map[int]*[]string{}
 	for _, e := range slices.Backward(newestFirst) {
-		makes := e.effect == core.Makes || e.effect == core.Replaces
+		makes := e.effect == job.Makes || e.effect == job.Replaces
 		if e.vmid == 0 || (makes && !e.happened) {
 			continue
 		}
@@ -181,7 +182,7 @@ func nameGuests(newestFirst []*entry) {
 			*e.names = append(slices.DeleteFunc(names, func(name string) bool { return name == e.name }), e.name)
 			*e.names = (*e.names)[max(len(*e.names)-maxNames, 0):]
 		}
-		if e.effect == core.Removes && e.happened {
+		if e.effect == job.Removes && e.happened {
 			delete(guests, e.vmid)
 		}
 	}

@@ -5,17 +5,18 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 // LogEvent writes one line for a decision.
-func LogEvent(log zerolog.Logger, e core.Event) {
-	if e.Decision == core.FindingRaised { // Package findings logs that, with its cause and cure.
+func LogEvent(log zerolog.Logger, e event.Event) {
+	if e.Decision == finding.Raised { // Package findings logs that, with its cause and cure.
 		return
 	}
 	level := zerolog.InfoLevel
 	switch e.Decision {
-	case core.JobFailed, core.JobRefused, core.JobUnwatched, core.DiskOrphaned, core.IDExhausted:
+	case event.JobFailed, event.JobRefused, event.JobUnwatched, event.DiskOrphaned, event.IDExhausted:
 		level = zerolog.WarnLevel
 	}
 	line := log.WithLevel(level).Str("caller", e.Caller)
@@ -23,7 +24,7 @@ func LogEvent(log zerolog.Logger, e core.Event) {
 		line = line.Int("vmid", e.VMID)
 	}
 	if j := e.Job; j != nil {
-		line = line.Str("job", j.ID).Str("call", j.Kind).Str("lane", j.LaneNames()).Str("wait", e.Wait.Round(time.Millisecond).String())
+		line = line.Str("job", j.ID).Str("call", j.Asked.Kind).Str("lane", j.LaneNames()).Str("wait", e.Wait.Round(time.Millisecond).String())
 	}
 	if e.Detail != "" {
 		line = line.Str("detail", e.Detail)

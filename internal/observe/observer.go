@@ -15,6 +15,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -44,11 +45,11 @@ type Options struct {
 	// OnAnswer run on each request's path, so they must be quick.
 	OnAnswer []func(Answer)
 	// OnEvent hear of this replica's decisions, in order.
-	OnEvent []func(core.Event)
+	OnEvent []func(event.Event)
 	// OnAnyEvent also hear of those of a replica that died before it had read them, so they may hear one twice.
-	OnAnyEvent []func(core.Event)
+	OnAnyEvent []func(event.Event)
 	// OnDiscard runs in the commit that discards an event, so what it stores is stored exactly once. It must be quick.
-	OnDiscard func(*core.Tx, core.Event)
+	OnDiscard func(*core.Tx, event.Event)
 }
 
 // Observer is safe for concurrent use.
@@ -113,7 +114,7 @@ func (o *Observer) CatchUp() {
 	if o.Ledger.Shared() {
 		abandonedAfter = o.Ledger.Policy().Lease
 	}
-	for _, report := range store.Read(o.Ledger, func(v core.View) []core.Report { return v.Reports(replica, abandonedAfter, o.read) }) {
+	for _, report := range store.Read(o.Ledger, func(v core.View) []event.Report { return v.Reports(replica, abandonedAfter, o.read) }) {
 		o.read[report.Key] = true
 		for _, e := range report.Events {
 			tell(o.OnAnyEvent, e)
@@ -136,14 +137,14 @@ func (o *Observer) discard() {
 	}
 	read := maps.Clone(o.read)
 	o.Ledger.Later(func(tx *core.Tx) {
-		keep := []func(core.Event){func(e core.Event) { o.OnDiscard(tx, e) }}
+		keep := []func(event.Event){func(e event.Event) { o.OnDiscard(tx, e) }}
 		// Only those still stored count: another replica may have read and discarded the same ones.
 		for _, report := range tx.Reports(tx.Replica, anyAge, nil) {
 			if read[report.Key] {
 				for _, e := range report.Events {
 					tell(keep, e)
 				}
-				tx.Discard([]string{report.Key})
+				tx.Discard(report.Key)
 			}
 		}
 	})

@@ -6,12 +6,14 @@ import (
 	"errors"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/store/format"
 )
 
 // JobByTask returns the job that a client knows by this task ID, or nil if there
 // is none. An error means that the store cannot say.
-func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) {
-	find := func(v core.View) *core.Job { return v.JobByTask(upid) }
+func (l *Ledger) JobByTask(ctx context.Context, upid string) (*job.Job, error) {
+	find := func(v core.View) *job.Job { return v.JobByTask(upid) }
 	job := Read(l, find)
 	if job == nil {
 		if err := l.Fresh(ctx); err != nil {
@@ -20,7 +22,7 @@ func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) 
 		job = Read(l, find)
 	}
 	if job != nil {
-		if job.TaskID != upid && job.IDToIssue != upid { // A later attempt's task is Proxmox's to answer for.
+		if job.Reply.TaskID != upid && job.Reply.IDToIssue != upid { // A later attempt's task is Proxmox's to answer for.
 			return nil, nil
 		}
 		return job, nil
@@ -35,22 +37,22 @@ func (l *Ledger) JobByTask(ctx context.Context, upid string) (*core.Job, error) 
 }
 
 // ArchivedJob returns the job that the archive has under a key, or nil.
-func (l *Ledger) ArchivedJob(ctx context.Context, key string) (*core.Job, error) {
+func (l *Ledger) ArchivedJob(ctx context.Context, key string) (*job.Job, error) {
 	value, err := l.store.Archived(ctx, key)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return core.Unarchive(key, value)
+	return format.Unarchive(key, value)
 }
 
 // History visits the heads of the archived jobs, newest first, until visit returns false. It must not keep them.
-func (l *Ledger) History(ctx context.Context, visit func(key string, head *core.Job) bool) error {
-	var head core.Job
+func (l *Ledger) History(ctx context.Context, visit func(key string, head *job.Job) bool) error {
+	var head job.Job
 	var damaged error
 	err := l.store.ScanArchive(ctx, func(stored Record) bool {
-		head, damaged = core.ReadHead(stored.Key, stored.Value)
+		head, damaged = format.ReadHead(stored.Key, stored.Value)
 		return damaged == nil && visit(stored.Key, &head)
 	})
 	return cmp.Or(err, damaged)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/record"
+	"github.com/pvegate/pvegate/internal/store/format"
 )
 
 // UnfinishedKey marks a store that is being filled from a backup. Its value is no
@@ -12,11 +14,11 @@ import (
 const UnfinishedKey = "unfinished-restore"
 
 // Decode reads a live record.
-func Decode(stored Record) (*core.Record, error) {
+func Decode(stored Record) (*record.Record, error) {
 	if stored.Key == UnfinishedKey {
 		return nil, errors.New("a restore into it has not finished: wait for it, or run `pvegate restore` again with the same backup")
 	}
-	return core.Decode(stored.Key, stored.Value)
+	return format.Decode(stored.Key, stored.Value)
 }
 
 // NewCommit encodes changes. The commit that ends a job also archives it.
@@ -27,15 +29,16 @@ func NewCommit(base Version, stamp string, changes []core.Change) (Commit, error
 		var err error
 		key, ended := change.Key, change.Past
 		if r := change.Record; r != nil {
-			if value, err = r.Encode(); r.Job != nil && r.Job.Finished() && !change.Archived {
-				key, ended = r.Job.ArchiveKey(), r.Job
+			value, err = format.Encode(r)
+			if j := core.JobIn(r); j != nil && j.Finished() && !format.SameInArchive(core.JobIn(change.Before), j) {
+				key, ended = j.ArchiveKey(), j
 			}
 		}
 		if change.Past == nil {
 			c.Live = append(c.Live, Record{change.Key, value})
 		}
 		if ended != nil && err == nil {
-			value, err = ended.Archive(key)
+			value, err = format.Archive(ended, key)
 			c.Archive = append(c.Archive, Record{key, value})
 		}
 		if err != nil {

@@ -46,7 +46,7 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	if since.Full {
 		state := core.NewState()
 		for _, change := range changes {
-			state.Set(change.Key, change.Record)
+			state.Put(change.Key, change.Record)
 		}
 		if since.Lost {
 			if since.Version, err = l.repair(ctx, state, since.Version); err != nil {

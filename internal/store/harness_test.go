@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 const secret = "a secret key for tests, 32 or more characters"
@@ -110,7 +112,7 @@ type replica struct {
 func open(t *testing.T, s Backend, tune ...func(*Options)) replica {
 	n := &line{}
 	n.moveTo(s)
-	o := Options{Store: n, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop()}
+	o := Options{Store: n, Secret: secret, Policy: limits.Default(), Log: zerolog.Nop()}
 	for _, change := range tune {
 		change(&o)
 	}
@@ -128,7 +130,7 @@ func (r replica) do(decide func(*core.Tx)) {
 }
 
 // job returns a job as the store has it once nothing is being restored.
-func (r replica) job(id string) (j *core.Job) {
+func (r replica) job(id string) (j *job.Job) {
 	r.t.Helper()
 	r.do(func(tx *core.Tx) { j = tx.Job(id) })
 	return j
@@ -137,11 +139,11 @@ func (r replica) job(id string) (j *core.Job) {
 // promise queues a clone whose client has its task ID.
 func (r replica) promise(id string, vmid int) {
 	r.do(func(tx *core.Tx) {
-		job := core.Job{ID: id, Answer: core.Answer{IDToIssue: spare(id)}}
-		job.Request = core.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: core.Makes, Class: core.Bulk}
-		job.Take(core.NodeLock("pve1"), core.Shared)
-		job.Take(core.GuestLock(vmid), core.Exclusive)
-		if _, err := tx.Admit(core.Application{Job: job}); err == nil {
+		j := job.Job{ID: id, Reply: job.Reply{IDToIssue: spare(id)}}
+		j.Asked = job.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: job.Makes, Class: job.Bulk}
+		j.Take(job.NodeLock("pve1"), job.Shared)
+		j.Take(job.GuestLock(vmid), job.Exclusive)
+		if _, err := tx.Admit(core.Application{Job: j}); err == nil {
 			tx.Issue(id)
 			tx.Leave(core.Departure{Job: id, Answered: true})
 		}
@@ -156,6 +158,6 @@ func schedule(tx *core.Tx) { tx.Schedule(true) }
 
 func finish(id string) func(*core.Tx) {
 	return func(tx *core.Tx) {
-		tx.Conclude(tx.Job(id).Run(), core.Outcome{Result: core.Succeeded, Exit: "OK"})
+		tx.Conclude(tx.Job(id).Run(), core.Result{Outcome: job.Succeeded, Exit: "OK"})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 // ErrUnavailable wraps every failure to reach the store in time.
@@ -28,7 +29,7 @@ type Options struct {
 	Secret string
 	// Replicated says that a commit which the store has acknowledged outlives a failover.
 	Replicated bool
-	Policy     core.Policy
+	Policy     limits.Policy
 	Log        zerolog.Logger
 }
 
@@ -36,7 +37,7 @@ type Options struct {
 type Ledger struct {
 	*Sealer
 	store   Backend
-	policy  atomic.Pointer[core.Policy]
+	policy  atomic.Pointer[limits.Policy]
 	replica string
 	log     zerolog.Logger
 
@@ -107,10 +108,10 @@ func (l *Ledger) Replica() string { return l.replica }
 func (l *Ledger) Shared() bool { return l.store.Shared() }
 
 // Policy returns the limits in force. A policy is replaced and never changed, so it may be kept.
-func (l *Ledger) Policy() *core.Policy { return l.policy.Load() }
+func (l *Ledger) Policy() *limits.Policy { return l.policy.Load() }
 
 // SetPolicy replaces the limits, and wakes all who wait: the scheduler may now have a job to start.
-func (l *Ledger) SetPolicy(p core.Policy) {
+func (l *Ledger) SetPolicy(p limits.Policy) {
 	l.policy.Store(&p)
 	l.watchers.notifyAll()
 }

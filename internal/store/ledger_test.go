@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -53,9 +54,9 @@ func TestReadsGoOnAndNotesWaitWhileTheStoreIsDown(t *testing.T) {
 	r.cut.Store(true)
 	require.ErrorIs(t, r.Fresh(t.Context()), errCut)
 
-	job, err := r.JobByTask(t.Context(), spare("a"))
+	j, err := r.JobByTask(t.Context(), spare("a"))
 	require.NoError(t, err)
-	require.Equal(t, 200, job.VMID)
+	require.Equal(t, 200, j.Asked.VMID)
 	_, err = r.JobByTask(t.Context(), spare("b"))
 	require.ErrorIs(t, err, ErrUnavailable, "it cannot know that there is no such job")
 
@@ -64,7 +65,7 @@ func TestReadsGoOnAndNotesWaitWhileTheStoreIsDown(t *testing.T) {
 	require.ErrorIs(t, r.Do(gone, func(tx *core.Tx) { tx.Cancel("a", "abandoned") }), ErrUnavailable)
 	r.Later(func(tx *core.Tx) { tx.Drain(true, "") })
 	r.cut.Store(false)
-	require.Equal(t, core.Queued, r.job("a").State)
+	require.Equal(t, job.Queued, r.job("a").State)
 	require.True(t, Read(r.Ledger, core.View.Draining))
 }
 

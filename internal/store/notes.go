@@ -9,6 +9,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 // notesWithin gathers notes into one commit. A crash loses those of that long.
@@ -18,7 +19,7 @@ const notesWithin = time.Second
 type notes struct {
 	mu sync.Mutex
 	// waiting has calls for the history, and seen the jobs whose result has been read. Both are nil while no commit is due.
-	waiting map[noteQueue][]core.Job
+	waiting map[noteQueue][]job.Job
 	seen    map[string]bool
 	// writing keeps commits in order, and to one while the store is down.
 	writing sync.Mutex
@@ -31,8 +32,8 @@ type noteQueue struct {
 }
 
 // Note puts a call that is no job into the history, and does not wait for the store. See core.Tx.Remember.
-func (l *Ledger) Note(call core.Job) {
-	queue, most := noteQueue{call.Caller, call.Cause != ""}, 10*core.RefusalsKept
+func (l *Ledger) Note(call job.Job) {
+	queue, most := noteQueue{call.Asked.Caller, call.End.Outcome != "" && call.End.Outcome != job.Succeeded}, 10*core.RefusalsKept
 	if queue.failed {
 		most = core.RefusalsKept
 	}
@@ -50,7 +51,7 @@ func (l *Ledger) addNote(add func(*notes)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.waiting == nil {
-		n.waiting, n.seen = map[noteQueue][]core.Job{}, map[string]bool{}
+		n.waiting, n.seen = map[noteQueue][]job.Job{}, map[string]bool{}
 		time.AfterFunc(notesWithin, contain.Func(l.writeNotes))
 	}
 	add(n)
@@ -69,7 +70,7 @@ func (l *Ledger) writeNotes() {
 	}
 	// A later word on a task must replace an earlier one, and searches count on this order.
 	calls := slices.Concat(slices.Collect(maps.Values(waiting))...)
-	slices.SortStableFunc(calls, func(a, b core.Job) int { return a.Ended.Compare(b.Ended) })
+	slices.SortStableFunc(calls, func(a, b job.Job) int { return a.End.At.Compare(b.End.At) })
 	_ = l.Do(l.life, func(tx *core.Tx) { // It fails only once the ledger is closed.
 		for _, call := range calls {
 			tx.Remember(call)

@@ -7,24 +7,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 func TestATaskThatFailsAtOnceIsNotRememberedAsSent(t *testing.T) {
 	r := open(t, newStore(t))
 	const callers = 40
 	for i := range callers {
-		call := core.Job{ID: fmt.Sprint(i)}
-		call.Caller, call.TaskID, call.Ended = fmt.Sprint(i, "@pve"), fmt.Sprint("UPID:", i), r.Now()
+		call := job.Job{ID: fmt.Sprint(i)}
+		call.Asked.Caller, call.Reply.TaskID, call.End.At = fmt.Sprint(i, "@pve"), fmt.Sprint("UPID:", i), r.Now()
 		r.Note(call)
-		call.Cause, call.Exit, call.Ended = core.ByProxmox, "no space left", call.Ended.Add(time.Millisecond)
+		call.End.Outcome, call.End.Exit, call.End.At = job.FailedInProxmox, "no space left", call.End.At.Add(time.Millisecond)
 		r.Note(call)
 	}
 	r.FlushNotes(t.Context())
 	outcomes := map[string]int{}
-	require.NoError(t, r.History(t.Context(), func(_ string, j *core.Job) bool {
-		outcomes[j.Outcome()]++
+	require.NoError(t, r.History(t.Context(), func(_ string, j *job.Job) bool {
+		outcomes[j.Standing()]++
 		return true
 	}))
-	require.Equal(t, map[string]int{string(core.Failed): callers}, outcomes)
+	require.Equal(t, map[string]int{string(job.Failed): callers}, outcomes)
 }

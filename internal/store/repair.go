@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
 // commitDelay is well above the time from a decision to its commit.
@@ -41,7 +43,7 @@ func (l *Ledger) repair(ctx context.Context, stored *core.State, base Version) (
 		return base, err
 	}
 	for _, change := range changes {
-		stored.Set(change.Key, change.Record)
+		stored.Put(change.Key, change.Record)
 	}
 	l.committed = version
 	l.log.Warn().Int("records", putBack).Msg("the store was emptied or lost writes; this replica has put back what it knew")
@@ -65,8 +67,8 @@ func (l *Ledger) leftBehind(stored *core.State) bool {
 func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Change, error) {
 	// A job may have ended and been forgotten since this replica saw it.
 	ended, older := map[string]bool{}, 0
-	err := l.History(ctx, func(key string, j *core.Job) bool {
-		if ended[j.ID] = ended[j.ID] || !core.IsCall(key); j.Ended.Before(l.synced) {
+	err := l.History(ctx, func(key string, j *job.Job) bool {
+		if ended[j.ID] = ended[j.ID] || !core.IsCall(key); j.End.At.Before(l.synced) {
 			older++
 		}
 		return older <= l.Policy().Recent // A repair archives that many again, out of order.
@@ -77,7 +79,7 @@ func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Ch
 	var changes []core.Change
 	for key, mine := range l.state.Records() {
 		theirs := stored.Record(key)
-		if theirs == nil && mine.Job != nil && ended[mine.Job.ID] {
+		if theirs == nil && core.JobIn(mine) != nil && ended[core.JobIn(mine).ID] {
 			continue
 		}
 		if theirs == nil || supersedes(mine, theirs) {
@@ -95,18 +97,18 @@ func (l *Ledger) lostChanges(ctx context.Context, stored *core.State) ([]core.Ch
 
 // supersedes goes by a job's progress before the time of writing. Two primaries
 // may both have taken writes, and a job that steps back could be sent again.
-func supersedes(mine, theirs *core.Record) bool {
+func supersedes(mine, theirs *record.Record) bool {
 	later := mine.Written.Compare(theirs.Written)
-	if mine.Job == nil || theirs.Job == nil {
+	if core.JobIn(mine) == nil || core.JobIn(theirs) == nil {
 		return later > 0
 	}
-	return cmp.Or(slices.Compare(progress(mine.Job), progress(theirs.Job)), later) > 0
+	return cmp.Or(slices.Compare(progress(core.JobIn(mine)), progress(core.JobIn(theirs))), later) > 0
 }
 
 // progress only ever rises in one history. Within an epoch, queued comes last: it is a retry.
-func progress(j *core.Job) []int {
+func progress(j *job.Job) []int {
 	if j.Finished() {
 		return []int{1}
 	}
-	return []int{0, j.Epoch, slices.Index([]core.JobState{core.Sending, core.Running, core.Queued}, j.State)}
+	return []int{0, j.Attempt.Epoch, slices.Index([]job.State{job.Sending, job.Running, job.Queued}, j.State)}
 }

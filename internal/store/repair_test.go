@@ -111,7 +111,7 @@ func TestJobNeverStepsBackWhenTwoHistoriesMerge(t *testing.T) {
 
 		stale.moveTo(promoted)
 		require.Equal(t, "the task", stale.job("a").Task())
-		require.Equal(t, moved.Replica(), stale.job("a").Owner)
+		require.Equal(t, moved.Replica(), stale.job("a").Attempt.Owner)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 )
 
 func TestAStepOfTheStoresClockChangesNoLease(t *testing.T) {
@@ -26,14 +27,14 @@ func TestAStepOfTheStoresClockChangesNoLease(t *testing.T) {
 			other.skew.Store(int64(step))
 			time.Sleep(holder.Policy().Lease - time.Second)
 			other.do(takeOver)
-			require.Equal(t, holder.Replica(), other.job("a").Owner, step)
+			require.Equal(t, holder.Replica(), other.job("a").Attempt.Owner, step)
 			require.WithinDuration(t, time.Now().Add(step), holder.Now(), time.Second)
 
 			time.Sleep(time.Second)
 			other.do(takeOver)
-			require.Equal(t, other.Replica(), other.job("a").Owner, step)
+			require.Equal(t, other.Replica(), other.job("a").Attempt.Owner, step)
 			holder.do(finish("a"))
-			require.Equal(t, core.Sending, other.job("a").State, "only the new owner may end it")
+			require.Equal(t, job.Sending, other.job("a").State, "only the new owner may end it")
 		})
 	}
 }
@@ -48,7 +49,7 @@ func TestAClockThatWasSetBackDuringAStopKeepsNoLeaseAlive(t *testing.T) {
 		next := open(t, s, func(o *Options) { o.Store.(*line).skew.Store(int64(-time.Hour)) })
 		time.Sleep(next.Policy().Lease)
 		next.do(func(tx *core.Tx) { tx.Reap(false) })
-		require.Empty(t, next.job("a").Owner)
+		require.Empty(t, next.job("a").Attempt.Owner)
 	})
 }
 
@@ -81,14 +82,14 @@ func TestJobEndsThoughItsNodeAnswersOnlyProbes(t *testing.T) {
 		for i := 0; i < 20 && !r.job("a").Finished(); i++ {
 			time.Sleep(r.Policy().Backoff)
 			r.do(func(tx *core.Tx) {
-				for _, o := range tx.Obstacles() {
-					tx.Lift(o.Holder)
+				for _, o := range tx.Locks().Obstacles() {
+					tx.IDs().Lift(o.Holder)
 				}
 				schedule(tx)
-				tx.Conclude(tx.Job("a").Run(), core.Outcome{Result: core.Unreachable})
+				tx.Conclude(tx.Job("a").Run(), core.Result{Outcome: job.Unreachable})
 			})
 		}
-		require.Equal(t, core.ByNode, r.job("a").Cause)
+		require.Equal(t, job.NodeDown, r.job("a").End.Outcome)
 	})
 }
 
@@ -98,10 +99,10 @@ func TestRestoredHoldOfAnEndedDestroyDoesNotLastForEver(t *testing.T) {
 		r := open(t, s)
 		held := func() bool {
 			r.do((*core.Tx).Upkeep)
-			return Read(r.Ledger, func(v core.View) bool { return v.ShownHolder(200) != nil })
+			return Read(r.Ledger, func(v core.View) bool { return v.IDs().ShownHold(200) != nil })
 		}
 		r.do(func(tx *core.Tx) {
-			_, _ = tx.Admit(core.Application{Job: core.Job{ID: "a", Request: core.Request{VMID: 200, Effect: core.Removes}}})
+			_, _ = tx.Admit(core.Application{Job: job.Job{ID: "a", Asked: job.Request{VMID: 200, Effect: job.Removes}}})
 		})
 		require.True(t, held())
 		snapshot := s.fork(t)

@@ -47,7 +47,7 @@ func TestALostLeaseIsLoggedOnce(t *testing.T) {
 		time.Sleep(2 * lease)
 		other.do(func(tx *core.Tx) { tx.Reap(false) })
 		holder.cut.Store(false)
-		require.Empty(t, holder.job("b").Owner)
+		require.Empty(t, holder.job("b").Attempt.Owner)
 		require.EqualValues(t, 1, lost.Load())
 
 		holder.do(schedule)

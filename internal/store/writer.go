@@ -180,7 +180,7 @@ func (l *Ledger) apply(version Version, changes []core.Change) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, change := range changes {
-		l.state.Set(change.Key, change.Record)
+		l.state.Put(change.Key, change.Record)
 	}
 	l.version = version
 }

@@ -19,30 +19,32 @@ import (
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/config"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/format"
 )
 
 // endedClone is a job as a real one ends: a full clone of a VM with a cloud-init drive and a disk of
 // 32 GiB, whose copy logs a line for each percent. Every other one has had to wait, with an issued task ID.
-func endedClone(i int, at time.Time, random *rand.Rand) *core.Job {
+func endedClone(i int, at time.Time, random *rand.Rand) *job.Job {
 	id, vmid := random.Uint64()>>16, 1000+i%5000
 	node, caller := fmt.Sprint("pve", 1+random.IntN(3)), fmt.Sprintf("team%d@pve!terraform", random.IntN(5))
 	task := fmt.Sprintf("UPID:%s:%08X:%08X:%08X:qmclone:9000:%s:", node, (1000+37*i)%(1<<22), 5_000_000+500*i, at.Unix(), caller)
-	j := &core.Job{
-		ID: fmt.Sprintf("%012x", id), State: core.Done,
-		Request: core.Request{
-			Kind: "qemu-clone", Caller: caller, Client: "go", Origin: fmt.Sprint("go 10.0.3.", random.IntN(200)), Created: at, Node: node, GuestType: pve.QEMU,
-			VMID: vmid, Source: 9000, Name: fmt.Sprintf("worker-%d-%05x", i, random.IntN(1<<20)), Effect: core.Makes, Lanes: []core.Lane{{Node: node, Storage: "local-lvm"}},
+	j := &job.Job{
+		ID: fmt.Sprintf("%012x", id), State: job.Done,
+		Asked: job.Request{
+			Kind: "qemu-clone", Caller: caller, Client: "go", Origin: fmt.Sprint("go 10.0.3.", random.IntN(200)), At: at, Node: node, GuestType: pve.QEMU,
+			VMID: vmid, Source: 9000, Name: fmt.Sprintf("worker-%d-%05x", i, random.IntN(1<<20)), Effect: job.Makes,
 		},
-		Answer:   core.Answer{TaskID: task, IDToIssue: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
-		Attempts: core.Attempts{Count: 1, Tasks: []string{task}, QueuedAt: at, Ended: at.Add(time.Duration(random.Int64N(4e9))), Exit: "OK"},
+		Steps: []job.Step{{Lanes: []job.Lane{{Node: node, Storage: "local-lvm"}}}},
+		Reply:    job.Reply{TaskID: task, IDToIssue: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
+		Tries: 1, Tasks: []string{task}, End: job.End{Outcome: job.Succeeded, At: at.Add(time.Duration(random.Int64N(4e9))), Exit: "OK"},
 	}
 	if i%2 == 0 {
-		j.TaskID, j.Waited = j.IDToIssue, time.Duration(random.Int64N(1e9))
+		j.Reply.TaskID, j.Waiting.Before = j.Reply.IDToIssue, time.Duration(random.Int64N(1e9))
 		j.Log = []string{"pvegate: waiting for a turn on " + j.LaneNames(), "pvegate: running as " + task}
 	}
 	j.Log = append(j.Log, fmt.Sprint("creating a clone of VM 9000 with ID ", vmid))
@@ -67,11 +69,11 @@ var copyProgress = func() []string {
 func (l *lab) history(ctx context.Context) (lines []line, err error) {
 	random, now := rand.New(rand.NewPCG(1, 2)), time.Now().UTC()
 	records := make([]store.Record, l.ended)
-	var oldest *core.Job
+	var oldest *job.Job
 	for i := range records {
 		j := endedClone(i, now.Add(time.Duration(i-l.ended)*5*time.Second+time.Duration(random.Int64N(1e9))), random)
 		oldest, records[i].Key = cmp.Or(oldest, j), j.ArchiveKey()
-		if records[i].Value, err = j.Archive(j.ArchiveKey()); err != nil {
+		if records[i].Value, err = format.Archive(j, j.ArchiveKey()); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +98,7 @@ func (l *lab) history(ctx context.Context) (lines []line, err error) {
 }
 
 // searchHistory returns the size of the data file or of Redis's snapshot, and the median times of three searches.
-func (l *lab) searchHistory(ctx context.Context, upstream proxmox, records []store.Record, oldest *core.Job, onRedis bool) (size int64, times []time.Duration, err error) {
+func (l *lab) searchHistory(ctx context.Context, upstream proxmox, records []store.Record, oldest *job.Job, onRedis bool) (size int64, times []time.Duration, err error) {
 	var s config.Settings
 	if s.DataDir, err = os.MkdirTemp(l.dir, "history"); err != nil {
 		return 0, nil, err
@@ -124,7 +126,7 @@ func (l *lab) searchHistory(ctx context.Context, upstream proxmox, records []sto
 		return 0, nil, err
 	}
 	defer c.CloseIdleConnections()
-	for _, query := range []string{"q=" + oldest.Name, fmt.Sprint("vmid=", oldest.VMID), ""} {
+	for _, query := range []string{"q=" + oldest.Asked.Name, fmt.Sprint("vmid=", oldest.Asked.VMID), ""} {
 		var took []time.Duration
 		for range l.rounds {
 			began := time.Now()

@@ -244,6 +244,6 @@ func (s *scene) either(direct, throughPvegate string) string {
 func (s *scene) awaitHurried() {
 	s.t.Helper()
 	s.Await("a job has moved to the front", func(v core.View) bool {
-		return slices.ContainsFunc(v.Queue(), func(j *core.Job) bool { return j.Awaited })
+		return slices.ContainsFunc(v.Locks().Queue(), func(j *job.Job) bool { return j.Control.Hurried })
 	})
 }

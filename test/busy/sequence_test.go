@@ -12,6 +12,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -160,7 +161,7 @@ func TestACallersWordsTakeNoNodesQuorumAway(t *testing.T) {
 func TestAUsersTokensTogetherLeaveRoomInTheQueue(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	s := start(t, rig.Options{Tune: func(p *core.Policy) { p.QueueLength = 8 }})
+	s := start(t, rig.Options{Tune: func(p *limits.Policy) { p.QueueLength = 8 }})
 	s.Sim.AddUser("many@pve", "password")
 	s.Sim.Grant("many@pve", "/", "Administrator", true)
 	defer s.allocating(s.clientWith(capmox, s.Sim.AddToken("many@pve!first", false)), "local-lvm")()

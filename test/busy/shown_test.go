@@ -14,6 +14,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -177,7 +179,7 @@ func TestANodeWithoutQuorumIsShownAsSuch(t *testing.T) {
 }
 
 func BenchmarkTaskPanelWithTenThousandQueuedJobs(b *testing.B) {
-	r := rig.Start(b, rig.Options{Quiet: true, Tune: func(p *core.Policy) { p.QueueLength = 100_000 }})
+	r := rig.Start(b, rig.Options{Quiet: true, Tune: func(p *limits.Policy) { p.QueueLength = 100_000 }})
 	defer r.Sim.HoldAllocations("")()
 	c := r.Root(rig.Capmox)
 	c.Data(c.Clone(199, ""))
@@ -185,10 +187,10 @@ func BenchmarkTaskPanelWithTenThousandQueuedJobs(b *testing.B) {
 		for vmid := 10_000; vmid < 20_000; vmid++ {
 			id := strconv.Itoa(vmid)
 			task := pve.UPID{Node: "pve1", PID: int64(vmid), Type: "qmclone", ID: "9000", Caller: "root@pam"}.String()
-			job := core.Job{ID: id, Answer: core.Answer{IDToIssue: task, TaskID: task}}
-			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Class: core.Bulk}
-			job.Take(core.StorageLock(core.Lane{Node: "pve1", Storage: "local-lvm"}), core.Exclusive)
-			_, _ = tx.Admit(core.Application{Job: job}) // They are counted below.
+			j := job.Job{ID: id, Reply: job.Reply{IDToIssue: task, TaskID: task}}
+			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Class: job.Bulk}
+			j.Take(job.StorageLock(job.Lane{Node: "pve1", Storage: "local-lvm"}), job.Exclusive)
+			_, _ = tx.Admit(core.Application{Job: j}) // They are counted below.
 		}
 	}))
 	require.GreaterOrEqual(b, c.Overview().Counts.Queued, 10_000)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -130,7 +131,7 @@ func TestARepeatedStopLeavesTheDestroyOfAStoppedGuestQueued(t *testing.T) {
 
 func TestAStopGoesThoughTheQueueIsFull(t *testing.T) {
 	t.Parallel()
-	s := start(t, rig.Options{Tune: func(p *core.Policy) { p.QueueLength = 4 }})
+	s := start(t, rig.Options{Tune: func(p *limits.Policy) { p.QueueLength = 4 }})
 	c := s.client(ansible)
 	release := s.allocating(c, "local-lvm")
 	s.task(c, put(runningVM+"/resize", "disk=scsi0&size=2G"))

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -66,7 +67,7 @@ func TestAnImportsDescriptionDoesNotEndItsTurn(t *testing.T) {
 	allocate, root := r.Sim.HoldAllocations(""), r.Root(rig.Capmox)
 	form := "scsi1=shared:0,import-from%3Dlocal:import/a.qcow2&description=a%0Aextracting+archive+b%0A"
 	upid := root.Data(root.Do(http.MethodPost, "nodes/pve1/qemu/300/config", form))
-	r.Await("its log has been read", func(v core.View) bool { return len(v.Writes(300)) > 0 && len(v.Writes(300)[0].Log) > 2 })
+	r.Await("its log has been read", func(v core.View) bool { return len(v.Locks().Writes(300)) > 0 && len(v.Locks().Writes(300)[0].Log) > 2 })
 	requireLoad(t, r, load{Turns: 1, Copies: 1})
 	allocate()
 	require.Equal(t, "OK", root.Wait(upid))
@@ -75,8 +76,8 @@ func TestAnImportsDescriptionDoesNotEndItsTurn(t *testing.T) {
 func TestTheKneeIsLearntFromTheLogs(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	r := rig.Start(t, turnRig(pvesim.Config{}, "", func(p *core.Policy) { p.FirstProgress = time.Minute }))
+	r := rig.Start(t, turnRig(pvesim.Config{}, "", func(p *limits.Policy) { p.FirstProgress = time.Minute }))
 	r.Sim.UpdateStorage("shared", func(s *pvesim.Storage) { s.Copy, s.Saturates = 10*time.Second, 1 })
 	queueOnShared(r, r.Root(rig.Capmox), 200, 30)
-	r.Await("the cap has fallen", func(v core.View) bool { return v.Cap(sharedLane) < 16 })
+	r.Await("the cap has fallen", func(v core.View) bool { return v.Pace().Cap(sharedLane) < 16 })
 }

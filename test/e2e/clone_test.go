@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -25,7 +27,7 @@ func busy(r *rig.Rig) (release func()) {
 }
 
 // patientTurns keeps a held turn from ending by itself on a slow machine.
-var patientTurns = rig.Options{Tune: func(p *core.Policy) { p.Turn = p.QueueWait }}
+var patientTurns = rig.Options{Tune: func(p *limits.Policy) { p.Turn = p.QueueWait }}
 
 func TestNoSpellingSlipsPastAClaim(t *testing.T) {
 	t.Parallel()
@@ -154,9 +156,9 @@ func TestAHeldRequestGetsTheRealTaskOrIsDroppedOnHangUp(t *testing.T) {
 		go func() { held <- bpg.Clone(200, "") }()
 		ctx, hangUp := context.WithCancel(r.Ctx)
 		go func() { _, _ = bpg.Try(ctx, http.MethodPost, "nodes/pve1/qemu/9000/clone", "full=1&newid=201") }()
-		r.AwaitEvents(core.JobQueued, 3)
+		r.AwaitEvents(event.JobQueued, 3)
 		hangUp()
-		require.Equal(t, core.ByHangUp, r.AwaitEvents(core.JobFailed, 1)[0].Job.Cause)
+		require.Equal(t, job.Dropped, r.AwaitEvents(event.JobFailed, 1)[0].Job.End.Outcome)
 
 		release()
 		task, real := r.Sim.Task(bpg.Data(<-held))
@@ -164,7 +166,7 @@ func TestAHeldRequestGetsTheRealTaskOrIsDroppedOnHangUp(t *testing.T) {
 		require.Equal(t, 200, task.VMID)
 		r.AwaitIdle()
 		require.Len(t, r.Sim.Created(), 2, "pvegate watches tasks that nobody polls")
-		require.Len(t, r.AwaitEvents(core.JobDone, 2), 2)
+		require.Len(t, r.AwaitEvents(event.JobDone, 2), 2)
 	})
 }
 
@@ -229,7 +231,7 @@ func TestEachDecisionIsOneLogLine(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
 	root := r.Root(rig.Terraform)
 	require.Equal(t, "OK", root.Run(root.Clone(200, "")))
-	r.AwaitEvents(core.JobDone, 1)
+	r.AwaitEvents(event.JobDone, 1)
 	for _, decision := range []string{"queued", "started", "done"} {
 		require.Regexp(t, `"caller":"root@pam!root","vmid":200,"job":"\w+","call":"qemu-clone","lane":"pve1/local-lvm","wait":"[^"]+".*"message":"`+decision+`"`, r.Log())
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -142,7 +143,7 @@ func TestAJobWhoseIDWasTakenBehindItsBackFailsClearly(t *testing.T) {
 		release := busy(r)
 		held := make(chan *pve.Reply)
 		go func() { held <- r.Root(rig.Terraform).Clone(200, "") }()
-		r.AwaitEvents(core.JobQueued, 2)
+		r.AwaitEvents(event.JobQueued, 2)
 		addVM(r, 200, "theirs")
 		release()
 		require.ErrorContains(t, <-held, "400 unable to create VM 200: config file already exists")
@@ -174,7 +175,7 @@ func TestKarpenterCannotDeleteTheGuestThatItLostTo(t *testing.T) {
 		require.Equal(t, "OK", winner.Run(winner.Destroy(20000)))
 	})
 	t.Run("the guard lapses", func(t *testing.T) {
-		r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.GuardFor = time.Nanosecond }})
+		r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { p.GuardFor = time.Nanosecond }})
 		_, destroy := lose(t, r, r.Root(rig.Terraform), r.URL(0))
 		require.True(t, destroy.OK())
 	})

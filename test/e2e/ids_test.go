@@ -9,7 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -89,7 +90,7 @@ func TestCheckingOnesOwnReservation(t *testing.T) {
 		require.Equal(t, strconv.Itoa(id+1), twin.Data(twin.Check(id)))
 	})
 	t.Run("is taken for others if it gets claimed meanwhile", func(t *testing.T) {
-		r := rig.Start(t, rig.Options{Replicas: 2, Tune: func(p *core.Policy) { p.RivalWait = time.Minute }})
+		r := rig.Start(t, rig.Options{Replicas: 2, Tune: func(p *limits.Policy) { p.RivalWait = time.Minute }})
 		first, second := r.Root(rig.Capmox), r.Root(rig.Capmox).At(r.URL(1))
 		require.True(t, first.Check(500).OK())
 		answer := make(chan *pve.Reply)
@@ -99,7 +100,7 @@ func TestCheckingOnesOwnReservation(t *testing.T) {
 		require.True(t, (<-answer).SaysTaken())
 	})
 	t.Run("is free for others if it does not", func(t *testing.T) {
-		r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.RivalWait = 50 * time.Millisecond }})
+		r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { p.RivalWait = 50 * time.Millisecond }})
 		require.True(t, r.Root(rig.Capmox).Check(500).OK())
 		require.True(t, r.Root(rig.Capmox).Check(500).OK())
 	})
@@ -168,7 +169,7 @@ func TestARejectedCallerChangesAndLearnsNothing(t *testing.T) {
 		require.True(t, root.Clone(200, "").OK())
 		upid := root.Data(root.Clone(201, ""))
 		decisions := func() int {
-			return len(r.Events(core.IDReserved)) + len(r.Events(core.JobQueued)) + len(r.Events(core.JobFailed))
+			return len(r.Events(event.IDReserved)) + len(r.Events(event.JobQueued)) + len(r.Events(event.JobFailed))
 		}
 		before := decisions()
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -105,16 +105,16 @@ func TestEachCallTakesItsLanes(t *testing.T) {
 		t.Run(fmt.Sprint(c.method, " ", c.path, " ", c.form), func(t *testing.T) {
 			r, call := c.start(t)
 			require.Equal(t, "OK", call())
-			job := r.AwaitEvents(core.JobDone, 1)[0].Job
+			job := r.AwaitEvents(event.JobDone, 1)[0].Job
 			if c.kind == "" {
-				require.Empty(t, job.Lanes)
+				require.Empty(t, job.Step().Lanes)
 				return
 			}
-			require.Equal(t, c.kind, job.Kind)
+			require.Equal(t, c.kind, job.Asked.Kind)
 			require.Equal(t, c.lanes, job.LaneNames())
 			for _, task := range job.Tasks { // A lost reply is searched for by these two.
 				real, _ := pve.ParseUPID(task)
-				spare, _ := pve.ParseUPID(job.IDToIssue)
+				spare, _ := pve.ParseUPID(job.Reply.IDToIssue)
 				require.Equal(t, real.Type+" "+real.ID, spare.Type+" "+spare.ID)
 			}
 		})
@@ -132,10 +132,10 @@ func TestALockTimeoutIsHiddenOnlyWhereARetryIsSafe(t *testing.T) {
 			r.AwaitIdle()
 			if c.retried {
 				require.Equal(t, "OK", result)
-				require.Len(t, r.Events(core.JobRetried), 1)
-				require.Empty(t, r.Events(core.DiskOrphaned))
+				require.Len(t, r.Events(event.JobRetried), 1)
+				require.Empty(t, r.Events(event.DiskOrphaned))
 			} else {
-				require.Empty(t, r.Events(core.JobRetried))
+				require.Empty(t, r.Events(event.JobRetried))
 			}
 		})
 	}
@@ -179,7 +179,7 @@ func TestAContainerIsClonedOnceAtATime(t *testing.T) {
 		return <-second
 	}
 	r, _, _ := furnished(t, rig.Options{})
-	require.Equal(t, "OK", r.Root(rig.Terraform).Run(cloneTwice(r, r.URL(0), func() { r.AwaitEvents(core.JobQueued, 2) })))
+	require.Equal(t, "OK", r.Root(rig.Terraform).Run(cloneTwice(r, r.URL(0), func() { r.AwaitEvents(event.JobQueued, 2) })))
 	r, _, _ = furnished(t, rig.Options{})
 	require.EqualError(t, cloneTwice(r, r.Sim.URL(), nil), "500 CT is locked (disk)")
 }
@@ -193,7 +193,7 @@ func TestACallerWhoMayNotReadTheSourceGetsTheCautiousLane(t *testing.T) {
 	}
 	cloner := r.Caller(token, rig.Terraform)
 	require.Equal(t, "OK", cloner.Run(cloner.Clone(200, "")))
-	require.Equal(t, "pve1/*", r.Events(core.JobQueued)[0].Job.LaneNames())
+	require.Equal(t, "pve1/*", r.Events(event.JobQueued)[0].Job.LaneNames())
 }
 
 func TestACloudInitDriveIsAddedAmidTwentyQueuedClones(t *testing.T) {
@@ -208,14 +208,14 @@ func TestACloudInitDriveIsAddedAmidTwentyQueuedClones(t *testing.T) {
 	go func() {
 		done <- parallel(20, func(i int) error { _, err := pve.Decode[string](r.Root(rig.Terraform).Clone(200+i, "")); return err })
 	}()
-	r.AwaitEvents(core.JobQueued, 20)
+	r.AwaitEvents(event.JobQueued, 20)
 	answer := make(chan *pve.Reply)
 	go func() { answer <- addDrive(r.Root(rig.Terraform)) }()
-	r.AwaitEvents(core.JobQueued, 21)
+	r.AwaitEvents(event.JobQueued, 21)
 	require.True(t, r.Root(rig.Terraform).Do(http.MethodPut, "nodes/pve1/qemu/502/config", "cores=2").OK(), "other writes do not wait")
 	release()
 	require.JSONEq(t, `{"data":null}`, string((<-answer).Body))
-	require.Equal(t, "qemu-config", r.AwaitEvents(core.JobStarted, 2)[1].Job.Kind)
+	require.Equal(t, "qemu-config", r.AwaitEvents(event.JobStarted, 2)[1].Job.Asked.Kind)
 	require.Empty(t, <-done)
 
 	t.Run("fails without the proxy", func(t *testing.T) {
@@ -233,5 +233,5 @@ func TestAConfigWriteGoesWithoutATurnWhenItsClientCannotWait(t *testing.T) {
 	require.True(t, r.Root(rig.Terraform).Clone(200, "").OK())
 	reply := r.Root(rig.Ansible).Do(http.MethodPut, "nodes/pve1/qemu/502/config", "ide2=local-lvm:cloudinit")
 	require.JSONEq(t, `{"data":null}`, string(reply.Body))
-	require.GreaterOrEqual(t, r.AwaitEvents(core.JobDone, 1)[0].Wait, 2*time.Second)
+	require.GreaterOrEqual(t, r.AwaitEvents(event.JobDone, 1)[0].Wait, 2*time.Second)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -79,7 +79,7 @@ func TestARestoreToUnknownStoragesWaitsForEveryTurnOnItsNode(t *testing.T) {
 	release := busy(r)
 	c := r.Root(rig.Capmox)
 	upid := c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=700&archive="+backup))
-	require.Len(t, r.Events(core.JobStarted), 1)
+	require.Len(t, r.Events(event.JobStarted), 1)
 	release()
 	require.Equal(t, "OK", c.Wait(upid))
 }
@@ -89,6 +89,6 @@ func TestAForcedUnlinkIsRetriedThoughProxmoxCallsItA400(t *testing.T) {
 	r, _, _ := furnished(t, rig.Options{})
 	r.Sim.InjectLockTimeouts(pvesim.LockFault{Frees: true, Count: 1})
 	require.True(t, r.Root(rig.Terraform).Do(http.MethodPut, "nodes/pve1/qemu/500/unlink", "idlist=scsi1&force=1").OK())
-	require.Len(t, r.Events(core.JobRetried), 1)
+	require.Len(t, r.Events(event.JobRetried), 1)
 	require.Empty(t, r.Sim.Orphans())
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/luthermonson/go-proxmox"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -78,22 +79,22 @@ func TestATicketLoginClonesOnlyWithItsCSRFToken(t *testing.T) {
 	client := proxmox.NewClient(r.URL(0)+"/api2/json", proxmox.WithHTTPClient(r.HTTP()),
 		proxmox.WithCredentials(&proxmox.Credentials{Username: "ops@pve", Password: "correct horse"}))
 	require.NoError(t, clone(r.Ctx, client, "pve1", rig.Template, proxmox.VirtualMachineCloneOptions{}))
-	require.Equal(t, "ops@pve", r.Events(core.JobQueued)[0].Caller)
+	require.Equal(t, "ops@pve", r.Events(event.JobQueued)[0].Caller)
 
 	browser := r.Root("Mozilla/5.0") // The cookie must beat this token.
 	login, err := pve.Decode[pve.Params](browser.Do(http.MethodPost, "access/ticket", "username=ops@pve&password=correct+horse"))
 	require.NoError(t, err)
 	browser.Header.Set("Cookie", "PVELangCookie=en; PVEAuthCookie="+url.QueryEscape(login.Data["ticket"]))
 	require.EqualError(t, browser.Clone(300, ""), "401 Permission denied - invalid csrf token")
-	require.Len(t, r.Events(core.JobQueued), 1)
+	require.Len(t, r.Events(event.JobQueued), 1)
 
 	browser.Header.Set("CSRFPreventionToken", login.Data["CSRFPreventionToken"])
 	reply := browser.Do(http.MethodPost, "/api2/extjs/nodes/pve1/qemu/9000/clone", "newid=300")
 	require.Contains(t, string(reply.Body), `"success":1`)
 	require.Equal(t, "OK", browser.Run(reply))
-	job := r.Events(core.JobQueued)[1].Job
-	require.Equal(t, "ops@pve", job.Caller)
-	require.Equal(t, core.Prompt, job.Class)
+	j := r.Events(event.JobQueued)[1].Job
+	require.Equal(t, "ops@pve", j.Asked.Caller)
+	require.Equal(t, job.Prompt, j.Step().Class)
 }
 
 // gated yields nothing more until it is opened.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -53,7 +53,7 @@ func TestProxmoxerSurvivesAQueueFourTimesItsTimeout(t *testing.T) {
 		require.NoError(t, err, out)
 		require.Equal(t, "OK\n", out)
 		require.True(t, createdNames(r)["from-proxmoxer"])
-		require.Len(t, r.Events(core.JobIssued), 1)
+		require.Len(t, r.Events(event.JobIssued), 1)
 	})
 	t.Run("it times out if its request is held", func(t *testing.T) {
 		out, err := run(t, rig.Start(t, rig.Options{YAML: "copies: {local-lvm: 1}\ncallers: {root@pam: {answer: hold}}"}))

@@ -12,7 +12,8 @@ import (
 	"github.com/luthermonson/go-proxmox"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -111,7 +112,7 @@ func TestFiftyParallelClonesMakeFiftyVMs(t *testing.T) {
 func slowStorage() rig.Options {
 	timings := pvesim.Fast()
 	timings.Allocate, timings.StorageLockTimeout = 300*time.Millisecond, time.Second
-	return rig.Options{Sim: pvesim.Config{Timings: timings}, Tune: func(p *core.Policy) { p.LockTimeout = time.Second }}
+	return rig.Options{Sim: pvesim.Config{Timings: timings}, Tune: func(p *limits.Policy) { p.LockTimeout = time.Second }}
 }
 
 func TestTenClonesOnSlowStorageAllSucceed(t *testing.T) {
@@ -149,7 +150,7 @@ func TestTwoStoragesWorkAtTheSameTime(t *testing.T) {
 		r.AwaitSim("both storages allocate at once", func() bool {
 			return r.Sim.StorageStats("pve1", "local").Allocating+r.Sim.StorageStats("pve1", "local-lvm").Allocating == 2
 		})
-		r.AwaitEvents(core.JobQueued, 4)
+		r.AwaitEvents(event.JobQueued, 4)
 		require.Equal(t, 2, r.Sim.Count(pvesim.RouteClone))
 		release()
 		require.Empty(t, <-done)
@@ -176,8 +177,8 @@ func TestSharedStorageIsOneLaneFromEveryNode(t *testing.T) {
 		return r.Sim.StorageStats("pve1", "shared").PeakWaiters
 	}
 	rig.OnBothStores(t, options, func(t *testing.T, r *rig.Rig) {
-		require.Zero(t, contend(t, r, r.URL, func() { r.AwaitEvents(core.JobQueued, 6) }))
-		for _, e := range r.Events(core.JobStarted) {
+		require.Zero(t, contend(t, r, r.URL, func() { r.AwaitEvents(event.JobQueued, 6) }))
+		for _, e := range r.Events(event.JobStarted) {
 			require.Equal(t, "shared", e.Job.LaneNames())
 		}
 	})

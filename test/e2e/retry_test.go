@@ -8,7 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -63,7 +64,7 @@ func TestACallWhoseTaskProxmoxFailedToStartIsSentAgain(t *testing.T) {
 
 func TestRetriesAreBounded(t *testing.T) {
 	t.Parallel()
-	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.Attempts = 3 }})
+	r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { p.Attempts = 3 }})
 	r.Sim.TimeOutAllocations("", 100)
 	root := r.Root(rig.Terraform)
 	require.Contains(t, root.Run(root.Clone(200, "")), "got timeout")
@@ -91,7 +92,7 @@ func TestADiskLeftBehindIsReportedAndKept(t *testing.T) {
 			require.Contains(t, root.Wait(upid), c.exit)
 			orphans := r.Sim.Orphans()
 			require.Len(t, orphans, 1)
-			require.Equal(t, orphans[0].ID, r.AwaitEvents(core.DiskOrphaned, 1)[0].Detail)
+			require.Equal(t, orphans[0].ID, r.AwaitEvents(event.DiskOrphaned, 1)[0].Detail)
 			require.Contains(t, root.TaskLog(upid), "left behind, to be removed by hand: "+orphans[0].ID)
 			require.Len(t, r.Sim.Tasks(), 1)
 		})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -29,7 +29,7 @@ func TestVerySlowAllocationsTimeNobodyOut(t *testing.T) {
 			t.Parallel()
 			timings := pvesim.Fast()
 			timings.StorageLockTimeout, timings.Allocate, timings.Copy = time.Second, 1400*time.Millisecond, 200*time.Millisecond
-			r := rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: "callers: {root@pam: {answer-after: 1ms}}", Tune: func(p *core.Policy) {
+			r := rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: "callers: {root@pam: {answer-after: 1ms}}", Tune: func(p *limits.Policy) {
 				p.Turn, p.LockTimeout = 1500*time.Millisecond, time.Second
 			}})
 			r.Sim.AddFile("pve1", "local:import/a.qcow2", 1<<30)

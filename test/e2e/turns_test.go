@@ -11,17 +11,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // sharedLane takes one turn at a time, so what starts on it is certain.
-var sharedLane = core.Lane{Storage: "shared"}
+var sharedLane = job.Lane{Storage: "shared"}
 
 // turnRig answers at once with a task ID, and never ends a turn for its length unless tune says so.
-func turnRig(sim pvesim.Config, yaml string, tune ...func(*core.Policy)) rig.Options {
-	return rig.Options{Sim: sim, YAML: yaml + "callers:\n  root@pam:\n    answer-after: 1ms\n", Tune: func(p *core.Policy) {
+func turnRig(sim pvesim.Config, yaml string, tune ...func(*limits.Policy)) rig.Options {
+	return rig.Options{Sim: sim, YAML: yaml + "callers:\n  root@pam:\n    answer-after: 1ms\n", Tune: func(p *limits.Policy) {
 		p.Turn = p.QueueWait
 		for _, change := range tune {
 			change(p)
@@ -48,7 +51,7 @@ func requireAllOK(t *testing.T, c rig.Caller, upids []string) {
 type load struct{ Turns, Copies int }
 
 func loadOf(v core.View) load {
-	return load{len(v.Table().Holding(core.StorageLock(sharedLane))), len(v.Table().Holding(core.CopyLock(sharedLane)))}
+	return load{len(v.Table().Holding(job.StorageLock(sharedLane))), len(v.Table().Holding(job.CopyLock(sharedLane)))}
 }
 
 // requireLoad waits for a load, and shows that the lane then starts no more.
@@ -63,7 +66,9 @@ func requireLoad(t *testing.T, r *rig.Rig, want load) {
 }
 
 func awaitLogged(r *rig.Rig, vmid int, line string) {
-	r.Await("the log has "+line, func(v core.View) bool { return v.Claim(vmid) != nil && slices.Contains(v.Claim(vmid).Log, line) })
+	r.Await("the log has "+line, func(v core.View) bool {
+		return v.Locks().Claim(vmid) != nil && slices.Contains(v.Locks().Claim(vmid).Log, line)
+	})
 }
 
 func TestATurnEndsWhenCopyingBegins(t *testing.T) {
@@ -134,14 +139,14 @@ func TestACopyThatNoLogShowsBlocksNobodyPastTheTurnLimit(t *testing.T) {
 	t.Parallel()
 	const limit = 400 * time.Millisecond
 	zfs := pvesim.Config{Storages: append(pvesim.DefaultStorages(), pvesim.Storage{ID: "tank", Type: "zfspool"})}
-	r := rig.Start(t, turnRig(zfs, "", func(p *core.Policy) { p.Turn = limit }))
+	r := rig.Start(t, turnRig(zfs, "", func(p *limits.Policy) { p.Turn = limit }))
 	r.Sim.AddGuest(pvesim.Guest{VMID: 300, Container: true, Config: map[string]string{"rootfs": "tank:1"}})
 	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 	silent := c.Data(c.Do(http.MethodPost, "nodes/pve1/lxc/300/clone", "newid=200"))
 	next := c.Data(c.Clone(201, "&storage=tank"))
 
-	started := r.AwaitEvents(core.JobStarted, 2)
-	require.GreaterOrEqual(t, started[1].Job.Sent.Sub(started[0].Job.Sent), limit)
+	started := r.AwaitEvents(event.JobStarted, 2)
+	require.GreaterOrEqual(t, started[1].Job.Attempt.Sent.Sub(started[0].Job.Attempt.Sent), limit)
 	require.Equal(t, "running", c.Status(silent).Status)
 	copyDisks()
 	requireAllOK(t, c, []string{silent, next})
@@ -187,13 +192,13 @@ func TestTheCapFallsWhenCopiesGetInTheWay(t *testing.T) {
 
 			c.hinder(r.Sim)
 			upids = append(upids, queueOnShared(r, root, 210, 3)...)
-			require.Equal(t, fmt.Sprintf("shared now takes %d copies at once", c.cap), r.AwaitEvents(core.CapChanged, 1)[0].Detail)
+			require.Equal(t, fmt.Sprintf("shared now takes %d copies at once", c.cap), r.AwaitEvents(event.CapChanged, 1)[0].Detail)
 			requireLoad(t, r, c.load)
 
 			r.Sim.UpdateStorage("shared", func(s *pvesim.Storage) { s.CopySlowdown = 0 })
 			copyDisks()
 			requireAllOK(t, root, upids)
-			r.Await("the cap has risen", func(v core.View) bool { return v.Cap(sharedLane) > c.cap })
+			r.Await("the cap has risen", func(v core.View) bool { return v.Pace().Cap(sharedLane) > c.cap })
 		})
 	}
 }

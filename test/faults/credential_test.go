@@ -7,14 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-func oneAtATime(p *core.Policy) { p.Copies = map[string]int{"local-lvm": 1} }
+func oneAtATime(p *limits.Policy) { p.Copies = map[string]int{"local-lvm": 1} }
 
 func TestExpiredTicketFreesTheLaneAndANewOneSettlesTheJob(t *testing.T) {
 	testenv.Slow(t)
@@ -36,20 +37,20 @@ func TestExpiredTicketFreesTheLaneAndANewOneSettlesTheJob(t *testing.T) {
 		for _, upid := range queued {
 			require.Contains(t, alice.Wait(upid), "Proxmox no longer accepts the credential")
 		}
-		require.Len(t, r.Events(core.JobStarted), 3, "one refusal fails all that waits on the credential")
+		require.Len(t, r.Events(event.JobStarted), 3, "one refusal fails all that waits on the credential")
 	})
 }
 
 func TestJobOfARevokedTokenEndsWithNobodyAsking(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { oneAtATime(p); p.QueueWait = 3 * time.Second }})
+	r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { oneAtATime(p); p.QueueWait = 3 * time.Second }})
 	token := r.Sim.AddToken("root@pam!ci", false)
 	ci, root := r.Caller(token, rig.Terraform), r.Root(rig.Terraform)
 	finish := r.Sim.HoldCopies("")
 	running := ci.Data(ci.Clone(200, ""))
 	held := cloneLater(r.Ctx, ci, 201, "")
-	r.AwaitEvents(core.JobQueued, 2)
+	r.AwaitEvents(event.JobQueued, 2)
 
 	r.Sim.RevokeToken(token.ID)
 	require.Equal(t, http.StatusUnauthorized, receive(t, r, held).Status)

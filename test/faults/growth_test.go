@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
@@ -31,7 +33,7 @@ type mill struct {
 func newMill(t testing.TB) *mill {
 	timings := pvesim.Fast()
 	timings.TaskStart = 0
-	r := rig.Start(t, rig.Options{Quiet: true, Patience: 20 * time.Minute, Sim: pvesim.Config{Timings: timings, KeepTasks: 500}, Tune: func(p *core.Policy) {
+	r := rig.Start(t, rig.Options{Quiet: true, Patience: 20 * time.Minute, Sim: pvesim.Config{Timings: timings, KeepTasks: 500}, Tune: func(p *limits.Policy) {
 		p.CheckFor, p.CreatedFor, p.DestroyedFor = time.Second, time.Second, time.Second
 	}})
 	return &mill{Rig: r, t: t}
@@ -46,10 +48,10 @@ func (m *mill) run(jobs int) {
 		if !assert.NoError(m.t, err) {
 			return false
 		}
-		var job *core.Job
+		var job *job.Job
 		id := store.Read(m.Gates[0].Ledger, func(v core.View) string { return v.JobByTask(task.Data).ID })
 		err = m.Gates[0].Ledger.Await(m.Ctx, core.JobKey(id), func(v core.View) bool { job = v.Job(id); return job.Finished() })
-		return assert.NoError(m.t, err) && assert.Equal(m.t, "OK", job.Exit)
+		return assert.NoError(m.t, err) && assert.Equal(m.t, "OK", job.End.Exit)
 	}
 	var workers sync.WaitGroup
 	for w := range growthWorkers {
@@ -73,7 +75,7 @@ func (m *mill) rest() {
 		for range v.Jobs() {
 			n++
 		}
-		for range v.Holders() {
+		for range v.IDs().Holds() {
 			return false
 		}
 		return n <= v.Policy.Recent
@@ -92,9 +94,9 @@ func TestTenThousandJobsLeaveNothingBehind(t *testing.T) {
 
 	m.Gates[0].Close()
 	records := liveRecords(t, m.Rig)
-	require.Less(t, len(records), core.DefaultPolicy().Recent+20)
+	require.Less(t, len(records), limits.Default().Recent+20)
 	for _, record := range records {
-		require.True(t, record.Job == nil || record.Job.Sealed == nil, "an ended job still has its credential")
+		require.True(t, record.Job == nil || record.Job.Step().Sealed == nil, "an ended job still has its credential")
 	}
 }
 

@@ -11,11 +11,12 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/record"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/format"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -128,16 +129,16 @@ func login(t *testing.T, r *rig.Rig, base, userAgent string) (rig.Caller, pve.Pa
 const alicePassword = "correct-horse-battery"
 
 // liveRecords reads the store itself. The embedded one must not be in use.
-func liveRecords(t *testing.T, r *rig.Rig) map[string]core.Record {
+func liveRecords(t *testing.T, r *rig.Rig) map[string]record.Record {
 	t.Helper()
 	s, err := gateway.OpenStore(r.Ctx, r.Settings(), zerolog.Nop())
 	require.NoError(t, err)
 	defer s.Close()
 	all, err := s.Since(r.Ctx, store.Version{})
 	require.NoError(t, err)
-	records := map[string]core.Record{}
+	records := map[string]record.Record{}
 	for _, stored := range all.Live {
-		record, err := core.Decode(stored.Key, stored.Value)
+		record, err := format.Decode(stored.Key, stored.Value)
 		require.NoError(t, err)
 		records[stored.Key] = *record
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -84,7 +84,7 @@ type history struct {
 	turnedDown map[string]string
 	ran        map[string]bool
 	// unfinished is what the store had once all was over.
-	unfinished []*core.Job
+	unfinished []*job.Job
 }
 
 func newHistory() *history {
@@ -168,7 +168,7 @@ func (h *history) violations() map[string][]string {
 		}
 	}
 	for _, j := range h.unfinished {
-		broken(laneHeld, "%s: %s is %s", j.LaneNames(), j.Name, j.State)
+		broken(laneHeld, "%s: %s is %s", j.LaneNames(), j.Asked.Name, j.State)
 	}
 	return found
 }
@@ -203,7 +203,7 @@ func TestCheckerNamesEachBrokenPromise(t *testing.T) {
 		{jobLost, func(h *history) { h.clones["a"] = 0 }},
 		{errorRan, func(h *history) { h.ran[cloneKey("a", "try0")] = true }},
 		{errorRan, func(h *history) { h.ran[destroyKey("d")] = true }},
-		{laneHeld, func(h *history) { h.unfinished = []*core.Job{{State: core.Running}} }},
+		{laneHeld, func(h *history) { h.unfinished = []*job.Job{{State: job.Running}} }},
 	} {
 		h := sound()
 		c.breach(h)

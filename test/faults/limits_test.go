@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
@@ -58,7 +58,7 @@ func TestFullQueueRefusesAtOnceAndRecovers(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]rig.Options{
 		"jobs":  {YAML: "queue-length: 3"},
-		"bytes": {Tune: func(p *core.Policy) { p.QueueBytes = 60_000 }},
+		"bytes": {Tune: func(p *limits.Policy) { p.QueueBytes = 60_000 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

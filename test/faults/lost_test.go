@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -27,7 +28,7 @@ const (
 
 // lossyRig has guest 300, and soon gives up on a request that shows no trace.
 func lossyRig(t *testing.T, old bool) *rig.Rig {
-	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Old: old}, Tune: func(p *core.Policy) {
+	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Old: old}, Tune: func(p *limits.Policy) {
 		p.LostAfter, p.LockTimeout = 500*time.Millisecond, 100*time.Millisecond
 	}})
 	r.Sim.AddGuest(pvesim.Guest{VMID: 300, Config: map[string]string{"scsi0": "local-lvm:1"}})
@@ -221,7 +222,7 @@ func TestRepeatOfAnUnansweredRequestGetsTheFirstTask(t *testing.T) {
 		receive(t, r, slow.caught)
 		hangUp()
 		require.Nil(t, <-first)
-		r.Await("the client is known to have gone", func(v core.View) bool { return v.Claim(200).Unanswered })
+		r.Await("the client is known to have gone", func(v core.View) bool { return v.Locks().Claim(200).Reply.Unanswered })
 		slow.release()
 		r.AwaitIdle()
 

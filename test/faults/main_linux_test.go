@@ -16,6 +16,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -52,7 +54,7 @@ func serveAs(role string) error {
 		return err
 	}
 	log := config.Logger(os.Stderr, settings.LogLevel, settings.LogFormat)
-	g, err := gateway.Start(context.Background(), gateway.Options{Settings: settings, Log: log, Tune: func(p *core.Policy) {
+	g, err := gateway.Start(context.Background(), gateway.Options{Settings: settings, Log: log, Tune: func(p *limits.Policy) {
 		p.Lease, p.LostAfter, p.Backoff = 3*time.Second, time.Second, 100*time.Millisecond
 	}})
 	if err != nil {
@@ -72,8 +74,8 @@ func serveAs(role string) error {
 // resendBlindly takes a request that is slow to be answered for one that was never sent.
 func resendBlindly(tx *core.Tx) {
 	for _, j := range slices.Collect(tx.Started()) {
-		if j.State == core.Sending && j.Epoch == 1 && tx.Now.Sub(j.Sent) > slowReply/2 {
-			tx.Conclude(j.Run(), core.Outcome{Result: core.NotSent})
+		if j.State == job.Sending && j.Attempt.Epoch == 1 && tx.Now.Sub(j.Attempt.Sent) > slowReply/2 {
+			tx.Conclude(j.Run(), core.Result{Outcome: job.NotSent})
 		}
 	}
 	tx.Schedule(true)

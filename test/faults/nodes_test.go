@@ -9,14 +9,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // twoNodes has template 9001 on pve1 and 9002 on pve2, both on the shared storage.
-func twoNodes(t *testing.T, tune func(*core.Policy)) *rig.Rig {
+func twoNodes(t *testing.T, tune func(*limits.Policy)) *rig.Rig {
 	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}, Tune: tune})
 	r.Sim.AddTemplate("pve1", 9001, "shared")
 	r.Sim.AddTemplate("pve2", 9002, "shared")
@@ -36,7 +37,7 @@ func queueForPVE2(t *testing.T, r *rig.Rig) (upid string, release func()) {
 func TestCallsGoStraightToTheirNodeAndFailOver(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	r := twoNodes(t, func(p *core.Policy) { p.ProxmoxWait = time.Second })
+	r := twoNodes(t, func(p *limits.Policy) { p.ProxmoxWait = time.Second })
 	var via sync.Map
 	r.Sim.OnRequest(func(req pvesim.Request) pvesim.Fault {
 		via.Store(req.Route, req.Via)
@@ -86,7 +87,7 @@ func TestJobWaitsForItsNodeAndHoldsNobodyUp(t *testing.T) {
 	upid, release := queueForPVE2(t, r)
 	r.Sim.Node("pve2").Down()
 	release()
-	r.AwaitEvents(core.JobRequeued, 1)
+	r.AwaitEvents(event.JobRequeued, 1)
 	c := r.Root(rig.Terraform)
 	require.Equal(t, "OK", c.Run(c.Do(http.MethodPost, onPVE1, "full=1&newid=202")), "in the same lane")
 	require.Equal(t, "running", c.Status(upid).Status)
@@ -119,13 +120,13 @@ func TestJobOnANodeThatStaysDownFails(t *testing.T) {
 	for name, outage := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := twoNodes(t, func(p *core.Policy) { p.NodeDown, p.Lease = 2*time.Second, 2*time.Second })
+			r := twoNodes(t, func(p *limits.Policy) { p.NodeDown, p.Lease = 2*time.Second, 2*time.Second })
 			upid, release := queueForPVE2(t, r)
 			outage(t, r)
 			release()
 			require.Equal(t, "pvegate: node pve2 has been unreachable for 2s", r.Root(rig.Capmox).Wait(upid))
 			require.Empty(t, tasksOn(r, "qmclone", 201))
-			require.Len(t, r.Events(core.JobRequeued), 1)
+			require.Len(t, r.Events(event.JobRequeued), 1)
 		})
 	}
 }
@@ -133,7 +134,7 @@ func TestJobOnANodeThatStaysDownFails(t *testing.T) {
 func TestTaskOnANodeThatStaysDownFreesItsLaneAndEndsAsUnknown(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	r := twoNodes(t, func(p *core.Policy) {
+	r := twoNodes(t, func(p *limits.Policy) {
 		p.NodeDown = 10 * time.Second // Several of the slowest polls, so that one falls between the two limits.
 		p.Turn, p.Copies = 200*time.Millisecond, map[string]int{"shared": 1}
 	})
@@ -142,7 +143,7 @@ func TestTaskOnANodeThatStaysDownFreesItsLaneAndEndsAsUnknown(t *testing.T) {
 	upid := c.Data(c.Do(http.MethodPost, onPVE2, "full=1&newid=200"))
 	r.Sim.Node("pve2").Down()
 	next := c.Data(c.Do(http.MethodPost, onPVE1, "full=1&newid=201"))
-	require.Empty(t, r.Events(core.JobFailed), "the lane was freed before the job ended")
+	require.Empty(t, r.Events(event.JobFailed), "the lane was freed before the job ended")
 	finish()
 	require.Equal(t, "OK", c.Wait(next))
 	require.Equal(t, "pvegate: outcome unknown: node pve2 has not answered about the task for 10s", c.Wait(upid))

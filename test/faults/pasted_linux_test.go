@@ -13,7 +13,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -64,7 +64,7 @@ func TestEveryCommandThatDoctorPrintsWorksWhenPasted(t *testing.T) {
 	root := f.Root(rig.Terraform).At(url)
 	require.True(t, root.HTTP.Transport.(*http.Transport).TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(ca)))
 	require.False(t, root.Get("cluster/nextid").OK())
-	replica.await(string(core.RangeLow), 1)
+	replica.await(string(finding.RangeLow), 1)
 
 	for doctor, env := range map[string][]string{
 		flags + " --url " + url:          nil,

@@ -10,7 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -60,11 +61,11 @@ func TestRedisOutageDelaysGovernedCallsAndNothingElse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The outage outlasts every lease.
-			r := rig.Start(t, rig.Options{Replicas: 2, Tune: func(p *core.Policy) { oneAtATime(p); p.Lease = 4 * time.Second }})
+			r := rig.Start(t, rig.Options{Replicas: 2, Tune: func(p *limits.Policy) { oneAtATime(p); p.Lease = 4 * time.Second }})
 			r.Sim.AddGuest(pvesim.Guest{VMID: 300})
 			w := startWork(t, r)
 			held := cloneLater(r.Ctx, r.Root(rig.Terraform).At(r.URL(1)), 202, "")
-			r.AwaitEvents(core.JobQueued, 3)
+			r.AwaitEvents(event.JobQueued, 3)
 
 			outage[0](r.Redis)
 			r.AwaitLog("the store is down", 2)
@@ -93,7 +94,7 @@ func TestCapmoxWaitsForRedisUpToTheQueueLimit(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	const limit = 4 * time.Second
-	r := rig.Start(t, rig.Options{Replicas: 1, Tune: func(p *core.Policy) { p.QueueWait = limit }})
+	r := rig.Start(t, rig.Options{Replicas: 1, Tune: func(p *limits.Policy) { p.QueueWait = limit }})
 	r.Redis.Stop()
 	began := time.Now()
 	requireRefusal(t, r.Root(rig.Capmox).Clone(200, ""), http.StatusInternalServerError, "pvegate: the store is unavailable")

@@ -50,7 +50,7 @@ func TestSIGTERMAnswersEveryClientAndHandsOverToAPeer(t *testing.T) {
 	require.Zero(t, leaver.wait())
 	require.NotContains(t, leaver.log(), `"warn"`)
 	for _, record := range liveRecords(t, f.Rig) {
-		require.True(t, record.Job == nil || !strings.Contains(leaver.log(), `"replica":"`+record.Job.Owner+`"`) && record.Job.WaitsAt == "", "nothing waits for a lease to lapse")
+		require.True(t, record.Job == nil || !strings.Contains(leaver.log(), `"replica":"`+record.Job.Attempt.Owner+`"`) && record.Job.Reply.WaitsAt == "", "nothing waits for a lease to lapse")
 	}
 
 	c = c.At(peer.URL)

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -88,6 +90,8 @@ func TestARunningJobIsWatchedWithTheNewerTicket(t *testing.T) {
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(*core.Tx) {})) // It follows the handing over.
 	close(renewed)
 	finish()
-	r.Await("the job ends, or cannot be watched", func(v core.View) bool { return v.Claim(200) == nil || v.Claim(200).Phase == core.LockedOut })
-	require.Empty(t, r.Events(core.JobUnwatched))
+	r.Await("the job ends, or cannot be watched", func(v core.View) bool {
+		return v.Locks().Claim(200) == nil || v.Locks().Claim(200).Attempt.Phase == job.LockedOut
+	})
+	require.Empty(t, r.Events(event.JobUnwatched))
 }

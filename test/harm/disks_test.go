@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -92,7 +92,7 @@ func TestSlowDestroysOrphanNoDisk(t *testing.T) {
 			t.Parallel()
 			timings := pvesim.Fast()
 			timings.StorageLockTimeout, timings.Free = 10*second, guest.free
-			r := rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, Tune: func(p *core.Policy) { p.Turn = 15 * second }})
+			r := rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, Tune: func(p *limits.Policy) { p.Turn = 15 * second }})
 			c := r.Root(rig.Terraform)
 			var destroys sync.WaitGroup
 			for vmid := 300; vmid < 304; vmid++ {

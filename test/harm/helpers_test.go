@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 }
 
 // patientTurns keeps a held turn from ending by itself on a slow machine.
-func patientTurns(p *core.Policy) { p.Turn = time.Hour }
+func patientTurns(p *limits.Policy) { p.Turn = time.Hour }
 
 // busy takes local-lvm's turn with a clone that cannot finish until release.
 func busy(r *rig.Rig, base string) (release func()) {

@@ -17,8 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pve/access"
@@ -97,7 +99,7 @@ func TestFindingsGoOnAfterAPanic(t *testing.T) {
 			Status: http.StatusInternalServerError, Reason: "unable to find configuration file for VM 9000 on node 'pve1'",
 		})
 	}
-	require.Contains(t, awaitFinding(r.Root(""), string(core.GuestMissing)).Title, "is on node pve2")
+	require.Contains(t, awaitFinding(r.Root(""), string(finding.GuestMissing)).Title, "is on node pve2")
 }
 
 func TestACheckOfACredentialThatPanicsFailsAlone(t *testing.T) {
@@ -153,7 +155,7 @@ func TestTheStoresWriterGoesOnAfterAPanic(t *testing.T) {
 	require.NoError(t, err)
 	defer file.Close()
 	backend := &faultyStore{Backend: file}
-	ledger, err := store.Open(t.Context(), store.Options{Store: backend, Secret: rig.Secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop()})
+	ledger, err := store.Open(t.Context(), store.Options{Store: backend, Secret: rig.Secret, Policy: limits.Default(), Log: zerolog.Nop()})
 	require.NoError(t, err)
 	defer ledger.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -78,7 +78,7 @@ func TestChecksDoNotKeepAnIDForEver(t *testing.T) {
 	testenv.Slow(t)
 	// A check of one's own reservation takes 2 s, so this is the shortest time that checks can bridge.
 	const checkFor = 3 * time.Second
-	r := rig.Start(t, rig.Options{Tune: func(p *core.Policy) { p.CheckFor = checkFor }, Patience: 15 * checkFor})
+	r := rig.Start(t, rig.Options{Tune: func(p *limits.Policy) { p.CheckFor = checkFor }, Patience: 15 * checkFor})
 	squatter, root := r.Caller(builder(r, "ci@pve"), rig.Ansible), r.Root(rig.Terraform)
 	require.True(t, squatter.Check(500).OK())
 	var checks sync.WaitGroup

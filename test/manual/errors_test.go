@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 // source returns the text of some of the product's files, without comments, and with
@@ -51,7 +51,7 @@ func TestTheErrorTextsStillStandInTheCode(t *testing.T) {
 
 func TestTheReferenceListsEveryKindOfFinding(t *testing.T) {
 	listed := sections(t, "docs/reference.md")["Findings"]
-	for _, kind := range core.FindingKinds {
+	for _, kind := range finding.Kinds {
 		assert.True(t, strings.Contains(listed, "`"+string(kind)+"`"), "docs/reference.md lacks the finding %s", kind)
 	}
 }

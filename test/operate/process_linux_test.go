@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -120,7 +120,7 @@ func occupy(s *Service) (held chan error) {
 		_, err := c.Try(s.Ctx, http.MethodPost, fmt.Sprintf("nodes/pve1/qemu/%d/clone", rig.Template), "full=1&newid=201")
 		held <- err
 	}()
-	s.AwaitLog(event(core.JobQueued), 2)
+	s.AwaitLog(logged(event.JobQueued), 2)
 	return held
 }
 

@@ -10,7 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -98,11 +101,11 @@ func TestAReloadThatFailsAtItsUpstreamsChangesNothing(t *testing.T) {
 	require.Equal(t, "Reloaded. Changed: upstream-ca.", g.mustReload("id-range: 500-599"), "the file has the same name and new contents")
 }
 
-func briefLease(p *core.Policy) { p.Lease = time.Second }
+func briefLease(p *limits.Policy) { p.Lease = time.Second }
 
 func (g *replica) rulesFinding() (cause string) {
 	for _, f := range g.root("").Overview().Findings {
-		if f.Kind == string(core.RulesDiffer) {
+		if f.Kind == string(finding.RulesDiffer) {
 			cause = f.Cause
 		}
 	}
@@ -153,13 +156,13 @@ func TestARollingReloadIsNoFinding(t *testing.T) {
 func TestAReloadChangesWhoIsNotifiedAndHowLongHistoryIsKept(t *testing.T) {
 	testenv.Slow(t)
 	onBothStores(t, func(t *testing.T, r *rig.Rig) {
-		g, inbox := startReplica(t, r, gateway.Options{Tune: func(p *core.Policy) { p.Backoff = 10 * time.Millisecond }}, ""), testenv.NewInbox(t)
+		g, inbox := startReplica(t, r, gateway.Options{Tune: func(p *limits.Policy) { p.Backoff = 10 * time.Millisecond }}, ""), testenv.NewInbox(t)
 		c, notify := g.root(rig.Terraform), fmt.Sprintf("notify: %q\n", inbox.URL)
 		require.Equal(t, "Reloaded. Changed: notify.", g.mustReload(notify))
 		require.False(t, c.Clone(200, "&storage=absent").OK())
 		inbox.Until(r.Ctx, "guest 200")
 		archived := func() (found bool) {
-			require.NoError(t, g.Ledger.History(r.Ctx, func(_ string, j *core.Job) bool { found = j.VMID == 200; return !found }))
+			require.NoError(t, g.Ledger.History(r.Ctx, func(_ string, j *job.Job) bool { found = j.Asked.VMID == 200; return !found }))
 			return found
 		}
 		require.True(t, archived())

@@ -92,7 +92,7 @@ func (g *replica) await(what string, done func(core.View) bool) {
 func (g *replica) cloneLater(agent string, vmid int) chan *pve.Reply {
 	c, reply := g.root(agent), make(chan *pve.Reply, 1)
 	go func() { reply <- c.Clone(vmid, "") }()
-	g.await("the clone is a job", func(v core.View) bool { return v.Claim(vmid) != nil })
+	g.await("the clone is a job", func(v core.View) bool { return v.Locks().Claim(vmid) != nil })
 	return reply
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -138,7 +137,7 @@ var Interruptions = map[string]Interruption{
 		s.Configure("copies: {" + s.Sim.Storages()[0].ID + ": 3}\nreal-ip-header: X-Real-Ip")
 		s.Signal(syscall.SIGHUP)
 		s.AwaitLog(`"changed":["real-ip-header","copies"]`, 1)
-		s.AwaitLog(event(core.JobStarted), 3)
+		s.AwaitLog(logged(event.JobStarted), 3)
 		resume()
 	}},
 	"restart on an inherited socket": {Socket: true, Do: func(s *Service, resume func()) {
@@ -156,7 +155,7 @@ var Interruptions = map[string]Interruption{
 	}},
 }
 
-func event(d core.Decision) string { return `"message":"` + string(d) + `"` }
+func logged(d event.Decision) string { return `"message":"` + string(d) + `"` }
 
 // During starts the service and an apply, and interrupts once one clone is copying and the rest are queued.
 func (i Interruption) During(s *Service, clones int, apply func(url string) error) error {
@@ -168,7 +167,7 @@ func (i Interruption) During(s *Service, clones int, apply func(url string) erro
 	s.Start()
 	resume, ended := s.Sim.HoldCopies(""), make(chan error, 1)
 	go func(url string) { ended <- apply(url) }(s.URL)
-	s.AwaitLog(event(core.JobQueued), clones)
+	s.AwaitLog(logged(event.JobQueued), clones)
 	i.Do(s, resume)
 	return <-ended
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/observe"
 )
 
@@ -14,7 +14,7 @@ import (
 type journal struct {
 	mu      sync.Mutex
 	lines   []string
-	events  []core.Event
+	events  []event.Event
 	changed chan struct{}
 	readers []*observe.Observer
 }
@@ -34,7 +34,7 @@ func (j *journal) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (j *journal) record(e core.Event) { j.change(func() { j.events = append(j.events, e) }) }
+func (j *journal) record(e event.Event) { j.change(func() { j.events = append(j.events, e) }) }
 
 func (j *journal) change(apply func()) {
 	j.mu.Lock()
@@ -68,11 +68,11 @@ func (r *Rig) Log() string {
 }
 
 // Events returns the decisions of one kind so far.
-func (r *Rig) Events(d core.Decision) []core.Event {
+func (r *Rig) Events(d event.Decision) []event.Event {
 	r.journal.catchUp()
 	r.journal.mu.Lock()
 	defer r.journal.mu.Unlock()
-	var events []core.Event
+	var events []event.Event
 	for _, e := range r.journal.events {
 		if e.Decision == d {
 			events = append(events, e)
@@ -82,7 +82,7 @@ func (r *Rig) Events(d core.Decision) []core.Event {
 }
 
 // AwaitEvents waits for n decisions of one kind.
-func (r *Rig) AwaitEvents(d core.Decision, n int) []core.Event {
+func (r *Rig) AwaitEvents(d event.Decision, n int) []event.Event {
 	r.t.Helper()
 	r.awaitJournal(string(d), func() bool { return len(r.Events(d)) >= n })
 	return r.Events(d)

@@ -20,6 +20,7 @@ import (
 	"github.com/pvegate/pvegate/internal/certs"
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
@@ -45,7 +46,7 @@ type Options struct {
 	// YAML is the config file.
 	YAML string
 	// Tune adjusts the policy, whose backoff is already shortened.
-	Tune func(*core.Policy)
+	Tune func(*limits.Policy)
 	// Quiet keeps no logs and no events, for benchmarks.
 	Quiet bool
 	// Patience replaces the usual bound on waits, for a long test.
@@ -130,7 +131,7 @@ func (r *Rig) Settings() config.Settings {
 
 // NewGate starts one more replica, or a successor to one that has been closed.
 func (r *Rig) NewGate() *gateway.Gateway {
-	o := gateway.Options{Settings: r.Settings(), Log: zerolog.Nop(), Tune: func(p *core.Policy) {
+	o := gateway.Options{Settings: r.Settings(), Log: zerolog.Nop(), Tune: func(p *limits.Policy) {
 		p.Backoff, p.FirstProgress = 50*time.Millisecond, 50*time.Millisecond
 		if r.options.Tune != nil {
 			r.options.Tune(p)

@@ -119,7 +119,7 @@ func TestARefusedMachineNeverGetsAnothersGuest(t *testing.T) {
 			go func() { refused <- m.create() }()
 			var job string
 			r.Await("it is queued", func(v core.View) bool {
-				if j := v.Claim(m.id); j != nil {
+				if j := v.Locks().Claim(m.id); j != nil {
 					job = j.ID
 				}
 				return job != ""

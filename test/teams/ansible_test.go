@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -56,8 +57,8 @@ func (s step) timeOut(task string, readsLog bool) {
 func awaitReserved(r *rig.Rig, want int) {
 	r.Await(fmt.Sprint(want, " IDs are reserved"), func(v core.View) bool {
 		reserved := 0
-		for h := range v.Holders() {
-			if h.Reason == core.Reserved {
+		for h := range v.IDs().Holds() {
+			if h.Reason == ids.Reserved {
 				reserved++
 			}
 		}
@@ -114,7 +115,9 @@ func timedOut(t *testing.T, r *rig.Rig, readsLog bool) (ids []int, finish func()
 		s.timeOut(task, readsLog)
 		ids = append(ids, id)
 	}
-	r.Await("both clients have gone", func(v core.View) bool { return v.Claim(ids[0]).GivenUp && v.Claim(ids[1]).GivenUp })
+	r.Await("both clients have gone", func(v core.View) bool {
+		return v.Locks().Claim(ids[0]).Reply.GivenUp && v.Locks().Claim(ids[1]).Reply.GivenUp
+	})
 	return ids, finish
 }
 

@@ -6,7 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -20,7 +21,7 @@ func TestMain(m *testing.M) {
 func start(t *testing.T, yaml string) *rig.Rig {
 	t.Parallel()
 	// A turn that a test holds must not end by itself on a slow machine.
-	return rig.Start(t, rig.Options{YAML: yaml, Tune: func(p *core.Policy) { p.Turn = p.QueueWait }})
+	return rig.Start(t, rig.Options{YAML: yaml, Tune: func(p *limits.Policy) { p.Turn = p.QueueWait }})
 }
 
 // builder is a client of a new user who may make and destroy any guest.
@@ -67,7 +68,7 @@ func scan(c rig.Caller, from int) int {
 
 // startOrder lists the guests of the jobs that have started.
 func startOrder(r *rig.Rig) (ids []int) {
-	for _, e := range r.Events(core.JobStarted) {
+	for _, e := range r.Events(event.JobStarted) {
 		ids = append(ids, e.VMID)
 	}
 	return ids

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -60,5 +60,5 @@ func TestATeamsLimitOnQueuedJobsRefusesOrKeepsWaiting(t *testing.T) {
 	a.AwaitOverview("the queue is as it was", func(s status.Status) bool { return s.Counts.Queued == 2 })
 	release()
 	require.Equal(t, "OK", capmox.Run(<-answer))
-	require.Len(t, r.Events(core.JobRefused), 1)
+	require.Len(t, r.Events(event.JobRefused), 1)
 }

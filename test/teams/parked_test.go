@@ -12,6 +12,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -28,7 +30,7 @@ func TestADataFileThatIsPutBackMakesNothingUnasked(t *testing.T) {
 			for id := 500; id <= 504; id++ {
 				tasks[id] = c.Data(c.Clone(id, ""))
 			}
-			r.Await("the first clone runs", func(v core.View) bool { return v.Claim(500).State == core.Running })
+			r.Await("the first clone runs", func(v core.View) bool { return v.Locks().Claim(500).State == job.Running })
 			r.Gates[0].Close()
 			path := filepath.Join(r.DataDir, "pvegate.db")
 			copied, err := os.ReadFile(path)
@@ -51,7 +53,7 @@ func TestADataFileThatIsPutBackMakesNothingUnasked(t *testing.T) {
 			require.NoError(t, os.Chtimes(path, written, written))
 
 			c = restart()
-			parked := func(f status.Finding) bool { return f.Kind == string(core.ParkedJobs) }
+			parked := func(f status.Finding) bool { return f.Kind == string(finding.ParkedJobs) }
 			c.AwaitOverview("a finding says so", func(s status.Status) bool { return slices.ContainsFunc(s.Findings, parked) })
 			require.Equal(t, "OK", c.Run(c.Clone(600, "")), "new work does not wait behind them")
 			require.Equal(t, 6, r.Sim.Count(pvesim.RouteClone))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -85,5 +85,5 @@ func TestAFullRangeOfUnseenGuestsIsNotAskedAboutAgainAndAgain(t *testing.T) {
 	require.Equal(t, 1234, offered(t, r.Root(rig.Terraform)), "who can list the guests finds at once one that has gone without pvegate")
 	destroy(t, r.Root(rig.Terraform), 1050)
 	require.Equal(t, 1050, offered(t, c), "and anyone finds one that has gone through it")
-	require.Len(t, r.Events(core.IDExhausted), 2)
+	require.Len(t, r.Events(event.IDExhausted), 2)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -39,7 +40,7 @@ func TestParkedJobsThatRanSinceTheBackupAreSeenToBeDone(t *testing.T) {
 		tasks[id] = c.Data(c.Clone(id, ""))
 	}
 	tasks[504] = c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=504&scsi0=local-lvm:1"))
-	r.Await("the first clone runs", func(v core.View) bool { return v.Claim(500).State == core.Running })
+	r.Await("the first clone runs", func(v core.View) bool { return v.Locks().Claim(500).State == job.Running })
 	putBack := saveDataFile(t, r)
 	r.Gates[0] = r.NewGate()
 	release()
@@ -62,13 +63,13 @@ func TestAClientThatPollsTheListOfTasksStartsItsParkedJob(t *testing.T) {
 	c.Data(c.Clone(500, ""))
 	c.Data(c.Clone(501, ""))
 	task := c.Data(as(c, rig.K8sProxmox).Do(http.MethodPost, "nodes/pve1/qemu", "vmid=502&scsi0=local-lvm:1"))
-	r.Await("the first clone runs", func(v core.View) bool { return v.Claim(500).State == core.Running })
+	r.Await("the first clone runs", func(v core.View) bool { return v.Locks().Claim(500).State == job.Running })
 	saveDataFile(t, r)()
 	release()
 	parked := func(vmid int) (parked bool) {
 		require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(*core.Tx) {})) // It follows what the reads have caused.
 		r.Await("the records are read", func(v core.View) bool {
-			parked = v.Claim(vmid) != nil && v.Claim(vmid).Parked
+			parked = v.Locks().Claim(vmid) != nil && v.Locks().Claim(vmid).Control.Parked
 			return true
 		})
 		return parked
@@ -93,7 +94,7 @@ func TestAParkedCloneDoesNotTakeALaterGuestForItsOwn(t *testing.T) {
 	c, release := r.Root(rig.Capmox), r.Sim.HoldAllocations("local-lvm")
 	c.Data(c.Clone(500, ""))
 	tasks := []string{c.Data(c.Clone(501, "")), c.Data(c.Clone(502, "&name=mine"))}
-	r.Await("the first clone runs", func(v core.View) bool { return v.Claim(500).State == core.Running })
+	r.Await("the first clone runs", func(v core.View) bool { return v.Locks().Claim(500).State == job.Running })
 	putBack := saveDataFile(t, r)
 	r.Gates[0] = r.NewGate()
 	release()

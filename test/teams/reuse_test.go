@@ -7,7 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -49,13 +50,13 @@ func TestTheWithholdingTimesAreSettings(t *testing.T) {
 	destroy(t, c, 500)
 	r.Sim.FailCopies(1)
 	require.NotEqual(t, "OK", c.Run(c.Clone(501, "")))
-	withheld := r.AwaitEvents(core.IDWithheld, 2)
+	withheld := r.AwaitEvents(event.IDWithheld, 2)
 	require.Equal(t, []string{"for 3h0m0s", "for 48h0m0s"}, []string{withheld[0].Detail, withheld[1].Detail})
 }
 
 func TestNeverForbidsReuseByEveryRoad(t *testing.T) {
 	t.Parallel()
-	r := rig.Start(t, rig.Options{YAML: "reuse-after: never\nid-range: 500-502\n", Tune: func(p *core.Policy) { p.DestroyedFor = time.Nanosecond }})
+	r := rig.Start(t, rig.Options{YAML: "reuse-after: never\nid-range: 500-502\n", Tune: func(p *limits.Policy) { p.DestroyedFor = time.Nanosecond }})
 	c, karpenter := r.Root(rig.Terraform), r.Root(rig.Karpenter)
 	r.Sim.AddGuest(pvesim.Guest{VMID: 501})
 	require.Equal(t, []int{500}, build(t, c, 1))

@@ -14,13 +14,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // patient keeps a held allocation's turn from running out on a slow machine.
-func patient(p *core.Policy) { p.Turn = time.Hour }
+func patient(p *limits.Policy) { p.Turn = time.Hour }
 
 func TestFilesAreServedWithAStrictPolicyAndNothingElseIs(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
@@ -141,7 +144,7 @@ func TestMarkupInNamesAndErrorsStaysText(t *testing.T) {
 	capmox.Data(capmox.Clone(601, ""))
 	enqueue(t, r, 602, 1, name)
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
-		tx.Raise(core.Finding{Kind: core.IDBypassed, Subject: name, Title: name, Cause: failure, Cure: "`" + name + "`"}, time.Hour)
+		finding.Raise(tx, finding.Finding{Kind: finding.IDBypassed, Subject: name, Title: name, Cause: failure, Cure: "`" + name + "`"}, time.Hour)
 	}))
 
 	b.awaitText(".lane .job", name)
@@ -162,11 +165,11 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 	refused, err := store.Update(r.Ctx, r.Gates[0].Ledger, func(tx *core.Tx) error {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
-			job, lane := core.Job{ID: id, Answer: core.Answer{IDToIssue: id, TaskID: id}}, core.Lane{Node: "pve1", Storage: "local-lvm"}
-			job.Request = core.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: core.Bulk, Effect: core.Makes}
-			job.Take(core.StorageLock(lane), core.Shared)
-			job.Take(core.CopyLock(lane), core.Shared)
-			if _, err := tx.Admit(core.Application{Job: job, Asked: tx.Now}); err != nil {
+			j, lane := job.Job{ID: id, Reply: job.Reply{IDToIssue: id, TaskID: id}}, job.Lane{Node: "pve1", Storage: "local-lvm"}
+			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: job.Bulk, Effect: job.Makes}
+			j.Take(job.StorageLock(lane), job.Shared)
+			j.Take(job.CopyLock(lane), job.Shared)
+			if _, err := tx.Admit(core.Application{Job: j, Asked: tx.Now}); err != nil {
 				return err
 			}
 		}

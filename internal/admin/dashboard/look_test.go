@@ -14,6 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -44,12 +47,12 @@ func busyCluster(t *testing.T) *rig.Rig {
 	_ = ansible.Clone(201, "")
 	_ = ansible.Get("cluster/nextid")
 	_ = capmox.Get("cluster/nextid")
-	r.AwaitEvents(core.FindingRaised, 1)
-	r.AwaitEvents(core.JobDone, 3)
+	r.AwaitEvents(finding.Raised, 1)
+	r.AwaitEvents(event.JobDone, 3)
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Copy = 45 * time.Second })
 	r.Await("the slow copies can be timed", func(v core.View) bool {
 		started := slices.Collect(v.Started())
-		return len(started) > 1 && !slices.ContainsFunc(started, func(j *core.Job) bool { return j.Percent < 10 || v.Now.Sub(j.Sent) < 4*time.Second })
+		return len(started) > 1 && !slices.ContainsFunc(started, func(j *job.Job) bool { return j.Attempt.Percent < 10 || v.Now.Sub(j.Attempt.Sent) < 4*time.Second })
 	})
 	return r
 }
@@ -89,8 +92,8 @@ func TestABusyBoardFitsBothScreensAndHasBothThemes(t *testing.T) {
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for vmid := 201; vmid <= 207; vmid++ {
 			title := fmt.Sprintf(`VM %d "prod-worker-%d" was cloned and never configured`, vmid, vmid-200)
-			tx.Raise(core.Finding{
-				Kind: core.Unconfigured, Subject: fmt.Sprint(vmid), VMID: vmid, Caller: "capi@pve!prod", Title: title, Cause: "An earlier call failed.", Cure: "Delete the Machine.",
+			finding.Raise(tx, finding.Finding{
+				Kind: finding.Unconfigured, Subject: fmt.Sprint(vmid), VMID: vmid, Caller: "capi@pve!prod", Title: title, Cause: "An earlier call failed.", Cure: "Delete the Machine.",
 			}, time.Hour)
 		}
 	}))

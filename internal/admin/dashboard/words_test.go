@@ -9,6 +9,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -19,7 +20,7 @@ func TestVolumesAForeignLockAndLostQuorumArePutInWords(t *testing.T) {
 	const timeout = 2500 * time.Millisecond
 	r := rig.Start(t, rig.Options{
 		Sim:  pvesim.Config{Nodes: []string{"pve1", "pve2", "pve3"}},
-		Tune: func(p *core.Policy) { p.LockTimeout, p.Attempts = timeout, 100 },
+		Tune: func(p *limits.Policy) { p.LockTimeout, p.Attempts = timeout, 100 },
 	})
 	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.StorageLockTimeout = timeout })
 	b, c := openAsAdmin(t, r, r.URL(0), desktop), r.Root(rig.Terraform)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -77,7 +79,7 @@ func (d *doctor) judgePrivileges(name string, paths map[string]pve.Params) {
 
 func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bool) {
 	const topic = "IDs"
-	var datacenter core.Span
+	var datacenter limits.Span
 	var ids []int
 	var err error
 	if datacenter.From, datacenter.To, err = proxmox.IDRange(ctx); err == nil {
@@ -95,9 +97,9 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 		guests[id] = true
 	}
 	d.judgeRange("the range", d.Settings.IDs, datacenter, guests)
-	policy, ofTeam := core.Policy{IDs: d.Settings.IDs, Callers: d.Settings.Callers}, map[string]core.Range{}
+	policy, ofTeam := limits.Policy{IDs: d.Settings.IDs, Callers: d.Settings.Callers}, map[string]limits.Range{}
 	for member, team := range policy.Callers {
-		if team.IDs.Span != (core.Span{}) || team.IDs.Exclude != nil {
+		if team.IDs.Span != (limits.Span{}) || team.IDs.Exclude != nil {
 			ofTeam[team.Name] = policy.RangeOf(member)
 		}
 	}
@@ -106,25 +108,25 @@ func (d *doctor) checkRanges(ctx context.Context, proxmox pve.Client, auditor bo
 	}
 }
 
-func (d *doctor) judgeRange(name string, r core.Range, datacenter core.Span, guests map[int]bool) {
+func (d *doctor) judgeRange(name string, r limits.Range, datacenter limits.Span, guests map[int]bool) {
 	const topic = "IDs"
 	bounds := r.Bounds(datacenter)
 	if bounds.From > bounds.To {
 		d.say(failed, topic, "%s, %s, lies outside the datacenter's, %s: change one of them", name, r.Span, datacenter)
 		return
 	}
-	if r.Span != (core.Span{}) && bounds != r.Span {
+	if r.Span != (limits.Span{}) && bounds != r.Span {
 		d.say(warning, topic, "%s, %s, is cut short by the datacenter's, %s", name, r.Span, datacenter)
 	}
 	if !bounds.Countable() {
 		d.say(ok, topic, "%s is %s", name, bounds)
 		return
 	}
-	all, free := core.NewState().At(time.Time{}, new(core.DefaultPolicy())).Offerable(r, bounds, guests)
+	all, free := core.NewState().At(time.Time{}, new(limits.Default())).IDs().Offerable(r, bounds, guests)
 	v := ok
 	if free == 0 {
 		v = failed
-	} else if core.NearlyUsedUp(all, free) {
+	} else if ids.NearlyUsedUp(all, free) {
 		v = warning
 	}
 	d.say(v, topic, "%s, %s, has at most %d of %s free", name, bounds, free, status.Plural(all, "ID"))

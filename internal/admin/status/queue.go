@@ -7,25 +7,27 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/explain"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
 // queue is every caller's queued jobs, in about the order in which they will start.
 type queue struct {
-	jobs   []*core.Job
+	jobs   []*job.Job
 	places map[string]int
 	// waits lacks the jobs whose start cannot be told.
 	waits       map[string]time.Duration
 	longestTurn time.Duration
 }
 
-func (s Source) queue(table *core.Table) queue {
+func (s Source) queue(table *explain.Table) queue {
 	q := queue{jobs: table.Queue(), longestTurn: table.Policy.Turn}
 	q.places = make(map[string]int, len(q.jobs))
-	ahead := map[core.Lane]int{}
+	ahead := map[job.Lane]int{}
 	for _, j := range q.jobs {
 		q.places[j.ID] = 1
-		for _, lane := range j.Lanes {
+		for _, lane := range j.Step().Lanes {
 			ahead[lane]++
 			q.places[j.ID] = max(q.places[j.ID], ahead[lane])
 		}
@@ -44,18 +46,18 @@ func (q queue) startsIn(id string) float64 {
 	return 0
 }
 
-func (q queue) place(job Job) Job {
-	job.Position, job.StartsInSeconds = q.places[job.ID], q.startsIn(job.ID)
-	if job.WaitsFor != nil && job.WaitsFor.Lock != core.NodeLock(job.Node).String() {
-		job.LikelyWaitSeconds = cmp.Or(job.StartsInSeconds, seconds(time.Duration(job.Position)*q.longestTurn))
+func (q queue) place(j Job) Job {
+	j.Position, j.StartsInSeconds = q.places[j.ID], q.startsIn(j.ID)
+	if j.WaitsFor != nil && j.WaitsFor.Lock != job.NodeLock(j.Node).String() {
+		j.LikelyWaitSeconds = cmp.Or(j.StartsInSeconds, seconds(time.Duration(j.Position)*q.longestTurn))
 	}
-	return job
+	return j
 }
 
 // Place gives the queued ones among some jobs their position and likely wait.
 func (s Source) Place(jobs []Job) []Job {
-	if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == string(core.Queued) }) {
-		q := store.Read(s.Ledger, func(v core.View) queue { return s.queue(v.TableWithLine()) })
+	if slices.ContainsFunc(jobs, func(j Job) bool { return j.State == string(job.Queued) }) {
+		q := store.Read(s.Ledger, func(v core.View) queue { return s.queue(explain.WithLine(v)) })
 		for i, job := range jobs {
 			jobs[i] = q.place(job)
 		}
@@ -75,16 +77,16 @@ func (b *Backlog) add(wait float64) {
 // Jobs lists a page of the viewer's unfinished jobs, started ones first: all of them, or those of one lane.
 func (s Source) Jobs(viewer Viewer, lane string, offset, limit int) JobPage {
 	return store.Read(s.Ledger, func(v core.View) JobPage {
-		table, page := v.TableWithLine(), JobPage{Now: v.Now, Jobs: []Job{}}
+		table, page := explain.WithLine(v), JobPage{Now: v.Now, Jobs: []Job{}}
 		q := s.queue(table)
 		for _, j := range append(started(v), q.jobs...) {
-			if !viewer.Sees(j.Caller) || (lane != "" && !slices.ContainsFunc(j.Lanes, func(l core.Lane) bool { return l.String() == lane })) {
+			if !viewer.Sees(j.Asked.Caller) || (lane != "" && !slices.ContainsFunc(j.Step().Lanes, func(l job.Lane) bool { return l.String() == lane })) {
 				continue
 			}
 			if page.Running+page.Queued >= offset && len(page.Jobs) < limit {
 				page.Jobs = append(page.Jobs, q.place(JobOf(j, viewer, table)))
 			}
-			if j.State == core.Queued {
+			if j.State == job.Queued {
 				page.add(q.startsIn(j.ID))
 			} else {
 				page.Running++
@@ -94,15 +96,15 @@ func (s Source) Jobs(viewer Viewer, lane string, offset, limit int) JobPage {
 	})
 }
 
-func started(v core.View) []*core.Job {
-	return slices.SortedFunc(v.Started(), func(a, b *core.Job) int { return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID)) })
+func started(v core.View) []*job.Job {
+	return slices.SortedFunc(v.Started(), func(a, b *job.Job) int { return cmp.Or(a.Asked.At.Compare(b.Asked.At), strings.Compare(a.ID, b.ID)) })
 }
 
-func (r *report) lane(l core.Lane) *Lane {
+func (r *report) lane(l job.Lane) *Lane {
 	if known := r.lanes[l]; known != nil {
 		return known
 	}
-	made := &Lane{Name: l.String(), Kind: "local", CopyCap: r.view.Cap(l), AllocationSeconds: seconds(r.view.Pace(l).Allocation)}
+	made := &Lane{Name: l.String(), Kind: "local", CopyCap: r.view.All.Pace().Cap(l), AllocationSeconds: seconds(r.view.All.Pace().Of(l).Allocation)}
 	if l.Guest != 0 {
 		made.Kind, made.CopyCap = "guest", 1
 	} else if l.Node == "" {
@@ -115,20 +117,20 @@ func (r *report) lane(l core.Lane) *Lane {
 func (r *report) addQueued(q queue) {
 	laneless := 0
 	for _, j := range q.jobs {
-		if !r.viewer.Sees(j.Caller) {
+		if !r.viewer.Sees(j.Asked.Caller) {
 			continue
 		}
 		wait, listed := q.startsIn(j.ID), false
-		if len(j.Lanes) == 0 {
+		if len(j.Step().Lanes) == 0 {
 			laneless++
 			listed = laneless <= r.limit
 		}
-		for _, l := range j.Lanes {
+		for _, l := range j.Step().Lanes {
 			r.lane(l).add(wait)
 			listed = listed || r.lane(l).Queued <= r.limit
 		}
 		r.Counts.add(wait)
-		r.Counts.LongestWaitSeconds = max(r.Counts.LongestWaitSeconds, seconds(j.Wait(r.Now)))
+		r.Counts.LongestWaitSeconds = max(r.Counts.LongestWaitSeconds, seconds(j.TimeQueued(r.Now)))
 		if listed {
 			r.Jobs = append(r.Jobs, q.place(JobOf(j, r.viewer, r.view)))
 		}
@@ -137,12 +139,12 @@ func (r *report) addQueued(q queue) {
 
 // addLanes lists the lanes with work and, for an auditor, the idle ones that have been measured.
 func (r *report) addLanes() {
-	for pace := range r.view.Paces() {
+	for pace := range r.view.All.Pace().All() {
 		r.lane(pace.Lane)
 	}
 	r.Lanes = []Lane{}
 	for l, lane := range r.lanes {
-		if lane.Running+lane.Queued > 0 || (r.viewer.Audit && r.view.Pace(l).Allocation > 0) {
+		if lane.Running+lane.Queued > 0 || (r.viewer.Audit && r.view.All.Pace().Of(l).Allocation > 0) {
 			r.Lanes = append(r.Lanes, *lane)
 		}
 	}

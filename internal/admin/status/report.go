@@ -10,6 +10,10 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/explain"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
 	"github.com/pvegate/pvegate/internal/version"
@@ -52,7 +56,7 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 
 // of describes the records alone.
 func (s Source) of(v core.View, viewer Viewer, limit int) Status {
-	r := report{view: v.TableWithLine(), viewer: viewer, limit: limit, lanes: map[core.Lane]*Lane{}}
+	r := report{view: explain.WithLine(v), viewer: viewer, limit: limit, lanes: map[job.Lane]*Lane{}}
 	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		jobs, results := v.Outstanding()
@@ -74,34 +78,34 @@ func (s Source) of(v core.View, viewer Viewer, limit int) Status {
 // report is a Status in the making.
 type report struct {
 	Status
-	view   *core.Table
+	view   *explain.Table
 	viewer Viewer
 	limit  int
-	lanes  map[core.Lane]*Lane
+	lanes  map[job.Lane]*Lane
 }
 
 func (r *report) addRecent() {
-	var finished []*core.Job
-	for j := range r.view.Jobs() {
+	var finished []*job.Job
+	for j := range r.view.All.Jobs() {
 		if j.Finished() {
 			finished = append(finished, j)
 		}
 	}
-	slices.SortFunc(finished, func(a, b *core.Job) int { return cmp.Or(b.Ended.Compare(a.Ended), strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(finished, func(a, b *job.Job) int { return cmp.Or(b.End.At.Compare(a.End.At), strings.Compare(a.ID, b.ID)) })
 	for _, j := range finished {
-		if r.viewer.Sees(j.Caller) && len(r.Recent) < r.limit {
+		if r.viewer.Sees(j.Asked.Caller) && len(r.Recent) < r.limit {
 			r.Recent = append(r.Recent, JobOf(j, r.viewer, r.view))
 		}
 	}
 }
 
 func (r *report) addStarted() {
-	for _, j := range started(r.view.View) {
-		if !r.viewer.Sees(j.Caller) {
+	for _, j := range started(r.view.All) {
+		if !r.viewer.Sees(j.Asked.Caller) {
 			continue
 		}
 		r.Counts.Running++
-		for _, l := range j.Lanes {
+		for _, l := range j.Step().Lanes {
 			r.lane(l).Running++
 		}
 		r.Jobs = append(r.Jobs, JobOf(j, r.viewer, r.view))
@@ -109,9 +113,9 @@ func (r *report) addStarted() {
 }
 
 func (r *report) addHolds() {
-	r.IDs = HoldsOf(r.view.View, r.viewer)
+	r.IDs = HoldsOf(r.view.All, r.viewer)
 	for _, h := range r.IDs {
-		if h.State == string(core.Reserved) {
+		if h.State == string(ids.Reserved) {
 			r.Counts.Reserved++
 		} else {
 			r.Counts.Withheld++
@@ -122,14 +126,14 @@ func (r *report) addHolds() {
 }
 
 func (r *report) addFindings() {
-	for f := range r.view.Findings() {
+	for f := range finding.All(r.view.All) {
 		if f.Suspected || !r.viewer.Sees(f.Caller) {
 			continue
 		}
 		finding := Finding{
 			ID: f.ID(), Kind: string(f.Kind), Caller: f.Caller, VMID: f.VMID, Title: f.Title, Cause: f.Cause, Cure: f.Cure,
 			Since: f.Since, Dismissible: f.Dismissible() && r.viewer.Changes(f.Caller),
-			Abandoned: slices.Contains([]core.FindingKind{core.Unclaimed, core.Unconfigured, core.NeverStarted}, f.Kind),
+			Abandoned: slices.Contains([]finding.Kind{finding.Unclaimed, finding.Unconfigured, finding.NeverStarted}, f.Kind),
 		}
 		if r.viewer.Audit && f.Background != "" {
 			finding.Cause += " " + f.Background
@@ -152,10 +156,10 @@ func (s Source) IDs(viewer Viewer, offset, limit int) IDPage {
 // HoldsOf lists the reserved and withheld IDs that the viewer may see, each once. A claim supersedes both.
 func HoldsOf(v core.View, viewer Viewer) []Hold {
 	holds := []Hold{}
-	for h := range v.Holders() {
-		if h == v.ShownHolder(h.VMID()) && viewer.Sees(h.Caller) && v.Claim(h.VMID()) == nil {
+	for h := range v.IDs().Holds() {
+		if h == v.IDs().ShownHold(h.VMID) && viewer.Sees(h.Caller) && v.Locks().Claim(h.VMID) == nil {
 			holds = append(holds, Hold{
-				VMID: h.VMID(), State: string(h.Reason), Caller: h.Caller, Since: h.Since, Until: h.Until, Releasable: viewer.Changes(h.Caller),
+				VMID: h.VMID, State: string(h.Reason), Caller: h.Caller, Since: h.Since, Until: h.Until, Releasable: viewer.Changes(h.Caller),
 				Mark: MarkOf(h),
 			})
 		}
@@ -164,7 +168,7 @@ func HoldsOf(v core.View, viewer Viewer) []Hold {
 }
 
 // MarkOf returns "" for nil. The time is part of a mark because the processes that share a token are one caller.
-func MarkOf(h *core.Holder) string {
+func MarkOf(h *ids.Hold) string {
 	if h == nil {
 		return ""
 	}
@@ -173,30 +177,38 @@ func MarkOf(h *core.Holder) string {
 }
 
 // JobOf copies the fields that may be shown, one by one, so that nothing sealed gets out.
-func JobOf(j *core.Job, viewer Viewer, table *core.Table) Job {
+func JobOf(j *job.Job, viewer Viewer, table *explain.Table) Job {
 	now := table.Now
-	job := Job{
-		ID: j.ID, Call: j.Kind, Caller: j.Caller, Client: j.Client, Node: j.Node, VMID: j.VMID, Source: j.Source, Name: j.Name,
-		Lanes: make([]string, len(j.Lanes)), State: string(j.State), Activity: table.Activity(j, viewer.Sees), TaskID: j.TaskID, Attempts: j.Count,
-		Created: j.Created, Ended: j.Ended, WaitSeconds: seconds(j.Wait(now)), RunSeconds: seconds(Ran(j, now)),
-		Exit: j.Exit, Cause: string(j.Cause), Orphans: j.Orphans, Parked: j.Parked, Cancellable: j.Cancellable() && viewer.Changes(j.Caller),
+	own := Job{
+		ID: j.ID, Call: j.Asked.Kind, Caller: j.Asked.Caller, Client: j.Asked.Client, Node: j.Asked.Node, VMID: j.Asked.VMID, Source: j.Asked.Source, Name: j.Asked.Name,
+		Lanes: make([]string, len(j.Step().Lanes)), State: string(j.State), Activity: table.Activity(j, viewer.Sees), TaskID: j.Reply.TaskID, Attempts: j.Tries,
+		Created: j.Asked.At, Ended: j.End.At, WaitSeconds: seconds(j.TimeQueued(now)), RunSeconds: seconds(Ran(j, now)),
+		Exit: j.End.Exit, Cause: causeOf(j), Orphans: j.Orphans, Parked: j.Control.Parked, Cancellable: j.Cancellable() && viewer.Changes(j.Asked.Caller),
 	}
-	for i, l := range j.Lanes {
-		job.Lanes[i] = l.String()
+	for i, l := range j.Step().Lanes {
+		own.Lanes[i] = l.String()
 	}
-	if j.State == core.Running {
-		job.Percent = j.Percent
+	if j.State == job.Running {
+		own.Percent = j.Attempt.Percent
 	}
-	if j.State == core.Queued {
+	if j.State == job.Queued {
 		wait := table.RootCause(j)
-		job.WaitsFor = &Wait{Lock: wait.Lock.String(), Holders: wait.Holders(j, viewer.Sees)}
+		own.WaitsFor = &Wait{Lock: wait.Lock.String(), Holders: explain.Holders(wait, j, viewer.Sees)}
 	}
-	return job
+	return own
 }
 
 // Ran returns the time that a job has spent started, in all its attempts.
-func Ran(j *core.Job, now time.Time) time.Duration {
-	return max(cmp.Or(j.Ended, now).Sub(j.Created)-j.Wait(now), 0)
+func Ran(j *job.Job, now time.Time) time.Duration {
+	return max(cmp.Or(j.End.At, now).Sub(j.Asked.At)-j.TimeQueued(now), 0)
 }
 
 func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
+
+// causeOf is a failed job's outcome, and empty for any other job.
+func causeOf(j *job.Job) string {
+	if j.State != job.Failed {
+		return ""
+	}
+	return string(j.End.Outcome)
+}

@@ -10,11 +10,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/core/pace"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
 var (
 	now = time.Unix(1e9, 0)
-	lvm = core.Lane{Node: "pve1", Storage: "lvm"}
+	lvm = job.Lane{Node: "pve1", Storage: "lvm"}
 )
 
 // queued has n clones behind one that is half done after 30 s, on a lane that takes one at a time.
@@ -22,21 +26,21 @@ func queued(n int, name string) core.View { return scene(n, name, 0, 50) }
 
 // scene is queued some time later, when the running copy has just reported a percentage.
 func scene(n int, name string, later time.Duration, percent float64) core.View {
-	state, policy := core.NewState(), core.DefaultPolicy()
+	state, policy := core.NewState(), limits.Default()
 	policy.Copies = map[string]int{"lvm": 1}
-	state.Set("pace/pve1/lvm", &core.Record{Pace: &core.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
+	state.Put("pace/pve1/lvm", &record.Record{Pace: &pace.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
 	for i := range n + 1 {
-		j := core.Job{ID: strconv.Itoa(i), State: core.Queued}
-		j.Request = core.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: core.Bulk}
-		j.Created, j.QueuedAt = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
-		j.Take(core.GuestLock(j.VMID), core.Exclusive)
-		j.Take(core.StorageLock(lvm), core.Shared)
-		j.Take(core.CopyLock(lvm), core.Shared)
+		j := job.Job{ID: strconv.Itoa(i), State: job.Queued}
+		j.Asked = job.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: job.Bulk}
+		j.Asked.At, j.Waiting.Since = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
+		j.Take(job.GuestLock(j.Asked.VMID), job.Exclusive)
+		j.Take(job.StorageLock(lvm), job.Shared)
+		j.Take(job.CopyLock(lvm), job.Shared)
 		if i == 0 {
-			j.State, j.Sent, j.Percent, j.Waited = core.Running, now.Add(-30*time.Second), percent, 30*time.Second
-			j.PhaseSince = j.Sent
+			j.State, j.Attempt.Sent, j.Attempt.Percent, j.Waiting.Before = job.Running, now.Add(-30*time.Second), percent, 30*time.Second
+			j.Attempt.PhaseSince = j.Attempt.Sent
 		}
-		state.Set(core.JobKey(j.ID), &core.Record{Job: &j, Written: now.Add(later)})
+		state.Put(core.JobKey(j.ID), &record.Record{Job: &j, Written: now.Add(later)})
 	}
 	return state.At(now.Add(later), &policy)
 }
@@ -91,9 +95,9 @@ func TestAWaitCountsDownOrIsNotTold(t *testing.T) {
 func TestAWaitFollowsTheGuest(t *testing.T) {
 	v := queued(2, "vm")
 	tx := v.Begin("here")
-	start := core.Job{ID: "start"}
-	start.Request = core.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, Class: core.Short, Created: now}
-	start.Take(core.GuestLock(101), core.Exclusive)
+	start := job.Job{ID: "start"}
+	start.Asked = job.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, Class: job.Short, At: now}
+	start.Take(job.GuestLock(101), job.Exclusive)
 	_, err := tx.Admit(core.Application{Job: start})
 	require.NoError(t, err)
 	startsIn := func(id string) float64 {

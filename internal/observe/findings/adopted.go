@@ -6,7 +6,9 @@ import (
 	"net/http"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -29,13 +31,13 @@ func (w *Watcher) observeAdopter(o *observe.Answer) {
 func (w *Watcher) suspectLost(o *observe.Answer) {
 	vmid, _ := pve.ParseVMID(o.Params["vmid"])
 	lost := func(v core.View) bool {
-		return v.Misremembers(vmid, o.Caller, o.Client.Name, o.Origin()) && (v.Occupied(vmid) || v.Claim(vmid) != nil)
+		return v.IDs().Misremembers(vmid, o.Caller, o.Client.Name, o.Origin()) && (v.IDs().Occupied(vmid) || v.Locks().Claim(vmid) != nil)
 	}
 	if o.Status != http.StatusBadRequest || !store.Read(w.Ledger, lost) {
 		return
 	}
-	f := aboutGuest(core.IDLost, vmid, o.Caller)
-	f.Title = fmt.Sprintf("Machine %s keeps asking for ID %d, which another guest has", core.Quoted(o.Params.GuestName()), vmid)
+	f := aboutGuest(finding.IDLost, vmid, o.Caller)
+	f.Title = fmt.Sprintf("Machine %s keeps asking for ID %d, which another guest has", finding.Quoted(o.Params.GuestName()), vmid)
 	f.Cause = o.Caller + " picked the ID, and another request got it first. k8s-proxmox never picks again, and would take that guest for " +
 		"the machine's own and later destroy it. So pvegate hides the guest from it."
 	f.Cure = fmt.Sprintf("Delete the Machine, so that Cluster API makes another. That leaves the guest alone. "+
@@ -45,21 +47,21 @@ func (w *Watcher) suspectLost(o *observe.Answer) {
 
 // suspectShared goes by the order of a machine's steps: it resizes its VM, starts it, and does neither again.
 func (w *Watcher) suspectShared(o *observe.Answer) {
-	vmid, caller, client, resized := o.Guest.VMID, o.Caller, o.Client.Name, o.Asked()
+	vmid, caller, client, resized := o.Guest.VMID, o.Caller, o.Client.Name, o.ArrivedAt()
 	w.examine(func(ctx context.Context) {
-		last := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *core.Job) bool {
-			task, _ := pve.ParseUPID(j.TaskID)
-			started := task.Type == "qmstart" && j.Caller == caller
-			return j.VMID == vmid && j.Created.Before(resized) && j.Cause == "" && (started || j.Claims())
+		last := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *job.Job) bool {
+			task, _ := pve.ParseUPID(j.Reply.TaskID)
+			started := task.Type == "qmstart" && j.Asked.Caller == caller
+			return j.Asked.VMID == vmid && j.Asked.At.Before(resized) && j.End.Outcome == "" && (started || j.Claims())
 		}}).Jobs
-		if len(last) == 0 || last[0].Claims() || last[0].Client != client {
+		if len(last) == 0 || last[0].Claims() || last[0].Asked.Client != client {
 			return
 		}
-		f := aboutGuest(core.SharedGuest, vmid, caller)
+		f := aboutGuest(finding.SharedGuest, vmid, caller)
 		f.Title = fmt.Sprintf("Two machines of k8s-proxmox seem to share VM %d", vmid)
 		f.Cause = fmt.Sprintf("One machine started the VM at %s, and %s has now set it up again. That happens when a machine has picked the ID "+
 			"and then failed, as in its image's download, and another has picked the same. Deleting either Machine destroys the VM.",
-			stamp(last[0].Created), caller)
+			stamp(last[0].Asked.At), caller)
 		f.Cure = fmt.Sprintf("Find the ProxmoxMachines whose spec.vmID is %d. If there are several, drain that node and delete all "+
 			"their Machines together, so that Cluster API makes new ones. %s", vmid, avoidOwnRange)
 		w.raise(f, eventFor)

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -31,13 +31,13 @@ func (w *Watcher) observeAgent(o *observe.Answer, g pve.Guest, command string) {
 	exec := command == "exec" && o.Request.Method == http.MethodPost
 	switch {
 	case o.Status == http.StatusOK && exec, pve.SaysMissing(o.Reason), o.Reason == fmt.Sprintf("VM %d is not running", g.VMID):
-		w.over(g.VMID, core.AgentSilent, core.ExecFailing)
+		w.over(g.VMID, finding.AgentSilent, finding.ExecFailing)
 	case o.Status == http.StatusOK:
-		w.over(g.VMID, core.AgentSilent)
+		w.over(g.VMID, finding.AgentSilent)
 	case agentSilent.MatchString(o.Reason):
-		w.failed(core.AgentSilent, g, o, examineSilence)
+		w.failed(finding.AgentSilent, g, o, examineSilence)
 	case exec && o.Status <= http.StatusInternalServerError && !strings.HasPrefix(o.Reason, "pvegate: "):
-		w.failed(core.ExecFailing, g, o, examineExec)
+		w.failed(finding.ExecFailing, g, o, examineExec)
 	}
 }
 
@@ -53,7 +53,7 @@ func examineSilence(ctx context.Context, t *trouble) bool {
 	config := runningConfig(ctx, t)
 	enable := enableAgent(t.guest, config["agent"])
 	vm := label(t.VMID, config.GuestName())
-	t.Cause = fmt.Sprintf("%s has waited for it since %s, and Proxmox answers %s.", t.Caller, stamp(t.since), core.Quoted(t.reason))
+	t.Cause = fmt.Sprintf("%s has waited for it since %s, and Proxmox answers %s.", t.Caller, stamp(t.since), finding.Quoted(t.reason))
 	switch {
 	case strings.HasPrefix(t.reason, noAgentOption), config != nil && !agentEnabled.MatchString(config["agent"]):
 		t.Title = "The guest agent of VM " + vm + " is not enabled in the VM"
@@ -90,7 +90,7 @@ func enableAgent(g pve.Guest, option string) string {
 func examineExec(ctx context.Context, t *trouble) bool {
 	t.Title = "The guest agent of VM " + label(t.VMID, runningConfig(ctx, t).GuestName()) + " cannot run commands"
 	t.Cause = fmt.Sprintf("Each agent/exec of %s has failed since %s. The real error is %s. "+
-		`capmox shows only "no pid returned from agent exec command".`, t.Caller, stamp(t.since), core.Quoted(t.reason))
+		`capmox shows only "no pid returned from agent exec command".`, t.Caller, stamp(t.since), finding.Quoted(t.reason))
 	t.Cure = "Install the program in the guest (capmox runs cloud-init status), and let its agent run guest-exec."
 	if t.status == http.StatusForbidden {
 		t.Cure = "Grant the caller the privilege that the error names."

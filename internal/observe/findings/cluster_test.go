@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/rig"
@@ -25,7 +27,7 @@ func TestAnIDTakenByABypassIsFoundUntilItIsReleased(t *testing.T) {
 	s.Sim.AddGuest(pvesim.Guest{VMID: 300})
 	begin()
 	require.NotEqual(t, "OK", capmox.Wait(task))
-	require.Equal(t, []string{"[pvegate][release][300]"}, pasted(t, s.find(core.IDBypassed, nothing).Cure))
+	require.Equal(t, []string{"[pvegate][release][300]"}, pasted(t, s.find(finding.IDBypassed, nothing).Cure))
 
 	require.True(t, capmox.Do(http.MethodPost, "/pvegate/api/v1/ids/300/release", "").OK())
 	require.Empty(t, s.seenBy(capmox))
@@ -38,7 +40,7 @@ func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
 	s.Sim.InjectLockTimeouts(pvesim.LockFault{Count: 1, Frees: true})
 	root.Run(root.Destroy(300))
 	disk := s.Sim.Orphans()[0].ID
-	f := s.find(core.OrphanedDisk, nothing)
+	f := s.find(finding.OrphanedDisk, nothing)
 	require.Equal(t, []string{"[pvesm][free][" + disk + "]"}, pasted(t, f.Cure))
 
 	stranger := s.Caller(s.Sim.BlindToken(), "")
@@ -49,12 +51,12 @@ func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
 
 func TestASlowStorageIsFoundUntilItRecovers(t *testing.T) {
 	testenv.Slow(t)
-	s := start(t, soon, rig.Options{Tune: func(p *core.Policy) { p.LockTimeout = 2 * time.Second }})
+	s := start(t, soon, rig.Options{Tune: func(p *limits.Policy) { p.LockTimeout = 2 * time.Second }})
 	root, vmid := s.Root(rig.Terraform), 300
 	clone := func() { vmid++; require.Equal(t, "OK", root.Run(root.Clone(vmid, ""))) }
 	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = 1500 * time.Millisecond })
 	clone()
-	require.Contains(t, s.find(core.SlowStorage, nothing).Title, "pve1/local-lvm")
+	require.Contains(t, s.find(finding.SlowStorage, nothing).Title, "pve1/local-lvm")
 
 	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = time.Millisecond })
 	s.cure(clone)
@@ -65,7 +67,7 @@ func TestARangeIsFoundLowThenEmptyThenWell(t *testing.T) {
 	s.Sim.SeedGuests("pve1", 200, 17)
 	root := s.Root(rig.Ansible)
 	root.Data(root.Get("cluster/nextid"))
-	require.Contains(t, s.find(core.RangeLow, nothing).Cause, "At most 2 of its 20 IDs are free")
+	require.Contains(t, s.find(finding.RangeLow, nothing).Cause, "At most 2 of its 20 IDs are free")
 
 	s.repeat(func() { _ = root.Get("cluster/nextid") }, func() bool { return s.seenBy(root)[0].Title == "No VMID is left for root@pam!root" })
 	require.Equal(t, 1, s.timesLogged())
@@ -104,7 +106,7 @@ func TestAHealthyRunAndRejectedCallersRaiseNothing(t *testing.T) {
 		_ = capmox.Check(vmid)
 		require.False(t, capmox.Get(vm(vmid, "status/current")).OK())
 	}
-	require.Equal(t, 777, s.find(core.GuestMissing, func() { _ = capmox.Get(vm(777, "config")) }).VMID)
+	require.Equal(t, 777, s.find(finding.GuestMissing, func() { _ = capmox.Get(vm(777, "config")) }).VMID)
 	require.Equal(t, 1, s.timesLogged())
-	require.Len(t, store.Read(s.Gates[0].Ledger, func(v core.View) []*core.Finding { return slices.Collect(v.Findings()) }), 1, "nor is anything suspected")
+	require.Len(t, store.Read(s.Gates[0].Ledger, func(v core.View) []*finding.Finding { return slices.Collect(finding.All(v)) }), 1, "nor is anything suspected")
 }

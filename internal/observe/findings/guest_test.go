@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -31,7 +32,7 @@ func TestASilentAgentIsToldFromOneThatIsSwitchedOff(t *testing.T) {
 			reply := capmox.Get(vm(300, "agent/get-osinfo"))
 			require.Equal(t, []any{direct.Status, direct.Reason, direct.Body}, []any{reply.Status, reply.Reason, reply.Body})
 		}
-		f := s.find(core.AgentSilent, ask)
+		f := s.find(finding.AgentSilent, ask)
 		require.Equal(t, `The guest agent of VM 300 "talos-1" is `+want, f.Title)
 		require.Contains(t, f.Cure, "checks.skipQemuGuestAgent")
 
@@ -45,7 +46,7 @@ func TestAFailingExecShowsTheErrorThatCapmoxHides(t *testing.T) {
 	s := start(t, soon, rig.Options{})
 	s.addVM(300, "1", pvesim.AgentExecFailing)
 	capmox := s.Root(rig.Capmox)
-	f := s.find(core.ExecFailing, func() {
+	f := s.find(finding.ExecFailing, func() {
 		require.True(t, capmox.Get(vm(300, "agent/get-osinfo")).OK())
 		_ = exec(capmox, 300)
 	})
@@ -65,7 +66,7 @@ func TestReplicasShareAFindingLogItOnceAndAnyClearsIt(t *testing.T) {
 		_ = capmox.At(s.URL(0)).Get(vm(300, "agent/get-osinfo"))
 		_ = capmox.At(s.URL(1)).Get(vm(300, "agent/get-osinfo"))
 	}
-	s.find(core.AgentSilent, askTwo)
+	s.find(finding.AgentSilent, askTwo)
 	s.repeat(askTwo, func() bool { return s.Sim.Count(pvesim.RouteConfig) >= 6 })
 	require.Len(t, s.seenBy(capmox.At(s.URL(2))), 1)
 	require.Equal(t, 1, s.timesLogged())
@@ -88,7 +89,7 @@ func TestAMissingGuestComesWithItsFate(t *testing.T) {
 		capmox := s.Root(rig.Capmox)
 		lose(s, s.Root(rig.Terraform))
 		ask := func() { _ = capmox.Get(vm(300, "status/current")) }
-		require.Regexp(t, want, s.find(core.GuestMissing, ask).Cause)
+		require.Regexp(t, want, s.find(finding.GuestMissing, ask).Cause)
 
 		if _, elsewhere := s.Sim.Guest(300); elsewhere {
 			s.Sim.RemoveGuest(300)
@@ -108,7 +109,7 @@ func TestAMissingGuestTellsAPoolTokenNothingOfOthers(t *testing.T) {
 	s.Sim.AddGuest(pvesim.Guest{VMID: 301})
 
 	pool := s.Caller(token, rig.Capmox)
-	f := s.find(core.GuestMissing, func() {
+	f := s.find(finding.GuestMissing, func() {
 		require.Equal(t, http.StatusForbidden, pool.Get(vm(301, "status/current")).Status, "merely forbidden, which is no finding")
 		require.Equal(t, http.StatusForbidden, pool.Get(vm(300, "status/current")).Status)
 	})
@@ -130,7 +131,7 @@ func TestAMachineClonedAfterAnErrorIsFoundUnconfigured(t *testing.T) {
 		capmox := s.Root(rig.Capmox)
 		stumble(s, capmox)
 		require.Equal(t, "OK", capmox.Run(capmox.Clone(300, "&name=worker-1")))
-		f := s.find(core.Unconfigured, nothing)
+		f := s.find(finding.Unconfigured, nothing)
 		require.Contains(t, f.Title, `300 "worker-1"`)
 		require.Contains(t, f.Cause, name)
 
@@ -141,14 +142,14 @@ func TestAMachineClonedAfterAnErrorIsFoundUnconfigured(t *testing.T) {
 
 func TestAMachineConfiguredThroughAnotherReplicaIsNotSuspected(t *testing.T) {
 	s := start(t, time.Hour, rig.Options{Replicas: 3})
-	capmox, id := s.Root(rig.Capmox), core.GuestFindingID(core.Unconfigured, 300)
+	capmox, id := s.Root(rig.Capmox), finding.GuestID(finding.Unconfigured, 300)
 	_ = capmox.Clone(rig.Template, "&name=worker-1")
-	s.Await("the error is noted", func(v core.View) bool { return len(slices.Collect(v.Findings())) == 1 })
+	s.Await("the error is noted", func(v core.View) bool { return len(slices.Collect(finding.All(v))) == 1 })
 	capmox.Run(capmox.At(s.URL(1)).Clone(300, "&name=worker-1"))
-	s.Await("the clone is suspected", func(v core.View) bool { return v.Finding(id) != nil && !v.Finding(id).Due.IsZero() })
+	s.Await("the clone is suspected", func(v core.View) bool { return finding.Get(v, id) != nil && !finding.Get(v, id).Due.IsZero() })
 	require.Empty(t, s.seenBy(capmox.At(s.URL(2))))
 	_ = capmox.At(s.URL(2)).Do(http.MethodPost, vm(300, "status/start"), "")
 	s.Await("the suspicion is lifted", func(v core.View) bool {
-		return v.Finding(id) == nil && v.Finding(core.GuestFindingID(core.NeverStarted, 300)) == nil
+		return finding.Get(v, id) == nil && finding.Get(v, finding.GuestID(finding.NeverStarted, 300)) == nil
 	})
 }

@@ -7,8 +7,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -38,7 +39,7 @@ func (w *Watcher) examineMissing(ctx context.Context, t *trouble) bool {
 		return true
 	}
 	switch last := w.lastJob(ctx, t.VMID); {
-	case last != nil && pve.Owns(t.Caller, last.Caller):
+	case last != nil && pve.Owns(t.Caller, last.Asked.Caller):
 		t.Cause += " " + fate(last)
 	case last != nil:
 		t.Background = fate(last)
@@ -50,7 +51,7 @@ func (w *Watcher) examineMissing(ctx context.Context, t *trouble) bool {
 }
 
 func (t *trouble) asked() string {
-	return fmt.Sprintf("%s has asked for it on node %s since %s.", t.Caller, core.Quoted(t.guest.Node), stamp(t.since))
+	return fmt.Sprintf("%s has asked for it on node %s since %s.", t.Caller, finding.Quoted(t.guest.Node), stamp(t.since))
 }
 
 // locate words the finding if the caller can see the guest on another node.
@@ -77,7 +78,7 @@ func locate(ctx context.Context, t *trouble) bool {
 
 // findSource does not wait for a clone to fail again: most clients give up at once.
 func (w *Watcher) findSource(g pve.Guest, o *observe.Answer) {
-	t := &trouble{Finding: aboutGuest(core.GuestMissing, g.VMID, callerOf(o)), guest: g, proxmox: w.Access.Client(o.Request), since: time.Now()}
+	t := &trouble{Finding: aboutGuest(finding.GuestMissing, g.VMID, callerOf(o)), guest: g, proxmox: w.Access.Client(o.Request), since: time.Now()}
 	w.examine(func(ctx context.Context) {
 		if w.finding(t.ID()) == nil && locate(ctx, t) {
 			w.raise(t.Finding, ongoingFor)
@@ -86,10 +87,10 @@ func (w *Watcher) findSource(g pve.Guest, o *observe.Answer) {
 }
 
 // lastJob returns the latest job that made or destroyed a guest, or failed to make it.
-func (w *Watcher) lastJob(ctx context.Context, vmid int) *core.Job {
-	found := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *core.Job) bool { // The finding stands without the history.
-		outcome := j.Outcome()
-		return j.VMID == vmid && j.Cause != core.ByRefusal && outcome != core.Sent && (j.Claims() || (j.Effect == core.Removes && j.State == core.Done))
+func (w *Watcher) lastJob(ctx context.Context, vmid int) *job.Job {
+	found := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *job.Job) bool { // The finding stands without the history.
+		outcome := j.Standing()
+		return j.Asked.VMID == vmid && j.End.Outcome != job.NotAdmitted && outcome != job.Sent && (j.Claims() || (j.Asked.Effect == job.Removes && j.State == job.Done))
 	}}).Jobs
 	if len(found) == 0 {
 		return nil
@@ -97,14 +98,14 @@ func (w *Watcher) lastJob(ctx context.Context, vmid int) *core.Job {
 	return found[0]
 }
 
-func fate(j *core.Job) string {
+func fate(j *job.Job) string {
 	switch {
 	case !j.Finished():
-		return fmt.Sprintf("%s is still making it, in job %s.", j.Caller, j.ID)
-	case j.Effect == core.Removes:
-		return fmt.Sprintf("%s destroyed it at %s.", j.Caller, stamp(j.Ended))
-	case j.State == core.Failed:
-		return fmt.Sprintf("It was never made: the %s of %s failed at %s with %s.", j.Kind, j.Caller, stamp(j.Ended), core.Quoted(j.Exit))
+		return fmt.Sprintf("%s is still making it, in job %s.", j.Asked.Caller, j.ID)
+	case j.Asked.Effect == job.Removes:
+		return fmt.Sprintf("%s destroyed it at %s.", j.Asked.Caller, stamp(j.End.At))
+	case j.State == job.Failed:
+		return fmt.Sprintf("It was never made: the %s of %s failed at %s with %s.", j.Asked.Kind, j.Asked.Caller, stamp(j.End.At), finding.Quoted(j.End.Exit))
 	}
-	return fmt.Sprintf("%s made it at %s, and it has since been removed without going through pvegate.", j.Caller, stamp(j.Ended))
+	return fmt.Sprintf("%s made it at %s, and it has since been removed without going through pvegate.", j.Asked.Caller, stamp(j.End.At))
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -35,12 +37,12 @@ func TestTheCommandForAnAgentNamesItsNodeAndKeepsItsOtherSettings(t *testing.T) 
 	s := start(t, soon, rig.Options{})
 	s.addVM(300, "type=isa,enabled=0,fstrim_cloned_disks=1,a=$(b)", pvesim.AgentNotRunning)
 	capmox := s.Root(rig.Capmox)
-	f := s.find(core.AgentSilent, func() { _ = capmox.Get(vm(300, "agent/get-osinfo")) })
+	f := s.find(finding.AgentSilent, func() { _ = capmox.Get(vm(300, "agent/get-osinfo")) })
 	require.Contains(t, f.Cure, "On node pve1, run")
 	require.Equal(t, []string{"[qm][set][300][--agent][1,type=isa,fstrim_cloned_disks=1]"}, pasted(t, f.Cure))
 }
 
 func TestTheCommandForADiskWithNoKnownNameListsIt(t *testing.T) {
-	f := findings.Orphaned(&core.Job{Request: core.Request{VMID: 300}}, core.UnnamedDisk+"tank")
+	f := findings.Orphaned(&job.Job{Asked: job.Request{VMID: 300}}, core.UnnamedDisk+"tank")
 	require.Equal(t, []string{"[pvesm][list][tank][--vmid][300]"}, pasted(t, f.Cure))
 }

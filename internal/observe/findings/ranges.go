@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -24,9 +27,9 @@ const (
 // ranges remembers which ranges have been drawn from since they were last counted.
 type ranges struct {
 	mu    sync.Mutex
-	drawn map[core.Span]pve.Client
+	drawn map[limits.Span]pve.Client
 	// guests is used by the watcher's goroutine alone.
-	guests map[core.Span]guestList
+	guests map[limits.Span]guestList
 }
 
 type guestList struct {
@@ -34,13 +37,13 @@ type guestList struct {
 	read time.Time
 }
 
-func aboutRange(bounds core.Span, caller string) core.Finding {
-	return core.Finding{Kind: core.RangeLow, Subject: bounds.String(), Caller: caller, Cure: fmt.Sprintf(widen, bounds)}
+func aboutRange(bounds limits.Span, caller string) finding.Finding {
+	return finding.Finding{Kind: finding.RangeLow, Subject: bounds.String(), Caller: caller, Cure: fmt.Sprintf(widen, bounds)}
 }
 
-func unknownRange(caller string) core.Finding {
-	return core.Finding{
-		Kind: core.RangeUnknown, Subject: "datacenter", Caller: caller, Title: "pvegate may offer IDs above the datacenter's range",
+func unknownRange(caller string) finding.Finding {
+	return finding.Finding{
+		Kind: finding.RangeUnknown, Subject: "datacenter", Caller: caller, Title: "pvegate may offer IDs above the datacenter's range",
 		Cause: "The datacenter's next-id range is set, but reading it takes Sys.Audit on /, which " + caller + " lacks. So its upper end is not known.",
 		Cure:  "Set the same range with `--id-range`, or ask for /cluster/nextid through pvegate once as a user who has that privilege.",
 	}
@@ -56,7 +59,7 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 	w.ranges.mu.Lock()
 	if delete(w.ranges.drawn, o.Offer.Bounds); counted {
 		if w.ranges.drawn == nil {
-			w.ranges.drawn = map[core.Span]pve.Client{}
+			w.ranges.drawn = map[limits.Span]pve.Client{}
 		}
 		w.ranges.drawn[o.Offer.Bounds] = o.Proxmox
 	}
@@ -65,7 +68,7 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 	f := aboutRange(o.Offer.Bounds, o.Caller)
 	if exhausted {
 		f.Title = "No VMID is left for " + f.Caller
-		f.Cause = "Every ID in its range has a guest, or is reserved or withheld, so nextid answers " + core.Quoted(o.Reason) + "."
+		f.Cause = "Every ID in its range has a guest, or is reserved or withheld, so nextid answers " + finding.Quoted(o.Reason) + "."
 		w.raise(f, ongoingFor)
 	} else if !counted {
 		w.clear(f.ID())
@@ -74,8 +77,8 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 
 // countRanges counts once for a whole burst of calls.
 func (w *Watcher) countRanges() {
-	if store.Read(w.Ledger, core.View.Datacenter) != nil {
-		w.clear(core.FindingID(core.RangeUnknown, "datacenter"))
+	if store.Read(w.Ledger, func(v core.View) *limits.Span { return v.IDs().Datacenter() }) != nil {
+		w.clear(finding.ID(finding.RangeUnknown, "datacenter"))
 	}
 	w.ranges.mu.Lock()
 	drawn := w.ranges.drawn
@@ -91,7 +94,7 @@ func (w *Watcher) countRanges() {
 	}
 }
 
-func (w *Watcher) countRange(ctx context.Context, bounds core.Span, proxmox pve.Client) {
+func (w *Watcher) countRange(ctx context.Context, bounds limits.Span, proxmox pve.Client) {
 	list, known := w.ranges.guests[bounds]
 	if !known {
 		ids, err := proxmox.VisibleIDs(ctx)
@@ -103,17 +106,17 @@ func (w *Watcher) countRange(ctx context.Context, bounds core.Span, proxmox pve.
 			list.ids[id] = true
 		}
 		if w.ranges.guests == nil {
-			w.ranges.guests = map[core.Span]guestList{}
+			w.ranges.guests = map[limits.Span]guestList{}
 		}
 		w.ranges.guests[bounds] = list
 	}
 	var all int
 	free := store.Read(w.Ledger, func(v core.View) (free int) {
-		all, free = v.Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, list.ids)
+		all, free = v.IDs().Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, list.ids)
 		return free
 	})
 	switch f := aboutRange(bounds, proxmox.Credential.Name()); {
-	case core.NearlyUsedUp(all, free):
+	case ids.NearlyUsedUp(all, free):
 		f.Title = "The ID range " + f.Subject + " is nearly used up"
 		f.Cause = fmt.Sprintf("At most %d of its %d IDs are free; the others have a guest, or are reserved or withheld. "+
 			"With none left, nextid fails for %s.", free, all, f.Caller)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -40,8 +41,8 @@ func (w *Watcher) compareReplicas() {
 }
 
 // rulesDiffer goes by the settings that both of two replicas have, as one may be of a later release.
-func rulesDiffer(roll map[string]core.Presence) (f core.Finding, differ bool) {
-	f = core.Finding{Kind: core.RulesDiffer, Subject: "replicas"}
+func rulesDiffer(roll map[string]core.Presence) (f finding.Finding, differ bool) {
+	f = finding.Finding{Kind: finding.RulesDiffer, Subject: "replicas"}
 	replicas := slices.Sorted(maps.Keys(roll))
 	for i, a := range replicas {
 		for _, b := range replicas[:i] {
@@ -54,7 +55,7 @@ func rulesDiffer(roll map[string]core.Presence) (f core.Finding, differ bool) {
 			}
 			f.Title = "Replicas go by different rules"
 			f.Cause = fmt.Sprintf("Replica %s on %s and replica %s on %s differ in %s. So what a caller gets depends on which of them it reaches.",
-				b, core.Quoted(roll[b].Host), a, core.Quoted(roll[a].Host), strings.Join(names, ", "))
+				b, finding.Quoted(roll[b].Host), a, finding.Quoted(roll[a].Host), strings.Join(names, ", "))
 			f.Cure = "Give every replica the same settings, and run `pvegate reload` on each. A changed flag or variable needs a restart."
 			return f, true
 		}

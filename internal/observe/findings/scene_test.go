@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/gateway"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -73,7 +73,7 @@ func (s *scene) repeat(act func(), done func() bool) {
 func nothing() {}
 
 // find repeats act until there is one finding, of this kind, and it has been logged.
-func (s *scene) find(kind core.FindingKind, act func()) status.Finding {
+func (s *scene) find(kind finding.Kind, act func()) status.Finding {
 	s.t.Helper()
 	root := s.Root("")
 	s.repeat(act, func() bool { return len(s.seenBy(root)) > 0 && s.logged(`"kind":"`+string(kind)) > 0 })

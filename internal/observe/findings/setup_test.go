@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -25,7 +26,7 @@ func (s *scene) awaitRecords(ids ...string) {
 	s.t.Helper()
 	s.Await("the findings and suspicions are as wanted", func(v core.View) bool {
 		var have []string
-		for f := range v.Findings() {
+		for f := range finding.All(v) {
 			have = append(have, f.ID())
 		}
 		slices.Sort(have)
@@ -59,7 +60,7 @@ func (s *scene) cutOff(c rig.Caller, cut func(hangUp func())) {
 func (s *scene) hangUpOnClone(c rig.Caller) {
 	s.cutOff(c, func(hangUp func()) {
 		hangUp()
-		s.Await("the hang-up is noticed", func(v core.View) bool { return v.Claim(300).Unanswered })
+		s.Await("the hang-up is noticed", func(v core.View) bool { return v.Locks().Claim(300).Reply.Unanswered })
 	})
 }
 
@@ -68,7 +69,7 @@ func TestAGuestMadeAfterItsClientHungUpIsFoundOnce(t *testing.T) {
 		s := start(t, soon, rig.Options{})
 		c := s.Root(agent)
 		s.hangUpOnClone(c)
-		f := s.find(core.Unclaimed, nothing)
+		f := s.find(finding.Unclaimed, nothing)
 		require.Contains(t, f.Title, `300 "worker-1"`)
 		require.True(t, f.Dismissible)
 		s.cure(func() { _ = c.Get(vm(300, "config")) })
@@ -78,7 +79,7 @@ func TestAGuestMadeAfterItsClientHungUpIsFoundOnce(t *testing.T) {
 func TestAGuestMadeAcrossARestartIsFound(t *testing.T) {
 	s := start(t, soon, rig.Options{})
 	s.cutOff(s.Root(rig.Terraform), func(func()) { s.restart(0, soon, rig.Options{}) })
-	require.Equal(t, 300, s.find(core.Unclaimed, nothing).VMID)
+	require.Equal(t, 300, s.find(finding.Unclaimed, nothing).VMID)
 }
 
 func TestAClientThatRepeatsItsCloneHasClaimedItsGuest(t *testing.T) {
@@ -94,11 +95,11 @@ func TestAHangUpIsNamedAsTheCauseOfAnUnconfiguredMachine(t *testing.T) {
 	s := start(t, soon, rig.Options{})
 	capmox := s.Root(rig.Capmox)
 	s.hangUpOnClone(capmox)
-	s.find(core.Unclaimed, nothing)
+	s.find(finding.Unclaimed, nothing)
 	require.Equal(t, "OK", capmox.Run(capmox.Destroy(300)))
 	s.cure(nothing)
 	require.Equal(t, "OK", capmox.Run(capmox.Clone(301, "&name=worker-1")))
-	cause := s.find(core.Unconfigured, nothing).Cause
+	cause := s.find(finding.Unconfigured, nothing).Cause
 	require.Contains(t, cause, "root@pam!root hung up before it was answered")
 	require.NotContains(t, cause, "error")
 }
@@ -107,12 +108,12 @@ func TestAMachineIsFoundAtTheStepWhereItWasLeftThoughNoErrorWasSeen(t *testing.T
 	s := start(t, soon, rig.Options{})
 	capmox := s.Root(rig.Capmox)
 	require.Equal(t, "OK", capmox.Run(capmox.Clone(300, "")))
-	require.Contains(t, s.find(core.Unconfigured, nothing).Cause, "while pvegate restarted")
+	require.Contains(t, s.find(finding.Unconfigured, nothing).Cause, "while pvegate restarted")
 
 	require.True(t, capmox.Do(http.MethodPut, vm(300, "config"), "cores=2").OK())
 	s.Sim.Inject("POST /nodes/{node}/qemu/{vmid}/status/start", 1, pvesim.Fault{Status: http.StatusForbidden, Reason: "Permission check failed"})
 	require.False(t, capmox.Do(http.MethodPost, vm(300, "status/start"), "").OK())
-	require.Equal(t, 300, s.find(core.NeverStarted, nothing).VMID)
+	require.Equal(t, 300, s.find(finding.NeverStarted, nothing).VMID)
 
 	require.True(t, s.Root(rig.Ansible).Do(http.MethodPost, vm(300, "status/start"), "").OK())
 	s.cure(nothing)
@@ -127,9 +128,9 @@ func TestHealthyClonesLeaveNoSuspicion(t *testing.T) {
 	capmox := s.Root(rig.Capmox)
 	for vmid, last := range map[int]string{300: "status/start", 301: "template"} {
 		require.Equal(t, "OK", capmox.Run(capmox.Clone(vmid, "")))
-		s.awaitRecords(core.GuestFindingID(core.Unconfigured, vmid))
+		s.awaitRecords(finding.GuestID(finding.Unconfigured, vmid))
 		require.True(t, capmox.Do(http.MethodPut, vm(vmid, "config"), "cores=2").OK())
-		s.awaitRecords(core.GuestFindingID(core.NeverStarted, vmid))
+		s.awaitRecords(finding.GuestID(finding.NeverStarted, vmid))
 		require.True(t, capmox.Do(http.MethodPost, vm(vmid, last), "").OK())
 		s.awaitRecords()
 	}
@@ -147,7 +148,7 @@ func TestARefusedUploadNamesThePrivilege(t *testing.T) {
 	s.Sim.Grant("capi@pve", "/", "PVEAuditor", true)
 	_, err := s.upload(token)
 	require.Error(t, err)
-	f := s.find(core.ISOUpload, nothing)
+	f := s.find(finding.ISOUpload, nothing)
 	require.Equal(t, `capi@pve!capi may not upload ISO images to storage "local"`, f.Title)
 	require.Contains(t, f.Cure, "Datastore.AllocateTemplate")
 
@@ -169,7 +170,7 @@ func TestOnlyAnUploadThatOutlastsItsClientIsFound(t *testing.T) {
 	slow, err := s.upload(s.Sim.RootToken())
 	require.NoError(t, err)
 	require.ErrorIs(t, slow.WaitFor(s.Ctx, 5), proxmox.ErrTimeout)
-	require.Equal(t, "iso-upload/"+string(slow.UPID), s.find(core.ISOUpload, nothing).ID)
+	require.Equal(t, "iso-upload/"+string(slow.UPID), s.find(finding.ISOUpload, nothing).ID)
 
 	release()
 	require.NoError(t, slow.WaitFor(s.Ctx, 5), "a client that waits after all")
@@ -182,7 +183,7 @@ func TestAGuestOnAnotherNodeIsLocatedForThoseWhoMaySeeIt(t *testing.T) {
 		s := start(t, time.Hour, twoNodes)
 		c := s.Root(rig.Terraform)
 		require.False(t, c.Do(http.MethodPost, "nodes/pve2/qemu/9000/clone", "newid=300").OK())
-		require.Regexp(t, `^Template 9000 .*is on node pve1`, s.find(core.GuestMissing, nothing).Title)
+		require.Regexp(t, `^Template 9000 .*is on node pve1`, s.find(finding.GuestMissing, nothing).Title)
 		require.True(t, c.Clone(301, "").OK())
 		s.cure(nothing)
 	})
@@ -192,7 +193,7 @@ func TestAGuestOnAnotherNodeIsLocatedForThoseWhoMaySeeIt(t *testing.T) {
 			s.Sim.AddGuest(pvesim.Guest{VMID: 300, Node: "pve2", Name: "db"})
 			c := s.Caller(s.Sim.AddToken("ops@pve!t", false), rig.Terraform)
 			s.Sim.Grant("ops@pve", "/vms/300", role, false)
-			require.Regexp(t, want, s.find(core.GuestMissing, func() {
+			require.Regexp(t, want, s.find(finding.GuestMissing, func() {
 				if role == "PVEAuditor" {
 					_ = c.Get(vm(300, "config"))
 				} else {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 // A storage is slow from slowFrom percent of the lock timeout, and well again
@@ -12,12 +14,12 @@ import (
 const slowFrom, wellBelow = 60, 50
 
 // storageChanges returns the findings to raise and to clear.
-func storageChanges(v core.View) (raise []core.Finding, cleared []string) {
+func storageChanges(v core.View) (raise []finding.Finding, cleared []string) {
 	stillSlow := map[string]bool{}
-	for pace := range v.Paces() {
-		f, percent := core.Finding{Kind: core.SlowStorage, Subject: pace.Lane.String()}, 100*pace.Allocation/v.Policy.LockTimeout
+	for pace := range v.Pace().All() {
+		f, percent := finding.Finding{Kind: finding.SlowStorage, Subject: pace.Lane.String()}, 100*pace.Allocation/v.Policy.LockTimeout
 		stillSlow[f.ID()] = percent >= wellBelow
-		if percent < slowFrom || v.Finding(f.ID()) != nil {
+		if percent < slowFrom || finding.Get(v, f.ID()) != nil {
 			continue
 		}
 		f.Title = "Allocations on " + f.Subject + " are close to the lock timeout"
@@ -27,18 +29,18 @@ func storageChanges(v core.View) (raise []core.Finding, cleared []string) {
 			"or let fewer run at once with `--copies %s=1`.", pace.Lane.Storage)
 		raise = append(raise, f)
 	}
-	for f := range v.Findings() {
-		if f.Kind == core.SlowStorage && !stillSlow[f.ID()] {
+	for f := range finding.All(v) {
+		if f.Kind == finding.SlowStorage && !stillSlow[f.ID()] {
 			cleared = append(cleared, f.ID())
 		}
 	}
 	return raise, cleared
 }
 
-func storageFull(j *core.Job, lane string) core.Finding {
-	return core.Finding{
-		Kind: core.FullStorage, Subject: lane, Caller: j.Caller, Title: "Storage " + lane + " is full",
-		Cause: fmt.Sprintf("The %s of guest %s found no room there. Its client would give the guest up for good if it failed, so it waits.", j.Kind, label(j.VMID, j.Name)),
+func storageFull(j *job.Job, lane string) finding.Finding {
+	return finding.Finding{
+		Kind: finding.FullStorage, Subject: lane, Caller: j.Asked.Caller, Title: "Storage " + lane + " is full",
+		Cause: fmt.Sprintf("The %s of guest %s found no room there. Its client would give the guest up for good if it failed, so it waits.", j.Asked.Kind, label(j.Asked.VMID, j.Asked.Name)),
 		Cure:  "Free some space on the storage. The job then goes on by itself, unless it has waited for longer than `--queue-wait`.",
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -22,7 +23,7 @@ const (
 
 // streak is one caller's unbroken run of failures about one guest, on this replica.
 type streak struct {
-	kind                  core.FindingKind
+	kind                  finding.Kind
 	caller                string
 	first, last, examined time.Time
 	failures              int
@@ -37,7 +38,7 @@ type streaks struct {
 }
 
 // fail extends a streak, and returns it whenever it is due to be examined.
-func (s *streaks) fail(kind core.FindingKind, vmid int, caller string, after time.Duration) *streak {
+func (s *streaks) fail(kind finding.Kind, vmid int, caller string, after time.Duration) *streak {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -70,7 +71,7 @@ func (s *streaks) any(vmid int) bool {
 }
 
 // end ends the streaks of a kind. An empty caller means all.
-func (s *streaks) end(kind core.FindingKind, vmid int, caller string) {
+func (s *streaks) end(kind finding.Kind, vmid int, caller string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.drop(vmid, func(k *streak) bool { return k.kind == kind && (caller == "" || k.caller == caller) })
@@ -107,7 +108,7 @@ func (s *streaks) drop(vmid int, over func(*streak) bool) {
 // trouble is a streak that has lasted, with the last answer in it.
 type trouble struct {
 	// Finding has all but its words.
-	core.Finding
+	finding.Finding
 	guest   pve.Guest
 	proxmox pve.Client
 	status  int
@@ -117,7 +118,7 @@ type trouble struct {
 
 // failed counts a failure. Once they have lasted, describe looks into them with
 // the caller's own credential, and reports whether they are a finding.
-func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *observe.Answer, describe func(context.Context, *trouble) bool) {
+func (w *Watcher) failed(kind finding.Kind, g pve.Guest, o *observe.Answer, describe func(context.Context, *trouble) bool) {
 	caller := callerOf(o)
 	if caller == "" {
 		return
@@ -134,8 +135,8 @@ func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *observe.Answer, 
 		f := t.Finding
 		w.Ledger.Later(func(tx *core.Tx) {
 			// It stays with the caller who met it first.
-			if old := tx.Finding(f.ID()); !k.ended.Load() && (old == nil || old.Caller == caller) {
-				tx.Raise(f, ongoingFor)
+			if old := finding.Get(tx.View, f.ID()); !k.ended.Load() && (old == nil || old.Caller == caller) {
+				finding.Raise(tx, f, ongoingFor)
 			}
 		})
 	})
@@ -143,8 +144,8 @@ func (w *Watcher) failed(kind core.FindingKind, g pve.Guest, o *observe.Answer, 
 
 // cured ends a trouble for the caller who has just succeeded. Most reads of a
 // guest come here, so with nothing to end it must do next to nothing.
-func (w *Watcher) cured(kind core.FindingKind, vmid int, o *observe.Answer) {
-	f := w.finding(core.GuestFindingID(kind, vmid))
+func (w *Watcher) cured(kind finding.Kind, vmid int, o *observe.Answer) {
+	f := w.finding(finding.GuestID(kind, vmid))
 	if f == nil && !w.streaks.any(vmid) {
 		return
 	}
@@ -157,11 +158,11 @@ func (w *Watcher) cured(kind core.FindingKind, vmid int, o *observe.Answer) {
 }
 
 // over ends troubles for every caller.
-func (w *Watcher) over(vmid int, kinds ...core.FindingKind) {
+func (w *Watcher) over(vmid int, kinds ...finding.Kind) {
 	for _, kind := range kinds {
 		if w.streaks.any(vmid) {
 			w.streaks.end(kind, vmid, "")
 		}
-		w.clear(core.GuestFindingID(kind, vmid))
+		w.clear(finding.GuestID(kind, vmid))
 	}
 }

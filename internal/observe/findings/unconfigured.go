@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -28,10 +30,10 @@ const (
 // stumble is the kind of a suspicion that is never raised. Its subject is a caller
 // and, if the failed call had one, the machine's name. Its Cause is the error, unless
 // it has a Title to say instead.
-const stumble core.FindingKind = "stumble"
+const stumble finding.Kind = "stumble"
 
-func (w *Watcher) stumbleOf(caller, name string) core.Finding {
-	return core.Finding{Kind: stumble, Subject: w.Ledger.Digest(fmt.Appendf(nil, "%q %q", caller, name)), Caller: caller, Suspected: true}
+func (w *Watcher) stumbleOf(caller, name string) finding.Finding {
+	return finding.Finding{Kind: stumble, Subject: w.Ledger.Digest(fmt.Appendf(nil, "%q %q", caller, name)), Caller: caller, Suspected: true}
 }
 
 func (w *Watcher) observeStumble(o *observe.Answer) {
@@ -40,26 +42,26 @@ func (w *Watcher) observeStumble(o *observe.Answer) {
 	choosing := slices.Equal(path, []string{"cluster", "nextid"}) && o.Status != http.StatusBadRequest // A 400 says "taken".
 	if credential := pve.CredentialOf(o.Request.Header); (cloning || choosing) && w.Access.Familiar(credential) {
 		f := w.stumbleOf(credential.Name(), o.Params.GuestName())
-		if f.Cause = core.Quoted(o.Reason); o.Ctx.Err() != nil {
+		if f.Cause = finding.Quoted(o.Reason); o.Ctx.Err() != nil {
 			f.Title = "hung up before it was answered, as when it is restarted"
 		}
 		w.raise(f, streakLapse)
 	}
 }
 
-func (w *Watcher) suspectUnconfigured(j *core.Job) {
-	if !w.Ledger.Policy().Client(j.Client).SkipsSetupAfterError || j.Source == 0 || j.GuestType != pve.QEMU {
+func (w *Watcher) suspectUnconfigured(j *job.Job) {
+	if !w.Ledger.Policy().Client(j.Asked.Client).SkipsSetupAfterError || j.Asked.Source == 0 || j.Asked.GuestType != pve.QEMU {
 		return
 	}
-	f := aboutGuest(core.Unconfigured, j.VMID, j.Caller)
-	f.Title = "VM " + label(j.VMID, j.Name) + " was cloned and never configured"
-	f.Cause = j.Caller + " has neither configured nor started the VM. Most likely an earlier call failed, such as a read, " +
+	f := aboutGuest(finding.Unconfigured, j.Asked.VMID, j.Asked.Caller)
+	f.Title = "VM " + label(j.Asked.VMID, j.Asked.Name) + " was cloned and never configured"
+	f.Cause = j.Asked.Caller + " has neither configured nor started the VM. Most likely an earlier call failed, such as a read, " +
 		"or a connection that was refused while pvegate restarted."
-	for _, name := range []string{j.Name, ""} {
-		mark := w.stumbleOf(j.Caller, name)
+	for _, name := range []string{j.Asked.Name, ""} {
+		mark := w.stumbleOf(j.Asked.Caller, name)
 		if stumbled := w.finding(mark.ID()); stumbled != nil {
 			f.Cause = fmt.Sprintf("%s %s, cloned again, and has neither configured nor started the VM.",
-				j.Caller, cmp.Or(stumbled.Title, "got the error "+stumbled.Cause))
+				j.Asked.Caller, cmp.Or(stumbled.Title, "got the error "+stumbled.Cause))
 			break
 		}
 	}
@@ -69,12 +71,12 @@ func (w *Watcher) suspectUnconfigured(j *core.Job) {
 }
 
 // startClock gives capmox time to configure a clone that has just been made.
-func (w *Watcher) startClock(j *core.Job) {
-	if !w.Ledger.Policy().Client(j.Client).SkipsSetupAfterError {
+func (w *Watcher) startClock(j *job.Job) {
+	if !w.Ledger.Policy().Client(j.Asked.Client).SkipsSetupAfterError {
 		return
 	}
 	w.Ledger.Later(func(tx *core.Tx) {
-		if f := tx.Finding(core.GuestFindingID(core.Unconfigured, j.VMID)); f != nil && f.Suspected {
+		if f := finding.Get(tx.View, finding.GuestID(finding.Unconfigured, j.Asked.VMID)); f != nil && f.Suspected {
 			suspect(tx, *f, w.After)
 		}
 	})
@@ -82,16 +84,16 @@ func (w *Watcher) startClock(j *core.Job) {
 
 // observeSetup hears of a write to a guest that was accepted.
 func (w *Watcher) observeSetup(o *observe.Answer, vmid int, action string) {
-	unconfigured, stopped := core.GuestFindingID(core.Unconfigured, vmid), core.GuestFindingID(core.NeverStarted, vmid)
+	unconfigured, stopped := finding.GuestID(finding.Unconfigured, vmid), finding.GuestID(finding.NeverStarted, vmid)
 	last := action == "status/start" || action == "template" // A template is rightly never started.
 	if w.finding(unconfigured) == nil && (!last || w.finding(stopped) == nil) {
 		return
 	}
 	caller, sameHabit := callerOf(o), o.Client.SkipsSetupAfterError
 	w.Ledger.Later(func(tx *core.Tx) {
-		if old := tx.Finding(unconfigured); old != nil && old.Caller == caller && sameHabit {
-			tx.Clear(unconfigured)
-			f := aboutGuest(core.NeverStarted, vmid, caller)
+		if old := finding.Get(tx.View, unconfigured); old != nil && old.Caller == caller && sameHabit {
+			finding.Clear(tx, unconfigured)
+			f := aboutGuest(finding.NeverStarted, vmid, caller)
 			f.Title = fmt.Sprintf("VM %d was cloned and never started", vmid)
 			f.Cause = caller + " began to configure the VM, and has not started it. capmox leaves a machine so after one start that was " +
 				"refused or a failure to attach its cloud-init ISO, and while it waits for an IP address."
@@ -99,19 +101,19 @@ func (w *Watcher) observeSetup(o *observe.Answer, vmid int, action string) {
 			suspect(tx, f, setupSpans*w.After)
 		}
 		if last {
-			tx.Clear(stopped)
+			finding.Clear(tx, stopped)
 		}
 	})
 }
 
 // suspect records a finding that stays out of view for a while, and for good if it is cleared by then.
-func suspect(tx *core.Tx, f core.Finding, wait time.Duration) {
+func suspect(tx *core.Tx, f finding.Finding, wait time.Duration) {
 	f.Suspected, f.Due = true, tx.Now.Add(wait)
-	tx.Raise(f, eventFor)
+	finding.Raise(tx, f, eventFor)
 }
 
-func due(v core.View) []*core.Finding {
-	return slices.DeleteFunc(slices.Collect(v.Findings()), func(f *core.Finding) bool { return f.Due.IsZero() || f.Due.After(v.Now) })
+func due(v core.View) []*finding.Finding {
+	return slices.DeleteFunc(slices.Collect(finding.All(v)), func(f *finding.Finding) bool { return f.Due.IsZero() || f.Due.After(v.Now) })
 }
 
 func (w *Watcher) raiseDue() {
@@ -122,10 +124,10 @@ func (w *Watcher) raiseDue() {
 		for _, f := range due(tx.View) {
 			sure := *f
 			sure.Suspected, sure.Due = false, time.Time{}
-			tx.Clear(f.ID()) // Even if there is no room to raise it.
+			finding.Clear(tx, f.ID()) // Even if there is no room to raise it.
 			// A client cannot configure a guest that it does not know of, and one finding is enough.
-			if f.Kind != core.Unconfigured || tx.Finding(core.GuestFindingID(core.Unclaimed, f.VMID)) == nil {
-				tx.Raise(sure, eventFor)
+			if f.Kind != finding.Unconfigured || finding.Get(tx.View, finding.GuestID(finding.Unclaimed, f.VMID)) == nil {
+				finding.Raise(tx, sure, eventFor)
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -29,14 +30,14 @@ func (w *Watcher) observeUpload(o *observe.Answer) {
 }
 
 func (w *Watcher) observeUploadAnswer(o *observe.Answer, storage string) {
-	f := core.Finding{Kind: core.ISOUpload, Caller: callerOf(o)}
+	f := finding.Finding{Kind: finding.ISOUpload, Caller: callerOf(o)}
 	f.Subject = w.Ledger.Digest(fmt.Appendf(nil, "%q %q", f.Caller, storage))
 	switch o.Status {
 	case http.StatusOK:
 		w.clear(f.ID())
 	case http.StatusForbidden:
-		f.Title = f.Caller + " may not upload ISO images to storage " + core.Quoted(storage)
-		f.Cause = "Proxmox answers " + core.Quoted(o.Reason) + `. capmox shows only "invalid character 'b'", and gives the machine up. ` +
+		f.Title = f.Caller + " may not upload ISO images to storage " + finding.Quoted(storage)
+		f.Cause = "Proxmox answers " + finding.Quoted(o.Reason) + `. capmox shows only "invalid character 'b'", and gives the machine up. ` +
 			"It uploads to the first storage for ISO images that it is shown."
 		f.Cure = "Grant the caller Datastore.AllocateTemplate on that storage, and Datastore.Allocate to delete the image again; " +
 			"or take away all its privileges there, so that it picks another. " + deleteMachine
@@ -46,7 +47,7 @@ func (w *Watcher) observeUploadAnswer(o *observe.Answer, storage string) {
 
 // timeUpload hears of each poll of an upload's task. A client that still polls has not given up.
 func (w *Watcher) timeUpload(task pve.UPID, proxmox pve.Client) {
-	f := core.Finding{Kind: core.ISOUpload, Subject: task.String(), Caller: task.Caller}
+	f := finding.Finding{Kind: finding.ISOUpload, Subject: task.String(), Caller: task.Caller}
 	w.clear(f.ID())
 	if _, timed := w.uploads.LoadOrStore(f.Subject, true); timed {
 		return

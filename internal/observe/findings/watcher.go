@@ -16,7 +16,10 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
@@ -93,7 +96,7 @@ func (w *Watcher) run(life context.Context) {
 }
 
 // judge raises and clears the findings that follow from the records alone.
-func (w *Watcher) judge(changes func(core.View) (raise []core.Finding, cleared []string)) {
+func (w *Watcher) judge(changes func(core.View) (raise []finding.Finding, cleared []string)) {
 	changed := store.Read(w.Ledger, func(v core.View) bool {
 		raise, cleared := changes(v)
 		return len(raise)+len(cleared) > 0
@@ -104,10 +107,10 @@ func (w *Watcher) judge(changes func(core.View) (raise []core.Finding, cleared [
 	w.Ledger.Later(func(tx *core.Tx) {
 		raise, cleared := changes(tx.View)
 		for _, id := range cleared {
-			tx.Clear(id)
+			finding.Clear(tx, id)
 		}
 		for _, f := range raise {
-			tx.Raise(f, eventFor)
+			finding.Raise(tx, f, eventFor)
 		}
 	})
 }
@@ -126,7 +129,7 @@ func (w *Watcher) Saw(o observe.Answer) {
 	if o.Target.Format != pve.JSON || o.Status == http.StatusUnauthorized {
 		return
 	}
-	if o.Offer.Bounds != (core.Span{}) && (o.Status == http.StatusOK || !strings.HasPrefix(o.Reason, "pvegate: ")) {
+	if o.Offer.Bounds != (limits.Span{}) && (o.Status == http.StatusOK || !strings.HasPrefix(o.Reason, "pvegate: ")) {
 		w.observeOffer(&o)
 	}
 	if o.Client.SkipsSetupAfterError && (o.Status != http.StatusOK || o.Ctx.Err() != nil) {
@@ -149,15 +152,15 @@ func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 	agent := len(rest) == 2 && rest[0] == "agent"
 	switch {
 	case o.Status == http.StatusOK:
-		w.cured(core.GuestMissing, g.VMID, o)
+		w.cured(finding.GuestMissing, g.VMID, o)
 		if o.Request.Method != http.MethodGet {
 			w.observeSetup(o, g.VMID, strings.Join(rest, "/"))
 		}
 		if o.Ctx.Err() == nil {
-			w.cured(core.Unclaimed, g.VMID, o)
+			w.cured(finding.Unclaimed, g.VMID, o)
 		}
 	case pve.SaysMissing(o.Reason), o.Status == http.StatusForbidden && o.Request.Method == http.MethodGet && !agent:
-		w.failed(core.GuestMissing, g, o, w.examineMissing)
+		w.failed(finding.GuestMissing, g, o, w.examineMissing)
 		if len(rest) == 1 && rest[0] == "clone" && o.Request.Method == http.MethodPost {
 			w.findSource(g, o)
 		}
@@ -168,34 +171,34 @@ func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 }
 
 // Hear is told of each decision. To hear one twice does no harm.
-func (w *Watcher) Hear(e core.Event) {
+func (w *Watcher) Hear(e event.Event) {
 	if e.JobID != "" && e.Job == nil { // It was stored long ago, and its job has been forgotten.
 		return
 	}
 	switch e.Decision {
-	case core.FindingRaised:
+	case finding.Raised:
 		w.logFinding(e)
-	case core.JobStarted:
+	case event.JobStarted:
 		w.hearStart(e.Job)
-	case core.JobJoined:
-		w.over(e.VMID, core.Unclaimed)
-	case core.JobDone, core.JobFailed:
+	case event.JobJoined:
+		w.over(e.VMID, finding.Unclaimed)
+	case event.JobDone, event.JobFailed:
 		w.hearEnd(e.Job)
-	case core.DiskOrphaned:
+	case event.DiskOrphaned:
 		w.raise(orphaned(e.Job, e.Detail), eventFor)
-	case core.StorageFull:
+	case event.StorageFull:
 		w.raise(storageFull(e.Job, e.Detail), ongoingFor)
-	case core.DiskFreed:
+	case event.DiskFreed:
 		storage, _, _ := strings.Cut(e.Detail, ":")
 		w.clear(orphanID(e.VMID, e.Detail))
 		w.clear(orphanID(e.VMID, core.UnnamedDisk+storage))
-	case core.IDReleased:
-		w.clear(core.GuestFindingID(core.IDBypassed, e.VMID))
-		w.clear(core.GuestFindingID(core.IDLost, e.VMID))
+	case event.IDReleased:
+		w.clear(finding.GuestID(finding.IDBypassed, e.VMID))
+		w.clear(finding.GuestID(finding.IDLost, e.VMID))
 	}
 }
 
-func (w *Watcher) logFinding(e core.Event) {
+func (w *Watcher) logFinding(e event.Event) {
 	f := w.finding(e.Detail)
 	if f == nil { // Cured in the same commit.
 		return
@@ -210,28 +213,28 @@ func (w *Watcher) logFinding(e core.Event) {
 	if f.Background != "" {
 		line = line.Str("background", f.Background)
 	}
-	line.Str("title", f.Title).Str("cause", f.Cause).Str("cure", f.Cure).Msg(string(core.FindingRaised))
+	line.Str("title", f.Title).Str("cause", f.Cause).Str("cure", f.Cure).Msg(string(finding.Raised))
 }
 
-func (w *Watcher) finding(id string) *core.Finding {
-	return store.Read(w.Ledger, func(v core.View) *core.Finding { return v.Finding(id) })
+func (w *Watcher) finding(id string) *finding.Finding {
+	return store.Read(w.Ledger, func(v core.View) *finding.Finding { return finding.Get(v, id) })
 }
 
-func (w *Watcher) raise(f core.Finding, lasts time.Duration) {
-	w.Ledger.Later(func(tx *core.Tx) { tx.Raise(f, lasts) })
+func (w *Watcher) raise(f finding.Finding, lasts time.Duration) {
+	w.Ledger.Later(func(tx *core.Tx) { finding.Raise(tx, f, lasts) })
 }
 
 // clear leaves the store alone if there is nothing to clear, which is nearly always.
 func (w *Watcher) clear(id string) {
 	if f := w.finding(id); f != nil {
-		w.Ledger.Later(func(tx *core.Tx) { tx.Clear(f.ID()) })
+		w.Ledger.Later(func(tx *core.Tx) { finding.Clear(tx, f.ID()) })
 	}
 }
 
 func callerOf(o *observe.Answer) string { return pve.CredentialOf(o.Request.Header).Name() }
 
-func aboutGuest(kind core.FindingKind, vmid int, caller string) core.Finding {
-	return core.Finding{Kind: kind, Subject: strconv.Itoa(vmid), VMID: vmid, Caller: caller}
+func aboutGuest(kind finding.Kind, vmid int, caller string) finding.Finding {
+	return finding.Finding{Kind: kind, Subject: strconv.Itoa(vmid), VMID: vmid, Caller: caller}
 }
 
 // label names a guest for people.
@@ -239,7 +242,7 @@ func label(vmid int, name string) string {
 	if name == "" {
 		return strconv.Itoa(vmid)
 	}
-	return strconv.Itoa(vmid) + " " + core.Quoted(name)
+	return strconv.Itoa(vmid) + " " + finding.Quoted(name)
 }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

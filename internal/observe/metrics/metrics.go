@@ -3,7 +3,6 @@
 package metrics
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 	"time"
@@ -14,7 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/observe"
 )
 
@@ -37,14 +37,12 @@ var (
 	jobBuckets     = []float64{.1, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600}
 
 	// These start at zero, or Prometheus would miss the first of each.
-	watchedDecisions = []core.Decision{core.IDConflict, core.IDExhausted, core.JobRefused, core.JobRetried, core.DiskOrphaned}
-	outcomes         = []core.Cause{
-		done, core.ByProxmox, core.ByBypass, core.ByCancel, core.ByHangUp, core.ByWait, core.ByNode, core.ByCredential,
-		core.ByGuest, core.ByAbsence, core.ByUnknown,
+	watchedDecisions = []event.Decision{event.IDConflict, event.IDExhausted, event.JobRefused, event.JobRetried, event.DiskOrphaned}
+	outcomes         = []job.Outcome{
+		job.Succeeded, job.FailedInProxmox, job.IDTaken, job.Cancelled, job.Dropped, job.WaitedTooLong, job.NodeDown, job.CredentialRefused,
+		job.GuestChanged, job.GuestGone, job.OutcomeUnknown,
 	}
 )
-
-const done = core.Cause(core.Done)
 
 // New returns the metrics of a replica.
 func New(source status.Source) *Metrics {
@@ -94,13 +92,13 @@ func (m *Metrics) Saw(o observe.Answer) {
 }
 
 // Hear counts a decision.
-func (m *Metrics) Hear(e core.Event) {
+func (m *Metrics) Hear(e event.Event) {
 	m.decisions.WithLabelValues(string(e.Decision)).Inc()
-	if j := e.Job; j != nil && !j.Uneventful() && (e.Decision == core.JobDone || e.Decision == core.JobFailed) {
-		m.finished.WithLabelValues(string(cmp.Or(j.Cause, done))).Inc()
-		m.wait.WithLabelValues(j.Kind).Observe(j.Waited.Seconds())
-		if j.Count > 0 {
-			m.run.WithLabelValues(j.Kind).Observe(status.Ran(j, j.Ended).Seconds())
+	if j := e.Job; j != nil && !j.Uneventful() && (e.Decision == event.JobDone || e.Decision == event.JobFailed) {
+		m.finished.WithLabelValues(string(j.End.Outcome)).Inc()
+		m.wait.WithLabelValues(j.Asked.Kind).Observe(j.Waiting.Before.Seconds())
+		if j.Tries > 0 {
+			m.run.WithLabelValues(j.Asked.Kind).Observe(status.Ran(j, j.End.At).Seconds())
 		}
 	}
 }

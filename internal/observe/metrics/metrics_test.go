@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -62,9 +63,9 @@ func TestLaneLabelsAreBoundedWhateverClientsName(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for i := range 300 {
-			lanes := []core.Lane{{Node: "pve1", Storage: fmt.Sprint("s", i)}, {Node: "pve1", Storage: "\xff"}, {Guest: 100 + i}}
-			job := core.Job{ID: fmt.Sprint(i), Request: core.Request{Class: core.Bulk, Lanes: lanes}}
-			job.NotBefore = tx.Now.Add(time.Hour)
+			lanes := []job.Lane{{Node: "pve1", Storage: fmt.Sprint("s", i)}, {Node: "pve1", Storage: "\xff"}, {Guest: 100 + i}}
+			job := job.Job{ID: fmt.Sprint(i), Asked: job.Request{Class: job.Bulk, Lanes: lanes}}
+			job.Waiting.NotBefore = tx.Now.Add(time.Hour)
 			_, _ = tx.Admit(core.Application{Job: job})
 		}
 	}))

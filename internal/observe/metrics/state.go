@@ -8,7 +8,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/contain"
-	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 // maxLanes bounds the lane label. The busiest lanes are kept.
@@ -73,7 +73,7 @@ func (s state) collect(out chan<- prometheus.Metric) {
 	for _, f := range present.Findings {
 		open[f.Kind]++
 	}
-	for _, kind := range core.FindingKinds {
+	for _, kind := range finding.Kinds {
 		gauge(findings, open[string(kind)], string(kind))
 	}
 	for _, l := range labelled(present.Lanes) {

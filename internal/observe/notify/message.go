@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
-	"github.com/pvegate/pvegate/internal/core"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 
 // message words a burst. Notices with one caller, cause and cure share those lines,
 // and any that do not fit are counted.
-func message(u core.Unsent) (title, text string) {
+func message(u Unsent) (title, text string) {
 	var order []string
 	titles, size, left := map[string]string{}, 0, inTurns(u.Notices)
 	for ; len(left) > 0; left = left[1:] {
@@ -48,7 +47,7 @@ func message(u core.Unsent) (title, text string) {
 }
 
 // detailsOf leaves the cure's commands as they are. A cure holds no caller's text.
-func detailsOf(n *core.Notice) string {
+func detailsOf(n *Notice) string {
 	lines := "Cause: " + plain(n.Cause) + "\nCure: " + line(n.Cure) + "\n\n"
 	if n.Caller != "" {
 		lines = "Caller: " + plain(n.Caller) + "\n" + lines
@@ -57,21 +56,21 @@ func detailsOf(n *core.Notice) string {
 }
 
 // inTurns lets each caller's findings and failures take turns, so that a flood of one hides none of the others.
-func inTurns(notices []*core.Notice) []*core.Notice {
+func inTurns(notices []*Notice) []*Notice {
 	type source struct {
 		caller  string
 		finding bool
 	}
-	met, turn := map[source]int{}, map[*core.Notice]int{}
+	met, turn := map[source]int{}, map[*Notice]int{}
 	for _, n := range notices {
 		from := source{n.Caller, n.Finding}
 		turn[n] = met[from]
 		met[from]++
 	}
-	return slices.SortedStableFunc(slices.Values(notices), func(a, b *core.Notice) int { return turn[a] - turn[b] })
+	return slices.SortedStableFunc(slices.Values(notices), func(a, b *Notice) int { return turn[a] - turn[b] })
 }
 
-func count(notices []*core.Notice) string {
+func count(notices []*Notice) string {
 	findings := 0
 	for _, n := range notices {
 		if n.Finding {
@@ -88,7 +87,7 @@ func count(notices []*core.Notice) string {
 	}
 }
 
-func guests(notices []*core.Notice) string {
+func guests(notices []*Notice) string {
 	var ids []string
 	for _, n := range notices {
 		if id := strconv.Itoa(n.VMID); n.VMID != 0 && !slices.Contains(ids, id) {

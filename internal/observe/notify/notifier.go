@@ -16,6 +16,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/observe/notify/service"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/store"
@@ -81,26 +83,26 @@ func (n *Notifier) Close() {
 }
 
 // Keep posts a notice of an event that is being discarded, if it deserves one.
-func (n *Notifier) Keep(tx *core.Tx, e core.Event) {
+func (n *Notifier) Keep(tx *core.Tx, e event.Event) {
 	if len(*n.services.Load()) == 0 {
 		return
 	}
 	if notice, ok := noticeOf(tx.View, e); ok {
-		tx.Post(notice, n.keys())
+		Post(tx, notice, n.keys())
 	}
 }
 
 func (n *Notifier) run(life context.Context) {
 	for pause.Sleep(life, min(n.ledger.Policy().Backoff, time.Second)) {
 		for key, s := range *n.services.Load() {
-			if len(store.Read(n.ledger, func(v core.View) core.Unsent { return due(v, key) }).Notices) == 0 {
+			if len(store.Read(n.ledger, func(v core.View) Unsent { return due(v, key) }).Notices) == 0 {
 				continue
 			}
 			// The claim is stored before the send, so only one replica makes it.
-			unsent, _ := store.Update(life, n.ledger, func(tx *core.Tx) core.Unsent { // It fails only at the end of life.
+			unsent, _ := store.Update(life, n.ledger, func(tx *core.Tx) Unsent { // It fails only at the end of life.
 				u := due(tx.View, key)
 				if len(u.Notices) > 0 {
-					tx.Rest(key, claimFor)
+					Rest(tx, key, claimFor)
 				}
 				return u
 			})
@@ -112,15 +114,15 @@ func (n *Notifier) run(life context.Context) {
 }
 
 // due returns what a service is to be sent now. That is nothing while a burst goes on.
-func due(v core.View, key string) core.Unsent {
-	u := v.Unsent(key)
+func due(v core.View, key string) Unsent {
+	u := unsentTo(v, key)
 	if v.Now.Sub(u.Newest) < quiet*v.Policy.Backoff && v.Now.Sub(u.Oldest) < longestGather*v.Policy.Backoff {
-		return core.Unsent{}
+		return Unsent{}
 	}
 	return u
 }
 
-func (n *Notifier) deliver(life context.Context, key string, s *service.Service, u core.Unsent) {
+func (n *Notifier) deliver(life context.Context, key string, s *service.Service, u Unsent) {
 	title, text := message(u)
 	failure := s.Send(life, title, text)
 	if life.Err() != nil {
@@ -129,13 +131,13 @@ func (n *Notifier) deliver(life context.Context, key string, s *service.Service,
 	_ = n.ledger.Do(life, func(tx *core.Tx) { // If it fails, the claim lapses.
 		unit, waited := tx.Policy.Backoff, tx.Now.Sub(u.Oldest)
 		if failure == nil {
-			tx.Delivered(key, u, n.keys())
-			tx.Rest(key, betweenMessages*unit)
-			tx.Clear(core.FindingID(core.NotifyFailing, s.Name))
+			Delivered(tx, key, u, n.keys())
+			Rest(tx, key, betweenMessages*unit)
+			finding.Clear(tx, finding.ID(finding.NotifyFailing, s.Name))
 			return
 		}
-		if tx.Rest(key, min(max(waited, quiet*unit), longestRetry*unit)); waited > failingAfter*unit {
-			tx.Raise(failing(s, failure), 2*longestRetry*unit+claimFor)
+		if Rest(tx, key, min(max(waited, quiet*unit), longestRetry*unit)); waited > failingAfter*unit {
+			finding.Raise(tx, failing(s, failure), 2*longestRetry*unit+claimFor)
 		}
 	})
 	if failure != nil {
@@ -145,9 +147,9 @@ func (n *Notifier) deliver(life context.Context, key string, s *service.Service,
 	}
 }
 
-func failing(s *service.Service, failure error) core.Finding {
-	return core.Finding{
-		Kind: core.NotifyFailing, Subject: s.Name, Title: "Notifications do not reach " + s.Name,
+func failing(s *service.Service, failure error) finding.Finding {
+	return finding.Finding{
+		Kind: finding.NotifyFailing, Subject: s.Name, Title: "Notifications do not reach " + s.Name,
 		Cause: "At the last try " + failure.Error() + ". They are kept, and sent again.",
 		Cure:  "See to the service, or correct its URL under notify and reload. With `--test-notify`, doctor tries every URL.",
 	}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -19,7 +21,7 @@ import (
 func notifying(urls ...string) rig.Options {
 	return rig.Options{
 		YAML: fmt.Sprintf("{notify: %q, callers: {root@pam: {answer-after: 1ms}}}", strings.Join(urls, ",")),
-		Tune: func(p *core.Policy) { p.Backoff, p.Turn = 10*time.Millisecond, time.Hour },
+		Tune: func(p *limits.Policy) { p.Backoff, p.Turn = 10*time.Millisecond, time.Hour },
 	}
 }
 
@@ -55,7 +57,7 @@ func TestEachFailureIsSentOnceAndNoCancelIs(t *testing.T) {
 		require.Regexp(t, `qemu-clone of guest 500 "web-500" on node pve1 failed at [^\n]+\n(The .*\n)*Caller: root@pam!root\nCause: .*absent.*\nCure: Put right`, text)
 
 		r.Gates[0].Ledger.Later(func(tx *core.Tx) {
-			tx.Raise(core.Finding{Kind: core.IDBypassed, VMID: 700, Caller: "ci@pve", Title: "ID 700 was taken", Cause: "A bypass.", Cure: "Run `pvegate release 700`."}, time.Hour)
+			finding.Raise(tx, finding.Finding{Kind: finding.IDBypassed, VMID: 700, Caller: "ci@pve", Title: "ID 700 was taken", Cause: "A bypass.", Cure: "Run `pvegate release 700`."}, time.Hour)
 		})
 		text += inbox.Until(r.Ctx, "ID 700 was taken\nCaller: ci@pve\nCause: A bypass.\nCure: Run `pvegate release 700`.")
 		require.Equal(t, 6, strings.Count(text, " failed at "), text)
@@ -80,7 +82,7 @@ func TestAServiceThatIsDownDelaysNobodyAndGetsWhatItMissed(t *testing.T) {
 	require.NotContains(t, text, "web-500")
 	down.Down.Store(false)
 	down.Until(r.Ctx, "web-500")
-	r.Await("the finding is cleared", func(v core.View) bool { return v.Finding("notify-failing/URL 2 (generic+http)") == nil })
+	r.Await("the finding is cleared", func(v core.View) bool { return finding.Get(v, "notify-failing/URL 2 (generic+http)") == nil })
 
 	require.Error(t, r.Gates[0].Notifier.SetURLs([]string{"nonsense"}))
 	require.NoError(t, r.Gates[0].Notifier.SetURLs([]string{corrected.URL, up.URL}))

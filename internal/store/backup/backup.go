@@ -66,7 +66,7 @@ func Take(ctx context.Context, s store.Backend, sealer *store.Sealer) ([]byte, e
 	records := gob.NewEncoder(zip)
 	failure := records.Encode(head{now.Now, now.Live})
 	err = s.ScanArchive(ctx, func(r store.Record) bool {
-		failure = cmp.Or(failure, records.Encode(compact(r)))
+		failure = cmp.Or(failure, records.Encode(r))
 		return failure == nil
 	})
 	if err := cmp.Or(err, failure, zip.Close()); err != nil {
@@ -75,19 +75,6 @@ func Take(ctx context.Context, s store.Backend, sealer *store.Sealer) ([]byte, e
 	file := append([]byte(firstLine), sealer.Seal(firstLine, plain.Bytes())...)
 	sum := sha256.Sum256(file)
 	return append(file, sum[:]...), nil
-}
-
-// compact rewrites a job that an earlier release archived whole, so that all of them fit the archive's bound.
-func compact(r store.Record) store.Record {
-	if core.IsCompact(r.Value) {
-		return r
-	}
-	if j, err := core.Unarchive(r.Key, r.Value); err == nil { // One that is damaged stays as it is.
-		if value, err := j.Archive(r.Key); err == nil {
-			r.Value = value
-		}
-	}
-	return r
 }
 
 // Read checks all of a file. Its error follows the file's name in a sentence.
@@ -148,7 +135,7 @@ func decode(live []store.Record) (*core.State, error) {
 		if err != nil {
 			return nil, err
 		}
-		state.Set(stored.Key, r)
+		state.Put(stored.Key, r)
 	}
 	return state, nil
 }

@@ -16,8 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/core/record"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/store/bolt"
+	"github.com/pvegate/pvegate/internal/store/format"
 	"github.com/pvegate/pvegate/test/storetest"
 )
 
@@ -31,7 +35,7 @@ func newStore(t *testing.T) store.Backend {
 }
 
 func openLedger(t *testing.T, s store.Backend) (*store.Ledger, error) {
-	return store.Open(t.Context(), store.Options{Store: s, Secret: secret, Policy: core.DefaultPolicy(), Log: zerolog.Nop()})
+	return store.Open(t.Context(), store.Options{Store: s, Secret: secret, Policy: limits.Default(), Log: zerolog.Nop()})
 }
 
 // usedStore has so many calls in its history.
@@ -42,7 +46,7 @@ func usedStore(t *testing.T, calls int) (store.Backend, *store.Sealer) {
 	defer l.Close()
 	require.NoError(t, l.Do(t.Context(), func(tx *core.Tx) {
 		for i := range calls {
-			tx.Remember(core.Job{ID: fmt.Sprint(i), Request: core.Request{Name: "payroll"}})
+			tx.Remember(job.Job{ID: fmt.Sprint(i), Asked: job.Request{Name: "payroll"}})
 		}
 	}))
 	return s, l.Sealer
@@ -97,7 +101,7 @@ func TestARestoreThatIsCutOffIsNeverServedAndCanBeFinished(t *testing.T) {
 	_, another := take(t, from, sealer)
 	for commits := 1; ; commits++ {
 		to := newStore(t)
-		if _, err := b.Restore(t.Context(), &dying{to, commits}, core.DefaultPolicy()); err == nil {
+		if _, err := b.Restore(t.Context(), &dying{to, commits}, limits.Default()); err == nil {
 			require.Equal(t, 5, commits, "the mark, the archive in two, the live records and the end")
 			break
 		}
@@ -106,17 +110,17 @@ func TestARestoreThatIsCutOffIsNeverServedAndCanBeFinished(t *testing.T) {
 		_, err = Take(t.Context(), to, sealer)
 		require.ErrorContains(t, err, "has not finished")
 		for _, r := range storetest.Since(t, to, store.Version{}).Live {
-			_, err := core.Decode(r.Key, r.Value)
+			_, err := format.Decode(r.Key, r.Value)
 			require.Equal(t, r.Key == store.UnfinishedKey, err != nil, "an earlier release stops at the mark too")
 		}
-		_, err = another.Restore(t.Context(), to, core.DefaultPolicy())
+		_, err = another.Restore(t.Context(), to, limits.Default())
 		require.ErrorIs(t, err, ErrNotEmpty)
 
-		_, err = b.Restore(t.Context(), to, core.DefaultPolicy())
+		_, err = b.Restore(t.Context(), to, limits.Default())
 		require.NoError(t, err)
 		require.Equal(t, storetest.ArchivedKeys(t, from), storetest.ArchivedKeys(t, to))
 		require.Equal(t, storetest.Since(t, from, store.Version{}).Live, storetest.Since(t, to, store.Version{}).Live)
-		_, err = b.Restore(t.Context(), to, core.DefaultPolicy())
+		_, err = b.Restore(t.Context(), to, limits.Default())
 		require.ErrorIs(t, err, ErrNotEmpty)
 	}
 }
@@ -131,7 +135,7 @@ func TestARestoreGivesWayToAReplicaThatRefillsItsStore(t *testing.T) {
 		_, b := take(t, from, sealer)
 		to := newStore(t)
 		time.AfterFunc(store.WaitLimit, func() { _ = to.Commit(t.Context(), storetest.Next(store.Version{}, storetest.Set("its own", "{}"))) })
-		_, err := b.Restore(t.Context(), shared{to}, core.DefaultPolicy())
+		_, err := b.Restore(t.Context(), shared{to}, limits.Default())
 		require.ErrorIs(t, err, ErrNotEmpty)
 		require.Len(t, storetest.Since(t, to, store.Version{}).Live, 1)
 	})
@@ -140,8 +144,8 @@ func TestARestoreGivesWayToAReplicaThatRefillsItsStore(t *testing.T) {
 func TestJobsThatWereArchivedWholeOrOnlyLiveAreCarriedOver(t *testing.T) {
 	from, sealer := usedStore(t, 0)
 	record := func(key, id string) store.Record {
-		j := &core.Job{ID: id, State: core.Done, Attempts: core.Attempts{Exit: "OK", Log: slices.Repeat([]string{"a line of the log"}, 100)}}
-		value, err := (&core.Record{Job: j}).Encode()
+		j := &job.Job{ID: id, State: job.Done, Attempts: job.Attempts{Exit: "OK", Log: slices.Repeat([]string{"a line of the log"}, 100)}}
+		value, err := format.Encode((&record.Record{Job: j}))
 		require.NoError(t, err)
 		return store.Record{Key: key, Value: value}
 	}
@@ -150,13 +154,13 @@ func TestJobsThatWereArchivedWholeOrOnlyLiveAreCarriedOver(t *testing.T) {
 	storetest.Commit(t, from, c)
 	_, b := take(t, from, sealer)
 	to := newStore(t)
-	_, err := b.Restore(t.Context(), to, core.DefaultPolicy())
+	_, err := b.Restore(t.Context(), to, limits.Default())
 	require.NoError(t, err)
 	for _, id := range []string{"whole", "live"} {
 		value, err := to.Archived(t.Context(), id)
 		require.NoError(t, err)
 		require.Less(t, len(value), len(c.Archive[0].Value)/4)
-		j, err := core.Unarchive(id, value)
+		j, err := format.Unarchive(id, value)
 		require.NoError(t, err)
 		require.Len(t, j.Log, 100)
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pause"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -22,7 +24,7 @@ var ErrNotEmpty = errors.New("the store is in use or not empty, and a restore ne
 //
 // Its first commit leaves a mark at which any pvegate refuses to start, and its last takes
 // that away. If it is interrupted, a restore of the same backup can finish the work.
-func (b *Backup) Restore(ctx context.Context, s store.Backend, policy core.Policy) (parked int, err error) {
+func (b *Backup) Restore(ctx context.Context, s store.Backend, policy limits.Policy) (parked int, err error) {
 	mark := store.Record{Key: store.UnfinishedKey, Value: fmt.Appendf(nil, "backup %x", b.sum)}
 	found, err := s.Since(ctx, store.Version{})
 	if err != nil {
@@ -40,7 +42,7 @@ func (b *Backup) Restore(ctx context.Context, s store.Backend, policy core.Polic
 	tx := b.state.At(found.Now, &policy).Begin("restore")
 	tx.Restored()
 	for j := range tx.Jobs() {
-		if j.Parked && j.State == core.Queued {
+		if j.Control.Parked && j.State == job.Queued {
 			parked++
 		}
 	}
@@ -51,7 +53,7 @@ func (b *Backup) Restore(ctx context.Context, s store.Backend, policy core.Polic
 		archived[r.Key] = true
 	}
 	for key, r := range b.state.Records() {
-		if r.Job != nil && r.Job.Finished() && !archived[r.Job.ArchiveKey()] {
+		if core.JobIn(r) != nil && core.JobIn(r).Finished() && !archived[core.JobIn(r).ArchiveKey()] {
 			changes = append(changes, core.Change{Key: key, Record: r})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/test/storetest"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -111,7 +112,7 @@ func (d distant) Commit(ctx context.Context, c store.Commit) error {
 func TestADistantReplicaCommitsWhileNearOnesAreBusy(t *testing.T) {
 	o := Options{URL: testenv.Redis(t).URL}
 	open := func(s store.Backend) *store.Ledger {
-		l, err := store.Open(t.Context(), store.Options{Store: s, Secret: "a secret key for tests, 32 or more characters", Policy: core.DefaultPolicy(), Log: zerolog.Nop()})
+		l, err := store.Open(t.Context(), store.Options{Store: s, Secret: "a secret key for tests, 32 or more characters", Policy: limits.Default(), Log: zerolog.Nop()})
 		require.NoError(t, err)
 		t.Cleanup(l.Close)
 		return l

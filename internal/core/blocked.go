@@ -1,0 +1,53 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/locks"
+	"github.com/pvegate/pvegate/internal/core/record"
+)
+
+// fullFor is the longest pause between tries on a full storage that is not seen to gain room.
+const fullFor = 5 * time.Minute
+
+// obstructed makes a job wait for what its attempt has run into. Such an attempt
+// changed nothing, and does not count. The wait ends with Proxmox's own refusal.
+func (tx *Tx) obstructed(j job.Job, o Result) {
+	h, lasts, pause := o.Obstacle, time.Duration(0), time.Duration(0)
+	known := tx.Locks().Obstacle(h.Lock, h.Reason)
+	waits := j.Waiting.Before < tx.Policy.QueueWait && !j.Control.Cancelled && !j.Control.NoRepeat && len(j.Orphans) == 0
+	switch h.Reason {
+	case locks.GuestLocked:
+		j.Waiting.BusySince = cmp.Or(j.Waiting.BusySince, tx.Now)
+		if known != nil {
+			j.Waiting.BusySince = record.Earlier(j.Waiting.BusySince, record.Later(j.Asked.At, known.Since))
+		}
+		// If it has a job ahead of it, it has already waited for that one for as long as it may.
+		waits = waits && tx.Now.Sub(j.Waiting.BusySince) < tx.Locks().GuestWait(&j, h.Task != "") && !tx.Locks().HasOvertaken(&j)
+		if h.Task == "" {
+			pause = tx.Policy.Backoff
+		}
+	case locks.NoQuorum: // Only another try shows that it is back.
+		waits, lasts = waits && !tx.Policy.Client(j.Asked.Client).Person, 2*tx.Policy.Backoff
+	case locks.Full:
+		lasts = min(max(j.Waiting.Before, 10*tx.Policy.Backoff), fullFor)
+		tx.reportJob(event.StorageFull, new(j), h.Lock.Lane.String())
+	}
+	if !waits && o.Exit != "" {
+		tx.end(j, job.FailedInProxmox, o.Exit)
+		return
+	}
+	if known == nil {
+		tx.Locks().Obstruct(h, lasts)
+	}
+	if line := "waiting for " + h.String(); !slices.Contains(j.Log, "pvegate: "+line) {
+		j.Note(line)
+		tx.reportJob(event.JobRetried, new(j), cmp.Or(o.Exit, line))
+	}
+	j.Tries--
+	tx.requeue(j, pause, "it waits for "+h.String())
+}

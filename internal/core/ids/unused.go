@@ -1,0 +1,62 @@
+package ids
+
+import (
+	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
+)
+
+// Some clients ask nextid and then drop the answer. Age does not show that, since others create minutes
+// later. What they do next on the same connection does. An ID that is given back comes up again only
+// when its range wraps, so a mistake here costs nothing until then.
+
+// OffersOn returns a caller's reservations that were offered on a connection, and have not been used or confirmed.
+func (v View) OffersOn(caller, conn string) (offers []*Hold) {
+	if conn == "" || v.index.held[callerReason{caller, Reserved}] == 0 {
+		return nil
+	}
+	for h := range v.Holds() {
+		if h.Reason == Reserved && h.Conn == conn && h.Caller == caller {
+			offers = append(offers, h)
+		}
+	}
+	return offers
+}
+
+// FoundItsGuest gives back the ID of a session that asked for one, looked at the list of guests, and ended.
+// Several offers on one connection are a batch, or belong to threads that may go on without it.
+func (tx *Tx) FoundItsGuest(caller, conn string) {
+	if offers := tx.OffersOn(caller, conn); len(offers) == 1 {
+		tx.giveBack(offers[0], "its client has ended without using it")
+	}
+}
+
+// PickedAnother gives back the last ID that was offered on a connection, on which a guest is now made with an ID that was not offered.
+func (tx *Tx) PickedAnother(vmid int, caller, conn string) {
+	if own := tx.OnID(vmid, Reserved); (own != nil && own.Caller == caller) || tx.jobs.Claim(vmid) != nil {
+		return
+	}
+	var last *Hold
+	for _, h := range tx.OffersOn(caller, conn) {
+		if last == nil || h.Since.After(last.Since) {
+			last = h
+		}
+	}
+	if last != nil {
+		tx.giveBack(last, "its client has picked another")
+	}
+}
+
+func (tx *Tx) giveBack(h *Hold, why string) {
+	tx.lift(h)
+	tx.Events.Add(event.IDReleased, h.Caller, h.VMID, why)
+}
+
+// DropReservation ends a caller's reservation of an ID that it has been refused.
+func (tx *Tx) DropReservation(vmid int, caller string) {
+	tx.liftWhere(vmid, func(h *Hold) bool { return h.Reason == Reserved && h.Caller == caller })
+}
+
+// Forgotten stops withholding the ID of a job that has failed, because its client no longer knows that ID.
+func (tx *Tx) Forgotten(j *job.Job) {
+	tx.liftWhere(j.Asked.VMID, func(h *Hold) bool { return h.Reason == Abandoned && h.Job == j.ID })
+}

@@ -1,0 +1,44 @@
+package job
+
+import (
+	"slices"
+	"strings"
+)
+
+// A job's log is rewritten with the job, so it is bounded. Progress lines give
+// way first, and pvegate's own lines never do.
+const (
+	maxProgressLines = 300
+	maxLogLines      = 600
+	maxLineBytes     = 400
+)
+
+func (j *Job) AddLines(lines []string) {
+	log := slices.Clip(j.Log)
+	for _, line := range lines {
+		switch {
+		case len(log) > maxLogLines, len(log) >= maxProgressLines && strings.Contains(line, "transferred "):
+		case len(log) == maxLogLines:
+			log = append(log, "pvegate: the rest of this log is in Proxmox's task "+j.Task())
+		default:
+			log = append(log, Clip(line))
+		}
+	}
+	j.Log = log
+}
+
+// LogIsCut reports whether Proxmox has more of the log, under the client's own task ID.
+func (j *Job) LogIsCut() bool {
+	unread := j.Asked.Immediate && len(j.Log) == 0
+	return (j.End.Thinned || unread || len(j.Log) >= maxProgressLines) && len(j.Tasks) == 1 && j.Tasks[0] == j.Reply.TaskID && j.At == 0
+}
+
+// Note adds a line of pvegate's own.
+func (j *Job) Note(line string) { j.Log = append(slices.Clip(j.Log), "pvegate: "+Clip(line)) }
+
+func Clip(line string) string {
+	if len(line) <= maxLineBytes {
+		return line
+	}
+	return strings.ToValidUTF8(line[:maxLineBytes], "") + "..."
+}

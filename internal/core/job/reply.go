@@ -1,0 +1,48 @@
+package job
+
+// Reply is how the job's client is being answered. At first it is held, with no task ID. Then it gets
+// Proxmox's ID for the first task or, if it cannot wait for that, one that pvegate issues.
+type Reply struct {
+	// IDToIssue is the task ID to issue if the client cannot wait.
+	IDToIssue string `json:"id_to_issue,omitempty"`
+	// TaskID is the one that the client polls.
+	TaskID string `json:"task_id,omitempty"`
+	// WaitsAt is the replica at which the client is waiting for its answer.
+	WaitsAt string `json:"waits_at,omitempty"`
+	// Unanswered means that the client went away without one.
+	Unanswered bool `json:"unanswered,omitempty"`
+	// GivenUp means that the client has stopped waiting for the task, and so may ask for the same guest again.
+	GivenUp bool `json:"given_up,omitempty"`
+	// Seen means that the client has read how the job ended.
+	Seen bool `json:"seen,omitempty"`
+}
+
+// HasTask reports whether the job has a task ID. From then on it runs, whatever becomes of its client.
+func (r Reply) HasTask() bool { return r.TaskID != "" }
+
+// Issued reports whether that ID is pvegate's own, which Proxmox does not know.
+func (r Reply) Issued() bool { return r.HasTask() && r.TaskID == r.IDToIssue }
+
+// Gone reports whether the client has left with no task ID, so that nobody would hear what became of the job.
+func (r Reply) Gone() bool { return !r.HasTask() && r.WaitsAt == "" }
+
+// Synchronous reports whether the client can only be answered with the call's result.
+func (j *Job) Synchronous() bool { return j.Asked.Synchronous && !j.Reply.HasTask() }
+
+// OwedResult reports whether a client may yet ask how the making of a guest ended, and would get another answer from Proxmox than from pvegate.
+func (j *Job) OwedResult() bool {
+	return j.Claims() && !j.Reply.Seen && (j.Reply.Issued() || len(j.Tasks) > 1)
+}
+
+// AsIfDirect reports whether the job has so far gone just as it would have without pvegate: sent on arrival, and once.
+func (j *Job) AsIfDirect() bool {
+	return j.Asked.Immediate && j.Attempt.Epoch > 0 && j.Waiting.Before == 0 && len(j.Tasks) <= 1 && len(j.Steps) == 1 && !j.Reply.Issued()
+}
+
+// Quiet reports whether the job's task is running, and Proxmox can answer for it.
+func (j *Job) Quiet() bool { return j.State == Running && j.AsIfDirect() }
+
+// Uneventful reports whether a job has ended just as its call would have without pvegate. Nobody need be told of such a one.
+func (j *Job) Uneventful() bool {
+	return j.AsIfDirect() && (j.End.Outcome == Succeeded || j.End.Outcome == FailedInProxmox)
+}

@@ -1,0 +1,77 @@
+package job
+
+import (
+	"cmp"
+	"strings"
+	"time"
+)
+
+// Request is who asked for what, and when. Package rules fills it in, and it does not change once the job is admitted.
+type Request struct {
+	// Kind is the call's name in the table of routes.
+	Kind   string `json:"kind"`
+	Caller string `json:"caller"`
+	Client string `json:"client,omitempty"`
+	// Origin tells apart, roughly, the programs that share a caller. It ends with the client's address.
+	Origin string    `json:"origin,omitempty"`
+	At     time.Time `json:"at"`
+
+	Node string `json:"node,omitempty"`
+	// Home is the node that the job leaves its guest on, if that is not Node.
+	Home string `json:"home,omitempty"`
+	// GuestType is "qemu" or "lxc", or empty for a call about a volume or a file.
+	GuestType string `json:"guest_type,omitempty"`
+	// VMID is the guest that the job makes or changes, and Source is one that it copies.
+	VMID   int    `json:"vmid,omitempty"`
+	Source int    `json:"source,omitempty"`
+	Name   string `json:"name,omitempty"`
+	// Identity tells the guest that the call was meant for from a later one with its ID. It is empty if that is not known.
+	Identity string `json:"identity,omitempty"`
+	// Settings names those that the call changes, for the history. It has none of their values.
+	Settings string `json:"settings,omitempty"`
+
+	Effect Effect `json:"effect,omitempty"`
+	Touch  Touch  `json:"touch,omitzero"`
+	// Lasting means that the job matters even if its guest is removed next, as a backup does.
+	Lasting bool `json:"lasting,omitempty"`
+	// Emergency means a stop or a reset, which passes all that is queued for its guest.
+	Emergency bool `json:"emergency,omitempty"`
+	// Immediate means that the job is admitted only if it can start at once. Its call then needs no judging: Proxmox does that.
+	Immediate bool `json:"immediate,omitempty"`
+	// Doubtful means that Proxmox may refuse the call, so it cancels no other before it has run.
+	Doubtful bool `json:"doubtful,omitempty"`
+
+	// Synchronous means that the call returns no task, so its client must be kept waiting until it is done.
+	Synchronous bool `json:"synchronous,omitempty"`
+	// MaxStorageWait is how long that client can wait for a turn on a storage. After that, the job waits only behind other such calls.
+	MaxStorageWait time.Duration `json:"max_storage_wait,omitempty"`
+
+	// Digest recognises a duplicate of the request, and Login recognises its credential.
+	Digest string `json:"digest,omitempty"`
+	Login  string `json:"login,omitempty"`
+}
+
+// Effect is what a job does to the ID of its guest. Most jobs have none.
+type Effect string
+
+// The effects.
+const (
+	// Makes gives a guest to an ID that has none.
+	Makes Effect = "makes"
+	// Replaces gives an ID a guest, whether it has one or not.
+	Replaces Effect = "replaces"
+	// Removes takes an ID's guest away.
+	Removes Effect = "removes"
+)
+
+// Claims reports whether the job keeps all others from making a guest with its ID.
+func (j *Job) Claims() bool { return j.Asked.Effect.Claims() }
+
+// Claims reports whether a job with this effect does.
+func (e Effect) Claims() bool { return e == Makes || e == Replaces }
+
+// EndsOn returns the node that the job leaves its guest on.
+func (j *Job) EndsOn() string { return cmp.Or(j.Asked.Home, j.Asked.Node) }
+
+// Address is where the job's client called from.
+func (j *Job) Address() string { return j.Asked.Origin[strings.LastIndexByte(j.Asked.Origin, ' ')+1:] }

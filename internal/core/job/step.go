@@ -1,0 +1,149 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Step is one call to Proxmox. Every step of a job has the locks of the job's guests and files,
+// so the job keeps those from its first step to its last. Its other locks are its own.
+type Step struct {
+	// Kind and Node are empty where they are those of the job's Request.
+	Kind string `json:"kind,omitempty"`
+	Node string `json:"node,omitempty"`
+	// TaskLike is a task ID with the type, subject and caller of this step's task. For the first step that is Reply.IDToIssue.
+	TaskLike string `json:"task_like,omitempty"`
+	// Sealed is the call and its credential, encrypted. It is erased when the job ends.
+	Sealed []byte `json:"sealed,omitempty"`
+
+	// Locks are what the step waits for, and Lanes are where people are shown it.
+	Locks []Need `json:"locks,omitempty"`
+	Lanes []Lane `json:"lanes,omitempty"`
+	Class Class  `json:"class,omitempty"`
+	// Repeatable means that an attempt which times out on a storage's lock leaves nothing behind.
+	Repeatable bool `json:"repeatable,omitempty"`
+	// Undo means that the step runs only if the job fails after its first step has succeeded. Such steps come last.
+	Undo bool `json:"undo,omitempty"`
+}
+
+// Class orders one caller's own jobs.
+type Class int
+
+// The classes.
+const (
+	// Short work copies nothing, and its clients wait as little as 30 s.
+	Short Class = iota + 1
+	// Prompt work has a person waiting.
+	Prompt
+	Bulk
+)
+
+// Step returns the step in hand. In a stored job it must not be changed.
+func (j *Job) Step() *Step {
+	if len(j.Steps) == 0 { // The history keeps none for a call that was refused.
+		return &Step{}
+	}
+	return &j.Steps[j.At]
+}
+
+// Kind returns the kind of call of the step in hand.
+func (j *Job) Kind() string { return cmp.Or(j.Step().Kind, j.Asked.Kind) }
+
+// Node returns the node on which the step in hand runs.
+func (j *Job) Node() string { return cmp.Or(j.Step().Node, j.Asked.Node) }
+
+// TaskLike returns a task ID that is like that of the step in hand.
+func (j *Job) TaskLike() string { return cmp.Or(j.Step().TaskLike, j.Reply.IDToIssue) }
+
+// Size is the number of bytes in the job's sealed calls.
+func (j *Job) Size() (size int) {
+	for _, step := range j.Steps {
+		size += len(step.Sealed)
+	}
+	return size
+}
+
+// Advance goes on from a step that has ended so. If there is no step left to run, it returns how the job ends.
+func (j *Job) Advance(ended End) (end End, over bool) {
+	failed := ended.Outcome != Succeeded
+	switch {
+	case j.Step().Undo && failed:
+		j.Note(fmt.Sprintf("step %d (%s) could not undo what the job had done: %s", j.At+1, j.Kind(), ended.Exit))
+	case failed && j.At == 0:
+		return ended, true
+	case failed:
+		j.Failure = ended
+		j.Control.Cancelled = false
+	}
+	undoing := j.Failure.Outcome != ""
+	next := slices.IndexFunc(j.Steps[min(j.At+1, len(j.Steps)):], func(s Step) bool { return s.Undo == undoing })
+	if next < 0 && undoing {
+		return End{Outcome: j.Failure.Outcome, Exit: j.Failure.Exit, At: ended.At}, true
+	} else if next < 0 {
+		return ended, true
+	}
+	j.At += 1 + next
+	j.Tries, j.Untraced, j.Waiting.BusySince, j.Control.NoRepeat = 0, time.Time{}, time.Time{}, false
+	j.Waiting.Before = j.TimeQueued(ended.At)
+	j.Reply.TaskID = cmp.Or(j.Reply.TaskID, j.Reply.IDToIssue) // From here on the job must run, whatever becomes of its client.
+	j.Note(fmt.Sprintf("step %d: %s on %s", j.At+1, j.Kind(), j.Node()))
+	return End{}, false
+}
+
+// Take adds a lock to those of the step in hand.
+func (j *Job) Take(lock Lock, alone bool) {
+	j.Steps = slices.Clone(j.Steps) // A stored job may share them.
+	j.Steps[j.At].Take(lock, alone)
+}
+
+// Take adds a lock to those that the step needs.
+func (s *Step) Take(lock Lock, alone bool) {
+	at, found := slices.BinarySearchFunc(s.Locks, lock, func(have Need, lock Lock) int {
+		if have.Kind != lock.Kind {
+			return slices.Index(lockOrder, have.Kind) - slices.Index(lockOrder, lock.Kind)
+		}
+		return strings.Compare(have.String(), lock.String())
+	})
+	need, rest := Need{lock, alone}, s.Locks[at:]
+	if found {
+		need.Alone, rest = alone || rest[0].Alone, rest[1:]
+	}
+	// The list is made anew, as a stored job may share it, and with no room to spare, as thousands are kept.
+	s.Locks = slices.Concat(s.Locks[:at], []Need{need}, rest)
+	if (lock.Kind == StorageKind || lock.Kind == SourceKind) && !slices.Contains(s.Lanes, lock.Lane) {
+		s.Lanes = append(slices.Clone(s.Lanes), lock.Lane)
+		slices.SortFunc(s.Lanes, func(a, b Lane) int { return strings.Compare(a.String(), b.String()) })
+	}
+}
+
+// Guests lists the guests whose locks the job needs.
+func (j *Job) Guests() (vmids []int) {
+	for _, need := range j.Step().Locks {
+		if need.Kind == GuestKind {
+			vmids = append(vmids, need.Guest)
+		}
+	}
+	return vmids
+}
+
+// Copies reports whether the step in hand copies data, which Proxmox does outside the storage's lock.
+func (j *Job) Copies() bool {
+	return slices.ContainsFunc(j.Step().Locks, func(n Need) bool { return n.Kind == CopyKind })
+}
+
+// MayUse reports whether a storage is, or may be, one of those of the step in hand.
+func (j *Job) MayUse(storage string) bool {
+	return slices.ContainsFunc(j.Step().Lanes, func(l Lane) bool { return l.Storage == storage || l.Storage == AnyStorage })
+}
+
+// LaneNames lists the lanes of the step in hand, for people.
+func (j *Job) LaneNames() string {
+	names := make([]string, len(j.Step().Lanes))
+	for i, lane := range j.Step().Lanes {
+		names[i] = lane.String()
+	}
+	return strings.Join(names, ", ")
+}

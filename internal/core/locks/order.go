@@ -1,0 +1,176 @@
+package locks
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/record"
+)
+
+// The calls on one guest, or on one file, stand in a line. This file says who may pass whom there:
+//
+//   - A caller's own calls keep their order.
+//   - A place in the line is not a lock. Another caller's call passes a queued job if that does the job no harm.
+//     If it would, the job moves to the front of its caller's jobs, and the call waits for at most GuestWait.
+//   - A stop is an emergency, and passes everything.
+//   - A job fails if a call that passed it has changed what it needs.
+
+const (
+	// lockedWithin is how long a task takes to lock its guest. From then on Proxmox keeps a stop behind it.
+	lockedWithin = time.Second
+)
+
+// AheadInLine returns a job that j must wait for at the lock of a guest or a file, or nil.
+func (v View) AheadInLine(j *job.Job, need job.Need) *job.Job {
+	if j.Asked.Emergency {
+		return v.justStarting(j, need)
+	}
+	heldUp := map[string]bool{}
+	for other := range v.EarlierInLine(j, need) {
+		if (j.At == 0 || !other.Unstarted()) && v.WaitsFor(j, need, other, heldUp) { // Once a job has begun, it keeps its guest.
+			return other
+		}
+	}
+	for other := range v.laterInLine(j, need) {
+		if (other.Asked.Emergency || !other.Unstarted()) && v.WaitsFor(j, need, other, heldUp) {
+			return other
+		}
+	}
+	return nil
+}
+
+// WaitsFor reports whether j waits for another job in a line. heldUp collects, from job to job,
+// the callers that are themselves waiting behind a third one's queue.
+func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[string]bool) bool {
+	switch {
+	case other.StandsStill() && !j.Control.Parked:
+		return false
+	case other.Asked.Caller == j.Asked.Caller, other.Asked.Emergency, other.State == job.Sending:
+		return true
+	case !other.Unstarted():
+		// A clone has no other way to get its source, so it waits to the end.
+		return (!need.Alone && need.Kind == job.GuestKind) || !v.outwaited(j, other)
+	case other.Asked.Effect == job.Makes && need.Lock == job.GuestLock(other.Asked.VMID):
+		return true // There is no guest to act on yet. Upkeep ends this wait.
+	case !need.Alone || !j.Harms(other) || v.outwaited(j, other):
+		return false
+	}
+	// One caller's wait for another's queue is not passed on to a third.
+	heldUp[other.Asked.Caller] = heldUp[other.Asked.Caller] || v.waitsForAQueue(other, need.Lock)
+	return !heldUp[other.Asked.Caller] || j.Spoils(other)
+}
+
+// outwaited reports whether j has waited for another caller's job for as long as it may.
+func (v View) outwaited(j, other *job.Job) bool {
+	if other.Unstarted() {
+		return v.Now.Sub(j.Asked.At) >= v.Policy.GuestWait
+	}
+	since := j.Asked.At
+	if !j.Harms(other) { // Then j has been waiting for it only since it started.
+		since = record.Later(since, other.Attempt.Sent)
+	}
+	return v.Now.Sub(since) >= v.GuestWait(j, true)
+}
+
+// waitsForAQueue reports whether a job is held up by a queued job of another caller.
+func (v View) waitsForAQueue(j *job.Job, lock job.Lock) bool {
+	need := job.Need{lock, job.Exclusive}
+	if !slices.Contains(j.Step().Locks, need) {
+		return false
+	}
+	for other := range v.EarlierInLine(j, need) {
+		if other.Unstarted() && other.Asked.Caller != j.Asked.Caller && !other.Control.Parked && j.Harms(other) && !v.outwaited(j, other) {
+			return true
+		}
+	}
+	return false
+}
+
+// justStarting returns a job that was sent a moment ago to start the guest. A stop could reach the guest first, and so do nothing.
+func (v View) justStarting(stop *job.Job, need job.Need) *job.Job {
+	for other := range v.EarlierInLine(stop, need) {
+		if other.State != job.Queued && other.Asked.Touch.Changes&job.Power == job.Started && v.Now.Sub(other.Attempt.Sent) < lockedWithin {
+			return other
+		}
+	}
+	return nil
+}
+
+// EarlierInLine yields the unfinished jobs that arrived before j, and cannot share the lock with it.
+func (v View) EarlierInLine(j *job.Job, need job.Need) iter.Seq[*job.Job] {
+	return v.inLine(need, func(line []*job.Job) []*job.Job {
+		at, _ := slices.BinarySearchFunc(line, j, job.ByArrival)
+		return line[:at]
+	})
+}
+
+// laterInLine yields those that arrived after it.
+func (v View) laterInLine(j *job.Job, need job.Need) iter.Seq[*job.Job] {
+	return v.inLine(need, func(line []*job.Job) []*job.Job {
+		at, found := slices.BinarySearchFunc(line, j, job.ByArrival)
+		if found {
+			at++
+		}
+		return line[at:]
+	})
+}
+
+func (v View) inLine(need job.Need, part func([]*job.Job) []*job.Job) iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		for _, alone := range []bool{job.Exclusive, job.Shared} {
+			if !alone && !need.Alone {
+				return
+			}
+			for _, other := range part(v.line(need.Lock, alone)) {
+				if !yield(other) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Line returns the unfinished jobs that change a guest or a file, and then those that read it.
+func (v View) Line(lock job.Lock) []*job.Job {
+	return slices.Concat(v.line(lock, job.Exclusive), v.line(lock, job.Shared))
+}
+
+// HasOvertaken reports whether j was sent while another caller's earlier task still had its guest.
+func (v View) HasOvertaken(j *job.Job) bool {
+	for other := range v.EarlierInLine(j, job.Need{job.GuestLock(j.Asked.VMID), job.Exclusive}) {
+		if other.Asked.Caller != j.Asked.Caller && other.State == job.Running && !j.Asked.Emergency {
+			return true
+		}
+	}
+	return false
+}
+
+// AwaitsAnothersGuest reports whether j has waited too long for a guest that another caller's queued job is to make.
+func (v View) AwaitsAnothersGuest(j *job.Job) bool {
+	return slices.ContainsFunc(j.Guests(), func(vmid int) bool {
+		making := v.Claim(vmid)
+		return making != nil && making.Asked.Effect == job.Makes && making.Unstarted() && making.Asked.Caller != j.Asked.Caller &&
+			job.ByArrival(making, j) < 0 && !j.Control.Parked && v.outwaited(j, making)
+	})
+}
+
+// WouldWait reports whether a job that arrived now could not start at once, or would pass another.
+func (t *Table) WouldWait(j job.Job) bool {
+	j.Asked.At, j.Waiting.Since = t.Now, t.Now
+	_, blocked := t.Wait(&j)
+	return blocked || len(t.queues[queueOf(&j)]) > 0 || slices.ContainsFunc(j.Step().Locks, t.contested)
+}
+
+// Awaited reports whether another job stands in one of a job's lines.
+func (v View) Awaited(j *job.Job) bool {
+	return slices.ContainsFunc(j.Step().Locks, func(n job.Need) bool {
+		return len(v.line(n.Lock, job.Exclusive))+len(v.line(n.Lock, job.Shared)) > 1
+	})
+}
+
+// contested reports whether a line has a job that cannot share its lock with one of this need.
+func (v View) contested(need job.Need) bool {
+	return len(v.line(need.Lock, job.Exclusive)) > 0 || (need.Alone && len(v.line(need.Lock, job.Shared)) > 0)
+}
