@@ -33,7 +33,7 @@ func FuzzAnyLogCanBeStoredAndNamesOnlyTheJobsOwnDisks(f *testing.F) {
 	f.Add("transferred 1 of 2 (NaN%)\ntransferred 1 of 2 (1e999%)\ntransferred 1 of 2 (999.99%)")
 	f.Add("cfs-lock 'storage-" + strings.Repeat("a", 5000) + "' error: got lock request timeout\ncfs-lock 'storage-nfs' error: got lock request timeout")
 	f.Fuzz(func(t *testing.T, log string) {
-		read := map[*kind]job.Effect{clone: job.Makes, create: job.Makes, move: 0, destroy: job.Removes}
+		read := map[*kind]job.Effect{clone: job.Makes, create: job.Makes, move: "", destroy: job.Removes}
 		for k, effect := range read {
 			for _, result := range []job.Outcome{job.Succeeded, job.FailedInProxmox} {
 				for _, orphan := range storeLog(t, k, effect, result, strings.Split(log, "\n")).Orphans {

@@ -18,7 +18,7 @@ const (
 
 // onTankAndCeph is a job for guest 120 that uses those two storages.
 func onTankAndCeph() job.Job {
-	j := job.Job{Asked: job.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}}
+	j := job.Job{Asked: job.Request{Caller: "alice", Node: "pve1", GuestType: pve.QEMU, VMID: 120}, Steps: make([]job.Step, 1)}
 	j.Take(job.GuestLock(120), job.Exclusive)
 	j.Take(job.StorageLock(job.Lane{Node: "pve1", Storage: "tank"}), job.Shared)
 	j.Take(job.StorageLock(job.Lane{Storage: "ceph"}), job.Shared)

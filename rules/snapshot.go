@@ -24,6 +24,7 @@ var snapshot = &kind{plan: planSnapshot, Kind: engine.Kind{
 func planSnapshot(p *plan) {
 	p.needOnGuest("VM.Snapshot")
 	p.Asked.Touch.Changes = job.Snapshots
+	p.Asked.Touch.Needs |= job.Options | job.Disks // A rollback to it would not undo a later change that it holds.
 	if p.Guest.Type != pve.QEMU {
 		return
 	}

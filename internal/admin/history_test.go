@@ -102,7 +102,7 @@ func TestPagesGiveEachEntryOnce(t *testing.T) {
 		want = nil
 		for i := range 200 { // They end in order. Some share a moment, and some took long.
 			ended := began.Add(time.Duration(i/3) * time.Second)
-			j := job.Job{ID: fmt.Sprintf("%012x", i), Asked: job.Request{Caller: "a@pve", At: ended}, Attempts: job.Attempts{Ended: ended}}
+			j := job.Job{ID: fmt.Sprintf("%012x", i), Asked: job.Request{Caller: "a@pve", At: ended}, End: job.End{At: ended}}
 			if i%7 == 0 {
 				j.Asked.At = ended.Add(-20 * time.Second)
 			}

@@ -19,7 +19,7 @@ type Application struct {
 	// Exists is Proxmox's word, at the time Asked, on an ID that the job claims.
 	Exists bool
 	Asked  time.Time
-	// Waited is set once the applicant has waited out a TwinError.
+	// Waited is set once the applicant has waited out a NotYetError.
 	Waited bool
 	// CanWait asks for a NoPlaceError in place of a refusal.
 	CanWait bool
@@ -32,27 +32,6 @@ var ErrWouldWait = errors.New("the call would have to wait")
 
 // smallRequest is the size up to which an Immediate job is admitted though the queue is full. There is at most one for each guest.
 const smallRequest = 16 << 10
-
-// NotYetError is an error on which the applicant waits until Settled, and applies again.
-type NotYetError interface {
-	error
-	Settled(View) bool
-}
-
-// TwinError means that the client of an equal request waits at another replica. If
-// that one has died this is the same client trying again, and if not it is a conflict.
-type TwinError struct {
-	Job, Replica string
-	Lease        time.Time
-}
-
-func (TwinError) Error() string { return "an equal request waits at another replica" }
-
-// Settled reports whether that replica has shown itself alive or dead.
-func (e TwinError) Settled(v View) bool {
-	twin := v.Job(e.Job)
-	return twin == nil || twin.Reply.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
-}
 
 // Admit queues a job, whose client waits at this replica. If the request is a duplicate
 // of an earlier one, it returns that one's job instead.
@@ -147,6 +126,9 @@ func (tx *Tx) contest(a Application) (original *job.Job, err error) {
 			return nil, TwinError{Job: rival.ID, Replica: at, Lease: tx.LeaseEnd(at)}
 		}
 	}
+	if making := tx.Locks().Claim(a.Job.Asked.VMID); making != nil && tx.IDs().IsRemoving(&a.Job) && !a.Waited {
+		return nil, OutgoingError{Job: making.ID}
+	}
 	return nil, tx.IDs().Contest(claim)
 }
 
@@ -175,32 +157,3 @@ func (tx *Tx) equalRemoval(j *job.Job) *job.Job {
 	}
 	return nil
 }
-
-// CallOff cancels the making of a guest that its owner has since asked to remove, and
-// all that was queued for it in between. It follows Admit in a commit of its own,
-// because an admission that was answered with an error must have no effect.
-func (tx *Tx) CallOff(removal *job.Job) {
-	making := tx.Locks().Claim(removal.Asked.VMID)
-	if making == nil || removal.Asked.Doubtful || making.Asked.Caller != removal.Asked.Caller || making.Asked.GuestType != removal.Asked.GuestType || job.ByArrival(removal, making) < 0 {
-		return
-	}
-	needsIt := func(j *job.Job) bool {
-		return j.Asked.Lasting || j.Asked.Source == removal.Asked.VMID || j.Asked.GuestType == ""
-	}
-	if slices.ContainsFunc(tx.Locks().Line(job.GuestLock(removal.Asked.VMID)), needsIt) {
-		return // The guest is needed first, so everything runs in order.
-	}
-	for _, j := range slices.Backward(tx.Locks().Writes(removal.Asked.VMID)) {
-		if j == making || (making.State == job.Queued && making.Asked.Effect == job.Makes && j.Asked.Effect != job.Removes && job.ByArrival(making, j) < 0) {
-			tx.Cancel(j.ID, "cancelled, because its owner destroyed the guest")
-		}
-	}
-}
-
-// NoPlaceError means that a team's queue is full, and that the applicant has asked to wait for that to end.
-type NoPlaceError struct{ job *job.Job }
-
-func (NoPlaceError) Error() string { return "the team has no place in the queue" }
-
-// Settled reports whether there is one now.
-func (e NoPlaceError) Settled(v View) bool { return v.Locks().HasPlace(e.job) }

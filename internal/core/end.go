@@ -46,13 +46,19 @@ func (tx *Tx) spareRemovals(making *job.Job) {
 		return
 	}
 	for _, j := range tx.Locks().Writes(making.Asked.VMID) {
-		if j.Asked.Effect == job.Removes && j.State == job.Queued && j.Asked.Caller == making.Asked.Caller && job.ByArrival(making, j) < 0 {
+		switch {
+		case j.Asked.Effect != job.Removes || j.State != job.Queued || j.Asked.Caller != making.Asked.Caller || job.ByArrival(j, making) < 0:
+		case j.Asked.Doubtful: // Proxmox might have refused it, so it is no success.
+			tx.fail(*j, job.GuestGone, nothingToDestroy)
+		default:
 			spared := *j
-			spared.Note("the guest was never created, so there is nothing to destroy")
+			spared.Note(nothingToDestroy)
 			tx.end(spared, job.Succeeded, "OK")
 		}
 	}
 }
+
+const nothingToDestroy = "the guest was never created, so there is nothing to destroy"
 
 // Abort ends an attempt that met a fault in pvegate itself. It keeps nothing
 // that the attempt brought, since that may be what the store refused.

@@ -22,7 +22,7 @@ func (w *world) started(t *testing.T, j job.Job) *job.Job {
 func TestAnIDOwnsItsVolumeUntilAGuestIsReallyMade(t *testing.T) {
 	w := newWorld()
 	w.do(func(tx *Tx) {
-		tx.IDs().KeepVolume(ids.Hold{VMID: 500, Reason: ids.OwnsVolume, Caller: "alice"}, "tank:vm-500-disk-0")
+		tx.IDs().KeepVolume(500, "alice", "", "tank:vm-500-disk-0")
 	})
 	w.runToEnd(t, w.started(t, w.write("bob", 500, job.Makes)), job.FailedInProxmox)
 	require.NotNil(t, w.view().IDs().OnID(500, ids.OwnsVolume))
@@ -32,9 +32,12 @@ func TestAnIDOwnsItsVolumeUntilAGuestIsReallyMade(t *testing.T) {
 
 func TestALostClaimDoesNotShortenAGuard(t *testing.T) {
 	w := newWorld()
+	loser := job.Job{Asked: job.Request{VMID: 500, Caller: "alice", Client: tidy, Origin: tidy}}
 	w.do(func(tx *Tx) {
-		tx.IDs().Guard(ids.Hold{VMID: 500, Reason: ids.Remembers, Caller: "alice", Detail: tidy}, time.Hour)
-		tx.IDs().GuardWinner(&job.Job{Asked: job.Request{VMID: 500, Caller: "alice", Client: tidy}}, "bob")
+		wedged := loser
+		wedged.Reply.TaskID = "issued"
+		require.Error(t, tx.IDs().Bypassed(&wedged)) // This guard lasts a day, and the next a minute.
+		require.Error(t, tx.IDs().Bypassed(&loser))
 	})
 	w.pass(30 * time.Minute)
 	require.Error(t, w.view().IDs().CheckGuard(500, "alice", tidy, ""))

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,6 +35,7 @@ type shape struct {
 	onGuest, locksSource, copies, repeatable, taskless bool
 	takesWorker, awaitsRoom                            bool
 	storages                                           []job.Lane
+	hasSteps                                           bool
 	// power is "start" or "stop" for those two calls, "resize" for one that no start or stop can harm, and else empty.
 	power string
 }
@@ -44,9 +46,11 @@ type call struct {
 	id    string
 	state job.State
 	// waitsAt is empty once its client has gone.
-	waitsAt             string
-	hasTaskID, borrowed bool
-	cancelled, retried  bool
+	waitsAt            string
+	hasTaskID          bool
+	cancelled, retried bool
+	// step is the one in hand, and succeeded counts those that have.
+	step, succeeded int
 	// overtaken means that a later stop has succeeded.
 	overtaken bool
 	// withholds means that a removal's ID has been neither released nor claimed again.
@@ -94,8 +98,6 @@ type model struct {
 	heard     map[string]time.Duration
 	spells    []spell
 	scheduled moment
-	// lostLocks means that an older release has just taken a lock from a job.
-	lostLocks bool
 
 	guests, ownsVolume map[int]bool
 	promised           map[int]promise
@@ -176,16 +178,19 @@ func (m *model) observe(e event.Event, replica string) {
 		m.own(c, e.Job.Run(), replica)
 	case event.JobRequeued:
 		c := m.call(e.JobID)
-		m.require(!c.borrowed, "%s would be sent with another caller's credential", c.id)
+		if e.Job.At != c.step {
+			m.checkStep(c, e.Job.At)
+		}
 		m.require(c.mayRepeat && !c.cancelled, "%s is queued again, but may have had an effect or was cancelled", c.id)
 		c.state, c.queuedAt, c.retried = job.Queued, m.elapsed, true
 	case event.JobDone, event.JobFailed:
 		c := m.call(e.JobID)
 		m.require(c.unfinished(), "%s ended twice", c.id)
-		m.require(e.Job.Step().Sealed == nil && e.Job.Borrowed == nil, "%s keeps a credential", c.id)
+		m.require(e.Job.Size() == 0, "%s keeps a credential", c.id)
 		awaitsAnothers := slices.ContainsFunc(m.where((*call).queued), func(o *call) bool { return o.makesGuestOf(c) && o.caller != c.caller })
 		outwaited := m.elapsed-c.queuedAt > 2*time.Hour || (awaitsAnothers && m.elapsed-c.arrivedAt >= modelGuestWait)
 		m.require(e.Job.End.Outcome != job.WaitedTooLong || outwaited, "%s was given up early", c.id)
+		m.require(!c.hasSteps || c.step == 2 || c.succeeded != 1, "%s has ended half done, and was not undone", c.id)
 		c.state = e.Job.State
 		if c.power == "stop" && c.state == job.Done {
 			for _, o := range m.calls[:slices.Index(m.calls, c)] {
@@ -194,6 +199,15 @@ func (m *model) observe(e event.Event, replica string) {
 			}
 		}
 	}
+}
+
+// checkStep follows a job of three steps: its first, its second, and the one that undoes the first.
+func (m *model) checkStep(c *call, next int) {
+	undoes := next == 2
+	m.require(c.hasSteps && c.succeeded > 0, "%s goes on, though its first step has not succeeded", c.id)
+	m.require(!undoes || c.succeeded == 1, "%s undoes its work, though that has succeeded", c.id)
+	m.met[fmt.Sprint("step ", next+1)] = true
+	c.step, c.mayRepeat, c.hasTaskID, c.cancelled = next, true, true, false
 }
 
 func (m *model) own(c *call, run job.Run, replica string) {
@@ -249,9 +263,11 @@ func (m *model) aheadOnGuest(c *call) []*call {
 			return first && o.started() && o.power == "start" && m.elapsed-o.sentAt < time.Second
 		case o.power == "stop", o.state == job.Sending:
 			return true
-		case o.state == job.Running && c.harms(o):
+		case c.step > 0 && o.queued() && o.step == 0:
+			return false
+		case (o.state == job.Running || o.step > 0) && c.harms(o):
 			return o.caller == c.caller || copiesIt || waited < modelGuestWait
-		case o.state == job.Running:
+		case o.state == job.Running || o.step > 0:
 			return o.caller == c.caller || copiesIt || min(waited, m.elapsed-o.sentAt) < modelGuestWait
 		}
 		return first && (o.caller == c.caller || o.makesGuestOf(c) || (c.changes(o) && c.harms(o) && waited < modelGuestWait))
@@ -266,7 +282,7 @@ func (c *call) makesGuestOf(o *call) bool {
 
 // heldUpByAThird reports whether c may pass o, because o's caller waits on some guest for another caller's queued call.
 func (m *model) heldUpByAThird(o, c *call) bool {
-	return o.queued() && o.caller != c.caller && o.power != "stop" && !o.makesGuestOf(c) && slices.ContainsFunc(m.calls, func(own *call) bool {
+	return o.queued() && o.step == 0 && o.caller != c.caller && o.power != "stop" && !o.makesGuestOf(c) && slices.ContainsFunc(m.calls, func(own *call) bool {
 		return own.queued() && own.caller == o.caller && slices.ContainsFunc(m.aheadOnGuest(own), func(third *call) bool {
 			return third.queued() && third.caller != o.caller
 		})
@@ -369,12 +385,11 @@ func (m *model) lastServed(c *call) time.Duration {
 
 // checkWaits follows a replica's scheduling. Each job that it could have started must name a lock and who is in its way there.
 func (m *model) checkWaits(replica string) {
-	table := m.view().Locks().TableWithLine()
+	table := m.view().Table().WithLine()
 	for _, c := range m.where((*call).queued) {
-		j := table.Job(c.id)
-		wait := table.Explain(j)
-		m.require(slices.ContainsFunc(j.Step().Locks, func(n job.Need) bool { return n.Lock == wait.Lock }), "%s waits for %s, which it does not need", c.id, wait.Lock)
-		m.require(table.Activity(j, func(string) bool { return true }) != "", "%s cannot say what it waits for", c.id)
+		j := m.view().Job(c.id)
+		wait, blocked := table.Wait(j)
+		m.require(!blocked || slices.ContainsFunc(j.Step().Locks, func(n job.Need) bool { return n.Lock == wait.Lock }), "%s waits for %s, which it does not need", c.id, wait.Lock)
 		if wait.Obstacle != nil || len(wait.Jobs) > 0 {
 			m.met["waits for "+string(wait.Lock.Kind)] = true
 			held := (wait.Lock == job.NodeLock(c.node) && m.nodeDown[c.node]) || (m.mayBeHeld(wait.Lock) && slices.Contains(c.mayBeStoppedAt(), wait.Lock))

@@ -119,6 +119,9 @@ func (tx *Tx) requeue(j job.Job, pause time.Duration, why string) {
 	default:
 		j.Requeue(tx.Now, pause)
 		tx.reportJob(event.JobRequeued, tx.save(j), why)
+		if j.Claims() {
+			tx.CallOff(j.Asked.VMID)
+		}
 	}
 }
 

@@ -25,6 +25,12 @@ type pacedLane struct {
 	lane job.Lane
 }
 
+// These are package pace's limits, stated again so that a change of one fails a test.
+const (
+	firstCap, minCap, maxCap = 32, 2, 64
+	paceFor, countsFor       = 6 * time.Hour, 5 * time.Minute
+)
+
 func newPacedLane(t *testing.T, lane job.Lane, queued int) pacedLane {
 	l := pacedLane{newWorld(), t, lane}
 	l.enqueue("bulk", queued)
@@ -105,7 +111,7 @@ func TestWaitingForTheLockIsNotCountedAsAllocation(t *testing.T) {
 func TestTheCapFallsAsCopiesSlowAllocationAndRisesAgain(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 30)
 	l.allocateEach(time.Second, 2*time.Second, 3*time.Second, 4*time.Second, 5*time.Second)
-	require.GreaterOrEqual(t, l.cap(), pace.firstCap)
+	require.GreaterOrEqual(t, l.cap(), firstCap)
 	_, reported := l.allocate(6 * time.Second)
 	require.True(t, reported)
 	require.Equal(t, 4, l.cap())
@@ -126,7 +132,7 @@ func TestAStorageThatIsAlwaysSlowKeepsItsCap(t *testing.T) {
 		l.allocate(took)
 		l.enqueue("bulk", 1)
 		l.allocate(took)
-		require.GreaterOrEqual(t, l.cap(), pace.firstCap, took)
+		require.GreaterOrEqual(t, l.cap(), firstCap, took)
 		require.Equal(t, took, l.view().Pace().Of(localLane).Idle)
 	}
 }
@@ -134,7 +140,7 @@ func TestAStorageThatIsAlwaysSlowKeepsItsCap(t *testing.T) {
 func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
 	l := newPacedLane(t, localLane, 30)
 	l.conclude(l.oldest(false), job.StorageTimeout)
-	require.Equal(t, pace.firstCap, l.cap())
+	require.Equal(t, firstCap, l.cap())
 
 	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, 9)...)
 	require.Equal(t, 2, l.view().Pace().Width(localLane))
@@ -142,18 +148,18 @@ func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
 	require.Equal(t, 5, l.cap())
 	require.Equal(t, 1, l.view().Pace().Width(localLane))
 
-	l.now = l.now.Add(pace.PaceFor)
-	require.Equal(t, pace.firstCap, l.cap(), "a bad day is forgotten")
+	l.now = l.now.Add(paceFor)
+	require.Equal(t, firstCap, l.cap(), "a bad day is forgotten")
 }
 
 func TestTheCapStaysWithinItsBounds(t *testing.T) {
-	l := newPacedLane(t, sharedLane, pace.MaxCap+5)
-	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, pace.MaxCap)...)
-	require.Equal(t, load{Copies: pace.MaxCap}, l.load())
+	l := newPacedLane(t, sharedLane, maxCap+5)
+	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, maxCap)...)
+	require.Equal(t, load{Copies: maxCap}, l.load())
 
 	l = newPacedLane(t, sharedLane, 5)
 	l.allocateEach(time.Second, 9*time.Second)
-	require.Equal(t, pace.MinCap, l.cap())
+	require.Equal(t, minCap, l.cap())
 }
 
 func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
@@ -166,7 +172,7 @@ func TestAPinnedCapDoesNotAdaptAndShortWorkIgnoresIt(t *testing.T) {
 	l.allocate(time.Second)
 	require.Equal(t, load{Copies: 3}, l.load())
 
-	short := l.write("other", 500, 0)
+	short := l.write("other", 500, "")
 	short.Take(job.StorageLock(sharedLane), job.Exclusive)
 	started, err := l.apply(short)
 	require.NoError(t, err)
@@ -203,7 +209,7 @@ func (l pacedLane) saturate() {
 func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 20)
 	l.saturate()
-	require.Equal(t, pace.MinCap, l.cap())
+	require.Equal(t, minCap, l.cap())
 	require.Equal(t, load{Copies: 4}, l.load())
 	for range 3 {
 		l.conclude(l.oldest(true), job.Succeeded)
@@ -214,22 +220,22 @@ func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	require.Equal(t, load{Turns: 1, Copies: 5}, l.load(), "these three report nothing")
 	l.saturate()
 	require.Equal(t, load{Copies: 5}, l.load())
-	l.pass(pace.countsFor)
+	l.pass(countsFor)
 	require.Equal(t, 1, l.load().Turns, "long copies keep nobody out")
 
 	l.now = l.now.Add(24 * time.Hour)
-	require.Equal(t, pace.MinCap, l.cap())
+	require.Equal(t, minCap, l.cap())
 	l.policy.Copies = map[string]int{"ceph": 9}
-	require.Equal(t, 9, l.view().Locks().capacity(job.CopyLock(sharedLane)))
+	require.Equal(t, 9, l.view().capacity(job.CopyLock(sharedLane)))
 }
 
 func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 5)
-	for range pace.MinCap {
+	for range minCap {
 		j := l.oldest(false)
 		l.do(func(tx *Tx) { tx.Saw(j.Run(), Progress{Copying: true, Disk: 7}) })
 	}
-	require.Equal(t, load{Copies: pace.MinCap}, l.load())
+	require.Equal(t, load{Copies: minCap}, l.load())
 	l.pass(l.policy.FirstProgress)
 	require.Equal(t, 1, l.load().Turns)
 }
@@ -273,9 +279,9 @@ func TestCallersAlternateInALane(t *testing.T) {
 func TestOnlyAnotherCallersTaskOnAGuestIsOutwaited(t *testing.T) {
 	for caller, state := range map[string]job.State{"alice": job.Queued, "bob": job.Sending} {
 		w := newWorld()
-		first := must(w.apply(w.write("alice", 500, 0)))
+		first := must(w.apply(w.write("alice", 500, "")))
 		w.do(func(tx *Tx) { tx.Begun(first.Run(), "task") })
-		second := must(w.apply(w.write(caller, 500, 0)))
+		second := must(w.apply(w.write(caller, 500, "")))
 		w.pass(w.policy.GuestWait - time.Second)
 		require.Equal(t, job.Queued, w.view().Job(second.ID).State, caller)
 		w.pass(2 * time.Second)

@@ -14,10 +14,12 @@ import (
 
 // queued admits a job behind a node that is down, and gives it a task ID.
 func (w *world) queued(j job.Job) string {
-	w.do(func(tx *Tx) { tx.IDs().Hold(ids.Hold{Lock: job.NodeLock(j.Node()), Reason: locks.NodeDown}, 0) })
+	w.do(func(tx *Tx) {
+		tx.Locks().Obstruct(locks.Obstacle{Lock: job.NodeLock(j.Node()), Reason: locks.NodeDown}, 0)
+	})
 	must(w.apply(j))
 	w.do(func(tx *Tx) {
-		tx.Issue(j.ID)
+		tx.Issue(j.ID, (*job.Job).LaneNames)
 		tx.Leave(Departure{Job: j.ID, Answered: true})
 	})
 	return j.ID
@@ -34,7 +36,7 @@ func TestOnlyALongStopParksJobs(t *testing.T) {
 	w.now = w.now.Add(6 * time.Minute)
 	w.do(func(tx *Tx) {
 		tx.NoteAlive()
-		tx.IDs().Lift(&ids.Hold{Lock: job.NodeLock("pve1"), Reason: locks.NodeDown})
+		tx.Locks().Lift(&locks.Obstacle{Lock: job.NodeLock("pve1"), Reason: locks.NodeDown})
 	})
 	require.Equal(t, job.Queued, w.view().Job(id).State)
 	w.do(func(tx *Tx) { require.True(t, tx.Unpark(id, "asked")) })
@@ -45,7 +47,7 @@ func TestOnlyALongStopParksJobs(t *testing.T) {
 func (w *world) restored() {
 	w.do(func(tx *Tx) {
 		tx.Restored()
-		tx.IDs().Lift(&ids.Hold{Lock: job.NodeLock("pve1"), Reason: locks.NodeDown})
+		tx.Locks().Lift(&locks.Obstacle{Lock: job.NodeLock("pve1"), Reason: locks.NodeDown})
 	})
 }
 
@@ -54,11 +56,11 @@ func TestANewCallDropsTheParkedOnesOnItsGuest(t *testing.T) {
 		parked, next job.Effect
 		caller       string
 	}{
-		"a restore is not done again":    {job.Replaces, 0, "alice"},
+		"a restore is not done again":    {job.Replaces, "", "alice"},
 		"its owner destroys the guest":   {job.Makes, job.Removes, "alice"},
 		"its owner asks again":           {job.Makes, job.Makes, "alice"},
-		"a destroy is no longer wanted":  {job.Removes, 0, "alice"},
-		"someone else changes the guest": {0, 0, "bob"},
+		"a destroy is no longer wanted":  {job.Removes, "", "alice"},
+		"someone else changes the guest": {"", "", "bob"},
 	} {
 		w := newWorld()
 		parked, next := w.write("alice", 500, c.parked), w.write(c.caller, 500, c.next)
@@ -81,11 +83,11 @@ func TestParkedJobsKeepTheirIDsAndNothingElse(t *testing.T) {
 		j.Take(job.GuestLock(source), job.Shared)
 		return j
 	}
-	vmids := []string{w.queued(cloneOf(9000, 500)), w.queued(w.write("alice", 500, 0)), w.queued(w.write("alice", 9001, 0))}
+	vmids := []string{w.queued(cloneOf(9000, 500)), w.queued(w.write("alice", 500, "")), w.queued(w.write("alice", 9001, ""))}
 	w.restored()
 	_, err := w.create("bob", 500)
 	require.ErrorAs(t, err, new(ids.ConflictError))
-	require.Equal(t, job.Sending, must(w.apply(w.write("bob", 9000, 0))).State, "a write to a parked clone's source")
+	require.Equal(t, job.Sending, must(w.apply(w.write("bob", 9000, ""))).State, "a write to a parked clone's source")
 	require.Equal(t, job.Sending, must(w.apply(cloneOf(9001, 501))).State, "a clone of a guest with a parked write, beyond max-queued")
 	for _, id := range vmids {
 		require.True(t, w.view().Job(id).StandsStill())

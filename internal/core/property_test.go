@@ -1,11 +1,11 @@
 package core
 
 import (
-	"bytes"
 	"flag"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,13 +72,12 @@ func (m *model) on(replica string, decide func(*Tx)) {
 		m.observe(e, replica)
 	}
 	m.heard[replica] = m.elapsed
-	if m.lostLocks { // That may have freed a job since it was scheduled.
-		m.lostLocks = false
-		m.on(replica, func(*Tx) {})
-	}
 	m.checkWaits(replica)
 	for h := range m.view().IDs().Holds() {
 		m.met["held as "+string(h.Reason)] = true
+	}
+	for o := range m.view().Locks().Obstacles() {
+		m.met["held as "+string(o.Reason)] = true
 	}
 }
 
@@ -156,6 +155,7 @@ func (m *model) anyShape() shape {
 		s.effect, s.vmid, s.repeatable = job.Removes, m.anyGuest(), false
 	case "write":
 		s.vmid, s.copies, s.taskless = m.anyGuest(), m.maybe("copies"), m.maybe("taskless")
+		s.hasSteps = !s.taskless
 	case "power":
 		s.vmid, s.power = m.anyGuest(), pick(m, "power", "start", "stop", "resize")
 		if s.power == "stop" {
@@ -171,7 +171,7 @@ func (m *model) anyShape() shape {
 // plan turns a shape into a job as package rules does.
 func (m *model) plan(s shape) job.Job {
 	j := m.request(s.caller, s.vmid)
-	j.Asked.Client, j.Node(), j.Asked.Source, j.Asked.Effect, j.Step().Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
+	j.Asked.Client, j.Asked.Node, j.Asked.Source, j.Asked.Effect, j.Step().Repeatable = s.client, s.node, s.source, s.effect, s.repeatable
 	j.Asked.Emergency = s.power == "stop"
 	j.Asked.Touch = map[string]job.Touch{
 		"start":  {Changes: job.Started, Minds: job.Everything, Needs: job.Whole | job.Stopped},
@@ -179,7 +179,7 @@ func (m *model) plan(s shape) job.Job {
 		"resize": {Changes: job.Disks, Minds: job.Whole | job.Disks, Needs: job.Whole},
 		"":       {Changes: job.Options | job.Disks, Minds: job.Everything, Needs: job.Whole},
 	}[s.power]
-	if s.effect != 0 {
+	if s.effect != "" {
 		j.Asked.Touch.Changes = job.Whole
 	}
 	j.Take(job.NodeLock(s.node), job.Shared)
@@ -197,7 +197,7 @@ func (m *model) plan(s shape) job.Job {
 		j.Take(job.WorkerLock(s.node), job.Shared)
 	}
 	if s.taskless {
-		j.Asked.MaxStorageWait = modelTurnWait
+		j.Asked.Synchronous, j.Asked.MaxStorageWait = true, modelTurnWait
 	}
 	if s.copies {
 		j.Step().Class = pick(m, "class", job.Bulk, job.Prompt)
@@ -209,6 +209,10 @@ func (m *model) plan(s shape) job.Job {
 		if j.Take(job.StorageLock(storage), !s.repeatable); s.copies {
 			j.Take(job.CopyLock(storage), job.Shared)
 		}
+	}
+	if s.hasSteps {
+		j.Steps = slices.Repeat(j.Steps, 3)
+		j.Steps[2].Undo = true
 	}
 	return j
 }
@@ -244,7 +248,7 @@ func (m *model) submit(s shape) {
 		m.issue(m.call(admitted.ID), replica)
 		m.on(replica, func(tx *Tx) { tx.Leave(Departure{Job: admitted.ID, Answered: true}) })
 	case s.effect == job.Removes:
-		m.on(replica, func(tx *Tx) { tx.CallOff(admitted) })
+		m.on(replica, func(tx *Tx) { tx.CallOff(admitted.Asked.VMID) })
 	}
 }
 
@@ -262,7 +266,7 @@ func (m *model) admit(c *call) {
 
 func (m *model) issue(c *call, replica string) {
 	c.hasTaskID = c.hasTaskID || (c.unfinished() && !c.taskless)
-	m.on(replica, func(tx *Tx) { tx.Issue(c.id) })
+	m.on(replica, func(tx *Tx) { tx.Issue(c.id, (*job.Job).LaneNames) })
 }
 
 // answer ends a client's wait: with a task ID, with one that the store has yet to hear of, or with its hanging up.
@@ -338,12 +342,12 @@ func (m *model) anyOutcome(c *call) Result {
 	o, volume := Result{Outcome: pick(m, "result", results...), Exit: pick(m, "exit", "", "why")}, fmt.Sprintf("wide:vm-%d-disk-0", c.vmid)
 	switch {
 	case o.Outcome == job.Obstructed:
-		obstacles := []ids.Hold{{Lock: job.NodeLock(c.node), Reason: locks.NoQuorum}}
+		obstacles := []locks.Obstacle{{Lock: job.NodeLock(c.node), Reason: locks.NoQuorum}}
 		if c.onGuest {
-			obstacles = append(obstacles, ids.Hold{Lock: job.GuestLock(c.vmid), Reason: locks.GuestLocked, Task: pick(m, "task", "", "a backup")})
+			obstacles = append(obstacles, locks.Obstacle{Lock: job.GuestLock(c.vmid), Reason: locks.GuestLocked, Task: pick(m, "task", "", "a backup")})
 		}
 		if c.awaitsRoom && c.storages != nil {
-			obstacles = slices.Insert(obstacles, 0, ids.Hold{Lock: job.RoomLock(c.storages[0]), Reason: locks.Full})
+			obstacles = slices.Insert(obstacles, 0, locks.Obstacle{Lock: job.RoomLock(c.storages[0]), Reason: locks.Full})
 		}
 		if o.Obstacle = pick(m, "obstacle", obstacles...); c.state == job.Running { // Only a call that was not sent has no refusal.
 			o.Exit = "why"
@@ -361,16 +365,21 @@ func (m *model) anyOutcome(c *call) Result {
 	return o
 }
 
+func (m *model) noteSuccess(c *call, o Result) {
+	c.succeeded++
+	if c.effect != "" {
+		m.guests[c.vmid] = c.claims()
+	}
+	if c.withholds {
+		m.withheldUntil[c.vmid] = m.elapsed + 15*time.Minute
+	}
+	m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "" && !c.claims())
+}
+
 func (m *model) conclude(c *call, o Result) {
 	switch o.Outcome {
 	case job.Succeeded:
-		if c.effect != 0 {
-			m.guests[c.vmid] = c.claims()
-		}
-		if c.withholds {
-			m.withheldUntil[c.vmid] = m.elapsed + 15*time.Minute
-		}
-		m.ownsVolume[c.vmid] = o.Made != "" || (m.ownsVolume[c.vmid] && o.Freed == "" && !c.claims())
+		m.noteSuccess(c, o)
 	case job.StorageTimeout:
 		c.mayRepeat = c.repeatable && o.Orphans == nil
 		for _, storage := range c.storages {
@@ -415,10 +424,18 @@ func (m *model) lockedOut() []*call {
 	return m.where(func(c *call) bool { return c.started() && c.phase == job.LockedOut })
 }
 
-func (m *model) lend(c *call) {
-	c.borrowed, c.phase = true, job.Silent
-	m.met["a credential is lent"] = true
-	m.on(m.replicas[0], func(tx *Tx) { tx.Lend(c.id, []byte("a poller's credential")) })
+// witness is someone else who reads that a locked-out job's task has succeeded.
+func (m *model) witness(c *call) {
+	m.noteSuccess(c, Result{})
+	m.met["a locked-out job is seen to end"] = true
+	m.on(m.replicas[0], func(tx *Tx) { tx.SawEnd(c.id, tx.Job(c.id).Task(), "OK") })
+}
+
+// renewTicket lets a locked-out job be watched again.
+func (m *model) renewTicket(c *call) {
+	c.phase = job.Silent
+	m.met["a ticket is renewed"] = true
+	m.on(m.replicas[0], func(tx *Tx) { tx.Reseal(c.id, c.caller, c.caller, [][]byte{{1}, {2}, {3}}) })
 }
 
 func (m *model) cancel() {
@@ -426,29 +443,23 @@ func (m *model) cancel() {
 	c.cancelled = true
 	queued := c.queued()
 	m.on(m.anyReplica(), func(tx *Tx) { tx.Cancel(c.id, "cancelled") })
-	m.require(!queued || !c.unfinished(), "%s is still queued", c.id)
+	m.require(!queued || !c.unfinished() || c.step == 2, "%s is still queued", c.id)
 }
 
 // probe finds that all that jobs wait for is gone.
 func (m *model) probe() {
 	m.on(m.replicas[0], func(tx *Tx) {
-		for _, o := range tx.Locks().Obstacles() {
-			tx.IDs().Lift(o.Holder)
-			delete(m.obstacles, o.Holder.Lock)
-			if o.Holder.Reason == locks.NodeDown {
-				delete(m.nodeDown, o.Holder.Lock.Node)
+		for o := range tx.Locks().Obstacles() {
+			if tx.Locks().WaiterFor(o.Lock) == nil {
+				continue
+			}
+			tx.Locks().Lift(o)
+			delete(m.obstacles, o.Lock)
+			if o.Reason == locks.NodeDown {
+				delete(m.nodeDown, o.Lock.Node)
 			}
 		}
 	})
-}
-
-// olderRelease rewrites a record, and so loses the locks that do not follow from a job's lanes.
-func (m *model) olderRelease(stored []byte) []byte {
-	for _, c := range m.where(func(c *call) bool { return bytes.Contains(stored, []byte(`"id":"`+c.id)) }) {
-		m.lostLocks = m.lostLocks || c.takesWorker || c.awaitsRoom
-		c.takesWorker, c.awaitsRoom = false, false
-	}
-	return withoutLocks(stored)
 }
 
 // wait lets time pass. The other replica may have been paused meanwhile.
@@ -502,7 +513,6 @@ func (m *model) upset() {
 	pick(m, "upset", m.cancel, m.probe, m.stepClock, m.reportLate, m.cutOrMend,
 		func() { m.restart(pick(m, "which", 0, 1), m.maybe("retires")) },
 		func() { m.release(m.anyID()) },
-		func() { m.rewrite = pick(m, "other release", m.olderRelease, nil) },
 	)()
 }
 
@@ -510,12 +520,12 @@ func (m *model) upset() {
 func (m *model) finish() {
 	m.restart(0, false)
 	m.restart(1, false)
-	for rounds := len(m.where((*call).unfinished)) + 2; len(m.where((*call).unfinished)) > 0; rounds-- {
+	for rounds := 3*len(m.where((*call).unfinished)) + 2; len(m.where((*call).unfinished)) > 0; rounds-- {
 		m.require(rounds > 0, "%d jobs are stuck", len(m.where((*call).unfinished)))
 		m.wait(30*time.Second, m.replicas[0])
 		m.probe()
 		for _, c := range m.lockedOut() {
-			m.lend(c)
+			m.witness(c)
 		}
 		for _, c := range m.attended() {
 			m.conclude(c, Result{Outcome: job.Succeeded})
@@ -523,17 +533,20 @@ func (m *model) finish() {
 	}
 	m.commit(m.replicas[0], func(tx *Tx) {
 		for id := firstID; id <= lastID; id++ {
-			tx.IDs().LiftWhere(id, func(h *ids.Hold) bool { return h.Reason == ids.OwnsVolume }) // Nothing else may be for ever.
+			tx.IDs().ForgetVolume(id, func(string) bool { return true }) // Nothing else may be for ever.
 		}
 	})
 	m.wait(48*time.Hour, m.replicas[0])
 
-	for key, r := range m.state.Records() {
-		m.require(r.Used != nil || r.Occupied != nil || r.Cursor != nil || r.Refusals != nil || r.Totals != nil || key == SteppedKey, "%s stays for ever", key)
+	for key := range m.state.Records() {
+		family, _, _ := strings.Cut(key, "/")
+		m.require(slices.Contains([]string{"used", "occupied", "cursor", "refusals", "totals", SteppedKey}, family), "%s stays for ever", key)
 		m.state.Put(key, nil)
 	}
-	m.state.touched.Clear()
-	m.require(reflect.DeepEqual(m.state, NewState()), "an index outlives its record: %+v", m.state)
+	m.state.locks.ForgetTouched()
+	empty := NewState()
+	same := reflect.DeepEqual(m.state.jobs, empty.jobs) && reflect.DeepEqual(m.state.ids, empty.ids) && reflect.DeepEqual(m.state.locks, empty.locks)
+	m.require(same, "an index outlives its record: %+v", m.state)
 }
 
 // Another seed: go test ./internal/core -run Sequence -rapid.seed 7 -rapid.checks 5000
@@ -558,7 +571,7 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 		for name, action := range map[string]func(){
 			"advance": m.advance, "advance again": m.advance, "advance once more": m.advance, "answer": m.answer,
 			"ask":    func() { pick(m, "how", m.checkID, m.askForID)() },
-			"lend":   func() { m.lend(pick(m, "job", m.lockedOut()...)) },
+			"unlock": func() { pick(m, "how", m.witness, m.renewTicket)(pick(m, "job", m.lockedOut()...)) },
 			"submit": func() { m.submit(m.anyShape()) }, "submit similar": m.submitSimilar, "upset": m.upset,
 			"wait": func() { m.wait(pick(m, "time", someWaits...), m.anyReplica()) },
 		} {
@@ -575,7 +588,8 @@ func TestAnySequenceOfEventsKeepsEveryLimitAndEveryJobEnds(t *testing.T) {
 		"held as no-quorum", "held as guest-locked", "held as contended", "held as full",
 		"held as reserved", "held as destroyed", "held as failed", "held as created", "held as volumes",
 		"held as lost-claim", "held as remembers", "held as got-error", "held as checking", "held as node-down",
-		"two at a storage's lock", "two callers want one turn", "a call with no task goes ahead", "a credential is lent",
+		"two at a storage's lock", "two callers want one turn", "a call with no task goes ahead", "a ticket is renewed",
+		"a locked-out job is seen to end", "step 2", "step 3",
 		"a stop overtakes a start", "a call passes another caller's",
 		"joined", "retried", "taken-over", "released",
 	} {

@@ -1,8 +1,8 @@
 package core
 
 import (
+	"encoding/json"
 	"fmt"
-	"regexp"
 	"testing"
 	"time"
 
@@ -12,7 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/ids"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/core/limits"
-	"github.com/pvegate/pvegate/internal/store/format"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
 // The clients, by their habits.
@@ -28,8 +28,6 @@ type world struct {
 	policy limits.Policy
 	now    time.Time
 	jobs   int
-	// rewrite, if set, stands for another release, which rewrites each record that is committed.
-	rewrite func(stored []byte) []byte
 }
 
 func newWorld() *world {
@@ -48,23 +46,18 @@ func (w *world) commit(replica string, decide func(*Tx)) (events []event.Event) 
 		switch r := change.Record; {
 		case r == nil:
 			w.state.Put(change.Key, nil)
-		case r.Report != nil:
-			events = r.Report.Events
+		case reports.In(r) != nil:
+			events = reports.In(r).Events
 		default:
-			stored := must(format.Encode(r))
-			if w.rewrite != nil {
-				stored = w.rewrite(stored)
+			stored := record.Record{Written: r.Written, Expires: r.Expires, Value: record.Blank(change.Key)}
+			if err := json.Unmarshal(must(json.Marshal(r.Value)), stored.Value); err != nil {
+				panic(err)
 			}
-			w.state.Put(change.Key, must(format.Decode(change.Key, stored)))
+			w.state.Put(change.Key, &stored)
 		}
 	}
 	return events
 }
-
-// withoutLocks is a record as it is rewritten by a release that stores only a job's lanes.
-func withoutLocks(stored []byte) []byte { return locksField.ReplaceAll(stored, nil) }
-
-var locksField = regexp.MustCompile(`"locks":\[[^]]*\],`)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -104,8 +97,8 @@ func (w *world) offer(s ids.Search) (id int, err error) {
 func (w *world) request(caller string, vmid int) job.Job {
 	w.jobs++
 	id := fmt.Sprint("job", 999_999-w.jobs) // Real IDs are random, so they must not happen to sort by arrival.
-	return job.Job{ID: id, Reply: job.Reply{IDToIssue: "issued-" + id}, Asked: job.Request{
-		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Class: job.Short, Digest: id, Login: caller, Sealed: []byte("sealed"),
+	return job.Job{ID: id, Steps: []job.Step{{Class: job.Short, Sealed: []byte("sealed")}}, Reply: job.Reply{IDToIssue: "issued-" + id}, Asked: job.Request{
+		Caller: caller, Client: plain, Node: "pve1", VMID: vmid, Digest: id, Login: caller,
 	}}
 }
 
@@ -120,7 +113,7 @@ func (w *world) write(caller string, vmid int, effect job.Effect) job.Job {
 
 // copyTo is a repeatable call that copies a disk to a storage.
 func (w *world) copyTo(caller string, vmid int, storage job.Lane) job.Job {
-	j := w.write(caller, vmid, 0)
+	j := w.write(caller, vmid, "")
 	j.Step().Class, j.Step().Repeatable = job.Bulk, true
 	j.Take(job.StorageLock(storage), job.Shared)
 	j.Take(job.CopyLock(storage), job.Shared)

@@ -56,7 +56,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	c.Unrecorded = nil
 	c.Queued()
 	if j.Asked.Effect == job.Removes && Read(c, func(v core.View) bool { return v.Locks().Claim(j.Asked.VMID) != nil }) {
-		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(j) })
+		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(j.Asked.VMID) })
 	}
 	w := waiter{Call: c, job: j, joined: j.ID != p.jobID(), showsID: p.IDParam != "", errorAsTask: p.ErrorAsTask}
 	result := w.answer()

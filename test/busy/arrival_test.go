@@ -203,3 +203,32 @@ func TestAQueuedGuestReadsAsBeingMadeToWhoeverMayAuditIt(t *testing.T) {
 	_, refusal = s.stranger("bob", terraform, "VM.PowerMgmt").request(get("qemu/500/config"))
 	require.Contains(t, refusal, "Permission check failed")
 }
+
+func TestAnIDMayBeUsedAgainBehindTheDestroyOfAGuestThatIsStillBeingMade(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	c := s.client(terraform)
+	cloning, release := s.working(c, "qmclone", clone(500, ""))
+	prompt := s.clientWith(terraform, s.Sim.RootToken())
+	prompt.caller.Header.Set("User-Agent", capmox.agent)
+	removal := s.task(prompt, remove("qemu/500"))
+	checks := s.Sim.Count(pvesim.RouteNextID)
+	creating := c.begin(post("qemu", "vmid=500&name=next"))
+	s.AwaitSim("pvegate has looked at the ID", func() bool { return s.Sim.Count(pvesim.RouteNextID) > checks })
+	release()
+	require.Equal(t, []string{ok, ok, ok}, []string{c.wait(cloning), c.wait(removal), <-creating})
+	require.Equal(t, "next", s.guest(500).Name)
+}
+
+func TestADestroySucceedsThoughTheCloneAheadOfItMeetsABusyLock(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	c := s.client(ansible)
+	release := s.Sim.HoldTasks("qmclone")
+	s.Sim.TimeOutAllocations("", 1)
+	s.task(c, clone(500, ""))
+	removal := s.task(c, remove("qemu/500"))
+	release()
+	require.Equal(t, ok, c.wait(removal))
+	require.Len(t, s.Sim.Tasks(), 1, "the clone was not repeated, and there was nothing to destroy")
+}

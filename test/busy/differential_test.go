@@ -183,7 +183,7 @@ func (p *player) keptWaiting(c client, s step) bool {
 		return true
 	}
 	mayBeHeld := !p.direct && s.by != outsider && (c.held || s.taskless)
-	return mayBeHeld && slices.ContainsFunc(p.overview().Jobs, func(j job) bool { return j.State == "queued" })
+	return mayBeHeld && slices.ContainsFunc(p.overview().Jobs, func(j shownJob) bool { return j.State == "queued" })
 }
 
 func (p *player) result() result {

@@ -125,10 +125,25 @@ func TestDestroysOnAStorageThatTheirCallerCannotSeeGoOneByOne(t *testing.T) {
 			ann := s.stranger("ann", ansible, privileges...)
 			_, release := s.working(ann, "qmdestroy", remove("qemu/400"))
 			second := ann.caller.Data(ann.caller.Do(http.MethodDelete, "nodes/pve2/qemu/401", ""))
-			require.True(t, slices.ContainsFunc(s.overview().Jobs, func(j job) bool { return j.State == "queued" }), "it would meet the first at the lock")
+			require.True(t, slices.ContainsFunc(s.overview().Jobs, func(j shownJob) bool { return j.State == "queued" }), "it would meet the first at the lock")
 			release()
 			require.Equal(t, ok, ann.caller.Wait(second))
 			require.Empty(t, s.Sim.Orphans())
 		})
 	}
+}
+
+func TestNoLaterSettingGetsIntoASnapshotThatWaits(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	ann, bob := s.stranger("ann", ansible, "Administrator"), s.stranger("bob", ansible, "Administrator")
+	release := s.batch(ann, 0)
+	s.task(ann, put(stoppedVM+"/resize", "disk=scsi0&size=2G"))
+	saving := s.task(bob, post(stoppedVM+"/snapshot", "snapname=one"))
+	setting := s.client(terraform).begin(put(stoppedVM+"/config", "memory=999"))
+	s.Poll("it waits", func() bool { s.requirePending(setting); return len(s.overview().Jobs) == 4 })
+	release()
+	require.Equal(t, []string{ok, ok}, []string{bob.wait(saving), <-setting})
+	saved, _ := s.Sim.Snapshot(200, "one")
+	require.NotEqual(t, "999", saved["memory"])
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/admin"
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -151,8 +152,8 @@ func (s *scene) allocating(c client, storage string) (release func()) {
 	return release
 }
 
-// job and overview are the parts of the status API that these tests read.
-type job struct {
+// shownJob and overview are the parts of the status API that these tests read.
+type shownJob struct {
 	State    string
 	WaitsFor struct {
 		Lock    string
@@ -161,7 +162,7 @@ type job struct {
 }
 
 type overview struct {
-	Jobs, Recent []job
+	Jobs, Recent []shownJob
 	Findings     []struct{ Kind string }
 	Upstreams    []struct{ Healthy bool }
 }
@@ -182,8 +183,8 @@ func (s *scene) awaitWaiting(lock string, outcomes ...chan string) {
 	s.t.Helper()
 	s.Poll("the calls wait for "+lock, func() bool {
 		s.requirePending(outcomes...)
-		queued := slices.DeleteFunc(s.overview().Jobs, func(j job) bool { return j.State != "queued" })
-		return len(queued) >= len(outcomes) && slices.ContainsFunc(queued, func(j job) bool {
+		queued := slices.DeleteFunc(s.overview().Jobs, func(j shownJob) bool { return j.State != "queued" })
+		return len(queued) >= len(outcomes) && slices.ContainsFunc(queued, func(j shownJob) bool {
 			return strings.HasPrefix(j.WaitsFor.Lock, lock) && len(j.WaitsFor.Holders) > 0
 		})
 	})

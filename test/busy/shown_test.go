@@ -188,7 +188,8 @@ func BenchmarkTaskPanelWithTenThousandQueuedJobs(b *testing.B) {
 			id := strconv.Itoa(vmid)
 			task := pve.UPID{Node: "pve1", PID: int64(vmid), Type: "qmclone", ID: "9000", Caller: "root@pam"}.String()
 			j := job.Job{ID: id, Reply: job.Reply{IDToIssue: task, TaskID: task}}
-			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Class: job.Bulk}
+			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid}
+			j.Steps = []job.Step{{Class: job.Bulk}}
 			j.Take(job.StorageLock(job.Lane{Node: "pve1", Storage: "local-lvm"}), job.Exclusive)
 			_, _ = tx.Admit(core.Application{Job: j}) // They are counted below.
 		}

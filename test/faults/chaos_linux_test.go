@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -121,8 +122,8 @@ func (c *chaos) settle() {
 	for deadline := time.Now().Add(30 * time.Second); rig.NextPoll(c.Ctx) == nil; {
 		c.unfinished = nil
 		for _, record := range liveRecords(c.t, c.Rig) {
-			if record.Job != nil && !record.Job.Finished() {
-				c.unfinished = append(c.unfinished, record.Job)
+			if core.JobIn(&record) != nil && !core.JobIn(&record).Finished() {
+				c.unfinished = append(c.unfinished, core.JobIn(&record))
 			}
 		}
 		if len(c.unfinished) == 0 || time.Now().After(deadline) {

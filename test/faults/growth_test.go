@@ -96,7 +96,7 @@ func TestTenThousandJobsLeaveNothingBehind(t *testing.T) {
 	records := liveRecords(t, m.Rig)
 	require.Less(t, len(records), limits.Default().Recent+20)
 	for _, record := range records {
-		require.True(t, record.Job == nil || record.Job.Step().Sealed == nil, "an ended job still has its credential")
+		require.True(t, core.JobIn(&record) == nil || core.JobIn(&record).Step().Sealed == nil, "an ended job still has its credential")
 	}
 }
 

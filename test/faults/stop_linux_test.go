@@ -17,6 +17,7 @@ import (
 	"github.com/luthermonson/go-proxmox"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -50,7 +51,7 @@ func TestSIGTERMAnswersEveryClientAndHandsOverToAPeer(t *testing.T) {
 	require.Zero(t, leaver.wait())
 	require.NotContains(t, leaver.log(), `"warn"`)
 	for _, record := range liveRecords(t, f.Rig) {
-		require.True(t, record.Job == nil || !strings.Contains(leaver.log(), `"replica":"`+record.Job.Attempt.Owner+`"`) && record.Job.Reply.WaitsAt == "", "nothing waits for a lease to lapse")
+		require.True(t, core.JobIn(&record) == nil || !strings.Contains(leaver.log(), `"replica":"`+core.JobIn(&record).Attempt.Owner+`"`) && core.JobIn(&record).Reply.WaitsAt == "", "nothing waits for a lease to lapse")
 	}
 
 	c = c.At(peer.URL)

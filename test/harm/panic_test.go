@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -70,7 +71,7 @@ func TestAProbeThatPanicsIsMadeAgain(t *testing.T) {
 	task := c.Data(c.Do(http.MethodPost, vms+"/300/status/start", ""))
 	r.Poll("the start waits for the lock", func() bool {
 		require.Equal(t, "running", c.Status(task).Status)
-		return len(store.Read(r.Gates[0].Ledger, core.View.Obstacles)) > 0
+		return store.Read(r.Gates[0].Ledger, func(v core.View) bool { return len(slices.Collect(v.Locks().Obstacles())) > 0 })
 	})
 	var calls atomic.Int64
 	e := engine.Start(engine.Options{Rules: rules.Table, Ledger: r.Gates[0].Ledger, Transport: faulty(&calls), Log: zerolog.Nop()})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/test/rig"
 )
 

@@ -166,7 +166,8 @@ func enqueue(t *testing.T, r *rig.Rig, first, n int, name string) {
 		for vmid := first; vmid < first+n; vmid++ {
 			id := strconv.Itoa(vmid)
 			j, lane := job.Job{ID: id, Reply: job.Reply{IDToIssue: id, TaskID: id}}, job.Lane{Node: "pve1", Storage: "local-lvm"}
-			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Class: job.Bulk, Effect: job.Makes}
+			j.Asked = job.Request{Kind: "qemu-clone", Caller: "root@pam", Node: "pve1", VMID: vmid, Name: name + id, Effect: job.Makes}
+			j.Steps = []job.Step{{Class: job.Bulk}}
 			j.Take(job.StorageLock(lane), job.Shared)
 			j.Take(job.CopyLock(lane), job.Shared)
 			if _, err := tx.Admit(core.Application{Job: j, Asked: tx.Now}); err != nil {

@@ -28,19 +28,19 @@ func queued(n int, name string) core.View { return scene(n, name, 0, 50) }
 func scene(n int, name string, later time.Duration, percent float64) core.View {
 	state, policy := core.NewState(), limits.Default()
 	policy.Copies = map[string]int{"lvm": 1}
-	state.Put("pace/pve1/lvm", &record.Record{Pace: &pace.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
+	state.Put("pace/pve1/lvm", &record.Record{Value: &pace.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
 	for i := range n + 1 {
-		j := job.Job{ID: strconv.Itoa(i), State: job.Queued}
-		j.Asked = job.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name, Class: job.Bulk}
+		j := job.Job{ID: strconv.Itoa(i), State: job.Queued, Steps: []job.Step{{Class: job.Bulk}}}
+		j.Asked = job.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name}
 		j.Asked.At, j.Waiting.Since = now.Add(time.Duration(i)-time.Minute), now.Add(-time.Minute)
 		j.Take(job.GuestLock(j.Asked.VMID), job.Exclusive)
 		j.Take(job.StorageLock(lvm), job.Shared)
 		j.Take(job.CopyLock(lvm), job.Shared)
 		if i == 0 {
 			j.State, j.Attempt.Sent, j.Attempt.Percent, j.Waiting.Before = job.Running, now.Add(-30*time.Second), percent, 30*time.Second
-			j.Attempt.PhaseSince = j.Attempt.Sent
+			j.Attempt.Phase, j.Attempt.PhaseSince = job.Copying, j.Attempt.Sent
 		}
-		state.Put(core.JobKey(j.ID), &record.Record{Job: &j, Written: now.Add(later)})
+		state.Put(core.JobKey(j.ID), &record.Record{Value: &j, Written: now.Add(later)})
 	}
 	return state.At(now.Add(later), &policy)
 }
@@ -95,8 +95,8 @@ func TestAWaitCountsDownOrIsNotTold(t *testing.T) {
 func TestAWaitFollowsTheGuest(t *testing.T) {
 	v := queued(2, "vm")
 	tx := v.Begin("here")
-	start := job.Job{ID: "start"}
-	start.Asked = job.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, Class: job.Short, At: now}
+	start := job.Job{ID: "start", Steps: []job.Step{{Class: job.Short}}}
+	start.Asked = job.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 101, At: now}
 	start.Take(job.GuestLock(101), job.Exclusive)
 	_, err := tx.Admit(core.Application{Job: start})
 	require.NoError(t, err)

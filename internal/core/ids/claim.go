@@ -44,7 +44,7 @@ func (tx *Tx) Contest(c Claim) error {
 	case rival != nil && !rival.Finished():
 		return tx.refuseClaim(j, winner, "another request is creating it")
 	case exists && j.Asked.Effect == job.Replaces:
-	case exists && !tx.isRemoving(j):
+	case exists && !tx.IsRemoving(j):
 		tx.sawGuest(vmid)
 		return tx.refuseClaim(j, winner, "a guest has this ID")
 	case rule != "":
@@ -57,8 +57,8 @@ func (tx *Tx) Contest(c Claim) error {
 	return nil
 }
 
-// isRemoving reports whether the last job for j's ID is a removal by the same caller, whose client has been given a task ID.
-func (v View) isRemoving(j *job.Job) bool {
+// IsRemoving reports whether the last job for j's ID is a removal by the same caller, whose client has been given a task ID.
+func (v View) IsRemoving(j *job.Job) bool {
 	for _, last := range slices.Backward(v.jobs.Writes(j.Asked.VMID)) {
 		if !last.Asked.Emergency { // A stop takes no place in the line.
 			return last.Asked.Effect == job.Removes && last.Asked.Caller == j.Asked.Caller && last.Reply.HasTask()

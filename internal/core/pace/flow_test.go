@@ -235,14 +235,18 @@ func TestNoProgressInALogUpsetsTheFlow(t *testing.T) {
 	var f Flow
 	now := time.Unix(1e9, 0)
 	for range 5000 {
-		kept, before := f, core.must(json.Marshal(f))
+		kept := f
+		before, err := json.Marshal(f)
+		require.NoError(t, err)
 		now = now.Add(pauses[random.IntN(len(pauses))])
 		if job := fmt.Sprint(random.IntN(5)); random.IntN(8) == 0 {
 			f.end(now, job)
 		} else {
 			f.see(now, job, uint32(random.IntN(1+39*random.IntN(2))), percents[random.IntN(len(percents))], time.Second)
 		}
-		require.Equal(t, before, core.must(json.Marshal(kept)), "a stored record was changed in place")
+		after, err := json.Marshal(kept)
+		require.NoError(t, err)
+		require.Equal(t, before, after, "a stored record was changed in place")
 		require.LessOrEqual(t, len(f.Openings), maxOpenings)
 		require.LessOrEqual(t, len(f.Meters), 5)
 		require.True(t, f.limit(now, 1000) >= minCap && f.limit(now, 1000) <= maxCap)

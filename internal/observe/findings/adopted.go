@@ -52,7 +52,7 @@ func (w *Watcher) suspectShared(o *observe.Answer) {
 		last := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *job.Job) bool {
 			task, _ := pve.ParseUPID(j.Reply.TaskID)
 			started := task.Type == "qmstart" && j.Asked.Caller == caller
-			return j.Asked.VMID == vmid && j.Asked.At.Before(resized) && j.End.Outcome == "" && (started || j.Claims())
+			return j.Asked.VMID == vmid && j.Asked.At.Before(resized) && j.State != job.Failed && (started || j.Claims())
 		}}).Jobs
 		if len(last) == 0 || last[0].Claims() || last[0].Asked.Client != client {
 			return

@@ -64,7 +64,7 @@ func TestLaneLabelsAreBoundedWhateverClientsName(t *testing.T) {
 	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for i := range 300 {
 			lanes := []job.Lane{{Node: "pve1", Storage: fmt.Sprint("s", i)}, {Node: "pve1", Storage: "\xff"}, {Guest: 100 + i}}
-			job := job.Job{ID: fmt.Sprint(i), Asked: job.Request{Class: job.Bulk, Lanes: lanes}}
+			job := job.Job{ID: fmt.Sprint(i), Steps: []job.Step{{Class: job.Bulk, Lanes: lanes}}}
 			job.Waiting.NotBefore = tx.Now.Add(time.Hour)
 			_, _ = tx.Admit(core.Application{Job: job})
 		}

@@ -17,7 +17,7 @@ import (
 func newTx() *core.Tx { return core.NewState().At(time.Now(), new(limits.Default())).Begin("a") }
 
 func failure(t *testing.T, caller string, vmid int, name, exit string) Notice {
-	j := &job.Job{Asked: job.Request{Kind: "qemu-clone", Name: name}, Attempts: job.Attempts{Cause: job.FailedInProxmox}}
+	j := &job.Job{Asked: job.Request{Kind: "qemu-clone", Name: name}, End: job.End{Outcome: job.FailedInProxmox}}
 	n, worth := noticeOf(newTx().View, event.Event{Decision: event.JobFailed, Caller: caller, VMID: vmid, Detail: exit, Job: j})
 	require.True(t, worth)
 	return n

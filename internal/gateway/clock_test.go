@@ -1,4 +1,4 @@
-package core
+package gateway
 
 import (
 	"reflect"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/core/pace"
+	"github.com/pvegate/pvegate/internal/core/record"
 )
 
 // fillTimes sets every time that v can hold, and gives each pointer, slice and map one element for that.
@@ -52,37 +52,24 @@ func fillTimes(t *testing.T, v reflect.Value, at time.Time, path string, within 
 	return found
 }
 
+// This package imports every one that defines a family of records.
 func TestAStepOfTheClockMovesEveryTimeThatARecordCanHold(t *testing.T) {
 	t.Parallel()
-	const key, step = "any", 36 * time.Hour
-	for field := range reflect.TypeFor[Record]().Fields() {
-		w := newWorld()
-		start := w.now.Add(time.Hour)
-		recordAt := func(at time.Time) (r *Record, hasTimes bool) {
-			r = &Record{Written: at}
-			return r, fillTimes(t, reflect.ValueOf(r).Elem().FieldByIndex(field.Index), at, field.Name)
+	const step = 36 * time.Hour
+	start, withTimes := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), 0
+	for family := range record.Families() {
+		recordAt := func(at time.Time) *record.Record {
+			r := &record.Record{Written: at, Value: record.Blank(family)}
+			if fillTimes(t, reflect.ValueOf(r.Value).Elem(), at, family) {
+				withTimes++
+			}
+			return r
 		}
-		stored, hasTimes := recordAt(start)
-		if !hasTimes {
-			continue
-		}
-		tx := w.view().Begin("a")
-		tx.set(key, stored)
-		tx.Shift(step)
-		moved, _ := recordAt(start.Add(step))
-		untouched, _ := recordAt(start)
-		t.Run(field.Name, func(t *testing.T) {
-			require.Equal(t, moved, tx.get(key))
-			require.Equal(t, untouched, stored, "a reader may still hold the old record")
-		})
+		set, stored := record.NewSet(), recordAt(start)
+		set.Put(family, stored)
+		record.View{Set: set, Now: start}.Begin().Shift(step)
+		require.Equal(t, recordAt(start.Add(step)), set.Record(family), "%s: times that are not set must stay so", family)
+		require.Equal(t, recordAt(start), stored, "%s: a reader may still hold the old record", family)
 	}
-}
-
-func TestAStepOfTheClockLeavesTimesThatAreNotSet(t *testing.T) {
-	t.Parallel()
-	w := newWorld()
-	w.commit("a", func(tx *Tx) { tx.put("any", Record{Flow: &pace.Flow{Counted: tx.Now}}) })
-	w.commit("a", func(tx *Tx) { tx.Shift(time.Hour) })
-	require.Zero(t, w.view().get("any").Expires)
-	require.Zero(t, w.view().get("any").Flow.RampEnds)
+	require.Positive(t, withTimes)
 }

@@ -1,4 +1,4 @@
-package core_test
+package finding
 
 import (
 	"fmt"
@@ -8,18 +8,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/limits"
-	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
 func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
-	state, policy, now := NewState(), limits.Default(), time.Unix(1e9, 0)
+	state, policy, now := core.NewState(), limits.Default(), time.Unix(1e9, 0)
 	tx := state.At(now, &policy).Begin("a")
 	raise := func(caller string, n int) int {
 		for i := range n {
-			finding.Raise(tx, finding.Finding{Kind: finding.GuestMissing, Subject: fmt.Sprint(caller, "-", i), Caller: caller}, time.Minute)
+			Raise(tx, Finding{Kind: GuestMissing, Subject: fmt.Sprint(caller, "-", i), Caller: caller}, time.Minute)
 		}
-		return len(slices.Collect(finding.All(tx.View)))
+		return len(slices.Collect(All(tx.View)))
 	}
 	require.Equal(t, 50, raise("noisy", 1000))
 	require.Equal(t, 51, raise("quiet", 1), "one caller cannot crowd out another")
@@ -28,7 +28,7 @@ func TestFindingsAreBoundedReportedOnceAndLapse(t *testing.T) {
 		raise(fmt.Sprint("other", i), 50)
 	}
 	require.Equal(t, 300, raise("late", 1))
-	require.Empty(t, slices.Collect(finding.All(state.At(now.Add(time.Minute), &policy))))
+	require.Empty(t, slices.Collect(All(state.At(now.Add(time.Minute), &policy))))
 
 	for _, change := range tx.Finish("1") {
 		state.Put(change.Key, change.Record)

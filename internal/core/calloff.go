@@ -1,0 +1,30 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+)
+
+// CallOff cancels the queued making of a guest that its owner has since asked to remove, and all that was queued
+// for it in between. It follows Admit in a commit of its own, because an admission that was answered
+// with an error must have no effect. An attempt that is under way is left to end, and CallOff follows that too.
+func (tx *Tx) CallOff(vmid int) {
+	making, line := tx.Locks().Claim(vmid), tx.Locks().Line(job.GuestLock(vmid))
+	if making == nil || making.State != job.Queued || making.Step().Undo {
+		return
+	}
+	removesIt := func(j *job.Job) bool {
+		return j.Asked.Effect == job.Removes && !j.Asked.Doubtful && j.Asked.Caller == making.Asked.Caller &&
+			j.Asked.GuestType == making.Asked.GuestType && job.ByArrival(making, j) < 0 && !j.Control.Parked
+	}
+	needsIt := func(j *job.Job) bool { return j.Asked.Lasting || j.Asked.Source == vmid || j.Asked.GuestType == "" }
+	if !slices.ContainsFunc(line, removesIt) || slices.ContainsFunc(line, needsIt) {
+		return
+	}
+	for _, j := range slices.Backward(line) {
+		if j == making || (making.Asked.Effect == job.Makes && j.Asked.Effect != job.Removes && job.ByArrival(making, j) < 0) {
+			tx.Cancel(j.ID, "cancelled, because its owner destroyed the guest")
+		}
+	}
+}
