@@ -19,6 +19,7 @@ import (
 	"github.com/pvegate/pvegate/internal/gateway"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/store/backup"
+	"github.com/pvegate/pvegate/internal/store/migrate/upgrade"
 	"github.com/pvegate/pvegate/internal/wholefile"
 )
 
@@ -36,6 +37,7 @@ is encrypted with the secret key and does not contain it: keep a copy of the key
 		Args:    oneFile,
 	}
 	dataFile := cmd.Flags().Bool("data-file", false, "read the data file in --data-dir, even if a Redis URL is set")
+	beforeUpgrade := cmd.Flags().Bool("before-upgrade", false, "save Redis as it was before an upgrade changed its format, for the older release to restore")
 	config.AddFlags(cmd.Flags(), append(storeFlags, "admin-listen")...)
 	cmd.RunE = withSettings(func(cmd *cobra.Command, s config.Settings) error {
 		path := cmd.Flags().Arg(0)
@@ -46,7 +48,7 @@ is encrypted with the secret key and does not contain it: keep a copy of the key
 		if err != nil {
 			return err
 		}
-		file, source, err := takeBackup(cmd.Context(), s, sealer, *dataFile)
+		file, source, err := takeBackup(cmd.Context(), s, sealer, *dataFile, *beforeUpgrade)
 		if err != nil {
 			return err
 		}
@@ -114,8 +116,10 @@ func existingSealer(s config.Settings) (*store.Sealer, error) {
 }
 
 // takeBackup also says of what.
-func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, dataFile bool) (file []byte, source string, err error) {
-	if dataFile {
+func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, dataFile, beforeUpgrade bool) (file []byte, source string, err error) {
+	if beforeUpgrade && (dataFile || s.RedisURL == "") {
+		return nil, "", errors.New("--before-upgrade needs --redis-url: the backup of a data file is before-upgrade.backup, in the data directory")
+	} else if dataFile {
 		s.RedisURL = ""
 	} else if s.RedisURL == "" { // Only the process that has a data file open can read it.
 		c, err := client.Local(s)
@@ -136,6 +140,9 @@ func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, da
 		return nil, "", err
 	}
 	defer records.Close()
+	if beforeUpgrade {
+		records = upgrade.AsItWas(records, sealer)
+	}
 	file, err = backup.Take(ctx, records, sealer)
 	return file, storeName(s), err
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net/url"
 	"os"
 	"path/filepath"
 
@@ -13,6 +14,14 @@ import (
 
 // DataFile is where the embedded store lies.
 func DataFile(s config.Settings) string { return filepath.Join(s.DataDir, "pvegate.db") }
+
+// upgradeBackupFile is where the store is saved before its format changes. Several stores may share a data directory.
+func upgradeBackupFile(s config.Settings) string {
+	if s.RedisURL != "" {
+		return filepath.Join(s.DataDir, "before-upgrade."+url.QueryEscape(s.RedisPrefix)+".backup")
+	}
+	return filepath.Join(s.DataDir, "before-upgrade.backup")
+}
 
 // IgnoredDataFile returns a warning if the settings name Redis while there is a data file, or else "".
 func IgnoredDataFile(s config.Settings) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/store/bolt"
+	"github.com/pvegate/pvegate/internal/store/migrate/upgrade"
 	"github.com/pvegate/pvegate/internal/store/redis"
 	"github.com/pvegate/pvegate/rules"
 )
@@ -43,8 +44,6 @@ func OpenStore(ctx context.Context, s config.Settings, log zerolog.Logger) (stor
 }
 
 func (g *Gateway) openLedger(ctx context.Context, o Options) error {
-	ctx, cancel := context.WithTimeout(ctx, storeOpensWithin)
-	defer cancel()
 	secret, err := o.Settings.Secret()
 	if err != nil {
 		return err
@@ -59,6 +58,11 @@ func (g *Gateway) openLedger(ctx context.Context, o Options) error {
 	if warning := IgnoredDataFile(o.Settings); warning != "" {
 		o.Log.Warn().Msg(warning)
 	}
+	if err := upgrade.Run(ctx, records, upgrade.Options{Secret: secret, BackupFile: upgradeBackupFile(o.Settings), Log: o.Log}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeOpensWithin)
+	defer cancel()
 	g.Ledger, err = store.Open(ctx, store.Options{
 		Store: records, Replicated: o.Settings.RedisReplicas > 0, Secret: secret, Policy: policyOf(o.Settings, o.Tune), Log: o.Log,
 	})

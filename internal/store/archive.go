@@ -7,7 +7,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
-	"github.com/pvegate/pvegate/internal/store/format"
+	"github.com/pvegate/pvegate/internal/store/migrate"
 )
 
 // JobByTask returns the job that a client knows by this task ID, or nil if there
@@ -44,7 +44,7 @@ func (l *Ledger) ArchivedJob(ctx context.Context, key string) (*job.Job, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	return format.Unarchive(key, value)
+	return migrate.Unarchive(key, value)
 }
 
 // History visits the heads of the archived jobs, newest first, until visit returns false. It must not keep them.
@@ -52,7 +52,7 @@ func (l *Ledger) History(ctx context.Context, visit func(key string, head *job.J
 	var head job.Job
 	var damaged error
 	err := l.store.ScanArchive(ctx, func(stored Record) bool {
-		head, damaged = format.ReadHead(stored.Key, stored.Value)
+		head, damaged = migrate.ReadHead(stored.Key, stored.Value)
 		return damaged == nil && visit(stored.Key, &head)
 	})
 	return cmp.Or(err, damaged)

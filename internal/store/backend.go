@@ -58,6 +58,8 @@ type Commit struct {
 	// Turn asks a shared store, should this commit conflict, to keep other processes' commits
 	// out until this one's next, and for at most so long. Those who ask are served in order.
 	Turn time.Duration
+	// KeepFormat leaves a shared store open to older replicas. See Format.
+	KeepFormat bool
 }
 
 // Changes brings a mirror of the live records up to date.

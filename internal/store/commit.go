@@ -9,8 +9,9 @@ import (
 
 // What all backends have in common.
 const (
-	// Format is the version of a backend's layout.
-	Format = 1
+	// Format is the version of a backend's layout. A backend opens an older one too. Each commit sets
+	// the version, and from then on an older pvegate can neither read the store nor write to it.
+	Format = 2
 	// LogLength is how many commits a backend remembers. A mirror that is further behind is replaced.
 	LogLength = 4096
 	// TrimSlack is how many more archived records a commit may forget than it adds, for their

@@ -9,8 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store/format"
 )
 
-// UnfinishedKey marks a store that is being filled from a backup. Its value is no
-// record, so a release that does not know the mark refuses such a store too.
+// UnfinishedKey marks a store that is being filled from a backup.
 const UnfinishedKey = "unfinished-restore"
 
 // Decode reads a live record.

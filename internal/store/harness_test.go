@@ -140,11 +140,12 @@ func (r replica) job(id string) (j *job.Job) {
 func (r replica) promise(id string, vmid int) {
 	r.do(func(tx *core.Tx) {
 		j := job.Job{ID: id, Reply: job.Reply{IDToIssue: spare(id)}}
-		j.Asked = job.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: job.Makes, Class: job.Bulk}
+		j.Asked = job.Request{Caller: "a@pve", Node: "pve1", GuestType: "qemu", VMID: vmid, Effect: job.Makes}
+		j.Steps = []job.Step{{Class: job.Bulk}}
 		j.Take(job.NodeLock("pve1"), job.Shared)
 		j.Take(job.GuestLock(vmid), job.Exclusive)
 		if _, err := tx.Admit(core.Application{Job: j}); err == nil {
-			tx.Issue(id)
+			tx.Issue(id, func(*job.Job) string { return "waiting" })
 			tx.Leave(core.Departure{Job: id, Answered: true})
 		}
 	})

@@ -110,8 +110,10 @@ func TestAbandonedRequestsDoNotPileUpBehindAStuckWriter(t *testing.T) {
 func TestRecordThatCannotBeReadStopsTheStartAndIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
-		`{"format":2,"job":[1]}`: `record "job/a" has format 2 and this pvegate reads up to 1: run a newer pvegate`,
-		`{"format":1,"job":`:     `record "job/a" is damaged`,
+		`{"format":1,"job":{}}`:    `record "job/a" has the older format 1: stop every replica`,
+		`{"value":{}}`:             `record "job/a" is damaged`,
+		`{"format":3,"value":[1]}`: `record "job/a" has format 3 and this pvegate reads up to 2: run a newer pvegate`,
+		`{"format":2,"value":`:     `record "job/a" is damaged`,
 	} {
 		s := newStore(t)
 		written := []Record{{Key: "job/a", Value: []byte(value)}}

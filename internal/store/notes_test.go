@@ -21,10 +21,10 @@ func TestATaskThatFailsAtOnceIsNotRememberedAsSent(t *testing.T) {
 		r.Note(call)
 	}
 	r.FlushNotes(t.Context())
-	outcomes := map[string]int{}
+	outcomes := map[job.State]int{}
 	require.NoError(t, r.History(t.Context(), func(_ string, j *job.Job) bool {
 		outcomes[j.Standing()]++
 		return true
 	}))
-	require.Equal(t, map[string]int{string(job.Failed): callers}, outcomes)
+	require.Equal(t, map[job.State]int{job.Failed: callers}, outcomes)
 }

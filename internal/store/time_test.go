@@ -82,8 +82,8 @@ func TestJobEndsThoughItsNodeAnswersOnlyProbes(t *testing.T) {
 		for i := 0; i < 20 && !r.job("a").Finished(); i++ {
 			time.Sleep(r.Policy().Backoff)
 			r.do(func(tx *core.Tx) {
-				for _, o := range tx.Locks().Obstacles() {
-					tx.IDs().Lift(o.Holder)
+				for o := range tx.Locks().Obstacles() {
+					tx.Locks().Lift(o)
 				}
 				schedule(tx)
 				tx.Conclude(tx.Job("a").Run(), core.Result{Outcome: job.Unreachable})

@@ -15,18 +15,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/store"
+	"github.com/pvegate/pvegate/internal/store/format"
+	"github.com/pvegate/pvegate/internal/store/migrate"
 )
 
-const (
-	// Magic begins a backup of any format.
-	Magic     = "pvegate backup "
-	firstLine = Magic + "1\n"
-)
+// Magic begins a backup of any format.
+const Magic = "pvegate backup "
+
+// firstLine names the format of the records. A pvegate refuses one that is later than its own.
+func firstLine(version int) string { return Magic + strconv.Itoa(version) + "\n" }
 
 // ErrOtherKey means that a backup or a store was made with another secret key.
 var ErrOtherKey = errors.New("was made with another secret key: set PVEGATE_SECRET_KEY or --secret-key-file to the one that " +
@@ -38,7 +42,7 @@ type head struct {
 	Live  []store.Record
 }
 
-// Backup is a file that has been read to its end, and found whole.
+// Backup is a file that has been read to its end, and found whole. Its live records are in today's format.
 type Backup struct {
 	head
 	Archive []store.Record
@@ -47,12 +51,13 @@ type Backup struct {
 }
 
 // Take returns a backup of a store, which may be in use. The live records are those of one moment.
+// It has the store's own format, so the release that wrote the store can restore it.
 func Take(ctx context.Context, s store.Backend, sealer *store.Sealer) ([]byte, error) {
 	now, err := s.Since(ctx, store.Version{})
 	if err != nil {
 		return nil, err
 	}
-	state, err := decode(now.Live)
+	_, state, err := Convert(now.Live, now.Now, sealer)
 	switch {
 	case err != nil:
 		return nil, err
@@ -60,6 +65,10 @@ func Take(ctx context.Context, s store.Backend, sealer *store.Sealer) ([]byte, e
 		return nil, errors.New("the store is empty: use the --data-dir, or the --redis-url and --redis-prefix, of `pvegate serve`")
 	case !sealer.Fits(state.At(now.Now, nil)):
 		return nil, fmt.Errorf("the store %w", ErrOtherKey)
+	}
+	line := firstLine(format.Version)
+	if IsOld(now.Live) {
+		line = firstLine(migrate.OldFormat)
 	}
 	var plain bytes.Buffer
 	zip, _ := gzip.NewWriterLevel(&plain, gzip.BestSpeed) // The level is valid.
@@ -72,14 +81,14 @@ func Take(ctx context.Context, s store.Backend, sealer *store.Sealer) ([]byte, e
 	if err := cmp.Or(err, failure, zip.Close()); err != nil {
 		return nil, err
 	}
-	file := append([]byte(firstLine), sealer.Seal(firstLine, plain.Bytes())...)
+	file := append([]byte(line), sealer.Seal(line, plain.Bytes())...)
 	sum := sha256.Sum256(file)
 	return append(file, sum[:]...), nil
 }
 
 // Read checks all of a file. Its error follows the file's name in a sentence.
 func Read(from io.Reader, sealer *store.Sealer) (*Backup, error) {
-	line := make([]byte, len(firstLine))
+	line := make([]byte, len(firstLine(format.Version)))
 	if _, err := io.ReadFull(from, line); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("cannot be read (%w)", err)
 	}
@@ -95,20 +104,20 @@ func Read(from io.Reader, sealer *store.Sealer) (*Backup, error) {
 	switch {
 	case !bytes.Equal(b.sum[:], file[end:]):
 		return nil, errors.New("is damaged or cut short: use another backup")
-	case string(line) != firstLine:
+	case string(line) != firstLine(format.Version) && string(line) != firstLine(migrate.OldFormat):
 		return nil, errors.New("has a later format: run a newer pvegate")
 	}
-	plain, err := sealer.Unseal(firstLine, file[len(line):end])
+	plain, err := sealer.Unseal(string(line), file[len(line):end])
 	if err != nil {
 		return nil, ErrOtherKey
 	}
-	if err := b.unpack(plain); err != nil {
+	if err := b.unpack(plain, sealer); err != nil {
 		return nil, fmt.Errorf("cannot be read (%w)", err)
 	}
 	return b, nil
 }
 
-func (b *Backup) unpack(plain []byte) error {
+func (b *Backup) unpack(plain []byte, sealer *store.Sealer) error {
 	zip, err := gzip.NewReader(bytes.NewReader(plain))
 	if err != nil {
 		return err
@@ -124,18 +133,34 @@ func (b *Backup) unpack(plain []byte) error {
 		return err
 	}
 	slices.Reverse(b.Archive)
-	b.state, err = decode(b.Live)
+	b.Live, b.state, err = Convert(b.Live, b.Taken, sealer)
 	return err
 }
 
-func decode(live []store.Record) (*core.State, error) {
-	state := core.NewState()
-	for _, stored := range live {
+// IsOld reports whether any of these records has an older format.
+func IsOld(live []store.Record) bool {
+	return slices.ContainsFunc(live, func(r store.Record) bool { return migrate.IsOld(r.Value) })
+}
+
+// Convert returns live records in today's format, both as they are stored and decoded.
+func Convert(live []store.Record, now time.Time, sealer *store.Sealer) (converted []store.Record, state *core.State, err error) {
+	values := map[string][]byte{}
+	for _, r := range live {
+		values[r.Key] = r.Value
+	}
+	values, err = migrate.Live(values, now, sealer.Unseal)
+	if err != nil {
+		return nil, nil, err
+	}
+	state = core.NewState()
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		stored := store.Record{Key: key, Value: values[key]}
 		r, err := store.Decode(stored)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		state.Put(stored.Key, r)
+		state.Put(key, r)
+		converted = append(converted, stored)
 	}
-	return state, nil
+	return converted, state, nil
 }

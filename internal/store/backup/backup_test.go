@@ -109,10 +109,6 @@ func TestARestoreThatIsCutOffIsNeverServedAndCanBeFinished(t *testing.T) {
 		require.ErrorContains(t, err, "has not finished")
 		_, err = Take(t.Context(), to, sealer)
 		require.ErrorContains(t, err, "has not finished")
-		for _, r := range storetest.Since(t, to, store.Version{}).Live {
-			_, err := format.Decode(r.Key, r.Value)
-			require.Equal(t, r.Key == store.UnfinishedKey, err != nil, "an earlier release stops at the mark too")
-		}
 		_, err = another.Restore(t.Context(), to, limits.Default())
 		require.ErrorIs(t, err, ErrNotEmpty)
 
@@ -141,27 +137,19 @@ func TestARestoreGivesWayToAReplicaThatRefillsItsStore(t *testing.T) {
 	})
 }
 
-func TestJobsThatWereArchivedWholeOrOnlyLiveAreCarriedOver(t *testing.T) {
+func TestAnEndedJobThatTheArchiveLacksIsCarriedOver(t *testing.T) {
 	from, sealer := usedStore(t, 0)
-	record := func(key, id string) store.Record {
-		j := &job.Job{ID: id, State: job.Done, Attempts: job.Attempts{Exit: "OK", Log: slices.Repeat([]string{"a line of the log"}, 100)}}
-		value, err := format.Encode((&record.Record{Job: j}))
-		require.NoError(t, err)
-		return store.Record{Key: key, Value: value}
-	}
-	c := storetest.Next(storetest.Since(t, from, store.Version{}).Version, record(core.JobKey("live"), "live"))
-	c.Archive = []store.Record{record("whole", "whole")}
-	storetest.Commit(t, from, c)
+	ended := &job.Job{ID: "live", State: job.Done, Log: []string{"a line"}, End: job.End{Outcome: job.Succeeded, Exit: "OK"}}
+	value, err := format.Encode(&record.Record{Value: ended})
+	require.NoError(t, err)
+	storetest.Commit(t, from, storetest.Next(storetest.Since(t, from, store.Version{}).Version, store.Record{Key: core.JobKey("live"), Value: value}))
 	_, b := take(t, from, sealer)
 	to := newStore(t)
-	_, err := b.Restore(t.Context(), to, limits.Default())
+	_, err = b.Restore(t.Context(), to, limits.Default())
 	require.NoError(t, err)
-	for _, id := range []string{"whole", "live"} {
-		value, err := to.Archived(t.Context(), id)
-		require.NoError(t, err)
-		require.Less(t, len(value), len(c.Archive[0].Value)/4)
-		j, err := format.Unarchive(id, value)
-		require.NoError(t, err)
-		require.Len(t, j.Log, 100)
-	}
+	value, err = to.Archived(t.Context(), "live")
+	require.NoError(t, err)
+	archived, err := format.Unarchive("live", value)
+	require.NoError(t, err)
+	require.Equal(t, ended, archived)
 }

@@ -9,8 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// archiveSize is how much the archive holds. It is measured when the file is
-// opened, as an older pvegate may have written it and keeps no count of bytes.
+// archiveSize is how much the archive holds. It is measured when the file is opened.
 type archiveSize struct{ records, bytes int }
 
 // add counts n records, or takes them off, of this key and value as the archive bucket has it.
@@ -72,8 +71,7 @@ func updateArchive(tx *bbolt.Tx, size *archiveSize, records []store.Record, keep
 			return err
 		}
 	}
-	// An older pvegate goes by this count.
-	return put(a.meta, archivedKey, number(uint64(size.records)))
+	return nil
 }
 
 func (a archive) add(key, value []byte, now time.Time) error {

@@ -98,8 +98,8 @@ func editFile(t *testing.T, path string, edit func(*bbolt.Tx) error) {
 
 func TestEmbeddedRefusesNewerFormat(t *testing.T) {
 	path, _ := filledFile(t)
-	editFile(t, path, func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) })
-	requireRefused(t, path, "format is version 2")
+	editFile(t, path, func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("3")) })
+	requireRefused(t, path, "format is version 3")
 }
 
 func TestEmbeddedRefusesAnotherProgramsFile(t *testing.T) {

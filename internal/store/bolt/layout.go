@@ -15,15 +15,14 @@ import (
 // The data file's buckets. Numbers are big-endian uint64s. Every value but the
 // format starts with a checksum, since bbolt keeps none for its data pages.
 var (
-	metaBucket    = []byte("meta")    // format: decimal text; version: rev, stamp; archived: count; clock: two times
+	metaBucket    = []byte("meta")    // format: decimal text; version: rev, stamp; clock: two times
 	liveBucket    = []byte("live")    // key: value
 	archiveBucket = []byte("archive") // key: place, value
 	orderBucket   = []byte("order")   // place: time in microseconds, key
 
-	formatKey   = []byte("format")
-	versionKey  = []byte("version")
-	archivedKey = []byte("archived")
-	clockKey    = []byte("clock")
+	formatKey  = []byte("format")
+	versionKey = []byte("version")
+	clockKey   = []byte("clock")
 
 	buckets    = [][]byte{metaBucket, liveBucket, archiveBucket, orderBucket}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -67,14 +66,15 @@ func layOut(tx *bbolt.Tx) error {
 			return err
 		}
 	}
+	return putVersion(tx, store.Version{})
+}
+
+func putVersion(tx *bbolt.Tx, v store.Version) error {
 	meta := tx.Bucket(metaBucket)
 	if err := meta.Put(formatKey, []byte(strconv.Itoa(store.Format))); err != nil {
 		return err
 	}
-	if err := put(meta, archivedKey, number(0)); err != nil {
-		return err
-	}
-	return put(meta, versionKey, number(0))
+	return put(meta, versionKey, number(v.Rev), []byte(v.Stamp))
 }
 
 // verify checks the format and every record.
@@ -89,7 +89,7 @@ func verify(tx *bbolt.Tx) error {
 	switch found, _ := strconv.Atoi(string(meta.Get(formatKey))); {
 	case found > store.Format:
 		return store.NewerFormat(strconv.Itoa(found))
-	case found != store.Format:
+	case found < 1:
 		return errDamaged
 	}
 	for _, name := range buckets {
@@ -121,8 +121,7 @@ func apply(tx *bbolt.Tx, c store.Commit) error {
 			return err
 		}
 	}
-
-	return put(tx.Bucket(metaBucket), versionKey, number(c.Base.Rev+1), []byte(c.Stamp))
+	return putVersion(tx, c.Version())
 }
 
 func (f *dataFile) version() (v store.Version, err error) {

@@ -4,6 +4,7 @@ package format
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -37,8 +38,11 @@ func Decode(key string, value []byte) (*record.Record, error) {
 	if s.Format > Version {
 		return nil, fmt.Errorf("record %q has format %d and this pvegate reads up to %d: run a newer pvegate", key, s.Format, Version)
 	}
+	if s.Format > 0 && s.Format < Version { // A failover can bring back the store as it was before an upgrade.
+		return nil, fmt.Errorf("record %q has the older format %d: stop every replica and start them again, which converts it", key, s.Format)
+	}
 	if err == nil && s.Format != Version {
-		err = fmt.Errorf("it has format %d, in a store of format %d", s.Format, Version)
+		err = errors.New("it names no format")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("record %q is damaged (%w): restore the store from a backup, or start with an empty one", key, err)

@@ -3,7 +3,6 @@ package redis
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,31 +15,6 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-// archiveAsOlderReplica commits with the script of the first release, which counts
-// no bytes. That script refuses a store that it does not find intact.
-func archiveAsOlderReplica(t *testing.T, server *testenv.RedisServer, base store.Version, maxRecords int, records ...store.Record) store.Version {
-	t.Helper()
-	var script string
-	for _, name := range []string{"prelude", "commit"} {
-		part, err := os.ReadFile("testdata/format1/" + name + ".lua")
-		require.NoError(t, err)
-		script += string(part)
-	}
-	c := storetest.Next(base)
-	args := []any{"eval", script, 5}
-	for _, key := range keyNames("pvegate")[:5] {
-		args = append(args, key)
-	}
-	args = append(args, 1, base.Rev, base.Stamp, c.Stamp, store.LogLength, 0, maxRecords, len(records)+store.TrimSlack, 0)
-	for _, r := range records {
-		args = append(args, r.Key, r.Value)
-	}
-	outcome, err := server.Do(args...).Text()
-	require.NoError(t, err)
-	require.Equal(t, "applied", outcome)
-	return c.Version()
-}
-
 func archivedBytes(t *testing.T, s store.Backend) (sum int) {
 	t.Helper()
 	require.NoError(t, s.ScanArchive(t.Context(), func(r store.Record) bool {
@@ -50,17 +24,13 @@ func archivedBytes(t *testing.T, s store.Backend) (sum int) {
 	return sum
 }
 
-func TestBytesAreCountedWhoeverWrites(t *testing.T) {
+func TestTheCountOfBytesFollowsTheArchive(t *testing.T) {
 	const bound = 30_000
 	server, random := testenv.Redis(t), rand.New(rand.NewPCG(1, 2))
 	s := openRedis(t, Options{URL: server.URL, Keep: store.Retention{Bytes: bound}})
 	var v store.Version
 	for range 400 {
 		records := storetest.Sized(fmt.Sprint(random.IntN(20), "-"), random.IntN(4), 10+random.IntN(4000))
-		if random.IntN(2) == 0 {
-			v = archiveAsOlderReplica(t, server, v, 5+random.IntN(30), records...)
-			continue
-		}
 		v = storetest.ToArchive(t, s, v, records...)
 		actual := archivedBytes(t, s)
 		require.LessOrEqual(t, actual, bound)
@@ -68,19 +38,14 @@ func TestBytesAreCountedWhoeverWrites(t *testing.T) {
 	}
 }
 
-func TestAnUncountedArchiveComesWithinItsBound(t *testing.T) {
-	for _, evicted := range []string{"nothing", "sizes", "counted"} {
-		server := testenv.Redis(t)
-		v := archiveAsOlderReplica(t, server, store.Version{}, 0, storetest.Sized("old", 3000, 100)...)
-		unbounded := openRedis(t, Options{URL: server.URL})
-		v = storetest.Commit(t, unbounded, storetest.Next(v))
-		require.NoError(t, server.Do("del", "{pvegate}:"+evicted).Err())
-		s := openRedis(t, Options{URL: server.URL, Keep: store.Retention{Bytes: 250_000}})
-		for range 6 {
-			v = storetest.Commit(t, s, storetest.Next(v))
-		}
-		require.Equal(t, 250_000, archivedBytes(t, s), evicted)
-	}
+func TestAnArchiveWithoutItsSizesComesWithinItsBound(t *testing.T) {
+	server := testenv.Redis(t)
+	v := storetest.ToArchive(t, openRedis(t, Options{URL: server.URL}), store.Version{}, storetest.Sized("old", 3000, 100)...)
+	require.NoError(t, server.Do("del", "{pvegate}:sizes").Err())
+	s := openRedis(t, Options{URL: server.URL, Keep: store.Retention{Bytes: 250_000}})
+	require.Equal(t, 300_000, archivedBytes(t, s))
+	storetest.Commit(t, s, storetest.Next(v))
+	require.Equal(t, 250_000, archivedBytes(t, s))
 }
 
 func TestAFullRedisIsRelievedOfTheOldestRecords(t *testing.T) {
@@ -88,7 +53,10 @@ func TestAFullRedisIsRelievedOfTheOldestRecords(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := start(t, strings.Fields("--user gate on >secret "+manualACL(t))...)
 			s := openRedis(t, Options{URL: "redis://gate:secret@" + server.Addr})
-			v := archiveAsOlderReplica(t, server, store.Version{}, 0, storetest.Sized("old", 3000, 4000)...)
+			var v store.Version
+			for i := range 6 {
+				v = storetest.ToArchive(t, s, v, storetest.Sized(fmt.Sprint("old", i, "-"), 500, 4000)...)
+			}
 			require.NoError(t, server.Do("config", "set", "maxmemory", "8mb").Err())
 			for i := range 100 {
 				// One call gives up a bounded amount, and the ledger would repeat it.
@@ -102,8 +70,6 @@ func TestAFullRedisIsRelievedOfTheOldestRecords(t *testing.T) {
 			require.Greater(t, archivedBytes(t, s), 2<<20, "it gives up no more than it must")
 			require.Equal(t, "99-0", storetest.ArchivedKeys(t, s)[0])
 			require.False(t, storetest.Since(t, s, v).Lost)
-			require.NoError(t, server.Do("config", "set", "maxmemory", 0).Err())
-			archiveAsOlderReplica(t, server, v, 0)
 		})
 	}
 }

@@ -77,10 +77,10 @@ type once struct{ *redis.Cmd }
 func (once) NoRetry() bool { return true }
 
 func (s *backend) commitArgs(c store.Commit, stamp *tracedArg) []any {
-	args := make([]any, 0, 13+3*len(c.Live)+2*len(c.Archive))
+	args := make([]any, 0, 14+3*len(c.Live)+2*len(c.Archive))
 	args = append(args, store.Format, c.Base.Rev, c.Base.Stamp, stamp, store.LogLength,
 		cmp.Or(c.KeepFor, s.keep.Age).Microseconds(), s.keep.Records, len(c.Archive)+store.TrimSlack,
-		s.keep.Bytes, store.MaxAgeStep.Microseconds(), len(c.Live))
+		s.keep.Bytes, store.MaxAgeStep.Microseconds(), c.KeepFormat, len(c.Live))
 	for _, r := range c.Live {
 		action := "set"
 		if r.Value == nil {

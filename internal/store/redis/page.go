@@ -9,7 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// uncountedSize stands for the size of a record that an older replica has just written.
+// uncountedSize stands for the size of a record that has yet to be measured.
 const uncountedSize = 16 << 10
 
 func (s *backend) ScanArchive(ctx context.Context, visit func(store.Record) bool) error {

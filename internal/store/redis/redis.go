@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,14 +38,14 @@ type backend struct {
 
 // keyNames lists a store's keys in the order in which the scripts take them.
 func keyNames(prefix string) (keys []string) {
-	for _, name := range []string{"meta", "live", "log", "archive", "order", "counted", "sizes"} {
+	for _, name := range []string{"meta", "live", "log", "archive", "order", "sizes"} {
 		keys = append(keys, "{"+prefix+"}:"+name)
 	}
 	return keys
 }
 
 // The places in that list of the keys that are used outside scripts.
-const metaKey, logKey, archiveKey, orderKey, sizesKey = 0, 2, 3, 4, 6
+const metaKey, logKey, archiveKey, orderKey, sizesKey = 0, 2, 3, 4, 5
 
 func (s *backend) Since(ctx context.Context, v store.Version) (store.Changes, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -113,6 +114,11 @@ func (s *backend) Archived(ctx context.Context, key string) ([]byte, error) {
 		return nil, s.explain(err)
 	}
 	return []byte(value), nil
+}
+
+// DropKey deletes one of the store's Redis keys, by the part of its name after the prefix.
+func (s *backend) DropKey(ctx context.Context, name string) error {
+	return s.client.Del(ctx, strings.TrimSuffix(s.keys[metaKey], "meta")+name).Err()
 }
 
 func (s *backend) Shared() bool { return true }

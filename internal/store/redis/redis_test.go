@@ -107,14 +107,14 @@ func TestRedisRefusesNewerFormat(t *testing.T) {
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
 	v := storetest.Commit(t, s, storetest.Next(store.Version{}, storetest.Set("a", "1")))
-	require.NoError(t, server.Do("hset", "{pvegate}:meta", "format", 2, "live", "other meaning").Err())
+	require.NoError(t, server.Do("hset", "{pvegate}:meta", "format", 3, "live", "other meaning").Err())
 	before := contents(t, server)
 
 	_, err := Open(t.Context(), Options{URL: server.URL})
-	require.ErrorContains(t, err, "format is version 2 and")
-	require.ErrorContains(t, s.Commit(t.Context(), storetest.Next(v)), "format is version 2")
+	require.ErrorContains(t, err, "format is version 3 and")
+	require.ErrorContains(t, s.Commit(t.Context(), storetest.Next(v)), "format is version 3")
 	_, err = s.Since(t.Context(), v)
-	require.ErrorContains(t, err, "format is version 2")
+	require.ErrorContains(t, err, "format is version 3")
 	require.Equal(t, before, contents(t, server))
 }
 

@@ -27,8 +27,5 @@ func (s *backend) makeRoom(ctx context.Context, c store.Commit) {
 	for _, r := range slices.Concat(c.Live, c.Archive) {
 		need += r.Size()
 	}
-	// A failure ends the loop too, and the commit's next try reports it.
-	for counting := true; counting; {
-		counting, _ = roomScript.Run(ctx, s.client, s.keys, store.Format, need, limit/16).Bool()
-	}
+	roomScript.Run(ctx, s.client, s.keys, store.Format, need, limit/16) // If it fails, the commit's next try says why.
 }

@@ -70,16 +70,6 @@ func TestAClockThatIsSetBackProlongsNoTurn(t *testing.T) {
 	commitSoon(t, s)
 }
 
-func TestAnOlderReplicaCommitsDuringATurn(t *testing.T) {
-	server := testenv.Redis(t)
-	s := openRedis(t, Options{URL: server.URL})
-	v := storetest.Commit(t, s, storetest.Next(store.Version{}))
-	askTurn(t, s, time.Hour)
-	after := archiveAsOlderReplica(t, server, v, 0)
-	require.ErrorIs(t, s.Commit(t.Context(), storetest.Next(v)), store.ErrConflict)
-	storetest.Commit(t, s, storetest.Next(after))
-}
-
 // Told of a conflict, the ledger would decide again, while the copy that went missing could still be applied.
 func TestACommitInDoubtIsNotTurnedAwayWhileItsBaseIsCurrent(t *testing.T) {
 	server := testenv.Redis(t)

@@ -1,9 +1,9 @@
 local baseRev, baseStamp, newStamp, logLength = tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local maxAge, maxRecords, trimLimit = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
-local maxBytes, maxAgeStep = tonumber(ARGV[9]), tonumber(ARGV[10])
+local maxBytes, maxAgeStep, keepFormat = tonumber(ARGV[9]), tonumber(ARGV[10]), ARGV[11] == '1'
 -- Then come the live records as (action, key, value) and the archived ones as (key, value).
-local firstLive = 12
-local firstArchived = firstLive + 3 * ARGV[11]
+local firstLive = 13
+local firstArchived = firstLive + 3 * ARGV[12]
 
 local current = rev == baseRev and stamp == baseStamp and intact()
 if not current then
@@ -14,7 +14,7 @@ if not current then
     -- The deletion gets it past a full Redis.
     if head[1] then
       call('HDEL', meta, 'format')
-      call('HSET', meta, 'format', ARGV[1])
+      call('HSET', meta, 'format', format)
     end
     return 'applied'
   end
@@ -22,8 +22,9 @@ if not current then
 end
 if not mayCommit(current) then return 'conflict' end
 
+if not keepFormat then format = ARGV[1] end
 -- Redis refuses a script for want of memory only at its first write, and never a deletion.
-call('HSET', meta, 'format', ARGV[1])
+call('HSET', meta, 'format', format)
 
 local keys = {}
 for i = firstLive, firstArchived - 1, 3 do
@@ -31,15 +32,15 @@ for i = firstLive, firstArchived - 1, 3 do
   if ARGV[i] == 'set' then call('HSET', live, ARGV[i + 1], ARGV[i + 2]) else call('HDEL', live, ARGV[i + 1]) end
 end
 
+countIfNeeded()
 local time = now()
 local place = math.max(time, placeAt(order, -1) or 0)
 for i = firstArchived, #ARGV, 2 do
   place = place + 1
   call('HSET', archive, ARGV[i], ARGV[i + 1])
   call('ZADD', order, whole(place), ARGV[i])
+  setSize(ARGV[i], #ARGV[i] + #ARGV[i + 1])
 end
-
-count((#ARGV - firstArchived + 1) / 2)
 
 -- The archive's clock is explained at store.MaxAgeStep.
 local last = call('HMGET', meta, 'clock', 'committed')

@@ -4,13 +4,13 @@ local live = KEYS[2]    -- hash: key, value
 local log = KEYS[3]     -- stream: one entry for each commit, with its rev as ID
 local archive = KEYS[4] -- hash: key, value
 local order = KEYS[5]   -- sorted set: archived keys by time in microseconds
-local counted = KEYS[6] -- sorted set: the part of order whose bytes are counted
-local sizes = KEYS[7]   -- hash: counted key, bytes
+local sizes = KEYS[6]   -- hash: archived key, bytes
 local call = redis.call
 
 local head = call('HMGET', meta, 'format', 'rev', 'stamp', 'live', 'archived')
-if head[1] and head[1] ~= ARGV[1] then
-  return redis.error_reply('PVEGATEFORMAT ' .. head[1])
+local format = head[1] or ARGV[1]
+if (tonumber(format) or math.huge) > tonumber(ARGV[1]) then
+  return redis.error_reply('PVEGATEFORMAT ' .. format)
 end
 local rev, stamp = tonumber(head[2]) or 0, head[3] or ''
 
@@ -32,6 +32,6 @@ end
 local function advance(newRev, newStamp, keys, logLength)
   rev, stamp = newRev, newStamp
   call('XADD', log, 'MAXLEN', logLength, whole(rev) .. '-0', 'stamp', stamp, 'keys', cjson.encode(keys))
-  call('HSET', meta, 'format', ARGV[1], 'rev', whole(rev), 'stamp', stamp,
+  call('HSET', meta, 'format', format, 'rev', whole(rev), 'stamp', stamp,
     'live', call('HLEN', live), 'archived', call('HLEN', archive))
 end

@@ -3,7 +3,7 @@ local time = now()
 
 -- After an eviction, history starts again from what is left, so that every replica sees the loss.
 if not intact() then
-  call('HSET', meta, 'format', ARGV[1])
+  call('HSET', meta, 'format', format)
   call('DEL', log)
   if call('HLEN', archive) ~= call('ZCARD', order) then
     call('DEL', order)

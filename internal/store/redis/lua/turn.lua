@@ -1,7 +1,6 @@
 -- A replica that is slower than the others would lose every race to commit. So one that keeps losing
 -- queues for a turn, in which the others' commits are turned away. The turn ends with its commit or its
--- time, so a replica that dies is waited for once. Safety rests on compare-and-set alone, and an older
--- pvegate, which knows no turns, commits as ever.
+-- time, so a replica that dies is waited for once. Safety rests on compare-and-set alone.
 
 -- These two come last, after the commit. The length is in milliseconds. 0 asks for no turn,
 -- and -1 waits for none.
