@@ -4,6 +4,7 @@ metadata:
   name: pvegate
 spec:
   replicas: 2
+  # For a release that changes the store's format, scale to 0 first. CHANGELOG.md says which do.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
