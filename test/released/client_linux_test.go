@@ -237,6 +237,7 @@ type job struct {
 	Source   int      `json:"source"`
 	Name     string   `json:"name"`
 	State    string   `json:"state"`
+	Parked   bool     `json:"parked,omitempty"`
 	TaskID   string   `json:"task_id"`
 	Attempts int      `json:"attempts"`
 	Percent  float64  `json:"percent"`

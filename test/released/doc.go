@@ -1,12 +1,13 @@
-// Package released tests that what the first release offered and stored keeps
-// working: its names, its stores, and an upgrade from it or back to it.
+// Package released tests that what the releases offered and stored keeps
+// working: their names, their stores and backups, the upgrade and the way back.
 //
 // The tests run real processes and see only what a user can. Their lists say
 // what must stay, so adding to the product never fails one.
 //
-// To check the lists and the fixtures against the release itself:
+// To check the lists against the first release itself:
 //
-//	go test ./test/released -against-release
+//	go test ./test/released -run 'Every|Commands' -against-release
 //
-// The release is built from the Git history, unless PVEGATE_TEST_RELEASED names it.
+// A release is built from the Git history, unless a variable such as
+// PVEGATE_TEST_RELEASED_a7d9349 names its program. TestRecordFixtures says how to remake the fixtures.
 package released

@@ -105,6 +105,15 @@ func (s *site) loadDataFile(packed []byte, u update) {
 	} {
 		require.NoError(s.t, db.Update(func(tx *bolt.Tx) error { return rewrite(tx.Bucket([]byte(bucket)), change) }))
 	}
+	// A file that was changed after its last commit counts as put back from a backup, and its jobs are parked.
+	require.NoError(s.t, db.Update(func(tx *bolt.Tx) error {
+		meta := tx.Bucket([]byte("meta"))
+		if meta.Get([]byte("clock")) == nil {
+			return nil
+		}
+		soon := binary.BigEndian.AppendUint64(nil, uint64(time.Now().Add(time.Minute).UnixMicro()))
+		return putSummed(meta, "clock", slices.Concat(soon, soon))
+	}))
 }
 
 // rewrite changes each value of a bucket, and the checksum that it starts with.
@@ -115,10 +124,14 @@ func rewrite(b *bolt.Bucket, change func([]byte) []byte) error {
 		values[string(key)] = change(stored[crc32.Size:])
 	}
 	for key, value := range values {
-		sum := crc32.Checksum(append([]byte(key), value...), crc32.MakeTable(crc32.Castagnoli))
-		if err := b.Put([]byte(key), append(binary.BigEndian.AppendUint32(nil, sum), value...)); err != nil {
+		if err := putSummed(b, key, value); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func putSummed(b *bolt.Bucket, key string, value []byte) error {
+	sum := crc32.Checksum(append([]byte(key), value...), crc32.MakeTable(crc32.Castagnoli))
+	return b.Put([]byte(key), append(binary.BigEndian.AppendUint32(nil, sum), value...))
 }

@@ -5,15 +5,18 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"flag"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
-var record = flag.Bool("record", false, "have the released program write testdata/busy-* again")
+var record = flag.Bool("record", false, "have the releases write their fixtures again")
 
 // memo is what the released program told its users before it was killed.
 type memo struct {
@@ -27,19 +30,32 @@ type memo struct {
 	Running map[int]string `json:"running"`
 }
 
-// TestRecordFixtures is how testdata/busy-* were made:
+// TestRecordFixtures is how the fixtures that are named for a release were made. For one release:
 //
-//	go test ./test/released -run TestRecordFixtures -record
+//	go test ./test/released -run TestRecordFixtures/ddb5823 -record
 func TestRecordFixtures(t *testing.T) {
 	if !*record {
 		t.Skip("it runs only with -record")
 	}
-	onBothStores(t, func(t *testing.T, store string) {
-		program := release(t)
+	onEveryOldStore(t, func(t *testing.T, commit, store string) {
+		program := release(t, commit)
 		s := newSite(t, store)
+		var parkedTask string
+		if commit == second {
+			inbox := testenv.NewInbox(t)
+			inbox.Down.Store(true)
+			s.env = append(s.env, "PVEGATE_NOTIFY="+inbox.URL)
+			parkedTask = parkAClone(t, s, program)
+		}
 		r := s.serve(program)
 		played := playScene(t, s, r)
+		if commit == second {
+			s.HoldTasks("qmstart")
+			played.tasks[parked] = parkedTask
+			played.tasks[started] = r.client(ci, terraform).ok(http.MethodPost, guestPath(started)+"/status/start", "").data()
+		}
 		c := r.client(ci, terraform)
+		c.awaitJob(stranded, "queued")
 		m := memo{CA: r.command("cert"), Reserved: played.reserved, Tasks: played.tasks, Logs: map[int][]string{}, Running: map[int]string{}}
 		for _, vmid := range []int{cloned, retried, bypassed, orphaning, destroyed} {
 			m.Logs[vmid] = c.taskLog(played.tasks[vmid])
@@ -55,16 +71,31 @@ func TestRecordFixtures(t *testing.T) {
 
 		text, err := json.MarshalIndent(m, "", " ")
 		require.NoError(t, err)
-		files := map[string][]byte{"busy-" + store + ".json": append(text, '\n')}
+		files := map[string][]byte{commit + "-" + store + ".json": append(text, '\n')}
 		if store == redis {
-			files["busy.redis.jsonl"] = dumpRedis(t, s)
+			files[commit+".redis.jsonl"] = dumpRedis(t, s)
 		} else {
-			files["busy.db.gz"] = packDataFile(t, s)
+			files[commit+".db.gz"] = packDataFile(t, s)
 		}
 		for name, data := range files {
 			require.NoError(t, os.WriteFile(filepath.Join("testdata", name), data, 0o644))
 		}
 	})
+}
+
+// parkAClone leaves a store that was restored from a backup with a queued clone, and returns its task ID.
+func parkAClone(t *testing.T, s *site, program string) string {
+	r := s.serve(program)
+	finishCopies := s.HoldCopies("single")
+	ahead := r.client(ci, terraform).clone(parked+1, "single")
+	task := r.client(ci, capmox).clone(parked, "single")
+	r.kill()
+	s.restore(program, s.backUp(program))
+	finishCopies()
+	r = s.serve(program)
+	require.Equal(t, "OK", r.client(ci, terraform).wait(ahead))
+	r.kill()
+	return task
 }
 
 func packDataFile(t *testing.T, s *site) []byte {

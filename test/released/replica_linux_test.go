@@ -27,6 +27,11 @@ type replica struct {
 // serve starts a replica and waits until it serves. Later variables win.
 func (s *site) serve(program string, env ...string) *replica {
 	s.t.Helper()
+	return s.start(program, env...).ready()
+}
+
+func (s *site) start(program string, env ...string) *replica {
+	s.t.Helper()
 	r := &replica{site: s, program: program, cmd: exec.Command(program, "serve"), exited: make(chan struct{})}
 	r.logFile = filepath.Join(s.t.TempDir(), "log")
 	log, err := os.Create(r.logFile)
@@ -45,9 +50,34 @@ func (s *site) serve(program string, env ...string) *replica {
 			s.t.Logf("%s logged:\n%s", program, r.log())
 		}
 	})
+	return r
+}
+
+func (r *replica) ready() *replica {
+	r.site.t.Helper()
 	serving := r.await("serving", 1)
 	r.listen, r.admin = serving["listen"].(string), serving["admin"].(string)
 	return r
+}
+
+// refusal returns the log of a replica that must fail to start.
+func (r *replica) refusal() string {
+	r.site.t.Helper()
+	r.site.poll("the end of a replica", func() bool {
+		require.Empty(r.site.t, r.events("serving"))
+		return r.hasExited()
+	})
+	require.NotZero(r.site.t, r.cmd.ProcessState.ExitCode())
+	return r.log()
+}
+
+func (r *replica) hasExited() bool {
+	select {
+	case <-r.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 func (r *replica) log() string {
@@ -70,14 +100,7 @@ func (r *replica) events(message string) (found []map[string]any) {
 // await returns the nth line with a message, once it has been logged.
 func (r *replica) await(message string, n int) map[string]any {
 	r.site.t.Helper()
-	r.site.poll("the event "+message, func() bool {
-		select {
-		case <-r.exited:
-			return true
-		default:
-			return len(r.events(message)) >= n
-		}
-	})
+	r.site.poll("the event "+message, func() bool { return r.hasExited() || len(r.events(message)) >= n })
 	events := r.events(message)
 	require.GreaterOrEqual(r.site.t, len(events), n, "the replica ended before it logged %q", message)
 	return events[n-1]

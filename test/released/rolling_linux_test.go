@@ -16,17 +16,7 @@ import (
 
 func TestReplicasAreReplacedOneAtATimeWhileClientsWork(t *testing.T) {
 	t.Parallel()
-	t.Run("upgrade", func(t *testing.T) {
-		t.Parallel()
-		replaceReplicas(t, release(t), today(t))
-	})
-	t.Run("rollback", func(t *testing.T) {
-		t.Parallel()
-		replaceReplicas(t, today(t), release(t))
-	})
-}
-
-func replaceReplicas(t *testing.T, from, to string) {
+	program := today(t)
 	const replicas, workers = 3, 6
 	s := newSite(t, redis)
 	// One slow copy at a time keeps a queue, in which ci's clones get issued task IDs and the other's are held.
@@ -35,13 +25,13 @@ func replaceReplicas(t *testing.T, from, to string) {
 
 	var fleet [replicas]*replica
 	w := workload{site: s, serving: make([]atomic.Pointer[client], replicas), made: map[int]bool{}}
-	start := func(i int, program string) {
+	start := func(i int) {
 		fleet[i] = s.serve(program, config)
 		c := fleet[i].client(ci, capmox)
 		w.serving[i].Store(&c)
 	}
 	for i := range fleet {
-		start(i, from)
+		start(i)
 	}
 
 	var working sync.WaitGroup
@@ -61,7 +51,7 @@ func replaceReplicas(t *testing.T, from, to string) {
 		awaitRound()
 		w.serving[i].Store(nil)
 		fleet[i].stop()
-		start(i, to)
+		start(i)
 	}
 	awaitRound()
 	finish()

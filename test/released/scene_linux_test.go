@@ -24,6 +24,10 @@ const (
 	queued    = 209 // queued, with an issued task ID
 	held      = 210 // queued, with its client still waiting for an answer
 
+	// Only the second release has these.
+	parked  = 211 // queued when a backup was taken, and restored
+	started = 213 // its start was sent at once, and has not ended
+
 	destroyed = doomed
 	inherited = doomed + 1 // destroyed, and then made again by another caller
 	condemned = doomed + 2 // its destroy has not ended
@@ -79,11 +83,14 @@ func playScene(t *testing.T, s *site, r *replica) scene {
 	s.ExpireTickets()
 	r.await("unwatched", 1)
 
+	answered := make(chan struct{}) // A client with no task ID would be told that the node is down.
 	s.onClone(stranded, func() pvesim.Fault {
+		<-answered
 		s.Node("pve2").Down()
 		return pvesim.Fault{Status: 595, Reason: "Connection refused"}
 	})
 	tasks[stranded] = hasty.ok(http.MethodPost, fmt.Sprintf("nodes/pve2/qemu/%d/clone", remoteTemplate), cloneForm(stranded, "local-lvm")).data()
+	close(answered)
 
 	// A guard lasts only a minute, so these come late.
 	require.Equal(t, "OK", deleter.wait(deleter.destroy(inherited)))

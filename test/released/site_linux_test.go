@@ -51,14 +51,14 @@ func newSite(t *testing.T, store string) *site {
 	sim, err := pvesim.Start(pvesim.Config{Nodes: []string{"pve1", "pve2"}, Storages: storages})
 	require.NoError(t, err)
 	t.Cleanup(sim.Close)
-	sim.AddTemplate("pve1", template, "local-lvm")
-	sim.AddTemplate("pve2", remoteTemplate, "local-lvm")
+	for vmid, node := range map[int]string{template: "pve1", remoteTemplate: "pve2"} {
+		sim.AddGuest(pvesim.Guest{VMID: vmid, Node: node, Template: true, Config: map[string]string{"scsi0": "local-lvm:1", "smbios1": identity(vmid)}})
+	}
 	sim.AddGuest(pvesim.Guest{VMID: twoDiskTemplate, Template: true, Config: map[string]string{"scsi0": "local-lvm:1", "scsi1": "local-lvm:1"}})
 	for vmid := doomed; vmid < doomed+3; vmid++ {
-		sim.AddGuest(pvesim.Guest{VMID: vmid, Config: map[string]string{
-			"scsi0": "local:1", "smbios1": fmt.Sprintf("uuid=00000000-0000-0000-0000-%012d", vmid),
-		}})
+		sim.AddGuest(pvesim.Guest{VMID: vmid, Config: map[string]string{"scsi0": "local:1", "smbios1": identity(vmid)}})
 	}
+	sim.AddGuest(pvesim.Guest{VMID: started})
 	for _, token := range []pvesim.Token{ci, other, narrow} {
 		sim.RestoreToken(token)
 	}
@@ -83,6 +83,9 @@ func newSite(t *testing.T, store string) *site {
 	t.Cleanup(cancel)
 	return s
 }
+
+// identity is the same in every simulator, since a fixture's jobs remember it.
+func identity(vmid int) string { return fmt.Sprintf("uuid=00000000-0000-0000-0000-%012d", vmid) }
 
 func onBothStores(t *testing.T, test func(t *testing.T, store string)) {
 	for _, store := range []string{embedded, redis} {

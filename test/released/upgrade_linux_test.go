@@ -3,6 +3,7 @@ package released
 import (
 	"fmt"
 	"net/http"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,16 +13,12 @@ import (
 
 func TestUpgradeLosesNoJob(t *testing.T) {
 	t.Parallel()
-	onBothStores(t, func(t *testing.T, store string) { changeProgram(t, store, release(t), today(t)) })
+	onEveryOldStore(t, upgradeWithJobsInFlight)
 }
 
-func TestRollbackLosesNoJob(t *testing.T) {
-	t.Parallel()
-	onBothStores(t, func(t *testing.T, store string) { changeProgram(t, store, today(t), release(t)) })
-}
-
-// changeProgram stops one program with jobs in flight, and has another finish them.
-func changeProgram(t *testing.T, store, from, to string) {
+// upgradeWithJobsInFlight stops a release with jobs in flight, and has today's program finish them.
+func upgradeWithJobsInFlight(t *testing.T, commit, store string) {
+	from, to := release(t, commit), today(t)
 	s := newSite(t, store)
 	before := s.serve(from, "PVEGATE_STOP_WAIT=0")
 	ca := before.command("cert")
@@ -40,13 +37,13 @@ func changeProgram(t *testing.T, store, from, to string) {
 	patient.awaitJob(held, "queued")
 	destroy := hasty.destroy(condemned)
 	patient.awaitJob(condemned, "running")
-	// A program that queues this start may store a kind of job that the other has never met.
+	// The first release passes this on, and Proxmox refuses it.
 	start := hasty.do(http.MethodPost, guestPath(queued)+"/status/start", "").data()
 
 	before.stop()
-	if answer := <-waiting; from == release(t) {
+	if answer := <-waiting; commit == first {
 		tasks[held] = answer.data()
-		require.NotEmpty(t, tasks[held], "the release gives a held client a task ID when it stops, and gave: %s", answer.status)
+		require.NotEmpty(t, tasks[held], "the first release gives a held client a task ID when it stops, and gave: %s", answer.status)
 	} else {
 		require.Contains(t, answer.status, "was not run", "nobody would be there to answer for a task ID")
 	}
@@ -64,11 +61,60 @@ func changeProgram(t *testing.T, store, from, to string) {
 		require.Equal(t, []string{"OK"}, s.exits("qmclone", vmid), "guest %d", vmid)
 	}
 	require.Equal(t, "OK", c.wait(destroy))
-	if start != "" {
-		c.wait(start) // It may fail, but it must end.
-		require.LessOrEqual(t, len(s.exits("qmstart", queued)), 1)
+	if commit == second {
+		require.Equal(t, "OK", c.wait(start))
+		require.Equal(t, []string{"OK"}, s.exits("qmstart", queued))
 	}
 	require.Equal(t, len(tasks), s.Count(pvesim.RouteClone))
 	require.Equal(t, 2, s.Count(pvesim.RouteDestroy))
-	require.Empty(t, c.status().Jobs)
+	s.poll("the end of all jobs", func() bool { return len(c.status().Jobs) == 0 })
+}
+
+// The old replica has no work, so it holds no lease.
+func TestAnUpgradeIsRefusedBesideAnOldReplica(t *testing.T) {
+	t.Parallel()
+	onEveryOldStore(t, func(t *testing.T, commit, store string) {
+		from, to := release(t, commit), today(t)
+		s := newSite(t, store)
+		old := s.serve(from)
+		require.Contains(t, s.start(to).refusal(), map[string]string{redis: "stop every replica", embedded: "stop that one"}[store])
+		require.NoFileExists(t, s.upgradeBackup())
+		c := old.client(ci, terraform)
+		require.Equal(t, "OK", c.wait(c.clone(cloned, "local-lvm")))
+
+		old.kill()
+		s.serve(to).stop()
+		require.Contains(t, s.start(from).refusal(), "run a newer pvegate")
+	})
+}
+
+func TestAnOldReplicaThatWasMissedChangesNothing(t *testing.T) {
+	t.Parallel()
+	for _, commit := range []string{first, second} {
+		t.Run(commit, func(t *testing.T) {
+			t.Parallel()
+			from, to := release(t, commit), today(t)
+			s := newSite(t, redis)
+			old := s.serve(from, "PVEGATE_STOP_WAIT=0")
+			oldClient := old.client(ci, terraform)
+			finishCopies := s.HoldCopies("single")
+			oldClient.clone(running, "single")
+			task := old.client(ci, capmox).clone(queued, "single")
+			require.NoError(t, old.cmd.Process.Signal(syscall.SIGSTOP))
+
+			r := s.serve(to)
+			require.NoError(t, old.cmd.Process.Signal(syscall.SIGCONT))
+			require.Contains(t, old.await("the store is down: governed calls wait, and all others pass through", 1)["error"], "run a newer pvegate")
+			finishCopies()
+			require.NotEqual(t, http.StatusOK, oldClient.do(http.MethodGet, "cluster/nextid", "").code)
+			require.Equal(t, "OK", r.client(ci, capmox).wait(task))
+			old.kill()
+
+			require.Equal(t, 2, s.Count(pvesim.RouteClone))
+			for key, value := range s.redisClient().HGetAll(s.ctx, "{pvegate}:live").Val() {
+				require.Equal(t, 2, decode[struct{ Format int }](s, []byte(value)).Format, key)
+			}
+			require.NotContains(t, r.log()+old.log(), "has put back")
+		})
+	}
 }

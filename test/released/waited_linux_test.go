@@ -8,22 +8,24 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The release wrote a queued job once, so after a long wait its record is as old as after a long stop.
-func TestJobsThatWaitedLongUnderTheReleaseRunUnasked(t *testing.T) {
+// The first release wrote a queued job once, so after a long wait its record is as old as
+// after a long stop. The second noted that it was alive, so there the two can be told apart.
+func TestOnlyJobsThatAreKnownToHaveLainStillAreParked(t *testing.T) {
 	t.Parallel()
-	onBothStores(t, func(t *testing.T, store string) {
+	onEveryOldStore(t, func(t *testing.T, commit, store string) {
 		program := today(t)
-		s := newSite(t, store)
-		m := decode[memo](s, s.fixture("busy-"+store+".json"))
-		u := update{age: time.Since(m.Killed) - 320*time.Second}
-		finishTasks := restoreCluster(s, m, &u)
-		s.load("busy", u)
-		finishTasks()
-		c := s.serve(program).client(ci, terraform)
+		b := loadBusy(t, commit, store, 320*time.Second)
+		b.finishTasks()
+		c := b.serve(program).client(ci, terraform)
 
-		s.poll("the queued clone has run", func() bool {
+		if commit == second {
+			b.poll("the queued clone is parked", func() bool { return c.awaitJob(queued, "queued").Parked })
+			require.Empty(t, b.exits("qmclone", queued))
+			return
+		}
+		b.poll("the queued clone has run", func() bool {
 			require.NotContains(t, string(c.ok(http.MethodGet, statusAPI+"status", "").body), "jobs-parked")
-			return len(s.exits("qmclone", queued)) > 0
+			return len(b.exits("qmclone", queued)) > 0
 		})
 	})
 }
