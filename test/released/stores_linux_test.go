@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"strconv"
@@ -26,6 +27,8 @@ type busy struct {
 	memo        memo
 	update      update
 	finishTasks func()
+	// placeholder keeps other tests from the port of the node that is down.
+	placeholder net.Listener
 }
 
 // loadBusy has the release killed so long ago.
@@ -34,6 +37,10 @@ func loadBusy(t *testing.T, commit, store string, ago time.Duration) *busy {
 	b.memo = decode[memo](b.site, b.fixture(commit+"-"+store+".json"))
 	b.update = update{age: time.Since(b.memo.Killed) - ago}
 	b.finishTasks = restoreCluster(b.site, b.memo, &b.update)
+	placeholder, err := net.Listen("tcp", b.Node("pve2").Addr())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = placeholder.Close() })
+	b.placeholder = placeholder
 	b.load(commit, b.update)
 
 	// The second release tied its store to the cluster, and each simulator is another.
@@ -110,6 +117,7 @@ func (b *busy) requireAllThereAndFinished(r *replica) {
 		require.Equal(t, log, c.taskLog(m.Tasks[vmid]))
 	}
 
+	require.NoError(t, b.placeholder.Close())
 	require.NoError(t, s.Node("pve2").Up())
 	b.finishTasks()
 	task := func(vmid int) string { return cmp.Or(b.update.tasks[m.Tasks[vmid]], m.Tasks[vmid]) }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -106,6 +107,7 @@ func TestAnOldReplicaThatWasMissedChangesNothing(t *testing.T) {
 			require.NoError(t, old.cmd.Process.Signal(syscall.SIGCONT))
 			require.Contains(t, old.await("the store is down: governed calls wait, and all others pass through", 1)["error"], "run a newer pvegate")
 			finishCopies()
+			oldClient.http.Timeout = 2 * time.Second // It would wait for its store to come back.
 			require.NotEqual(t, http.StatusOK, oldClient.do(http.MethodGet, "cluster/nextid", "").code)
 			require.Equal(t, "OK", r.client(ci, capmox).wait(task))
 			old.kill()

@@ -103,6 +103,20 @@ func TestRedisShowsAnEvictionToEveryReplica(t *testing.T) {
 	}
 }
 
+func TestRedisKeepsAnOlderFormatUntilACommitSetsIt(t *testing.T) {
+	server := testenv.Redis(t)
+	storetest.Commit(t, openRedis(t, Options{URL: server.URL}), storetest.Next(store.Version{}, storetest.Set("a", "1")))
+	require.NoError(t, server.Do("hset", "{pvegate}:meta", "format", 1).Err())
+	require.NoError(t, server.Do("del", "{pvegate}:log").Err()) // Mending this is a write too.
+	s := openRedis(t, Options{URL: server.URL})
+	c := storetest.Next(storetest.Since(t, s, store.Version{}).Version)
+	c.KeepFormat = true
+	v := storetest.Commit(t, s, c)
+	require.Equal(t, "1", server.Do("hget", "{pvegate}:meta", "format").Val())
+	storetest.Commit(t, s, storetest.Next(v))
+	require.Equal(t, "2", server.Do("hget", "{pvegate}:meta", "format").Val())
+}
+
 func TestRedisRefusesNewerFormat(t *testing.T) {
 	server := testenv.Redis(t)
 	s := openRedis(t, Options{URL: server.URL})
