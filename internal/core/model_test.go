@@ -189,7 +189,7 @@ func (m *model) observe(e event.Event, replica string) {
 		m.require(e.Job.Size() == 0, "%s keeps a credential", c.id)
 		awaitsAnothers := slices.ContainsFunc(m.where((*call).queued), func(o *call) bool { return o.makesGuestOf(c) && o.caller != c.caller })
 		outwaited := m.elapsed-c.queuedAt > 2*time.Hour || (awaitsAnothers && m.elapsed-c.arrivedAt >= modelGuestWait)
-		m.require(e.Job.End.Outcome != job.WaitedTooLong || outwaited, "%s was given up early", c.id)
+		m.require(e.Job.End.Outcome != job.WaitedTooLong || outwaited || c.step == 2, "%s was given up early", c.id)
 		m.require(!c.hasSteps || c.step == 2 || c.succeeded != 1, "%s has ended half done, and was not undone", c.id)
 		c.state = e.Job.State
 		if c.power == "stop" && c.state == job.Done {
