@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -21,28 +21,18 @@ type facts struct {
 	volumes    memo[[]string]
 }
 
-type memo[V any] struct {
-	mu      sync.Mutex
-	known   map[string]V
-	expires time.Time
-}
+type memo[V any] struct{ known expiring.Map[string, V] }
 
 // get returns what read has lately returned for the key, if that is good enough, and else reads again.
 func (m *memo[V]) get(key string, good func(V) bool, read func() (V, error)) (V, error) {
-	m.mu.Lock()
-	if time.Now().After(m.expires) {
-		m.known, m.expires = map[string]V{}, time.Now().Add(factsFor)
-	}
-	value, known := m.known[key]
-	m.mu.Unlock()
+	value, known := m.known.Get(key)
 	if known && (good == nil || good(value)) {
 		return value, nil
 	}
+	until := time.Now().Add(factsFor)
 	value, err := read()
 	if err == nil {
-		m.mu.Lock()
-		m.known[key] = value
-		m.mu.Unlock()
+		m.known.Put(key, value, until)
 	}
 	return value, err
 }

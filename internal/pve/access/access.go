@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/pvegate/pvegate/internal/contain"
+	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -27,7 +28,11 @@ const (
 	askWithin   = 35 * time.Second
 )
 
-type sum = [sha256.Size]byte
+// key names one thing that is remembered about a credential.
+type key struct {
+	sum   [sha256.Size]byte
+	topic string
+}
 
 // privilegeSet is interned, because a batch has the same few dozen privileges on thousands of IDs.
 type privilegeSet struct{ names unique.Handle[string] }
@@ -49,8 +54,8 @@ type Access struct {
 	next     http.RoundTripper
 	trustFor time.Duration
 	gate     gate
-	familiar memory[struct{}]
-	granted  memory[privilegeSet]
+	familiar expiring.Map[key, struct{}]
+	granted  expiring.Map[key, privilegeSet]
 	asking   singleflight.Group
 }
 
@@ -71,7 +76,7 @@ func (a *Access) Verify(ctx context.Context, c pve.Client, write bool) error {
 	if write && c.Credential.Ticket != "" {
 		topic = "write"
 	}
-	if _, ok := a.granted.get(key{c.Credential.Sum(), topic}); ok {
+	if _, ok := a.granted.Get(key{c.Credential.Sum(), topic}); ok {
 		return nil
 	}
 	_, err := a.ask(ctx, c, topic, func(ctx context.Context) (pve.Params, error) { return nil, c.Verify(ctx, write) })
@@ -90,7 +95,7 @@ func (a *Access) MayCreate(ctx context.Context, c pve.Client) (bool, error) {
 }
 
 func (a *Access) has(ctx context.Context, c pve.Client, topic, privilege string, call func(context.Context) (pve.Params, error)) (bool, error) {
-	if set, ok := a.granted.get(key{c.Credential.Sum(), topic}); ok && set.has(privilege) {
+	if set, ok := a.granted.Get(key{c.Credential.Sum(), topic}); ok && set.has(privilege) {
 		return true, nil
 	}
 	privileges, err := a.ask(ctx, c, topic, call)
@@ -113,8 +118,8 @@ func (a *Access) ask(ctx context.Context, c pve.Client, topic string, call func(
 			err = fault
 		}
 		if err == nil {
-			a.granted.put(k, setOf(privileges), until)
-			a.granted.put(key{k.sum, "read"}, setOf(nil), until) // Any answer shows that the credential is good.
+			a.granted.Put(k, setOf(privileges), until)
+			a.granted.Put(key{k.sum, "read"}, setOf(nil), until) // Any answer shows that the credential is good.
 		}
 		return privileges, err
 	})
@@ -129,6 +134,6 @@ func (a *Access) ask(ctx context.Context, c pve.Client, topic string, call func(
 // Familiar reports whether Proxmox has accepted the credential lately. It is no
 // proof that it still does.
 func (a *Access) Familiar(c pve.Credential) bool {
-	_, ok := a.familiar.get(key{sum: c.Sum()})
+	_, ok := a.familiar.Get(key{sum: c.Sum()})
 	return ok
 }

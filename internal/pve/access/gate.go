@@ -34,12 +34,13 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	credential := pve.CredentialOf(r.Header)
 	k := key{sum: credential.Sum()}
-	familiar := func() bool { _, ok := a.familiar.get(k); return ok }
+	familiar := func() bool { _, ok := a.familiar.Get(k); return ok }
 	if familiar() {
 		resp, err := a.next.RoundTrip(r)
 		if err == nil && resp.StatusCode == http.StatusUnauthorized {
-			a.familiar.forget(k.sum)
-			a.granted.forget(k.sum)
+			same := func(other key) bool { return other.sum == k.sum }
+			a.familiar.DeleteFunc(same)
+			a.granted.DeleteFunc(same)
 		}
 		return resp, err
 	}
@@ -69,7 +70,7 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	// Some calls under /access, the login among them, answer anyone.
 	if err == nil && resp.StatusCode == http.StatusOK && !credential.Empty() && len(call.Path) > 0 && call.Path[0] != "access" {
-		a.familiar.put(k, struct{}{}, time.Now().Add(familiarFor))
+		a.familiar.Put(k, struct{}{}, time.Now().Add(familiarFor))
 	}
 	return resp, err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/contain"
+	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -106,11 +107,11 @@ func userOf(r *http.Request) (string, error) {
 // mistakes counts refused logins.
 type mistakes struct {
 	adding sync.Mutex
-	counts memory[int]
+	counts expiring.Map[key, int]
 }
 
 func (m *mistakes) of(who key) int {
-	count, _ := m.counts.get(who)
+	count, _ := m.counts.Get(who)
 	return count
 }
 
@@ -118,6 +119,6 @@ func (m *mistakes) add(who key) int {
 	m.adding.Lock()
 	defer m.adding.Unlock()
 	count := m.of(who) + 1
-	m.counts.put(who, count, time.Now().Add(mistakesCountFor))
+	m.counts.Put(who, count, time.Now().Add(mistakesCountFor))
 	return count
 }
