@@ -30,7 +30,7 @@ func TestIssueAndRenewal(t *testing.T) {
 			listener, domain := listen(t), kind+".test"
 			challengeAddr := listener.Addr().String()
 			if kind == "http" {
-				challengeAddr = freeAddress(t)
+				challengeAddr = testenv.FreeAddr(t)
 			}
 			p := startPebble(t, challengeAddr, lifetime)
 			o, tune := p.options, tuning{}
@@ -82,7 +82,7 @@ func TestReplicasOrderEachCertificateOnce(t *testing.T) {
 func TestAFailedChallengeIsLoggedAndTheSelfSignedStandsIn(t *testing.T) {
 	t.Setenv("PVEGATE_SECRET_KEY", "hunter2")
 	t.Setenv("PROVIDER", "acme-dns")
-	o := startPebble(t, freeAddress(t), time.Hour).options
+	o := startPebble(t, testenv.FreeAddr(t), time.Hour).options
 	o.Domains, o.DNSHook = []string{"failing.test"}, hookScript(t, `echo "$PROVIDER refused$PVEGATE_SECRET_KEY" >&2; exit 3`)
 	shelf := newShelf()
 	r := start(t, Options{ACME: o}, shelf)

@@ -32,19 +32,13 @@ type pebble struct {
 	records string
 }
 
-func freeAddress(t *testing.T) string {
-	listener := listen(t)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // startPebble runs an authority that checks challenges at challengeAddr's port.
 func startPebble(t *testing.T, challengeAddr string, lifetime time.Duration) pebble {
 	t.Helper()
 	program := testenv.Program(t, "pebble")
 	own := newPair(t, time.Now())
 	files, dir := own.write(t), t.TempDir()
-	api, management := freeAddress(t), freeAddress(t)
+	api, management := testenv.FreeAddr(t), testenv.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(challengeAddr)
 	config := fmt.Sprintf(`{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q,
 		"httpPort": %s, "tlsPort": %[5]s, "keyAlgorithm": "ecdsa", "profiles": {"default": {"validityPeriod": %.0f}}}}`,

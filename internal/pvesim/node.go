@@ -1,7 +1,6 @@
 package pvesim
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pvesim/port"
 )
 
 const daemonWorkers = 3
@@ -39,7 +40,17 @@ type Node struct {
 }
 
 func newNode(s *Sim, name, addr string) (*Node, error) {
-	addr = cmp.Or(addr, "127.0.0.1:0")
+	if addr == "" { // The port stays the node's while it is down.
+		reserved, release, err := port.Reserve()
+		if err != nil {
+			return nil, fmt.Errorf("node %s: %w", name, err)
+		}
+		addr = reserved
+		s.running.Go(func() {
+			<-s.done
+			release()
+		})
+	}
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w", name, err)

@@ -53,7 +53,7 @@ type fakeNode struct {
 func newFakeNode(t testing.TB, name string, handle func(call)) *fakeNode {
 	n := &fakeNode{cert: testenv.NewCertificate(t)}
 	var err error
-	n.listener, err = tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{n.cert.TLS}})
+	n.listener, err = tls.Listen("tcp", testenv.FreeAddr(t), &tls.Config{Certificates: []tls.Certificate{n.cert.TLS}})
 	require.NoError(t, err)
 	n.url = &url.URL{Scheme: "https", Host: n.listener.Addr().String()}
 	t.Cleanup(func() { n.listener.Close() })

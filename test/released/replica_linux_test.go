@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // A replica is a running `pvegate serve`. It ends with the test.
@@ -32,7 +34,8 @@ func (s *site) serve(program string, env ...string) *replica {
 	log, err := os.Create(r.logFile)
 	require.NoError(s.t, err)
 	defer log.Close()
-	r.cmd.Env, r.cmd.Stderr = slices.Concat(s.env, env), log
+	addresses := []string{"PVEGATE_LISTEN=" + testenv.FreeAddr(s.t), "PVEGATE_ADMIN_LISTEN=" + testenv.FreeAddr(s.t)}
+	r.cmd.Env, r.cmd.Stderr = slices.Concat(s.env, addresses, env), log
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(s.t, r.cmd.Start())
 	go func() {

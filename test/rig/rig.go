@@ -107,14 +107,15 @@ func (r *Rig) templateStorage() string {
 	return r.Sim.Storages()[0].ID
 }
 
-// Environ returns the variables that configure a replica of this rig.
+// Environ returns the variables that configure a replica of this rig. Each call gives new
+// addresses, which no other test can get even after the replica has stopped.
 func (r *Rig) Environ() []string {
 	ca, file := filepath.Join(r.DataDir, "proxmox-ca.pem"), filepath.Join(r.DataDir, "pvegate.yaml")
 	require.NoError(r.t, os.WriteFile(ca, r.Sim.CAPEM(), 0o600))
 	require.NoError(r.t, os.WriteFile(file, []byte(cmp.Or(r.options.YAML, "{}")), 0o600))
 	return []string{
 		"PVEGATE_UPSTREAM=" + strings.Join(r.Sim.URLs(), ","), "PVEGATE_UPSTREAM_CA=" + ca, "PVEGATE_CONFIG=" + file,
-		"PVEGATE_LISTEN=127.0.0.1:0", "PVEGATE_ADMIN_LISTEN=127.0.0.1:0", "PVEGATE_DATA_DIR=" + r.DataDir,
+		"PVEGATE_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_ADMIN_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_DATA_DIR=" + r.DataDir,
 		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret, "PVEGATE_STOP_WAIT=0",
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -64,27 +63,11 @@ func startServer(t testing.TB, program, sentinelConfig string, args []string) *R
 		config, args = sentinelConfig, append([]string{"--sentinel"}, args...)
 	}
 	require.NoError(t, os.WriteFile(configFile, []byte("bind 127.0.0.1\n"+config), 0o600))
-	// Another process can take a free port before the server does.
-	for range 5 {
-		port := FreePort(t)
-		s.Addr = net.JoinHostPort("127.0.0.1", port)
-		s.URL = "redis://" + s.Addr
-		s.args = slices.Concat([]string{configFile}, args, []string{"--port", port})
-		if s.launch() {
-			return s
-		}
-	}
-	t.Fatalf("%s did not start:\n%s", program, s.output())
-	return nil
-}
-
-// FreePort returns a loopback port that was free a moment ago.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer l.Close()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	s.Addr = FreeAddr(t)
+	s.URL = "redis://" + s.Addr
+	s.args = slices.Concat([]string{configFile}, args, []string{"--port", s.port()})
+	s.Start()
+	return s
 }
 
 func (s *RedisServer) output() string {
@@ -136,8 +119,9 @@ func (s *RedisServer) Stop() {
 func (s *RedisServer) Start() {
 	s.t.Helper()
 	require.Nil(s.t, s.process, "the server is running")
-	// The port may be the local end of someone's connection for a moment.
-	await(s.t, "the server's port", s.launch)
+	if !s.launch() {
+		s.t.Fatalf("%s did not start:\n%s", s.program, s.output())
+	}
 }
 
 // Flush empties the server.
