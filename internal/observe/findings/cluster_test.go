@@ -28,7 +28,7 @@ func TestAnIDTakenByABypassIsFoundUntilItIsReleased(t *testing.T) {
 	require.Equal(t, []string{"[pvegate][release][300]"}, pasted(t, s.find(core.IDBypassed, nothing).Cure))
 
 	require.True(t, capmox.Do(http.MethodPost, "/pvegate/api/v1/ids/300/release", "").OK())
-	require.Empty(t, s.seenBy(capmox))
+	s.cure(nothing)
 }
 
 func TestAnOrphanedDiskIsFoundUntilItIsDeleted(t *testing.T) {
@@ -82,7 +82,9 @@ func TestARangeIsFoundLowThenEmptyThenWell(t *testing.T) {
 func TestAHealthyRunAndRejectedCallersRaiseNothing(t *testing.T) {
 	s := start(t, soon, rig.Options{YAML: "id-range: 200-299"})
 	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.AuthDelay = 0 })
-	capmox := s.Root(rig.Capmox)
+	// A clone of capmox's would be found unconfigured if the test were slower than soon to start it.
+	// TestHealthyClonesLeaveNoSuspicion has those.
+	capmox, cloner := s.Root(rig.Capmox), s.Root(rig.Karpenter)
 	forged := s.Caller(pvesim.Token{ID: s.Sim.RootToken().ID, Secret: "forged"}, rig.Capmox)
 	for i := range 5 {
 		require.Equal(t, http.StatusUnauthorized, forged.Get(vm(999, "status/current")).Status)
@@ -90,7 +92,7 @@ func TestAHealthyRunAndRejectedCallersRaiseNothing(t *testing.T) {
 		require.False(t, capmox.Check(rig.Template).OK())
 		vmid, err := strconv.Atoi(capmox.Data(capmox.Get("cluster/nextid")))
 		require.NoError(t, err)
-		require.Equal(t, "OK", capmox.Run(capmox.Clone(vmid, fmt.Sprint("&name=worker-", i))))
+		require.Equal(t, "OK", cloner.Run(cloner.Clone(vmid, fmt.Sprint("&name=worker-", i))))
 		require.Equal(t, "OK", capmox.Run(capmox.Do(http.MethodPost, vm(vmid, "status/start"), "")))
 		for range 2 { // Twice it boots, and its agent is late.
 			s.Sim.SetAgent(vmid, pvesim.AgentNotRunning)

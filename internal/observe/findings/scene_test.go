@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,10 +77,13 @@ func nothing() {}
 func (s *scene) find(kind core.FindingKind, act func()) status.Finding {
 	s.t.Helper()
 	root := s.Root("")
-	s.repeat(act, func() bool { return len(s.seenBy(root)) > 0 && s.logged(`"kind":"`+string(kind)) > 0 })
-	found := s.seenBy(root)
+	var found []status.Finding
+	s.repeat(act, func() bool {
+		found = s.seenBy(root)
+		ofKind := slices.ContainsFunc(found, func(f status.Finding) bool { return string(f.Kind) == string(kind) })
+		return ofKind && s.logged(`"kind":"`+string(kind)) > 0
+	})
 	require.Len(s.t, found, 1)
-	require.EqualValues(s.t, kind, found[0].Kind)
 	return found[0]
 }
 
