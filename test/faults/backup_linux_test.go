@@ -65,7 +65,7 @@ func TestABackupUnderLoadMovesFromRedisToEmbeddedAndBack(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	const ops = 2 * opsPerFault
-	program, file := binary(t), filepath.Join(t.TempDir(), "backup")
+	program, file := testenv.Binary(t), filepath.Join(t.TempDir(), "backup")
 	o := rig.Options{Replicas: 1, Patience: 4 * time.Minute, Sim: pvesim.Config{Timings: pvesim.Fast(), KeepTasks: 5000}}
 	o.Sim.Timings.Copy = 100 * time.Millisecond
 	c := &chaos{fleet: briskFleet(t, o), history: newHistory(), seed: *chaosSeed, counts: map[string]int{}}

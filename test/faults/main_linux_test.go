@@ -4,15 +4,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/spf13/pflag"
-	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/config"
 	"github.com/pvegate/pvegate/internal/core"
@@ -27,19 +23,12 @@ const (
 	resenderRole = "resender"
 )
 
-var buildDir string
-
 func TestMain(m *testing.M) {
 	if role := os.Getenv(roleVariable); role != "" {
 		fmt.Fprintln(os.Stderr, serveAs(role))
 		os.Exit(1)
 	}
 	testenv.RunManyAtOnce()
-	var err error
-	if buildDir, err = os.MkdirTemp("", "pvegate-faults"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(buildDir)
 	m.Run()
 }
 
@@ -77,16 +66,4 @@ func resendBlindly(tx *core.Tx) {
 		}
 	}
 	tx.Schedule(true)
-}
-
-var build = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", buildDir, "github.com/pvegate/pvegate/cmd/pvegate").CombinedOutput()
-})
-
-// binary returns the real program.
-func binary(t *testing.T) string {
-	t.Helper()
-	output, err := build()
-	require.NoError(t, err, "%s", output)
-	return filepath.Join(buildDir, "pvegate")
 }

@@ -31,9 +31,10 @@ func TestEveryCommandThatDoctorPrintsWorksWhenPasted(t *testing.T) {
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	require.NoError(t, os.Symlink(f.program, filepath.Join(dir, "pvegate")))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a b.yaml"), []byte("id-range: 9000-9000"), 0o600))
+	onRace := testenv.FailOnRace(t)
 	shell := func(line string, env ...string) (string, error) {
 		cmd := exec.CommandContext(f.Ctx, "/bin/sh", "-ec", line)
-		cmd.Dir, cmd.Env = dir, append(env, "PATH=/usr/bin:/bin")
+		cmd.Dir, cmd.Env = dir, append(env, "PATH=/usr/bin:/bin", onRace)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // fleet is a rig whose replicas are processes.
@@ -31,7 +32,7 @@ func briskFleet(t *testing.T, o rig.Options) *fleet {
 }
 
 func realFleet(t *testing.T, o rig.Options) *fleet {
-	program := binary(t) // Before the rig's time begins to run.
+	program := testenv.Binary(t) // Before the rig's time begins to run.
 	f := briskFleet(t, o)
 	f.program = program
 	return f

@@ -3,7 +3,6 @@ package harm
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -27,16 +26,8 @@ const (
 
 var clonePath = fmt.Sprintf("%s/%d/clone", vms, rig.Template)
 
-// buildDir is where the real program is built.
-var buildDir string
-
 func TestMain(m *testing.M) {
 	testenv.RunManyAtOnce()
-	var err error
-	if buildDir, err = os.MkdirTemp("", "pvegate-harm"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(buildDir)
 	m.Run()
 }
 

@@ -42,10 +42,10 @@ type flood struct {
 func underFlood(t *testing.T, send func(*flood)) {
 	timings := pvesim.Fast()
 	timings.StorageLockTimeout = time.Hour // A held allocation keeps the queue from draining.
-	r := startForProcesses(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: eager, Patience: 4 * time.Minute})
+	r := startForCap(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: eager, Patience: 4 * time.Minute})
 	addVM(r, 300, "shared")
 	ctx, hangUp := context.WithCancel(r.Ctx)
-	f := &flood{Rig: r, t: t, replica: serve(t, r), ctx: ctx}
+	f := &flood{Rig: r, t: t, replica: serveUnderCap(t, r), ctx: ctx}
 	f.root = r.Root(rig.Terraform).At(f.replica.URL)
 	defer f.senders.Wait()
 	defer hangUp()

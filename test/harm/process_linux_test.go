@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -21,16 +20,22 @@ import (
 // all that was ever mapped, which is more than is resident, and C's thread stacks, which it keeps small.
 const underCap = `ulimit -d 393216 && ulimit -s 1024 && exec "$0" "$@"`
 
-var build = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", buildDir, "github.com/pvegate/pvegate/cmd/pvegate").CombinedOutput()
-})
-
 // startForProcesses starts a rig whose replicas are the real program, started with serve.
 func startForProcesses(t *testing.T, o rig.Options) *rig.Rig {
 	t.Helper()
+	return startAfterBuild(t, testenv.Binary, o)
+}
+
+// startForCap is the same for serveUnderCap.
+func startForCap(t *testing.T, o rig.Options) *rig.Rig {
+	t.Helper()
+	return startAfterBuild(t, testenv.PlainBinary, o)
+}
+
+func startAfterBuild(t *testing.T, build func(testing.TB) string, o rig.Options) *rig.Rig {
+	t.Helper()
 	testenv.Slow(t)
-	output, err := build() // Before the rig's time begins to run.
-	require.NoError(t, err, "%s", output)
+	build(t) // Before the rig's time begins to run.
 	r := rig.Start(t, o)
 	r.Gates[0].Close() // It has made the certificate that the processes will find in the store.
 	return r
@@ -46,14 +51,24 @@ type process struct {
 	exited  chan struct{}
 }
 
-// serve starts the real program under the memory cap. Later variables win over the rig's.
+// serve starts the real program. Later variables win over the rig's.
 func serve(t *testing.T, r *rig.Rig, env ...string) *process {
 	t.Helper()
-	p := &process{t: t, logFile: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	return launch(t, r, exec.Command(testenv.Binary(t), "serve"), env)
+}
+
+// serveUnderCap starts it under the memory cap, and so without the race detector, which would not fit.
+func serveUnderCap(t *testing.T, r *rig.Rig) *process {
+	t.Helper()
+	return launch(t, r, exec.Command("/bin/sh", "-c", underCap, testenv.PlainBinary(t), "serve"), nil)
+}
+
+func launch(t *testing.T, r *rig.Rig, cmd *exec.Cmd, env []string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: cmd, logFile: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	output, err := os.Create(p.logFile)
 	require.NoError(t, err)
 	defer output.Close()
-	p.cmd = exec.Command("/bin/sh", "-c", underCap, filepath.Join(buildDir, "pvegate"), "serve")
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(r.Environ(), env...), output, output
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(t, p.cmd.Start())

@@ -26,10 +26,10 @@ func TestADescriptionThatLooksLikeALogHasNoEffect(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startForProcesses(t, rig.Options{})
+			r := startForCap(t, rig.Options{})
 			addVM(r, 300, "local-lvm")
 			addVM(r, 301, "local-lvm")
-			p := serve(t, r)
+			p := serveUnderCap(t, r)
 			c := r.Root(rig.Ansible).At(p.URL)
 			upid := c.Data(c.Do(http.MethodPost, vms+"/300/config", "scsi1=local-lvm:1&description="+url.QueryEscape(description)))
 			require.Equal(t, "OK", c.Wait(upid))
@@ -41,7 +41,7 @@ func TestADescriptionThatLooksLikeALogHasNoEffect(t *testing.T) {
 			require.Len(t, r.Sim.Tasks("qmconfig"), 1)
 
 			p.stop(syscall.SIGKILL)
-			c = c.At(serve(t, r).URL)
+			c = c.At(serveUnderCap(t, r).URL)
 			require.Equal(t, "OK", c.Run(c.Clone(201, "")), "after a restart")
 		})
 	}

@@ -52,7 +52,7 @@ func newReader(t *testing.T, dir string) *reader {
 	r := &reader{t: t, dir: dir, host: fmt.Sprintf("127.%d.%d.%d", 1+rand.N(250), 1+rand.N(250), 1+rand.N(250))}
 	// No setting of the user's may lead a command to a real cluster.
 	foreign := regexp.MustCompile(`(?i)^(PVEGATE_|PROXMOX_|TF_)`)
-	r.env = append(slices.DeleteFunc(os.Environ(), foreign.MatchString), "no_proxy="+r.host, "NO_PROXY="+r.host)
+	r.env = append(slices.DeleteFunc(os.Environ(), foreign.MatchString), "no_proxy="+r.host, "NO_PROXY="+r.host, testenv.FailOnRace(t))
 	return r
 }
 
@@ -194,13 +194,11 @@ func TestMain(m *testing.M) {
 }
 
 // prepare copies the files that Git knows of, which is what a clone would have once this
-// checkout's changes are committed, and builds the program there.
+// checkout's changes are committed.
 var prepare = sync.OnceValue(func() error {
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", `
 		mkdir "$0/clone"
-		git ls-files -z | tar -c --null --ignore-failed-read -T - | tar -x -C "$0/clone"
-		cd "$0/clone"
-		GOBIN="$0/bin" go install ./cmd/pvegate`, scratch)
+		git ls-files -z | tar -c --null --ignore-failed-read -T - | tar -x -C "$0/clone"`, scratch)
 	cmd.Dir = checkout
 	printed, err := cmd.CombinedOutput()
 	if err != nil {
@@ -209,10 +207,10 @@ var prepare = sync.OnceValue(func() error {
 	return nil
 })
 
-// freshClone returns that copy, and a PATH with its program.
+// freshClone returns that copy, and a PATH with the program.
 func freshClone(t *testing.T) (dir, path string) {
 	testenv.Slow(t)
 	testenv.Program(t, "git")
 	require.NoError(t, prepare())
-	return scratch + "/clone", "PATH=" + scratch + "/bin:" + os.Getenv("PATH")
+	return scratch + "/clone", "PATH=" + filepath.Dir(testenv.Binary(t)) + ":" + os.Getenv("PATH")
 }

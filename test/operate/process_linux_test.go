@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -22,26 +21,15 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-var (
-	buildDir, program string
-	built             sync.Once
-)
-
 func TestMain(m *testing.M) {
 	testenv.RunManyAtOnce()
-	var err error
-	if buildDir, err = os.MkdirTemp("", "pvegate-operate"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(buildDir)
 	m.Run()
 }
 
 func newService(t *testing.T, env ...string) *Service {
 	testenv.Slow(t)
 	t.Parallel()
-	built.Do(func() { program = Build(t, buildDir) })
-	require.NotEmpty(t, program, "the build has failed")
+	program := testenv.Binary(t) // Before the rig's time begins to run.
 	return NewService(t, rig.Start(t, rig.Options{Sim: pvesim.Config{Storages: []pvesim.Storage{{ID: "local-lvm"}}}}), program, env...)
 }
 
@@ -193,8 +181,8 @@ func TestTheReloadCommandSaysWhatItDid(t *testing.T) {
 	// The command is given no config file, so that it is the server which judges it.
 	reload := func(yaml string, env ...string) (string, error) {
 		s.Configure(yaml)
-		cmd := exec.Command(program, "reload", "--admin-listen", s.Admin)
-		cmd.Env = append([]string{"PVEGATE_SECRET_KEY=" + rig.Secret}, env...)
+		cmd := exec.Command(s.program, "reload", "--admin-listen", s.Admin)
+		cmd.Env = append([]string{"PVEGATE_SECRET_KEY=" + rig.Secret, testenv.FailOnRace(t)}, env...)
 		said, err := cmd.CombinedOutput()
 		return strings.TrimSpace(string(said)), err
 	}

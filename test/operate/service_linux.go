@@ -17,14 +17,6 @@ import (
 	"github.com/pvegate/pvegate/test/rig"
 )
 
-// Build compiles pvegate into a directory, and returns the program's path.
-func Build(t *testing.T, dir string) string {
-	t.Helper()
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "github.com/pvegate/pvegate/cmd/pvegate").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return filepath.Join(dir, "pvegate")
-}
-
 // Service runs one `pvegate serve` after another in place of a rig's replica, as a supervisor does.
 type Service struct {
 	*rig.Rig

@@ -7,12 +7,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/test/operate"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 func TestBpgEndsWithTenVMsInItsStateAcross(t *testing.T) {
 	t.Parallel()
 	bpgHosts(t) // This skips before anything is built.
-	program := operate.Build(t, t.TempDir())
+	program := testenv.Binary(t)
 	for name, interruption := range operate.Interruptions {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

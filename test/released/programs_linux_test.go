@@ -45,8 +45,6 @@ func build(source, name string) (string, error) {
 	return program, runIn(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./cmd/pvegate")
 }
 
-var buildToday = sync.OnceValues(func() (string, error) { return build("../..", "today") })
-
 var buildRelease = sync.OnceValues(func() (string, error) {
 	archive := filepath.Join(buildDir, "source.tar")
 	if err := runIn("../..", "git", "archive", "--prefix=source/", "-o", archive, releasedCommit); err != nil {
@@ -65,9 +63,7 @@ func today(t *testing.T) string {
 		return release(t)
 	}
 	testenv.Slow(t)
-	program, err := buildToday()
-	require.NoError(t, err)
-	return program
+	return testenv.Binary(t)
 }
 
 // release returns the released program.

@@ -114,7 +114,7 @@ func run(t *testing.T, env []string, program string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Env, cmd.Stderr = append([]string{}, env...), &stderr
+	cmd.Env, cmd.Stderr = append([]string{testenv.FailOnRace(t)}, env...), &stderr
 	output, err := cmd.Output()
 	require.NoError(t, err, "pvegate %v: %s", args, &stderr)
 	return string(output)

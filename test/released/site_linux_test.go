@@ -71,7 +71,7 @@ func newSite(t *testing.T, store string) *site {
 	s.env = []string{
 		"PVEGATE_UPSTREAM=" + sim.URL(), "PVEGATE_UPSTREAM_CA=" + s.write("proxmox-ca.pem", sim.CAPEM()),
 		"PVEGATE_LISTEN=127.0.0.1:0", "PVEGATE_ADMIN_LISTEN=127.0.0.1:0", "PVEGATE_DATA_DIR=" + s.dataDir,
-		"PVEGATE_SECRET_KEY=" + secretKey, "PVEGATE_COPIES=single=1,heard=1",
+		"PVEGATE_SECRET_KEY=" + secretKey, "PVEGATE_COPIES=single=1,heard=1", testenv.FailOnRace(t),
 		"PVEGATE_CONFIG=" + s.write("pvegate.yaml", []byte("callers: {narrow@pve: {id-range: 500-500}}")),
 	}
 	if store == redis {

@@ -66,12 +66,14 @@ type Rig struct {
 	t       testing.TB
 	options Options
 	journal journal
+	// onRace is the variable that makes a data race in a replica's process fail the test.
+	onRace string
 }
 
 // Start brings a rig up.
 func Start(t testing.TB, o Options) *Rig {
 	t.Helper()
-	r := &Rig{t: t, options: o, DataDir: t.TempDir()}
+	r := &Rig{t: t, options: o, DataDir: t.TempDir(), onRace: testenv.FailOnRace(t)}
 	if o.Replicas > 0 && o.RedisURL == "" {
 		r.Redis = testenv.Redis(t)
 		r.options.RedisURL = r.Redis.URL
@@ -116,7 +118,7 @@ func (r *Rig) Environ() []string {
 	return []string{
 		"PVEGATE_UPSTREAM=" + strings.Join(r.Sim.URLs(), ","), "PVEGATE_UPSTREAM_CA=" + ca, "PVEGATE_CONFIG=" + file,
 		"PVEGATE_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_ADMIN_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_DATA_DIR=" + r.DataDir,
-		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret, "PVEGATE_STOP_WAIT=0",
+		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret, "PVEGATE_STOP_WAIT=0", r.onRace,
 	}
 }
 
