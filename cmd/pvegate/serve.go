@@ -73,10 +73,10 @@ func start(cmd *cobra.Command) (_ *gateway.Gateway, _ zerolog.Logger, err error)
 		return nil, o.Log, err
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memoryGoal)
+		debug.SetMemoryLimit(112 << 20) // The collector works harder near this, as under a flood. It is no cap.
 	}
 	if os.Getenv("GOGC") == "" {
-		limitGarbage()
+		debug.SetGCPercent(45) // Go lets the heap double, which costs a long queue a quarter more memory.
 	}
 	// A logger's own level is fixed, and a reload can change the global one.
 	zerolog.SetGlobalLevel(o.Settings.LogLevel)
