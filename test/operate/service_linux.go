@@ -15,6 +15,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // Service runs one `pvegate serve` after another in place of a rig's replica, as a supervisor does.
@@ -25,6 +26,7 @@ type Service struct {
 
 	t       *testing.T
 	program string
+	listen  string
 	env     []string
 	// socket, if set, is passed to each process as systemd would.
 	socket  *os.File
@@ -36,15 +38,17 @@ type Service struct {
 // NewService leaves stop-wait at its default. Later variables win.
 func NewService(t *testing.T, r *rig.Rig, program string, env ...string) *Service {
 	r.Gates[0].Close() // It has made the certificate that the processes will find in the store.
-	return &Service{Rig: r, t: t, program: program, env: slices.Concat(r.Environ(), []string{"PVEGATE_STOP_WAIT="}, env)}
+	listen := testenv.FreeAddr(t)
+	env = slices.Concat(r.Environ(), []string{"PVEGATE_STOP_WAIT=", "PVEGATE_LISTEN=" + listen}, env)
+	return &Service{Rig: r, t: t, program: program, listen: listen, env: env}
 }
 
 // OpenSocket makes the port outlast the processes, and returns its address.
 func (s *Service) OpenSocket() string {
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	l, err := net.Listen("tcp", s.listen)
 	require.NoError(s.t, err)
 	defer l.Close()
-	s.socket, err = l.File()
+	s.socket, err = l.(*net.TCPListener).File()
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = s.socket.Close() })
 	return l.Addr().String()
