@@ -126,7 +126,11 @@ func (p *proc) lockStore(st *store, fn func() error) error {
 func (p *proc) pollClusterLock(st *store) (bool, error) {
 	t := p.timings.Load()
 	tenth := max(t.StorageLockTimeout/10, 1)
-	for slept := time.Duration(0); st.lock.writer || !p.host.quorate(); {
+	var skipped signal
+	w := p.beginWait(&skipped, t.StorageLockTimeout, func() bool { return !st.lock.writer && p.host.quorate() })
+	defer delete(p.waits, w)
+	for w.expired || !w.ready() {
+		slept := t.StorageLockTimeout - w.left()
 		pause := max(t.SharedLockPoll*max(10-slept/tenth, 1)/10, 100*time.Microsecond)
 		if slept+pause >= t.StorageLockTimeout {
 			return false, nil
@@ -134,11 +138,9 @@ func (p *proc) pollClusterLock(st *store) (bool, error) {
 		if (slept+pause)/tenth > slept/tenth {
 			p.logf("trying to acquire cfs lock 'storage-%s' ...", st.ID)
 		}
-		began := time.Now()
-		if err := p.sleep(pause); err != nil {
+		if err := p.block(skipped.next(), pause); err != nil {
 			return false, err
 		}
-		slept += time.Since(began)
 	}
 	st.lock.writer = true
 	return true, nil

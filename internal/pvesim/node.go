@@ -39,7 +39,7 @@ type Node struct {
 	finished    []*task // oldest first
 }
 
-func newNode(s *Sim, name, addr string) (*Node, error) {
+func newNode(s *Sim, name, addr string, workers int) (*Node, error) {
 	if addr == "" { // The port stays the node's while it is down.
 		reserved, release, err := port.Reserve()
 		if err != nil {
@@ -65,7 +65,7 @@ func newNode(s *Sim, name, addr string) (*Node, error) {
 		tls:         &tls.Config{Certificates: []tls.Certificate{cert}},
 		fingerprint: strings.ReplaceAll(fmt.Sprintf("% X", sum), " ", ":"),
 		booted:      time.Now().Add(-time.Hour),
-		workers:     make(chan struct{}, daemonWorkers),
+		workers:     make(chan struct{}, workers),
 		conns:       map[net.Conn]struct{}{},
 		locks:       map[string]*flock{},
 	}, nil

@@ -81,8 +81,10 @@ func (p *proc) mainStep(d time.Duration) error {
 
 // await waits up to d for a condition that only changes with the signal.
 func (p *proc) await(sig *signal, d time.Duration, ready func() bool) (bool, error) {
-	for began := time.Now(); !ready(); {
-		left := d - time.Since(began)
+	w := p.beginWait(sig, d, ready)
+	defer delete(p.waits, w)
+	for w.expired || !ready() {
+		left := w.left()
 		if left <= 0 {
 			return false, nil
 		}

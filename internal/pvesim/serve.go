@@ -221,7 +221,7 @@ func (r *request) execute() *reply {
 		return r.render(r.Format, nil, 0, err)
 	}
 	r.mu.Lock()
-	data, err := r.route.run(r)
+	data, err := r.serve()
 	r.unlock()
 	return r.render(r.Format, data, r.total, err)
 }

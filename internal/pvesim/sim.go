@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,21 +23,26 @@ type Config struct {
 	Old bool
 	// KeepTasks is how many finished tasks each node remembers. Zero keeps them all.
 	KeepTasks int
+	// Workers is how many calls each node's pvedaemon serves at once. The default is Proxmox's, three.
+	Workers int
+	// Journal keeps every write for Sim.Writes.
+	Journal bool
 }
 
 // Sim is a running cluster. Its methods are safe for concurrent use. Those that
 // set a scene panic when given a node, storage, role or guest that does not exist.
 type Sim struct {
-	old       bool
-	keepTasks int
-	authority *authority
-	nodes     []*Node
-	secret    []byte
-	root      Token
-	timings   atomic.Pointer[Timings]
-	done      chan struct{}
-	closeOnce sync.Once
-	running   sync.WaitGroup
+	old         bool
+	keepTasks   int
+	keepJournal bool
+	authority   *authority
+	nodes       []*Node
+	secret      []byte
+	root        Token
+	timings     atomic.Pointer[Timings]
+	done        chan struct{}
+	closeOnce   sync.Once
+	running     sync.WaitGroup
 
 	mu        sync.Mutex
 	changed   signal // anything that WaitFor may be watching
@@ -52,6 +58,9 @@ type Sim struct {
 	access    access
 	faults    faults
 	stats     Stats
+	waits     map[*wait]bool
+	serving   int // calls in their handlers
+	journal   []*Write
 }
 
 // Start brings a cluster up. Close it when done.
@@ -70,7 +79,7 @@ func Start(cfg Config) (*Sim, error) {
 		return nil, err
 	}
 	s := &Sim{
-		old: cfg.Old, keepTasks: cfg.KeepTasks, authority: ca,
+		old: cfg.Old, keepTasks: cfg.KeepTasks, keepJournal: cfg.Journal, authority: ca,
 		secret:    []byte(rand.Text()),
 		done:      make(chan struct{}),
 		stores:    map[storeKey]*store{},
@@ -78,6 +87,7 @@ func Start(cfg Config) (*Sim, error) {
 		reported:  map[int]report{},
 		firewalls: map[int]Firewall{},
 		tasks:     map[string]*task{},
+		waits:     map[*wait]bool{},
 		access:    newAccess(),
 		stats:     Stats{Requests: map[string]int{}},
 	}
@@ -101,7 +111,7 @@ func (s *Sim) build(cfg Config) error {
 		if !nodeName.MatchString(name) || name == "localhost" || s.node(name) != nil {
 			return fmt.Errorf("node name %q is invalid or repeated", name)
 		}
-		n, err := newNode(s, name, cfg.Listen[name])
+		n, err := newNode(s, name, cfg.Listen[name], cmp.Or(cfg.Workers, daemonWorkers))
 		if err != nil {
 			return err
 		}
