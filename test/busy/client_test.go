@@ -28,8 +28,6 @@ type habits struct {
 
 var (
 	terraform  = habits{name: "terraform", agent: rig.Terraform, held: true, taskTimeout: 30 * time.Minute}
-	packer     = habits{name: "packer", agent: rig.Terraform, held: true, taskTimeout: time.Minute}
-	karpenter  = habits{name: "karpenter", agent: rig.Karpenter, held: true, jsonBody: true, taskTimeout: 5 * time.Minute}
 	k8sProxmox = habits{name: "k8s-proxmox", agent: rig.K8sProxmox, held: true, jsonBody: true, readsList: true, taskTimeout: time.Minute}
 	csi        = habits{name: "csi", agent: "ProxmoxCSIPlugin/1.0", held: true, jsonBody: true}
 	capmox     = habits{name: "capmox", agent: rig.Capmox, jsonBody: true}

@@ -1,0 +1,118 @@
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pvegate/pvegate/test/testenv"
+)
+
+var (
+	duration   = flag.Duration("for", 0, "how long TestFreshSeeds runs")
+	oneSeed    = flag.Uint64("seed", 0, "the seed that TestReplay plays, or with which TestFreshSeeds begins")
+	scriptFile = flag.String("script", "", "the file with the script that TestReplay plays")
+	shrinking  = flag.Bool("shrink", true, "shrink a script that fails")
+)
+
+// A stop is watched for some seconds. Much longer, and pvegate's own limits on a wait would free it.
+var patiently = setup{patience: 600, giveUp: 2 * time.Minute}
+
+func TestMain(m *testing.M) {
+	testenv.RunManyAtOnce()
+	m.Run()
+}
+
+// check plays a script. If that breaks a rule, it fails the test with the shortest script that it finds to do so too.
+func check(t *testing.T, name string, s script) *trial {
+	tr := try(t, s, patiently)
+	if len(tr.faults) == 1 && tr.breaks(stopInTime) { // A disk that stalls can make one stop look late, but hardly two.
+		tr = try(t, s, patiently)
+	}
+	switch {
+	case len(tr.faults) == 0:
+	case *shrinking:
+		t.Errorf("%s, shrunk:\n%s", name, shrink(t, tr, patiently))
+	default:
+		t.Errorf("%s:\n%s", name, tr)
+	}
+	return tr
+}
+
+// caught has the seeds whose scripts have each shown a real fault.
+var caught = map[uint64]string{
+	7:   "a running VM was destroyed, as its destroy waited until a later stop",
+	35:  "two writers waited for one free slot, and the first one's disk was detached",
+	48:  "a stop that had failed was sent again, as another caller read its task",
+	114: "a stop passed a snapshot, which then saved no memory",
+	123: "an invalid destroy called off a clone",
+	240: "a queued clone replaced the firewall that its guest had been given since",
+	261: "a stop waited behind a start, which waited for a storage",
+}
+
+func TestFixedSeeds(t *testing.T) {
+	t.Parallel()
+	seeds := slices.Sorted(maps.Keys(caught))
+	for seed := uint64(1001); seed <= 1024 && !testing.Short(); seed++ {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			check(t, fmt.Sprint("seed ", seed), generate(seed))
+		})
+	}
+}
+
+// A change to the generator gives every seed another script, which no longer shows its fault.
+func TestTheSeedsThatCaughtAFaultStillGiveTheirScripts(t *testing.T) {
+	t.Parallel()
+	sum := crc32.NewIEEE()
+	for _, seed := range slices.Sorted(maps.Keys(caught)) {
+		fmt.Fprint(sum, generate(seed))
+	}
+	require.Equal(t, uint32(0x651d5ad1), sum.Sum32(), "keep their old scripts, which TestReplay prints, or find seeds that show the same faults")
+}
+
+func TestFreshSeeds(t *testing.T) {
+	if *duration == 0 {
+		t.Skip("it runs only with -for")
+	}
+	const workers = 4
+	var played atomic.Uint64
+	first, end := *oneSeed, time.Now().Add(*duration)
+	if first == 0 {
+		first = rand.Uint64N(1 << 40)
+	}
+	t.Cleanup(func() { t.Logf("played %d scripts, from seed %d on", played.Load(), first) })
+	for range workers {
+		t.Run("worker", func(t *testing.T) {
+			t.Parallel()
+			for time.Now().Before(end) {
+				seed := first + played.Add(1) - 1
+				check(t, fmt.Sprint("seed ", seed), generate(seed))
+			}
+		})
+	}
+}
+
+func TestReplay(t *testing.T) {
+	s := generate(*oneSeed)
+	if *scriptFile != "" {
+		text, err := os.ReadFile(*scriptFile)
+		require.NoError(t, err)
+		s = parse(string(text))
+	} else if *oneSeed == 0 {
+		t.Skip("it runs only with -seed or -script")
+	}
+	t.Logf("it went like this:\n%s", check(t, "the script", s))
+}

@@ -1,0 +1,126 @@
+package differential
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pvegate/pvegate/internal/pvesim"
+)
+
+// This file has every way in which a run through pvegate may differ from its calls run in turn.
+
+// any reports whether something is true of another call in the same round, about the same guest or file.
+func (tr *trial) any(c *call, is func(other *call) bool) bool {
+	return slices.ContainsFunc(tr.gated.calls, func(other *call) bool {
+		return other != c && other.round == c.round && slices.ContainsFunc(c.subjects(), other.isAbout) && is(other)
+	})
+}
+
+func (tr *trial) tookEffect(c *call) bool {
+	return c.err == nil || c.successes() > 0 || tr.calledOff(c) || c.isDestroy() && tr.any(c, tr.calledOff)
+}
+
+// calledOff reports whether a call was dropped because its guest's destroy came before the guest was made.
+// Both then count as having run, so the destroy must be one that Proxmox would have accepted.
+func (tr *trial) calledOff(c *call) bool {
+	unmade := func(m *call) bool { return m.makesGuestOf(c.step) && m.line <= c.line && m.failed() }
+	return c.failed() && (unmade(c) || tr.any(c, unmade)) && tr.any(c, func(d *call) bool {
+		return d.line > c.line && d.isDestroy() && d.guest() == c.guest() && d.successes() == 0 && (d.err == nil || d.abandoned && c.says("destroy"))
+	})
+}
+
+// maySucceed has the cases in which a call rightly succeeds, though in its turn it would fail.
+func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
+	return tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
+		// Nobody can know that a queued guest will not come to be, so until then it may be read or called off.
+		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
+		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
+		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
+		return doomed && len(c.writes) == 0 || raced || other.bringsFile() && passedHarmlessly(other, c)
+	})
+}
+
+// passed reports whether a call was over before an earlier one was. It then met another state than it would in its turn.
+func (tr *trial) passed(c *call) bool {
+	over := c.answeredAt
+	if len(c.writes) > 0 {
+		over = c.over()
+	} else if !c.isRead() {
+		return false
+	}
+	return tr.any(c, func(other *call) bool {
+		return other.line < c.line && slices.ContainsFunc(other.writes, func(w pvesim.Write) bool { return w.Ended.After(over) })
+	})
+}
+
+// joined reports whether a call repeats its caller's earlier one, and was given the outcome of that.
+func (tr *trial) joined(c *call) bool {
+	return len(c.writes) == 0 && tr.any(c, func(other *call) bool {
+		return other.line < c.line && other.request() == c.request()
+	})
+}
+
+// mayFail has the exceptions to the promise that pvegate is never worse than no proxy.
+func (tr *trial) mayFail(c *call) bool {
+	overtaken := (c.says("stop") || c.says("interrupt")) && tr.any(c, func(stop *call) bool {
+		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == "pve1"
+	})
+	// A destroy may be meant for the ID's last guest, and so may a read by a client that adopts what it
+	// finds. A firewall file that has no guest would fall to the ID's next.
+	mistaken := c.isDestroy() || (c.isRead() || c.verb == "ATTACH") && programs[tr.script.programOf(c.who)].adopts
+	harmsAnother := tr.any(c, func(m *call) bool {
+		return m.line < c.line && m.makesGuestOf(c.step) && (mistaken && m.who != c.who || strings.Contains(c.target, "/firewall/") && m.successes() == 0)
+	})
+	return overtaken || harmsAnother || tr.calledOff(c)
+}
+
+// endedAsDirectly reports whether the same calls on a guest or file succeeded directly, and left it the same. Proxmox
+// does not keep all calls in order, and pvegate may be as bad: a firewall write is lost to a destroy that is under way.
+func (tr *trial) endedAsDirectly(subject string) bool {
+	for i, c := range tr.gated.calls {
+		if c.isAbout(subject) && !c.isRead() && tr.tookEffect(c) != (tr.direct.calls[i].successes() > 0) {
+			return false
+		}
+	}
+	return slices.Equal(tr.gated.state[subject], tr.direct.state[subject])
+}
+
+// passedHarmlessly reports whether a later call went first, in one of the two ways that do the earlier no harm and yet
+// show in the end. A snapshot or clone lacks another caller's queued change, and an ISO is there in time for a queued drive.
+func passedHarmlessly(later, earlier *call) bool {
+	if later.line < earlier.line || later.successes() == 0 || earlier.successes() == 0 || later.began().After(earlier.began()) {
+		return false
+	}
+	return later.copies() && later.who != earlier.who && later.inPath() == earlier.guest() ||
+		later.bringsFile() && earlier.param("cdrom") != "" && slices.ContainsFunc(later.subjects(), earlier.isAbout)
+}
+
+// endedAsItRan reports whether there was a harmless pass on a guest or file, and it is as the calls leave it in the order in which they ran.
+func (tr *trial) endedAsItRan(t *testing.T, subject string) bool {
+	ran := slices.DeleteFunc(slices.Clone(tr.gated.calls), func(c *call) bool { return c.successes() == 0 })
+	wasPassed := func(c *call) bool {
+		return tr.any(c, func(later *call) bool {
+			return passedHarmlessly(later, c) && (c.isAbout(subject) || later.isAbout(subject))
+		})
+	}
+	if !slices.ContainsFunc(ran, wasPassed) {
+		return false
+	}
+	slices.SortFunc(ran, func(a, b *call) int { return a.began().Compare(b.began()) })
+	model := direct(t, tr.script)
+	model.inTurn(ran)
+	return slices.Equal(state(model.sim)[subject], tr.gated.state[subject])
+}
+
+// keptAVolume reports whether a guest's task gave up freeing a volume, and succeeded all the same. pvegate cannot
+// foresee that if the storage's lock is held from outside the API, or if the task is a move, which frees only at its end.
+func (tr *trial) keptAVolume(guest string) bool {
+	heldOutside := slices.ContainsFunc(tr.script, func(s step) bool { return s.verb == "hold" && s.target == "storage" })
+	return slices.ContainsFunc(tr.gated.tasks, func(task pvesim.Task) bool {
+		succeeded := task.ExitStatus == "OK" || strings.HasPrefix(task.ExitStatus, "WARNINGS")
+		gaveUp := succeeded && strings.Contains(strings.Join(task.Log, "\n"), "timeout")
+		return gaveUp && fmt.Sprint(task.VMID) == guest && (heldOutside || strings.Contains(task.Type, "move"))
+	})
+}
