@@ -15,15 +15,8 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
-
-// Build compiles pvegate into a directory, and returns the program's path.
-func Build(t *testing.T, dir string) string {
-	t.Helper()
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "github.com/pvegate/pvegate/cmd/pvegate").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return filepath.Join(dir, "pvegate")
-}
 
 // Service runs one `pvegate serve` after another in place of a rig's replica, as a supervisor does.
 type Service struct {
@@ -33,6 +26,7 @@ type Service struct {
 
 	t       *testing.T
 	program string
+	listen  string
 	env     []string
 	// socket, if set, is passed to each process as systemd would.
 	socket  *os.File
@@ -44,15 +38,17 @@ type Service struct {
 // NewService leaves stop-wait at its default. Later variables win.
 func NewService(t *testing.T, r *rig.Rig, program string, env ...string) *Service {
 	r.Gates[0].Close() // It has made the certificate that the processes will find in the store.
-	return &Service{Rig: r, t: t, program: program, env: slices.Concat(r.Environ(), []string{"PVEGATE_STOP_WAIT="}, env)}
+	listen := testenv.FreeAddr(t)
+	env = slices.Concat(r.Environ(), []string{"PVEGATE_STOP_WAIT=", "PVEGATE_LISTEN=" + listen}, env)
+	return &Service{Rig: r, t: t, program: program, listen: listen, env: env}
 }
 
 // OpenSocket makes the port outlast the processes, and returns its address.
 func (s *Service) OpenSocket() string {
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	l, err := net.Listen("tcp", s.listen)
 	require.NoError(s.t, err)
 	defer l.Close()
-	s.socket, err = l.File()
+	s.socket, err = l.(*net.TCPListener).File()
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = s.socket.Close() })
 	return l.Addr().String()

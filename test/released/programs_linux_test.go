@@ -46,8 +46,6 @@ func build(source, name string) (string, error) {
 	return program, runIn(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./cmd/pvegate")
 }
 
-var buildToday = sync.OnceValues(func() (string, error) { return build("../..", "today") })
-
 var buildRelease = map[string]func() (string, error){first: builderOf(first), second: builderOf(second)}
 
 func builderOf(commit string) func() (string, error) {
@@ -80,9 +78,7 @@ func today(t *testing.T) string {
 		return release(t, first)
 	}
 	testenv.Slow(t)
-	program, err := buildToday()
-	require.NoError(t, err)
-	return program
+	return testenv.Binary(t)
 }
 
 // release returns a released program.
