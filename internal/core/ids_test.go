@@ -13,7 +13,7 @@ import (
 
 func TestReservationsLapse(t *testing.T) {
 	w := newWorld()
-	offered, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 999}, Next: 100})
+	offered, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{From: 100, To: 999}, Next: 100})
 	require.NoError(t, err)
 	require.Equal(t, ids.Free, w.check(500, "alice"))
 
@@ -32,7 +32,7 @@ func TestReservationsLapse(t *testing.T) {
 
 func TestAnOldReservationRefusesNoClaim(t *testing.T) {
 	w := newWorld()
-	offered, _ := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 999}, Next: 100})
+	offered, _ := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{From: 100, To: 999}, Next: 100})
 	w.pass(time.Minute)
 	_, err := w.create("bob", offered)
 	require.NoError(t, err)
@@ -103,19 +103,19 @@ func TestAUsedIDComesUpAgainOnlyWhenTheRangeWraps(t *testing.T) {
 	w.do(func(tx *Tx) { tx.IDs().SawGuest(111, w.asker("alice")) })
 	var vmids []int
 	for range 14 {
-		id, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 113}, Next: 100})
+		id, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{From: 100, To: 113}, Next: 100})
 		require.NoError(t, err)
 		vmids = append(vmids, id)
 	}
 	require.Equal(t, []int{110, 112, 113, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 111}, vmids)
-	_, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{100, 113}, Next: 100})
+	_, err := w.offer(ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{From: 100, To: 113}, Next: 100})
 	require.EqualError(t, err, "unable to get any free VMID in range [100, 113]")
 }
 
 func TestStridesMissNoFreeIDInATightRange(t *testing.T) {
 	for free := 101; free <= 160; free++ {
 		w := newWorld()
-		search := ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{101, 160}, Next: 100}
+		search := ids.Search{Asker: w.asker("alice"), Bounds: limits.Span{From: 101, To: 160}, Next: 100}
 		for id := 0; id != free; search.Misses = append(search.Misses, id) {
 			var err error
 			id, err = w.offer(search)

@@ -84,7 +84,7 @@ func (m *model) on(replica string, decide func(*Tx)) {
 func (m *model) askForID() {
 	caller, vmid := pick(m, "caller", someCallers...), 0
 	m.on(m.anyReplica(), func(tx *Tx) {
-		vmid, _ = tx.IDs().Offer(ids.Search{Asker: m.asker(caller), Bounds: limits.Span{firstID, lastID}, Next: firstID, Guests: m.guests})
+		vmid, _ = tx.IDs().Offer(ids.Search{Asker: m.asker(caller), Bounds: limits.Span{From: firstID, To: lastID}, Next: firstID, Guests: m.guests})
 	})
 	if vmid != 0 {
 		m.require(!m.guests[vmid] && !m.ownsVolume[vmid] && m.withheldUntil[vmid] <= m.elapsed, "%d was offered", vmid)

@@ -35,8 +35,8 @@ func TestACallerGetsAShareOfWhatTheOthersLeaveOfTheQueue(t *testing.T) {
 }
 
 func TestACallerReservesHalfOfARangeUnlessItIsItsOwn(t *testing.T) {
-	w, bounds := newWorld(), limits.Span{1000, 1299}
-	w.policy.Callers = map[string]limits.Team{"owner": {IDs: limits.Range{Span: limits.Span{2000, 2299}}}}
+	w, bounds := newWorld(), limits.Span{From: 1000, To: 1299}
+	w.policy.Callers = map[string]limits.Team{"owner": {IDs: limits.Range{Span: limits.Span{From: 2000, To: 2299}}}}
 	reserve := func(caller string, bounds limits.Span) (n int, err error) {
 		for ; err == nil; n++ {
 			_, err = w.offer(ids.Search{Asker: w.asker(caller), Bounds: bounds, Next: 100})
@@ -46,7 +46,7 @@ func TestACallerReservesHalfOfARangeUnlessItIsItsOwn(t *testing.T) {
 	n, err := reserve("alice", bounds)
 	require.Equal(t, 150, n)
 	require.ErrorIs(t, err, ids.ErrReservations)
-	n, err = reserve("owner", limits.Span{2000, 2299})
+	n, err = reserve("owner", limits.Span{From: 2000, To: 2299})
 	require.Equal(t, 300, n)
 	require.ErrorAs(t, err, new(ids.ExhaustedError))
 
@@ -59,7 +59,7 @@ func TestACallerReservesHalfOfARangeUnlessItIsItsOwn(t *testing.T) {
 
 func TestAnIDThatMayNotBeWithheldKeepsALateDeleterFromItsNextGuest(t *testing.T) {
 	w := newWorld()
-	w.policy.Reservations, w.policy.Callers = 2, map[string]limits.Team{"bob": {IDs: limits.Range{Span: limits.Span{900, 999}}}}
+	w.policy.Reservations, w.policy.Callers = 2, map[string]limits.Team{"bob": {IDs: limits.Range{Span: limits.Span{From: 900, To: 999}}}}
 	for _, c := range []struct {
 		vmid     int
 		withheld bool

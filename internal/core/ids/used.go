@@ -55,7 +55,7 @@ func (v View) Occupied(id int) bool {
 // Retired reports whether an ID may never be offered again, because reuse is forbidden.
 func (v View) Retired(id int) bool { return v.Policy.NoReuse && (v.WasUsed(id) || v.Occupied(id)) }
 
-func (tx *Tx) markUsed(id int) { tx.setUsed(id/idsPerPage, limits.Span{id, id}, true) }
+func (tx *Tx) markUsed(id int) { tx.setUsed(id/idsPerPage, limits.Span{From: id, To: id}, true) }
 
 func (tx *Tx) forgetUsed(s limits.Span) {
 	for page := range used.Values(tx.records) {
@@ -70,7 +70,7 @@ func (tx *Tx) setUsed(number int, s limits.Span, present bool) {
 }
 
 func (tx *Tx) setOccupied(id int, present bool) {
-	if page := occupied.Get(tx.records, strconv.Itoa(id/idsPerPage)).with(id/idsPerPage, limits.Span{id, id}, present); page != nil {
+	if page := occupied.Get(tx.records, strconv.Itoa(id/idsPerPage)).with(id/idsPerPage, limits.Span{From: id, To: id}, present); page != nil {
 		occupied.Put(tx.Batch, strconv.Itoa(page.Page), *page)
 	}
 }

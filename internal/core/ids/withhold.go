@@ -102,7 +102,7 @@ func (tx *Tx) SawGone(vmid int, caller string) {
 func (tx *Tx) Release(vmid int, by string, operator bool) bool {
 	found := tx.liftWhere(vmid, func(h *Hold) bool { return h.Reason != GotError && h.Reason != Checking })
 	if operator && tx.Retired(vmid) {
-		tx.forgetUsed(limits.Span{vmid, vmid})
+		tx.forgetUsed(limits.Span{From: vmid, To: vmid})
 		tx.setOccupied(vmid, false)
 		found = true
 	}

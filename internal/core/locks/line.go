@@ -12,7 +12,7 @@ func (x *Index) line(lock job.Lock, alone bool) []*job.Job {
 	if !lock.Ordered() {
 		return nil
 	}
-	return x.lines[job.Need{lock, alone}]
+	return x.lines[job.Need{Lock: lock, Alone: alone}]
 }
 
 // lineUp replaces one version of a job with the next. Either may be nil. A job

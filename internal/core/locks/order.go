@@ -76,7 +76,7 @@ func (v View) outwaited(j, other *job.Job) bool {
 
 // waitsForAQueue reports whether a job is held up by a queued job of another caller.
 func (v View) waitsForAQueue(j *job.Job, lock job.Lock) bool {
-	need := job.Need{lock, job.Exclusive}
+	need := job.Need{Lock: lock, Alone: job.Exclusive}
 	if !slices.Contains(j.Step().Locks, need) {
 		return false
 	}
@@ -139,7 +139,7 @@ func (v View) Line(lock job.Lock) []*job.Job {
 
 // HasOvertaken reports whether j was sent while another caller's earlier task still had its guest.
 func (v View) HasOvertaken(j *job.Job) bool {
-	for other := range v.EarlierInLine(j, job.Need{job.GuestLock(j.Asked.VMID), job.Exclusive}) {
+	for other := range v.EarlierInLine(j, job.Need{Lock: job.GuestLock(j.Asked.VMID), Alone: job.Exclusive}) {
 		if other.Asked.Caller != j.Asked.Caller && other.State == job.Running && !j.Asked.Emergency {
 			return true
 		}
