@@ -1,15 +1,19 @@
 // Package rules says what pvegate does with each call, in one file for each. Start
 // with the table below, then read clone.go.
 //
-// To govern another call:
+// To govern another call, add one file, one row and one test:
 //
-//  1. Give it a file with a kind, like cloudinit.go. The plan names the privileges. Tasks
-//     names Proxmox's type of task for it, or "" if it has none.
-//  2. Leave out Judge and Repeatable, unless Proxmox's source shows that a failed call has
-//     changed nothing. Without them the call waits for its guest, and is repeated only for want of quorum.
-//     Without more in its plan, it also never passes another caller's job; usualTouch in job.go says how to allow that.
-//  3. Add a row to the table, with the name from Tasks, and one to docs/reference.md.
-//  4. Test it as test/e2e/order_test.go does. test/busy/guest_test.go lists calls that must never wait.
+//  1. The file has a kind, like cloudinit.go. Its plan names the privileges. Its Tasks maps
+//     the call's name to Proxmox's type of task, or to "" if the call returns none.
+//  2. The row goes in the table below: write(method, path, name, kind), with the name from Tasks.
+//     Name the call under "Calls" in docs/reference.md too, which this package's test checks.
+//  3. The test queues a job, makes the call, and checks that it waited, as the first in
+//     test/e2e/order_test.go does. If internal/pvesim/routes.go lacks the call, add it there first.
+//     If test/busy/guest_test.go lists it among the calls that never wait, take it out.
+//
+// Such a call waits for its guest, passes no other caller's job, and is repeated only for want of quorum.
+// Add Judge or Step.Repeatable only if Proxmox's source shows that a failed call has changed nothing.
+// To let it pass the jobs that it does not harm, call plan.changes; see usualTouch in job.go.
 //
 // This package is part of the pvegate program, and not a library: all that it
 // exports is one table, of an internal type.
