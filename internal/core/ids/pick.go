@@ -52,13 +52,13 @@ func (v View) pickFrom(ids limits.Range, s Search) int {
 	if n := len(s.Misses); n > 0 { // Strides that double cross thousands of unseen guests in a few checks.
 		after = max(after, s.Misses[n-1]) + 1<<min(n-1, 20) - 1
 	}
-	all := limits.Span{From: max(s.Bounds.From, To: s.Next), s.Bounds.To}
-	roomy := limits.Span{From: max(all.From, To: s.Next+leftAlone), all.To}
-	onward := limits.Span{From: max(roomy.From, To: after+1), roomy.To}
+	all := limits.Span{From: max(s.Bounds.From, s.Next), To: s.Bounds.To}
+	roomy := limits.Span{From: max(all.From, s.Next+leftAlone), To: all.To}
+	onward := limits.Span{From: max(roomy.From, after+1), To: roomy.To}
 	recheck := []limits.Span{all}
 	if rechecked.Has(v.records, s.Bounds.String()) {
 		if recheck = nil; len(s.Misses) < sampleSize {
-			recheck = []limits.Span{{all.From + s.Random%max(all.Size(), 1), all.To}, all}
+			recheck = []limits.Span{{From: all.From + s.Random%max(all.Size(), 1), To: all.To}, all}
 		}
 	}
 
@@ -67,9 +67,9 @@ func (v View) pickFrom(ids limits.Range, s Search) int {
 		fits  func(id int) bool
 		spans []limits.Span
 	}{
-		{func(id int) bool { return !v.WasUsed(id) && free(id) }, []limits.Span{From: onward, To: roomy, all}},
-		{free, []limits.Span{From: roomy, To: all}},
-		{v.reusable, []limits.Span{From: onward, To: all}},
+		{func(id int) bool { return !v.WasUsed(id) && free(id) }, []limits.Span{onward, roomy, all}},
+		{free, []limits.Span{roomy, all}},
+		{v.reusable, []limits.Span{onward, all}},
 		{v.Available, recheck},
 	} {
 		for _, span := range choice.spans {

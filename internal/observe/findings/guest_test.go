@@ -130,7 +130,7 @@ func TestAMachineClonedAfterAnErrorIsFoundUnconfigured(t *testing.T) {
 		s := start(t, soon, rig.Options{})
 		capmox := s.Root(rig.Capmox)
 		stumble(s, capmox)
-		s.Await("the error is noted", func(v core.View) bool { return len(slices.Collect(v.Findings())) == 1 })
+		s.Await("the error is noted", func(v core.View) bool { return len(slices.Collect(finding.All(v))) == 1 })
 		require.Equal(t, "OK", capmox.Run(capmox.Clone(300, "&name=worker-1")))
 		f := s.find(finding.Unconfigured, nothing)
 		require.Contains(t, f.Title, `300 "worker-1"`)
