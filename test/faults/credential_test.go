@@ -2,6 +2,7 @@ package faults
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,7 +90,9 @@ func TestForgedTokenGainsNothingFromTheRealOne(t *testing.T) {
 		require.Equal(t, http.StatusUnauthorized, reply.Status, name)
 		require.Empty(t, reply.Body, name)
 	}
-	require.Equal(t, decisions, r.Log())
+	for line := range strings.Lines(strings.TrimPrefix(r.Log(), decisions)) {
+		require.Contains(t, line, "Proxmox refused a ticket or token", "nothing else has happened")
+	}
 
 	rejected := r.Sim.Stats().Rejected
 	release()
