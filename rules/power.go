@@ -54,8 +54,18 @@ func judgeStart(a *engine.Attempt, text string) job.Outcome {
 // stop also serves a reset.
 var stop = &kind{plan: planStop, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-stop": "qmstop", "lxc-stop": "vzstop", "qemu-reset": "qmreset"},
-	Judge: judgeWrite,
+	Judge: judgeStop,
 }}
+
+// judgeStop takes a container for stopped if it is not running only because the stop has passed its queued start.
+func judgeStop(a *engine.Attempt, text string) job.Outcome {
+	starts := func(j *job.Job) bool { return j.State == job.Queued && j.Asked.Touch.Changes&job.Started != 0 }
+	passedAStart := func(v core.View) bool { return slices.ContainsFunc(v.Locks().SpoiltBy(a.Job), starts) }
+	if a.Job.Asked.Kind == "lxc-stop" && pve.WrongPowerState(text) && a.View(passedAStart) {
+		return job.Succeeded
+	}
+	return judgeWrite(a, text)
+}
 
 // planStop makes an emergency of the call, unless its guest is still to be made, or to come to the node that it names.
 func planStop(p *plan) {

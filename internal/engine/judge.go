@@ -46,6 +46,8 @@ func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
 	o := &core.Result{Outcome: a.meaning(text), Exit: text}
 	obstruct := func(h locks.Obstacle) { o.Outcome, o.Obstacle = job.Obstructed, h }
 	switch o.Outcome {
+	case job.Succeeded:
+		o.Exit = "OK"
 	case job.StorageTimeout:
 		if o.Storage.Storage = pve.StorageTimeout(text); !pve.IsClusterLock(text) {
 			o.Storage.Node = a.Job.Node()

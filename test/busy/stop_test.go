@@ -64,6 +64,21 @@ func TestAGuestStaysStoppedThoughAnotherCallerHadQueuedAStart(t *testing.T) {
 	}
 }
 
+func TestAContainerStaysStoppedThoughItsStartWasStillQueued(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	ann := s.stranger("ann", ansible, "PVEVMAdmin")
+	_, release := s.working(ann, "vzsnapshot", post(stoppedCT+"/snapshot", "snapname=two"))
+	starting := s.task(ann, post(stoppedCT+"/status/start", ""))
+	stopping := s.client(terraform)
+	require.Equal(t, ok, stopping.run(post(stoppedCT+"/status/stop", "")))
+	release()
+	require.Contains(t, ann.wait(starting), "lxc-stop")
+	s.settle()
+	require.False(t, s.guest(300).Running)
+	require.Contains(t, stopping.run(post(stoppedCT+"/status/stop", "")), "CT 300 not running", "with no start queued, Proxmox's refusal stands")
+}
+
 func TestAStopFailsTheQueuedCallsThatItWouldAlterOrBeUndoneBy(t *testing.T) {
 	t.Parallel()
 	for name, what := range map[string]call{
