@@ -30,7 +30,8 @@ func (x *exchange) handle() engine.Result {
 		return engine.Fail(pve.Text(http.StatusNotImplemented, text, text))
 	}
 	var isAPI bool
-	if x.Target, isAPI = pve.ParseCall(x.r.RequestURI); !isAPI {
+	x.Target, isAPI = pve.ParseCall(x.r.RequestURI)
+	if !isAPI {
 		return engine.Pass
 	}
 	policy := x.engine.Ledger.Policy()
@@ -41,7 +42,8 @@ func (x *exchange) handle() engine.Result {
 	if route == nil || (x.r.ContentLength > 0 && !takesBody) {
 		return engine.Pass
 	}
-	if x.Proxmox = x.engine.Access.Client(x.r); x.Proxmox.Credential.Empty() {
+	x.Proxmox = x.engine.Access.Client(x.r)
+	if x.Proxmox.Credential.Empty() {
 		return engine.Pass
 	}
 	x.identify(at)
@@ -54,7 +56,8 @@ func (x *exchange) handle() engine.Result {
 	if err != nil {
 		return engine.Fail(err)
 	}
-	if x.Params, err = pve.ParseParams(x.Target.Query, x.ContentType, x.Body); err != nil {
+	x.Params, err = pve.ParseParams(x.Target.Query, x.ContentType, x.Body)
+	if err != nil {
 		return engine.Pass // Proxmox refuses it, in its own words.
 	}
 	if route.Streams {

@@ -60,7 +60,8 @@ func match(pattern string, path []string) (at place, ok bool) {
 		}
 		path = path[1:]
 	}
-	if ok = len(path) == 0 && (at.Node == "" || pve.ValidNode(at.Node)); ok && vmid != "" {
+	ok = len(path) == 0 && (at.Node == "" || pve.ValidNode(at.Node))
+	if ok && vmid != "" {
 		at.VMID, ok = pve.ParseVMID(vmid)
 	}
 	return at, ok

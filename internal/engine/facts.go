@@ -51,7 +51,8 @@ func (c *Call) ReadDatacenter() error {
 			return done, err
 		}
 		var span limits.Span
-		if span.From, span.To, err = c.Proxmox.IDRange(c.Ctx); err != nil {
+		span.From, span.To, err = c.Proxmox.IDRange(c.Ctx)
+		if err != nil {
 			return done, err
 		}
 		if known := Read(c, func(v core.View) *limits.Span { return v.IDs().Datacenter() }); known == nil || *known != span {

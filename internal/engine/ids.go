@@ -53,7 +53,8 @@ func (e *Engine) newSearch(c *Call, next int) (s ids.Search, err error) {
 	s.Asker, s.Next, s.Random = c.asker(e.Ledger.Now()), next, rand.Int()
 	if next == 0 {
 		s.Conn = "" // It has no offer to confirm.
-		if s.Next, err = c.Proxmox.NextID(c.Ctx); err != nil {
+		s.Next, err = c.Proxmox.NextID(c.Ctx)
+		if err != nil {
 			return s, err
 		}
 	}
@@ -70,7 +71,8 @@ func (e *Engine) newSearch(c *Call, next int) (s ids.Search, err error) {
 		datacenter.To = pve.MaxID
 	}
 	// Proxmox's own answer is always in range, so it corrects what is out of date or was never known.
-	if datacenter.From = min(datacenter.From, s.Next); s.Next > datacenter.To {
+	datacenter.From = min(datacenter.From, s.Next)
+	if s.Next > datacenter.To {
 		datacenter = limits.Span{From: s.Next, To: pve.MaxID}
 	}
 	s.Bounds = ids.Bounds(datacenter)

@@ -49,7 +49,8 @@ func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
 	case job.Succeeded:
 		o.Exit = "OK"
 	case job.StorageTimeout:
-		if o.Storage.Storage = pve.StorageTimeout(text); !pve.IsClusterLock(text) {
+		o.Storage.Storage = pve.StorageTimeout(text)
+		if !pve.IsClusterLock(text) {
 			o.Storage.Node = a.Job.Node()
 		}
 	case GuestBusy, MaybeBusy:

@@ -31,7 +31,8 @@ func (a *Attempt) lookAt(ctx context.Context, h *locks.Obstacle) *locks.Obstacle
 		config, err := a.Proxmox.Config(ctx, a.Guest(h.Lock.Guest), "")
 		now := *h
 		now.Task = a.taskOn(ctx, h.Lock.Guest, config["lock"], pve.LocksItsGuest)
-		if stays = pve.Unanswered(err) || config.Has("lock") || now.Task != ""; stays && !pve.Unanswered(err) {
+		stays = pve.Unanswered(err) || config.Has("lock") || now.Task != ""
+		if stays && !pve.Unanswered(err) {
 			return &now
 		}
 	case locks.Contended:

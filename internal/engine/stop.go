@@ -54,12 +54,14 @@ func (e *Engine) Remaining() Remaining {
 			case j.Control.Parked && j.State == job.Queued: // It is not going to start by itself.
 			case j.Quiet(), j.Uneventful(): // Proxmox can answer for it.
 			case !j.Finished():
-				if left.Jobs++; j.Reply.WaitsAt == e.Ledger.Replica() && !j.Reply.HasTask() && !j.Synchronous() {
+				left.Jobs++
+				if j.Reply.WaitsAt == e.Ledger.Replica() && !j.Reply.HasTask() && !j.Synchronous() {
 					left.Held++
 				}
 			case j.Reply.HasTask() && !v.Policy.Client(j.Asked.Client).Person:
 				age := v.Now.Sub(j.End.At)
-				if left.Idle = min(left.Idle, age); j.OwedResult() && age < resultAwaitedFor {
+				left.Idle = min(left.Idle, age)
+				if j.OwedResult() && age < resultAwaitedFor {
 					left.Results++
 				}
 			}

@@ -34,7 +34,8 @@ func (e *Engine) keepUp() {
 		if due || store.Read(e.Ledger, core.View.Unfinished) > 0 {
 			_ = e.Ledger.Do(e.life, func(tx *core.Tx) {
 				tx.NoteAlive()
-				if e.reap(tx); cutOff {
+				e.reap(tx)
+				if cutOff {
 					tx.HandOver()
 				}
 				tx.Schedule(e.takesWork())

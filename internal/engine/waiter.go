@@ -79,7 +79,8 @@ func (w *waiter) wait() error {
 		handOver = e.handingOver()
 	}
 	for closed := e.queueing.Done(); ; {
-		switch w.job = Read(w.Call, func(v core.View) *job.Job { return v.Job(id) }); {
+		w.job = Read(w.Call, func(v core.View) *job.Job { return v.Job(id) })
+		switch {
 		case w.job == nil:
 			return limits.RefusalError("the request was accepted, but its outcome is unknown")
 		case w.job.Reply.HasTask() || w.job.Finished():

@@ -98,7 +98,8 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 			}
 			continue
 		}
-		if a.silentSince = (time.Time{}); t.exit != "" {
+		a.silentSince = (time.Time{})
+		if t.exit != "" {
 			return a.ending(ctx, t)
 		}
 		phase := job.Allocating
@@ -111,7 +112,8 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
 		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
-			if saved = time.Now(); !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Saw(run, progress) }) {
+			saved = time.Now()
+			if !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Saw(run, progress) }) {
 				return nil
 			}
 		}
@@ -125,7 +127,8 @@ func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
 		a.Log = t.recent
 		outcome = a.judge(ctx, t.exit)
 	}
-	if outcome.Progress = t.take(); t.reader != nil {
+	outcome.Progress = t.take()
+	if t.reader != nil {
 		outcome.Orphans = t.reader.Orphans(pve.Succeeded(t.exit))
 	}
 	return outcome
@@ -138,7 +141,8 @@ func (t *tail) take() core.Progress {
 	if p.Copying {
 		t.measured = t.step.Disks
 	}
-	if t.reported = t.step.Source; t.reported != "" {
+	t.reported = t.step.Source
+	if t.reported != "" {
 		p.Disk = crc32.ChecksumIEEE([]byte(t.reported))
 	}
 	return p
@@ -167,7 +171,8 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 	for {
 		lines, err := proxmox.TaskLog(ctx, t.task, t.read)
 		more := len(lines) == pve.LogPage
-		if t.closing = len(lines) > 0 && pve.IsLastLine(lines[len(lines)-1]); t.closing {
+		t.closing = len(lines) > 0 && pve.IsLastLine(lines[len(lines)-1])
+		if t.closing {
 			lines = lines[:len(lines)-1]
 		}
 		if len(lines) > 0 {

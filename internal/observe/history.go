@@ -140,7 +140,8 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 		if !e.wanted || wanted > s.Limit || len(s.Words) > 0 || s.Name != "" {
 			return
 		}
-		if wanted++; oldest.IsZero() || j.Asked.At.Before(oldest) {
+		wanted++
+		if oldest.IsZero() || j.Asked.At.Before(oldest) {
 			oldest = j.Asked.At
 		}
 		if wanted > s.Limit {
@@ -154,7 +155,8 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 	below := 0
 	err = l.History(ctx, func(key string, j *job.Job) bool {
 		add(key, j, nil)
-		if below++; !j.End.At.Before(floor) || len(s.Words) > 0 || s.Name != "" {
+		below++
+		if !j.End.At.Before(floor) || len(s.Words) > 0 || s.Name != "" {
 			below = 0
 		}
 		return below <= 2*l.Policy().Recent

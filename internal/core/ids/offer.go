@@ -133,7 +133,8 @@ func (v View) Offerable(r limits.Range, bounds limits.Span, guests map[int]bool)
 		if r.Excludes(id) {
 			continue
 		}
-		if all++; !guests[id] && (v.Available(id) || v.reusable(id)) {
+		all++
+		if !guests[id] && (v.Available(id) || v.reusable(id)) {
 			free++
 		}
 	}

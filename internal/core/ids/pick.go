@@ -57,7 +57,8 @@ func (v View) pickFrom(ids limits.Range, s Search) int {
 	onward := limits.Span{From: max(roomy.From, after+1), To: roomy.To}
 	recheck := []limits.Span{all}
 	if rechecked.Has(v.records, s.Bounds.String()) {
-		if recheck = nil; len(s.Misses) < sampleSize {
+		recheck = nil
+		if len(s.Misses) < sampleSize {
 			recheck = []limits.Span{{From: all.From + s.Random%max(all.Size(), 1), To: all.To}, all}
 		}
 	}

@@ -130,7 +130,8 @@ func (f *Flow) see(now time.Time, job string, disk uint32, percent float64, pati
 	at := f.meterOf(job)
 	if at < 0 || f.Meters[at].Disk != disk {
 		f.end(now, job)
-		if f.count(now); len(f.Meters) == 0 {
+		f.count(now)
+		if len(f.Meters) == 0 {
 			f.Openings, f.Suspect, f.Ramp, f.RampEnds = nil, 0, minCap, now.Add(patience)
 		}
 		f.Meters = append(f.Meters, meter{Job: job, Disk: disk, Began: now, Since: now, Percent: percent})
@@ -195,7 +196,8 @@ func (f *Flow) compare(few, many sample) bool {
 	if !gained {
 		worth = few.Copies / headroom
 	}
-	switch f.Untold = 0; {
+	f.Untold = 0
+	switch {
 	case f.Knee == 0 && kept >= hindered:
 		f.Suspect, f.Ramp = 0, max(f.Ramp, int(math.Round(rampBy*many.Copies)))
 	case f.Knee == 0 && f.Suspect == 0:

@@ -93,7 +93,8 @@ func (v View) NextLook(j *job.Job, elapsed time.Duration) time.Duration {
 	}
 	pace := v.Of(j.Step().Lanes[0])
 	const overhead = 50 * time.Millisecond // A measured time includes sending the call, and noticing the end.
-	if elapsed = min(elapsed, v.Records.Now.Sub(pace.LastTurn)); elapsed > pace.Quickest*105/100 {
+	elapsed = min(elapsed, v.Records.Now.Sub(pace.LastTurn))
+	if elapsed > pace.Quickest*105/100 {
 		return 0
 	}
 	early := pace.Quickest*95/100 - overhead - elapsed

@@ -143,7 +143,8 @@ func (f *forecast) addStarted(j *job.Job) {
 	if !ok {
 		run = f.took[likenessOf(j)]
 	}
-	if f.ends[j] = f.left(j.Attempt.Sent, run); !j.InSight() {
+	f.ends[j] = f.left(j.Attempt.Sent, run)
+	if !j.InSight() {
 		f.ends[j] = unknown
 		return
 	}

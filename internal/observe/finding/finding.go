@@ -110,7 +110,8 @@ func Raise(tx *core.Tx, f Finding, d time.Duration) {
 	if isNew && !hasRoomFor(tx.View, &f) {
 		return
 	}
-	if f.Since = tx.Now; !isNew {
+	f.Since = tx.Now
+	if !isNew {
 		f.Since = old.Since
 	}
 	stored.PutFor(tx.Batch, f.ID(), f, d)
@@ -123,7 +124,8 @@ func hasRoomFor(v core.View, f *Finding) bool {
 	all, own := 0, 0
 	for other := range All(v) {
 		if other.Suspected == f.Suspected {
-			if all++; other.Caller == f.Caller {
+			all++
+			if other.Caller == f.Caller {
 				own++
 			}
 		}

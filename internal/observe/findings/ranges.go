@@ -57,7 +57,8 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 	exhausted := strings.HasPrefix(o.Reason, "unable to get any free VMID")
 	counted := !exhausted && o.Offer.Bounds.Countable()
 	w.ranges.mu.Lock()
-	if delete(w.ranges.drawn, o.Offer.Bounds); counted {
+	delete(w.ranges.drawn, o.Offer.Bounds)
+	if counted {
 		if w.ranges.drawn == nil {
 			w.ranges.drawn = map[limits.Span]pve.Client{}
 		}

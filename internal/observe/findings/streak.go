@@ -57,7 +57,8 @@ func (s *streaks) fail(kind finding.Kind, vmid int, caller string, after time.Du
 	}
 	k := s.byGuest[vmid][at]
 	k.last = now
-	if k.failures++; k.failures < minFailures || now.Sub(k.examined) < after {
+	k.failures++
+	if k.failures < minFailures || now.Sub(k.examined) < after {
 		return nil
 	}
 	k.examined = now
@@ -93,7 +94,8 @@ func (s *streaks) drop(vmid int, over func(*streak) bool) {
 		}
 		k.ended.Store(true)
 		s.total--
-		if s.byCaller[k.caller]--; s.byCaller[k.caller] == 0 {
+		s.byCaller[k.caller]--
+		if s.byCaller[k.caller] == 0 {
 			delete(s.byCaller, k.caller)
 		}
 		return true

@@ -42,7 +42,8 @@ func (w *Watcher) observeStumble(o *observe.Answer) {
 	choosing := slices.Equal(path, []string{"cluster", "nextid"}) && o.Status != http.StatusBadRequest // A 400 says "taken".
 	if credential := pve.CredentialOf(o.Request.Header); (cloning || choosing) && w.Access.Familiar(credential) {
 		f := w.stumbleOf(credential.Name(), o.Params.GuestName())
-		if f.Cause = finding.Quoted(o.Reason); o.Ctx.Err() != nil {
+		f.Cause = finding.Quoted(o.Reason)
+		if o.Ctx.Err() != nil {
 			f.Title = "hung up before it was answered, as when it is restarted"
 		}
 		w.raise(f, streakLapse)

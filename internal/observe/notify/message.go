@@ -24,13 +24,15 @@ func message(u Unsent) (title, text string) {
 	for ; len(left) > 0; left = left[1:] {
 		heading, details := plain(left[0].Title)+"\n", detailsOf(left[0])
 		isNew := titles[details] == ""
-		if size += len(heading); isNew {
+		size += len(heading)
+		if isNew {
 			size += len(details)
 		}
 		if size > maxDetails && len(order) > 0 {
 			break
 		}
-		if titles[details] += heading; isNew {
+		titles[details] += heading
+		if isNew {
 			order = append(order, details)
 		}
 	}

@@ -136,7 +136,8 @@ func (n *Notifier) deliver(life context.Context, key string, s *service.Service,
 			finding.Clear(tx, finding.ID(finding.NotifyFailing, s.Name))
 			return
 		}
-		if Rest(tx, key, min(max(waited, quiet*unit), longestRetry*unit)); waited > failingAfter*unit {
+		Rest(tx, key, min(max(waited, quiet*unit), longestRetry*unit))
+		if waited > failingAfter*unit {
 			finding.Raise(tx, failing(s, failure), 2*longestRetry*unit+claimFor)
 		}
 	})

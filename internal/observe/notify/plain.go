@@ -23,7 +23,8 @@ func plain(text string) string {
 }
 
 func line(text string) string {
-	if text = config.Printable(text); len(text) > maxLine {
+	text = config.Printable(text)
+	if len(text) > maxLine {
 		return strings.ToValidUTF8(text[:maxLine], "") + "..."
 	}
 	return text
