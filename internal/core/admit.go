@@ -16,10 +16,10 @@ import (
 // Application is a checked request that wants to become a job.
 type Application struct {
 	Job job.Job
-	// Exists is Proxmox's word, at the time Asked, on an ID that the job claims.
+	// Exists is whether the ID that the job claims was in use when Proxmox was asked, at the time Asked.
 	Exists bool
 	Asked  time.Time
-	// Waited is set once the applicant has waited out a NotYetError.
+	// Waited is set if the request has already waited once on a NotYetError.
 	Waited bool
 	// CanWait asks for a NoPlaceError in place of a refusal.
 	CanWait bool
@@ -73,7 +73,7 @@ func (tx *Tx) Admit(a Application) (*job.Job, error) {
 	if j.Asked.GuestType != "" && !j.Asked.Emergency && (!j.Asked.Doubtful || j.Claims()) {
 		tx.dropParked(j.Asked.VMID)
 	}
-	if tx.Locks().Claim(j.Asked.VMID) != nil { // It will meet the guest that is being made, not the one that was read.
+	if tx.Locks().Claim(j.Asked.VMID) != nil { // The call is for the guest being made, so the identity that was read is out of date.
 		j.Asked.Identity = ""
 	}
 	j.State, j.Reply.WaitsAt, j.Asked.Name = job.Queued, tx.Replica, job.Clip(j.Asked.Name)
@@ -89,9 +89,9 @@ func (tx *Tx) Admit(a Application) (*job.Job, error) {
 	return tx.Job(j.ID), nil
 }
 
-// checkShare gives one caller at most three quarters of the places and half
-// of the bytes that the others leave, so that the queue is never full for a newcomer. A user
-// can make any number of tokens, so together they have a share too, which is a little larger.
+// checkShare keeps room in the queue for newcomers. A caller may use 3/4 of the places and half of the bytes
+// that others leave free. A user can make any number of tokens, so a user and its tokens together have a limit
+// too: 7/8 of the places and 3/4 of the bytes.
 func (tx *Tx) checkShare(j *job.Job, canWait bool) error {
 	all, own, size := tx.state.jobs.queueUse, tx.state.jobs.callerUse[j.Asked.Caller], j.Size()
 	places, bytes := tx.Policy.QueueLength-all.jobs+own.jobs, tx.Policy.QueueBytes-all.bytes+own.bytes
@@ -132,7 +132,7 @@ func (tx *Tx) contest(a Application) (original *job.Job, err error) {
 	return nil, tx.IDs().Contest(claim)
 }
 
-// claim clears the way for a new guest: nothing meant for the ID's last one may hit it.
+// claim gives the job its ID. If the ID's previous guest is gone, the jobs still queued for that guest fail.
 func (tx *Tx) claim(j *job.Job, exists bool) {
 	tx.IDs().BeginClaim(j)
 	for _, old := range tx.Locks().Writes(j.Asked.VMID) {
@@ -142,14 +142,14 @@ func (tx *Tx) claim(j *job.Job, exists bool) {
 	}
 }
 
-// equalRemoval finds the pending job of which j is a duplicate. One with other parameters is
-// none: joining it would lose them.
+// equalRemoval returns the pending removal that j duplicates, or nil. The parameters must match, or j's would be
+// lost.
 func (tx *Tx) equalRemoval(j *job.Job) *job.Job {
 	for _, other := range slices.Backward(tx.Locks().Writes(j.Asked.VMID)) {
 		sameGuest := other.Asked.Identity == j.Asked.Identity || other.Asked.Identity == "" || j.Asked.Identity == ""
 		switch {
-		case other.Asked.Emergency: // A stop takes no place in the line.
-		case other.Asked.Effect != job.Removes: // A removal before this write meets another guest, or the same in another state.
+		case other.Asked.Emergency: // A stop skips the queue, so it does not count.
+		case other.Asked.Effect != job.Removes: // Another write comes in between, so an earlier removal is no duplicate.
 			return nil
 		case other.Asked.Digest == j.Asked.Digest && sameGuest:
 			return other

@@ -8,8 +8,8 @@ import (
 
 const hungUp = "dropped, because its client went away unanswered"
 
-// Issue gives a job a task ID of pvegate's own, unless it has one or has ended.
-// From then on it runs whatever becomes of its client or of this replica. Its log begins with what it waits for.
+// Issue gives a job a task ID of pvegate's own, unless it has one or has ended, and logs what it waits for. From
+// then on the job runs even if its client or this replica goes away.
 func (tx *Tx) Issue(id string, waitsFor func(*job.Job) string) *job.Job {
 	j := tx.Job(id)
 	if j == nil || j.Reply.HasTask() || j.Finished() || j.Synchronous() {
@@ -26,7 +26,7 @@ func (tx *Tx) Issue(id string, waitsFor func(*job.Job) string) *job.Job {
 // Departure is how a client's wait for its answer ended.
 type Departure struct {
 	Job string
-	// Answered means that the client was still there to hear its answer, and TaskID is the one that it heard.
+	// Answered means that the client stayed for its answer. TaskID is set if it got one that may not be stored yet.
 	Answered bool
 	TaskID   string
 	// LastRun is the last run that the waiting request began, and so may have sent.
@@ -69,7 +69,7 @@ func (v View) UnansweredID(digest string) int {
 	return 0
 }
 
-// Cancel ends a job that is queued, or that nobody can watch. Any other is only kept from another attempt.
+// Cancel ends a job that is queued or locked out. A job that is under way continues, but is not tried again.
 func (tx *Tx) Cancel(id, why string) *job.Job {
 	switch j := tx.Job(id); {
 	case j == nil || j.Finished():

@@ -15,7 +15,7 @@ func (v View) Owned(run job.Run, replica string) *job.Job {
 	return nil
 }
 
-// ifOwned applies a change to a job that is still this replica's, and returns the job as it leaves it.
+// ifOwned applies a change if this replica still owns the job, and returns the updated job. Otherwise it returns nil.
 func (tx *Tx) ifOwned(run job.Run, change func(job.Job)) *job.Job {
 	j := tx.Owned(run, tx.Replica)
 	if j == nil {
@@ -35,7 +35,7 @@ func (tx *Tx) Begun(run job.Run, task string) *job.Job {
 	})
 }
 
-// Track makes a running job of a call that has passed through and started a task, so that later calls can wait for that.
+// Track records a passed-through call's task as a running job, so that later calls can wait for it.
 func (tx *Tx) Track(j job.Job, task string) {
 	if tx.JobByTask(task) != nil || tx.checkShare(&j, false) != nil {
 		return
@@ -46,7 +46,7 @@ func (tx *Tx) Track(j job.Job, task string) {
 	tx.reportJob(event.JobStarted, tx.save(j), "it has passed through, and is now watched")
 }
 
-// BuildOn forbids another attempt at a job whose present one a later call is about to build on.
+// BuildOn forbids retrying a job, because a later call is about to rely on its current attempt.
 func (tx *Tx) BuildOn(run job.Run) bool {
 	j := tx.state.jobs.started[run.Job]
 	if j == nil || j.Attempt.Epoch != run.Epoch {
@@ -75,14 +75,14 @@ func (v View) HasLookalike(j *job.Job) bool {
 
 // Progress is what a look at a task's log has shown.
 type Progress struct {
-	// Lines are new, and bring the number read to Read.
+	// Lines are the new lines, and Read is the total read so far.
 	Lines   []string
 	Read    int
 	Copying bool
 	// Disks counts the allocations begun since the task last copied.
 	Disks   int
 	Percent float64
-	// Disk tells the one being copied from others, if its copy reports progress.
+	// Disk is a checksum of the name of the disk being copied, or zero if the copy reports no progress.
 	Disk uint32
 	// KeepsTurn means that the task surely needs the storage's lock, now or very soon.
 	KeepsTurn bool
@@ -116,8 +116,8 @@ func (tx *Tx) see(j *job.Job, p Progress) {
 	}
 }
 
-// LostSight records that a job's task cannot be read. A job that is locked out then has
-// no owner, and waits for a newer ticket, or for someone else to read how its task has ended.
+// LostSight records that a job's task cannot be read. If its credential was refused, the job loses its owner. It
+// then waits for a newer ticket, or for another caller to read how the task ended.
 func (tx *Tx) LostSight(run job.Run, phase job.Phase) *job.Job {
 	return tx.ifOwned(run, func(j job.Job) {
 		why := "its node does not answer"

@@ -14,8 +14,8 @@ import (
 // fullFor is the longest pause between tries on a full storage that is not seen to gain room.
 const fullFor = 5 * time.Minute
 
-// obstructed makes a job wait for what its attempt has run into. Such an attempt
-// changed nothing, and does not count. The wait ends with Proxmox's own refusal.
+// obstructed requeues a job that met an obstacle. The attempt changed nothing, so it is not counted. If the job
+// may not wait any longer, it fails with Proxmox's own error.
 func (tx *Tx) obstructed(j job.Job, o Result) {
 	h, lasts, pause := o.Obstacle, time.Duration(0), time.Duration(0)
 	known := tx.Locks().Obstacle(h.Lock, h.Reason)
@@ -26,7 +26,7 @@ func (tx *Tx) obstructed(j job.Job, o Result) {
 		if known != nil {
 			j.Waiting.BusySince = record.Earlier(j.Waiting.BusySince, record.Later(j.Asked.At, known.Since))
 		}
-		// If it has a job ahead of it, it has already waited for that one for as long as it may.
+		// A job that has overtaken another has already used up its wait.
 		waits = waits && tx.Now.Sub(j.Waiting.BusySince) < tx.Locks().GuestWait(&j, h.Task != "") && !tx.Locks().HasOvertaken(&j)
 		if h.Task == "" {
 			pause = tx.Policy.Backoff

@@ -6,9 +6,9 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// CallOff cancels the queued making of a guest that its owner has since asked to remove, and all that was queued
-// for it in between. It follows Admit in a commit of its own, because an admission that was answered
-// with an error must have no effect. An attempt that is under way is left to end, and CallOff follows that too.
+// CallOff cancels a queued create or clone whose owner has since asked to destroy the guest, along with the
+// writes queued for that guest. It runs in its own commit after Admit, because a request that was answered with
+// an error must have no effect. A running attempt is left alone, and CallOff runs again if it is requeued.
 func (tx *Tx) CallOff(vmid int) {
 	making, line := tx.Locks().Claim(vmid), tx.Locks().Line(job.GuestLock(vmid))
 	if making == nil || making.State != job.Queued || making.Step().Undo {

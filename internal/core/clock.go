@@ -19,7 +19,7 @@ func (s *State) Latest() (latest time.Time) {
 	return latest
 }
 
-// Shift moves every stored time, after the store's clock has stepped by d. So no lease, wait or reservation grows longer or shorter.
+// Shift moves every stored time by d after the store's clock has jumped, so that leases, waits and holds keep their length.
 func (tx *Tx) Shift(d time.Duration) {
 	stepped.Put(tx.Batch, "", record.Flag{})
 	tx.Batch.Shift(d)

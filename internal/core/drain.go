@@ -17,7 +17,7 @@ var draining = record.Define[record.Flag]("drain")
 // Draining reports whether new requests are passed straight through.
 func (v View) Draining() bool { return draining.Has(v.Records(), "") }
 
-// Drained reports whether a drain passes the calls on a guest through. While it has jobs, they would jump its line.
+// Drained reports whether calls on a guest pass through because of a drain. They do not while they would overtake its jobs.
 func (v View) Drained(vmid int) bool {
 	return v.Draining() && !slices.ContainsFunc(v.Locks().Writes(vmid), func(j *job.Job) bool { return !j.Quiet() })
 }
@@ -35,8 +35,8 @@ func (tx *Tx) Drain(on bool, by string) {
 	}
 }
 
-// Outstanding counts what still needs pvegate: unfinished jobs, and results that
-// a client has yet to read under a task ID that Proxmox would not answer truly.
+// Outstanding counts what still needs pvegate: unfinished jobs, and unread results that Proxmox could not report
+// correctly under the client's task ID.
 func (v View) Outstanding() (jobs, results int) {
 	for j := range v.Jobs() {
 		if v.owesResult(j) {

@@ -5,10 +5,10 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// fail ends the step in hand for a reason of pvegate's own.
+// fail ends the current step with an error of pvegate's own.
 func (tx *Tx) fail(j job.Job, outcome job.Outcome, why string) { tx.end(j, outcome, "pvegate: "+why) }
 
-// end ends the step in hand. The job then queues for its next step or its undo steps, or else ends too.
+// end ends the current step. The job then queues for its next step or an undo step, or finishes if there is none.
 func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 	end, over := j.Advance(job.End{Outcome: outcome, Exit: job.Clip(exit), At: tx.Now})
 	if !over {
@@ -37,8 +37,8 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 	}
 }
 
-// spareRemovals ends the removals that were queued for a guest which a job has surely not made.
-// They have nothing to do, and must not hit another's guest.
+// spareRemovals ends the queued destroys of a guest that was certainly never made. They have nothing to do, and
+// could hit someone else's guest with that ID.
 func (tx *Tx) spareRemovals(making *job.Job) {
 	taskFailed := making.End.Outcome == job.FailedInProxmox && len(making.Tasks) > 0
 	mayHaveLeftOne := taskFailed || making.At > 0 || making.End.Outcome == job.OutcomeUnknown
@@ -60,8 +60,8 @@ func (tx *Tx) spareRemovals(making *job.Job) {
 
 const nothingToDestroy = "the guest was never created, so there is nothing to destroy"
 
-// Abort ends an attempt that met a fault in pvegate itself. It keeps nothing
-// that the attempt brought, since that may be what the store refused.
+// Abort fails a job after an internal error. It stores none of the attempt's data, since that may be what the
+// store refused.
 func (tx *Tx) Abort(run job.Run) {
 	tx.ifOwned(run, func(j job.Job) {
 		tx.fail(j, job.OutcomeUnknown, "outcome unknown: an internal error stopped this job; pvegate's log has the details")

@@ -11,12 +11,11 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// The history is the archive. Beside ended jobs it has the writes that never became
-// one, in the same shape: those that were sent at once or passed through, and those
-// that were refused.
+// The history is kept in the archive. Besides finished jobs, it has the writes that never became a job because
+// they passed through or were refused. Those are stored as a job.Job too.
 
 const (
-	// callPrefix keeps a call's entry from answering for its task, which is Proxmox's to do.
+	// callPrefix keeps these entries out of lookups by task ID, so that Proxmox answers for their tasks.
 	callPrefix = "call/"
 
 	// A refusal costs its caller nothing, so a flood of them could fill the archive. Each
@@ -27,8 +26,8 @@ const (
 	ringsPerUser  = 16
 )
 
-// Remember puts a call that is no job into the history. It ended at j.Ended with
-// j.Exit, as a failure if it has a cause. A later word on the same task replaces it.
+// Remember adds a call that never became a job to the history. j.End says how it ended, and an empty outcome
+// means success. A later entry for the same task replaces it.
 func (tx *Tx) Remember(j job.Job) {
 	j.State, j.Asked.Name, j.End.Exit, j.End.At = job.Done, job.Clip(j.Asked.Name), job.Clip(j.End.Exit), cmp.Or(j.End.At, j.Asked.At)
 	j.End.Outcome = cmp.Or(j.End.Outcome, job.Succeeded)
@@ -59,7 +58,7 @@ func (tx *Tx) nextSlot(caller string) string {
 	return refusalPrefix + caller + "/" + strconv.Itoa(slot)
 }
 
-// IsCall reports whether an archive key is that of a write which was no job when it was sent.
+// IsCall reports whether an archive key belongs to a write that passed through.
 func IsCall(key string) bool { return strings.HasPrefix(key, callPrefix) }
 
 // IsRefusal reports whether an archive key is a slot in a ring of refusals.

@@ -7,7 +7,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// Hurry moves jobs to the front of their caller's, together with the earlier ones of that caller which they wait for.
+// Hurry moves jobs ahead of their caller's other jobs, along with that caller's earlier jobs which they depend on.
 func (tx *Tx) Hurry(awaited []*job.Job) {
 	for _, j := range tx.Locks().WithPredecessors(awaited) {
 		if now := tx.Job(j.ID); now != nil && now.State == job.Queued && !now.Control.Hurried {
@@ -18,8 +18,8 @@ func (tx *Tx) Hurry(awaited []*job.Job) {
 	}
 }
 
-// Overtook fails the earlier jobs that a call has passed and spoilt. It follows only a call that
-// has taken effect, or may have: one that Proxmox refused changes nothing.
+// Overtook cancels the earlier jobs whose effect j has changed by going first. Call it only if j took effect or
+// may have, since a refused call changes nothing.
 func (tx *Tx) Overtook(j *job.Job) {
 	for _, other := range slices.Backward(tx.Locks().SpoiltBy(j)) {
 		tx.Cancel(other.ID, fmt.Sprintf("cancelled, because a later call went first and would change its effect: %s, job %s", j.Asked.Kind, j.ID))

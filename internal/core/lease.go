@@ -17,7 +17,7 @@ var (
 // LeaseEnd returns when a replica loses its jobs unless it renews, or zero if it has no lease.
 func (v View) LeaseEnd(replica string) time.Time { return leases.Record(v.Records(), replica).Expires }
 
-// JobsAt counts the jobs that a replica runs, or has the client of.
+// JobsAt counts the jobs that a replica runs, or whose client waits there.
 func (v View) JobsAt(replica string) int { return v.state.jobs.atReplica[replica] }
 
 // renewLease writes only while the replica has work, so an idle store is left alone.

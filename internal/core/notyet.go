@@ -6,14 +6,14 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// NotYetError is an error on which the applicant waits until Settled, and applies again.
+// NotYetError tells the caller of Admit to wait until Settled is true, and then try again.
 type NotYetError interface {
 	error
 	Settled(View) bool
 }
 
-// TwinError means that the client of an equal request waits at another replica. If
-// that one has died this is the same client trying again, and if not it is a conflict.
+// TwinError means that an identical request is waiting at another replica. If that replica has died, this is the
+// same client trying again. If it is alive, the two requests conflict.
 type TwinError struct {
 	Job, Replica string
 	Lease        time.Time
@@ -27,7 +27,7 @@ func (e TwinError) Settled(v View) bool {
 	return twin == nil || twin.Reply.WaitsAt != e.Replica || v.LeaseEnd(e.Replica).After(e.Lease)
 }
 
-// NoPlaceError means that a team's queue is full, and that the applicant has asked to wait for that to end.
+// NoPlaceError means that the team's queue is full, and the request has asked to wait for a place.
 type NoPlaceError struct{ job *job.Job }
 
 func (NoPlaceError) Error() string { return "the team has no place in the queue" }
@@ -35,7 +35,7 @@ func (NoPlaceError) Error() string { return "the team has no place in the queue"
 // Settled reports whether there is one now.
 func (e NoPlaceError) Settled(v View) bool { return v.Locks().HasPlace(e.job) }
 
-// OutgoingError means that the ID's guest is still being made, and that the applicant has already asked for its removal.
+// OutgoingError means that the ID's previous guest is still being made, and this caller has already queued its destroy.
 type OutgoingError struct{ Job string }
 
 func (OutgoingError) Error() string { return "the ID's last guest is still being made" }

@@ -21,7 +21,7 @@ type Result struct {
 	Obstacle locks.Obstacle
 	// Orphans names the disks that the attempt left behind.
 	Orphans []string
-	// Made and Freed name a volume that the attempt made for an ID with no guest, or deleted.
+	// Made names a volume that the attempt made for an ID with no guest. Freed names one that it deleted.
 	Made, Freed string
 	// Login is the digest of the credential that the attempt used, if that is known.
 	Login string
@@ -70,8 +70,8 @@ func (tx *Tx) Conclude(run job.Run, o Result) *job.Job {
 	})
 }
 
-// contended learns from a timeout on a storage's lock. No job of pvegate's holds it for
-// that long, so other work does. And a job that did not expect to need it takes a turn next time.
+// contended handles a timeout on a storage's lock. Our own jobs never hold it that long, so outside work is
+// recorded as an obstacle. If the job had not asked for that lock, it does from now on.
 func (tx *Tx) contended(j *job.Job, storage job.Lane) {
 	if storage.Storage == "" {
 		return
@@ -94,7 +94,7 @@ func (tx *Tx) mayRepeat(j *job.Job) bool {
 	return j.Tries < limit && !j.Control.NoRepeat && len(j.Orphans) == 0
 }
 
-// retry hides an error, if the attempt left nothing behind.
+// retry requeues the job after a pause if that is safe and it has attempts left. Otherwise the job fails.
 func (tx *Tx) retry(j job.Job, o Result, safe bool) {
 	if !safe || j.Control.Cancelled || !tx.mayRepeat(&j) {
 		tx.end(j, job.FailedInProxmox, o.Exit)
@@ -125,9 +125,9 @@ func (tx *Tx) requeue(j job.Job, pause time.Duration, why string) {
 	}
 }
 
-// undelivered makes a job wait for its node, unless its client is better told now.
+// undelivered requeues a job whose call never reached its node, or fails it if it should not wait.
 func (tx *Tx) undelivered(j job.Job, o Result) {
-	// A call that has not been kept waiting hears of a dead node when it would have without pvegate.
+	// A client that has not been queued gets the error at once, as it would without pvegate.
 	told := o.Exit != "" && !j.Reply.HasTask() && (j.Synchronous() || j.Waiting.Before < time.Second)
 	outwaited := j.Synchronous() && tx.Now.Sub(j.Asked.At) > tx.Policy.ProxmoxWaitOf(tx.Policy.Client(j.Asked.Client))
 	// A node that answers every probe and no request would otherwise keep the job for ever.
@@ -146,7 +146,7 @@ func (tx *Tx) undelivered(j job.Job, o Result) {
 	tx.requeue(j, tx.Policy.Backoff, "its node cannot be reached")
 }
 
-// noTrace sends only a new guest's request again: Proxmox refuses a second with one ID.
+// noTrace handles a request that vanished. Only one that makes a guest is resent: Proxmox refuses a second with that ID.
 func (tx *Tx) noTrace(j job.Job) {
 	if j.Asked.Effect != job.Makes || j.At > 0 || !tx.mayRepeat(&j) {
 		tx.fail(j, job.OutcomeUnknown, "outcome unknown: Proxmox's reply was lost, and it shows no trace of the request")
@@ -158,7 +158,7 @@ func (tx *Tx) noTrace(j job.Job) {
 	tx.requeue(j, 0, "Proxmox shows no trace of it")
 }
 
-// revoked fails all that waits on the same credential: each 401 costs a lane 3 s.
+// revoked fails the job and all queued jobs with the same credential, because Proxmox takes 3 s over each 401.
 func (tx *Tx) revoked(j job.Job, refused string) {
 	if refused != "" && refused != j.Asked.Login {
 		tx.requeue(j, 0, "it has been given a newer ticket")

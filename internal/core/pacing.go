@@ -12,7 +12,7 @@ import (
 
 // This file joins packages locks and pace: it tells pace what the jobs on a storage are doing, and locks how many may run there.
 
-// capacity returns how many jobs may share a storage's lock, or copy to it, at this moment.
+// capacity returns how many jobs may share a storage lock or a copy lock right now.
 func (v View) capacity(lock job.Lock) int {
 	if lock.Kind != job.CopyKind {
 		return v.Pace().Width(lock.Lane)
@@ -20,7 +20,7 @@ func (v View) capacity(lock job.Lock) int {
 	return v.Pace().CopiesNow(lock.Lane, v.copying(lock.Lane), v.Locks().Queued(lock))
 }
 
-// copying yields the IDs of the jobs that copy to a storage, and are past their turn.
+// copying yields the IDs of the jobs that are copying to a storage and no longer hold its storage lock.
 func (v View) copying(lane job.Lane) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, j := range v.Locks().Holding(job.CopyLock(lane)) {
@@ -31,7 +31,7 @@ func (v View) copying(lane job.Lane) iter.Seq[string] {
 	}
 }
 
-// meter shows a job's progress to each storage that it copies to.
+// meter reports a job's progress to package pace, for each storage that it copies to.
 func (tx *Tx) meter(j *job.Job, p Progress) {
 	inSight := func(id string) bool { return tx.state.jobs.started[id] != nil && tx.state.jobs.started[id].InSight() }
 	progress := pace.Copy{Job: j.ID, Percent: p.Percent}

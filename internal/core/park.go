@@ -8,9 +8,8 @@ import (
 	"github.com/pvegate/pvegate/internal/core/record"
 )
 
-// Records that were restored, or have lain still for long, may describe work that nobody
-// wants any more, or that has been done and undone since. So their jobs are parked: each
-// starts only once its client asks about it, or an operator says so.
+// After a restore from backup or a long stop, the stored jobs may no longer be wanted, or may already have run.
+// So they are parked: each starts only when its client asks about it, or an operator releases it.
 
 const (
 	// longStop is longer than a host takes to restart. aliveEvery must be well inside it.
@@ -26,7 +25,7 @@ var alive = record.Define[record.Flag]("alive")
 // Restored parks every unfinished job. One that has started is still watched, but not sent again.
 func (tx *Tx) Restored() { tx.parkWhere(func(*job.Job) bool { return true }) }
 
-// NoteAlive shows that a replica is at work on the jobs, and parks those on which none has been for long.
+// NoteAlive records that a replica is running. It first parks the jobs that no replica has attended to for longStop.
 func (tx *Tx) NoteAlive() {
 	last := alive.Record(tx.Records(), "").Written
 	if tx.Unfinished() == 0 || tx.Now.Sub(last) < aliveEvery {
@@ -79,8 +78,8 @@ func (tx *Tx) Unpark(id, why string) bool {
 	return true
 }
 
-// AwaitedInList returns the parked jobs that a client is asking about when it reads a node's list of tasks.
-// The list names no task, so there are none while the client has another job there that explains the read.
+// AwaitedInList returns the parked jobs that a client must be waiting for when it reads a node's task list. It
+// returns none if the client has an active or just finished job there, which would explain the read.
 func (v View) AwaitedInList(caller, client, node string) (parked []*job.Job) {
 	for j := range v.Jobs() {
 		switch {
@@ -94,8 +93,8 @@ func (v View) AwaitedInList(caller, client, node string) (parked []*job.Job) {
 	return parked
 }
 
-// dropParked fails the parked writes on a guest that a new one is about to overtake. They are not
-// started in its wake, since they may have run before: a restore would overwrite the guest again.
+// dropParked fails a guest's parked writes when a new write arrives. Running them would be unsafe, since they
+// may have run before: a restore would overwrite the guest again.
 func (tx *Tx) dropParked(vmid int) {
 	for _, earlier := range slices.Backward(tx.Locks().Writes(vmid)) {
 		if j := tx.Job(earlier.ID); j.StandsStill() {

@@ -9,10 +9,10 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// A play that has timed out is run again. It finds its guest's name in no list, and asks for that guest
-// once more, under a new ID. Listing the name would have it report a guest that may never be made, and
-// answering with the first task would have it report the wrong ID. So the new request takes the place
-// of the first if that has not started, and is refused if it has.
+// When an Ansible play times out and is run again, it does not find its guest, and asks for it again under a new
+// ID. We cannot list the guest early, since it may never be made. Nor can we answer with the first task, since
+// the play would report the wrong ID. So the new request replaces the first if that has not started, and is
+// refused if it has.
 
 // lookUpWithin is how long before its request a client may have looked at the list of guests.
 const lookUpWithin = 10 * time.Second
@@ -46,7 +46,7 @@ func (v View) firstRun(j *job.Job) *job.Job {
 	return nil
 }
 
-// checkRerun returns the job whose place j is to take, if any, or else j's refusal.
+// checkRerun returns the job that j replaces, if any, or an error if it is too late to replace it.
 func (tx *Tx) checkRerun(j *job.Job) (*job.Job, error) {
 	first := tx.firstRun(j)
 	if first == nil || (first.Unstarted() && len(tx.Locks().Line(job.GuestLock(first.Asked.VMID))) == 1 && !j.Asked.Doubtful) {

@@ -7,8 +7,8 @@ import (
 	"github.com/pvegate/pvegate/internal/core/record"
 )
 
-// RollKey names the record in which the replicas on a shared store answer a roll call. They
-// have no heartbeat, so that an idle store is left alone: whoever must know who is there asks.
+// RollKey names the record in which replicas answer a roll call. There is no heartbeat, so that an idle store
+// gets no writes. A replica that needs to know who is alive calls the roll.
 var RollKey = roll.Key("")
 
 var roll = record.Define[map[string]Presence]("roll")

@@ -8,11 +8,11 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// Schedule starts every job that can have all its locks, and takes over the jobs that have no owner. A replica
-// that takes no work, because it is stopping or cannot reach Proxmox, starts only the calls that it cannot leave to another.
+// Schedule starts every job whose locks are free, and takes over the jobs that have no owner. If takesWork is
+// false, because the replica is stopping or cut off, it starts only the jobs that no other replica could run.
 func (tx *Tx) Schedule(takesWork bool) { tx.schedule(tx.Locks().AllQueues(), takesWork) }
 
-// ScheduleChanged is Schedule for the jobs that a changed record may have freed. It misses those that time alone frees.
+// ScheduleChanged is Schedule for only the queues that have changed. It misses jobs that were waiting for a time to pass.
 func (tx *Tx) ScheduleChanged(takesWork bool) { tx.schedule(tx.Locks().TouchedQueues(), takesWork) }
 
 func (tx *Tx) schedule(queues []string, takesWork bool) {

@@ -38,14 +38,14 @@ func JobKey(id string) string { return jobs.Key(id) }
 // JobIn returns the job in a record, or nil if the record is nil or no job's.
 func JobIn(r *record.Record) *job.Job { return jobs.In(r) }
 
-// jobIndex finds jobs by other things than their locks.
+// jobIndex finds jobs by task, digest and owner. Package locks indexes them by lock.
 type jobIndex struct {
 	byTask map[string]*job.Job
 	// unanswered has, by digest, the jobs whose clients left without an answer.
 	unanswered map[string]*job.Job
 	started    map[string]*job.Job
 	ownerless  map[*job.Job]bool
-	// atReplica counts the jobs that each replica runs, or has the client of.
+	// atReplica counts the jobs that each replica runs, or whose client waits there.
 	atReplica map[string]int
 
 	queueUse           use

@@ -7,8 +7,8 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Reseal gives an unfinished job's steps the same calls with another credential of its caller. A job that was locked
-// out is watched again. It does nothing if the job's credential is no longer the one with the digest was.
+// Reseal replaces an unfinished job's payloads with ones that have a newer credential, whose digest is login. A
+// job that was locked out is watched again. It does nothing unless the job's current digest equals was.
 func (tx *Tx) Reseal(id, was, login string, sealed [][]byte) {
 	j := tx.Job(id)
 	if j == nil || j.Finished() || j.Asked.Login != was {

@@ -25,7 +25,7 @@ type Tx struct {
 type Change struct {
 	Key    string
 	Record *record.Record
-	// Before is what the key had.
+	// Before is the key's previous record.
 	Before *record.Record
 	// Past is set instead for an entry that goes only into the archive.
 	Past *job.Job
@@ -44,8 +44,8 @@ func (tx *Tx) IDs() *ids.Tx {
 // Locks sets and lifts obstacles.
 func (tx *Tx) Locks() *locks.Tx { return &locks.Tx{View: tx.View.Locks(), Batch: tx.Batch} }
 
-// Finish returns what the batch wrote, with its events as one more record, and
-// puts the state back as it was. The commit's name orders the records of events.
+// Finish returns the batch's changes, with its events as one more record, and rolls the in-memory state back.
+// commit names the events' record, and so decides their order.
 func (tx *Tx) Finish(commit string) (changes []Change) {
 	tx.storeEvents(commit)
 	tx.Batch.Finish(func(key string, before, after *record.Record) {

@@ -61,7 +61,7 @@ func (tx *Tx) giveUpOn(j job.Job) {
 	}
 }
 
-// forget leaves older finished jobs to the archive.
+// forget drops older finished jobs from memory. They stay in the archive.
 func (tx *Tx) forget(finished []*job.Job) {
 	slices.SortFunc(finished, func(a, b *job.Job) int { return b.End.At.Compare(a.End.At) })
 	for i, j := range finished {

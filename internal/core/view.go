@@ -69,5 +69,5 @@ func (v View) Started() iter.Seq[*job.Job] { return maps.Values(v.state.jobs.sta
 // Unfinished counts the jobs that have not ended.
 func (v View) Unfinished() int { return v.state.jobs.queueUse.jobs }
 
-// UnfinishedOf counts those of one user and its tokens.
+// UnfinishedOf counts the unfinished jobs of one user and its tokens.
 func (v View) UnfinishedOf(user string) int { return v.state.jobs.userUse[user].jobs }

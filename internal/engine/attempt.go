@@ -15,8 +15,8 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// Attempt takes one job from its sending to an outcome. Its steps return that
-// outcome, or nil if the job is no longer this replica's to conclude.
+// Attempt sends one step of a job and follows it to a result. Its methods return that result, or nil if this
+// replica no longer owns the job.
 type Attempt struct {
 	Job     *job.Job
 	Payload Payload
@@ -37,7 +37,7 @@ type Attempt struct {
 	lostAt time.Time
 }
 
-// attempt is all that a runner does. A fault in pvegate itself ends this job, and no other.
+// attempt is the body of a runner's goroutine. A panic fails this job only.
 func (e *Engine) attempt(ctx context.Context, job *job.Job, r *runner) {
 	if err := contain.Run(func() { e.carryOut(ctx, job, r) }); err != nil {
 		e.Log.Error().Str("job", job.ID).Err(err).Msg("a job panicked")
@@ -52,7 +52,7 @@ func (e *Engine) carryOut(ctx context.Context, j *job.Job, r *runner) {
 		a.runner = r
 		outcome = a.resume(ctx)
 	}
-	if outcome != nil && ctx.Err() == nil { // If not, the next owner concludes.
+	if outcome != nil && ctx.Err() == nil { // If ctx has ended, the job's next owner records the result.
 		r.final.Store(a.Reply)
 		a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Conclude(r.run, *outcome) })
 	}
@@ -60,7 +60,7 @@ func (e *Engine) carryOut(ctx context.Context, j *job.Job, r *runner) {
 
 func (e *Engine) abort(run job.Run) { e.Ledger.Later(func(tx *core.Tx) { tx.Abort(run) }) }
 
-// resume goes on from wherever the job stands.
+// resume continues from the job's stored state: it watches the task, looks for a lost request, or sends the call.
 func (a *Attempt) resume(ctx context.Context) (outcome *core.Result) {
 	switch {
 	case a.Job.State == job.Running:
@@ -71,7 +71,7 @@ func (a *Attempt) resume(ctx context.Context) (outcome *core.Result) {
 		outcome = a.send(ctx)
 	}
 	if outcome != nil && outcome.Outcome == job.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx) {
-		// What took the ID may be an earlier attempt that arrived late, or that restored records do not know of.
+		// The guest may be our own, made by an earlier attempt that arrived late or that a restored backup does not show.
 		outcome = a.search(ctx, a.Job.Untraced)
 	}
 	if outcome != nil && a.kind.After != nil {
@@ -80,7 +80,7 @@ func (a *Attempt) resume(ctx context.Context) (outcome *core.Result) {
 	return outcome
 }
 
-// record stores a step, and reports whether the job is still this attempt's.
+// record commits a change to the job, and reports whether this attempt still owns it.
 func (a *Attempt) record(ctx context.Context, step func(*core.Tx) *job.Job) bool {
 	e, run := a.engine, a.Job.Run()
 	job, err := store.Update(ctx, e.Ledger, func(tx *core.Tx) *job.Job {

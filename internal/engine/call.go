@@ -29,21 +29,21 @@ type Route struct {
 	Review func(c *Call, status int, reason string) *pve.Reply
 	// Kind is set if the call can become a job. Its caller has then been verified, and its body read, before Handle.
 	Kind *Kind
-	// Streams means that the body is an upload, of which only the file's name is read, as the parameter "filename".
+	// Streams marks an upload. Only the file's name is read from its body, as the parameter "filename".
 	Streams bool
 }
 
-// Result is what becomes of a call: a reply, a long one as a stream, an error to be worded as one, or none of these.
+// Result is a route's answer: a reply, a streamed reply or an error. If it is empty, the call passes through.
 type Result struct {
 	Reply  *pve.Reply
 	Stream *pve.Stream
 	Err    error
 }
 
-// Pass leaves a call to Proxmox, as it came.
+// Pass forwards the call to Proxmox unchanged.
 var Pass Result
 
-// Answer is the result with a reply, unless there is an error.
+// Answer returns a result with the reply, or with the error if there is one.
 func Answer(reply *pve.Reply, err error) Result {
 	if err != nil {
 		return Fail(err)
@@ -83,13 +83,13 @@ type Call struct {
 
 	// Offer is set once an ID has been looked for.
 	Offer Offer
-	// Unrecorded is a write that the history has yet to hear of, which it does from the answer.
+	// Unrecorded is a write that is not in the history yet. If it is still set when the call is answered, it is added then.
 	Unrecorded *job.Request
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.
 	Queued func()
-	// OnHangUp sets what to do if the client ends its session, by closing its connection, with this as its last call.
+	// OnHangUp registers a function to run if the client closes its connection without making another call.
 	OnHangUp func(then func())
-	// OnTask, if a route sets it, hears of the task that a call has started by passing through, before its client does.
+	// OnTask, if set, is called with the task that a passed-through call started, before the client gets it.
 	OnTask func(task string)
 }
 
@@ -98,7 +98,7 @@ func (c *Call) Request() pve.Request {
 	return pve.Request{Method: c.Method, Target: c.Target.Target(), ContentType: c.ContentType, Body: c.Body}
 }
 
-// Origin tells apart, roughly, the programs that share a caller.
+// Origin is the client's name and address. It roughly tells apart programs that use the same credential.
 func (c *Call) Origin() string { return c.Client.Name + " " + c.Host }
 
 // ArrivedAt returns the store's time at which the call arrived.
@@ -119,6 +119,6 @@ func Read[T any](c *Call, read func(core.View) T) T { return store.Read(c.Engine
 
 // ReadFresh is Read on the freshest records to be had without waiting for the store.
 func ReadFresh[T any](c *Call, read func(core.View) T) T {
-	_ = c.Engine.Ledger.Fresh(c.Ctx) // A copy that may be stale beats failing a call that could pass.
+	_ = c.Engine.Ledger.Fresh(c.Ctx) // A stale copy is better than failing the call.
 	return Read(c, read)
 }

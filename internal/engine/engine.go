@@ -29,7 +29,7 @@ import (
 type Options struct {
 	Rules  Rules
 	Ledger *store.Ledger
-	// Access is the way to Proxmox for a client's own calls, and Transport that for jobs.
+	// Access reaches Proxmox for calls made while handling a request. Transport does so for jobs.
 	Access    *access.Access
 	Transport http.RoundTripper
 	// Reachable reports whether this replica reaches any Proxmox node.
@@ -51,7 +51,7 @@ type Engine struct {
 	byTask map[string]*Kind
 	facts  facts
 	polls  *rate.Limiter
-	// choosing lets one request at a time pick an ID that it has not reserved.
+	// choosing is a mutex for requests in which pvegate picks the ID, so that two do not pick the same one.
 	choosing chan struct{}
 
 	mu      sync.Mutex
@@ -61,7 +61,7 @@ type Engine struct {
 
 	jobCount atomic.Uint64
 
-	// These mark the steps in stop.go. Each context ends with its step.
+	// These track the stages of shutdown in stop.go. Each context is cancelled at its stage.
 	withdrawn               atomic.Bool
 	queueing, leaving, life context.Context
 	closeQueue, leave, end  context.CancelFunc
@@ -98,7 +98,7 @@ func (e *Engine) cutOff() bool { return e.Ledger.Shared() && !e.Reachable() }
 
 func (e *Engine) takesWork() bool { return e.leaving.Err() == nil && !e.cutOff() }
 
-// schedule closes each decision that may have queued a job or freed a lock, so that the next job starts in the same commit.
+// schedule starts the jobs that can now run. Call it after queueing a job or freeing a lock, in the same commit.
 func (e *Engine) schedule(tx *core.Tx) {
 	tx.NoteAlive()
 	tx.ScheduleChanged(e.takesWork())
@@ -129,7 +129,7 @@ func (e *Engine) handingOver() <-chan struct{} {
 // busyStoreWait is how much longer a call waits for a store that is slow but not down.
 const busyStoreWait = 30 * time.Second
 
-// decide commits a decision for a client, and waits so long for a store that is down.
+// decide commits a decision for a client. If the store is down, it waits for at most patience.
 func decide[T any](c *Call, patience time.Duration, rule func(*core.Tx) (T, error)) (T, error) {
 	ledger := c.Engine.Ledger
 	ctx, cancel := context.WithTimeout(c.Ctx, patience+busyStoreWait)
@@ -147,7 +147,7 @@ func (c *Call) storeWait() time.Duration {
 	return cmp.Or(c.Client.StoreWait, c.Engine.Ledger.Policy().QueueWait)
 }
 
-// AwaitStore comes before asking Proxmox, whose answer would go stale during an outage.
+// AwaitStore waits out a store outage. Call it before asking Proxmox, or that answer may be stale when it is used.
 func (c *Call) AwaitStore() error {
 	if _, err := c.Engine.Ledger.Health(); err == nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 // factsFor is how long a change to the cluster's settings may go unnoticed.
 const factsFor = 30 * time.Second
 
-// facts are what callers have lately been able to read of the cluster. Most are by caller, since not all may read the same.
+// facts caches what was recently read about the cluster. Most of it is kept per caller, since their permissions differ.
 type facts struct {
 	storages   memo[map[string]pve.Storage]
 	datacenter memo[struct{}]
@@ -24,7 +24,7 @@ type facts struct {
 
 type memo[V any] struct{ known expiring.Map[string, V] }
 
-// get returns what read has lately returned for the key, if that is good enough, and else reads again.
+// get returns the cached value if there is one and good accepts it. Otherwise it calls read.
 func (m *memo[V]) get(key string, good func(V) bool, read func() (V, error)) (V, error) {
 	value, known := m.known.Get(key)
 	if known && (good == nil || good(value)) {

@@ -9,17 +9,17 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// These follow what a client does between its calls. None of them delays an answer for a store that is down.
+// This file tracks what clients do from one call to the next. Nothing here waits out a store outage.
 
 // guardWithin is how long a refusal waits for its guard to be stored.
 const guardWithin = time.Second
 
-// ListedGuests notes a read of the cluster's list. If that is the client's last call, it has found the guest that it had asked an ID for.
+// ListedGuests notes a read of the cluster's guests. If the client then hangs up, its guest exists and its offered ID is not needed.
 func (e *Engine) ListedGuests(c *Call) {
 	if !c.Client.RerunsPlays {
 		return
 	}
-	caller, conn := c.Caller, c.Conn // The offer on that connection was made to a caller whom Proxmox had accepted.
+	caller, conn := c.Caller, c.Conn // No need to verify: the caller was verified when it got the offer.
 	c.OnHangUp(func() {
 		if store.Read(e.Ledger, func(v core.View) bool { return len(v.IDs().OffersOn(caller, conn)) == 1 }) {
 			e.Ledger.Later(func(tx *core.Tx) { tx.IDs().FoundItsGuest(caller, conn) })
@@ -45,7 +45,7 @@ func (e *Engine) TurnedAway(c *Call, j job.Job) {
 	_ = e.Ledger.Do(ctx, func(*core.Tx) {}) // The client looks for the guest at once, perhaps at another replica.
 }
 
-// noteWatching notes a poll of a job that makes a guest. Its client has given up on the job if it hangs up next.
+// noteWatching notes a poll of a job that makes a guest. If the client then hangs up, it has given up on the job.
 func (e *Engine) noteWatching(c *Call, j *job.Job) {
 	if !c.Client.RerunsPlays || j.Asked.Caller != c.Caller || j.Asked.Effect != job.Makes || j.Finished() {
 		return

@@ -13,7 +13,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// listAfter is the number of misses after which the list of guests is worth its size.
+// listAfter is how many picks must turn out to be taken before we fetch the whole list of guests.
 const listAfter = 20
 
 // Offer says what an ID was chosen from.
@@ -27,8 +27,8 @@ func (c *Call) asker(asked time.Time) ids.Asker {
 	return ids.Asker{Caller: c.Caller, Client: c.Client, Conn: c.Conn, Asked: asked}
 }
 
-// NextID reserves an ID for the caller. Next is Proxmox's own answer to plain nextid, or 0
-// if the caller has not asked that. It takes offers until Proxmox confirms that one is free.
+// NextID reserves an ID for the caller, trying one after another until Proxmox confirms that it is free. next is
+// Proxmox's own answer to plain nextid, or 0 if that has not been asked.
 func (e *Engine) NextID(c *Call, next int) (int, error) {
 	search, err := e.newSearch(c, next)
 	for err == nil {
@@ -92,7 +92,7 @@ func skipsFreeIDs(c *Call, next int) (bool, error) {
 	return false, nil
 }
 
-// skipGuests asks Proxmox about each pick that probably has a guest, until the next one is worth a commit.
+// skipGuests skips picks that Proxmox shows to be taken, so that no commit is spent on reserving them.
 func skipGuests(c *Call, s *ids.Search) error {
 	for {
 		vmid := Read(c, func(v core.View) int {
@@ -121,7 +121,7 @@ func skipGuests(c *Call, s *ids.Search) error {
 	}
 }
 
-// CheckID judges an ID that Proxmox, asked at that time, has called free. It never returns AwaitRival.
+// CheckID decides what to answer about an ID that Proxmox called free at the time asked. It never returns AwaitRival.
 func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (ids.Verdict, error) {
 	for waited := false; ; waited = true {
 		verdict, err := decide(c, c.storeWait(), func(tx *core.Tx) (ids.Verdict, error) { return tx.IDs().Check(vmid, c.asker(asked), waited), nil })
@@ -129,7 +129,7 @@ func (e *Engine) CheckID(c *Call, vmid int, asked time.Time) (ids.Verdict, error
 			return verdict, err
 		}
 		ctx, cancel := context.WithTimeout(c.Ctx, e.Ledger.Policy().RivalWait)
-		_ = e.Ledger.Await(ctx, store.AnyKey, func(v core.View) bool { // Running out of time is an answer too.
+		_ = e.Ledger.Await(ctx, store.AnyKey, func(v core.View) bool { // After a timeout the next check decides.
 			return v.Locks().Claim(vmid) != nil || v.IDs().OnID(vmid, ids.Reserved) == nil
 		})
 		cancel()

@@ -11,8 +11,8 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// These results are for a Kind's Judge. Each is an error that came before any change.
-// The engine looks for its cause, and makes the job wait for that as an obstacle.
+// A Kind's Judge may return these outcomes. Each means that Proxmox refused before changing anything. The engine
+// finds the cause, records it as an obstacle, and makes the job wait.
 const (
 	// GuestBusy means that Proxmox has the job's guest locked, or its source.
 	GuestBusy job.Outcome = "guest-busy"

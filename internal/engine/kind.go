@@ -10,19 +10,19 @@ import (
 
 // Kind is how one kind of job is run. Every function may be left out.
 type Kind struct {
-	// Tasks gives, for each name that such a job can have, the type of Proxmox's task for it, or "" if it has none.
+	// Tasks maps each name of such a job to Proxmox's task type, or to "" if the call starts no task.
 	Tasks map[string]string
 	// NewGuestLock gives, by type of guest, the "lock" in the config of one that the job is making, if that is not "create".
 	NewGuestLock map[string]string
 	// ChangesIdentity means that the call may rewrite the settings which tell its guest from a later one with the same ID.
 	ChangesIdentity bool
-	// Before runs just before the call is sent. An outcome ends the attempt unsent.
+	// Before runs just before the call is sent. If it returns a result, the call is not sent.
 	Before func(context.Context, *Attempt) *core.Result
-	// NewLog returns a reader for the task's log, or nil. Without one the log is kept but
-	// not read, and the job has its storages until it ends or, if it copies, for Policy.Turn.
+	// NewLog returns a parser for the task's log, or nil. Without one, the job keeps its storage locks until it ends
+	// or, if it copies, for Policy.Turn.
 	NewLog func(*job.Job, Notes) LogReader
-	// Judge says what the text of a failed call or task means, or returns "" if it has
-	// no view. A call is repeated only on its word, or for want of quorum, or if its job is Repeatable.
+	// Judge classifies the error text of a failed call or task, or returns "" if it does not recognise it. A call is
+	// retried only if Judge says so, if quorum was lacking, or if its step is Repeatable.
 	Judge func(a *Attempt, text string) job.Outcome
 	// After may add to the outcome.
 	After func(context.Context, *Attempt, *core.Result)
@@ -30,15 +30,15 @@ type Kind struct {
 	Find func(context.Context, *Attempt) (Found, error)
 }
 
-// KindOf returns how a job's step in hand is run. One that a later release has admitted gets the defaults.
+// KindOf returns the Kind of the job's current step. An unknown one, from a later release, gets the defaults.
 func (e *Engine) KindOf(j *job.Job) *Kind { return e.kindNamed(j.Kind()) }
 
 func (e *Engine) kindNamed(name string) *Kind { return cmp.Or(e.kinds[name], &Kind{}) }
 
 // LogReader follows one task's log.
 //
-// A log repeats what callers wrote, line breaks included. So a reader takes only the
-// lines that its own kind of task writes, and bounds all that it keeps from them.
+// A log can quote text from the caller, line breaks included. So a reader accepts only lines that its own kind
+// of task writes, and limits how much it keeps.
 type LogReader interface {
 	Read(line string)
 	Step() Step
@@ -46,7 +46,7 @@ type LogReader interface {
 	Orphans(succeeded bool) []string
 }
 
-// Step is where a task's log shows it to be.
+// Step is the stage that a task has reached, according to its log. It is unrelated to job.Step.
 type Step struct {
 	// Copying means that the task has let go of the storage's lock, for now.
 	Copying bool

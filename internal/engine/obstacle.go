@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	// foreignFor is how long a task that bypassed pvegate, and whose log shows no copy, is taken to need its storage's lock.
+	// foreignFor is how long we assume that a task started outside pvegate needs its storage's lock, unless it is copying.
 	foreignFor = 2 * time.Minute
-	// maxForeign bounds the logs that one look reads.
+	// maxForeign is the most logs of such tasks that one check reads.
 	maxForeign = 10
 	// leastRoom is what a full storage must have gained to be worth another try.
 	leastRoom = 1 << 20
 )
 
-// lookAt returns a holder as it is now, or nil if it has gone. If Proxmox does not say, it stays.
+// lookAt checks an obstacle again, and returns its current state, or nil if it is gone. If Proxmox does not answer, it stays.
 func (a *Attempt) lookAt(ctx context.Context, h *locks.Obstacle) *locks.Obstacle {
 	stays := true
 	switch h.Reason {
@@ -47,8 +47,8 @@ func (a *Attempt) lookAt(ctx context.Context, h *locks.Obstacle) *locks.Obstacle
 	return h
 }
 
-// taskOn describes a running task that has a guest locked, if the job's caller may see one of a type that counts.
-// A task's ID names its guest, except where it works on several or makes a new one; the word in the guest's config then tells its type.
+// taskOn describes a running task that has the guest locked, or returns "". Most task IDs name their guest, and counts picks
+// the types that matter. Tasks that work on several guests or make a new one are matched by the "lock" in the guest's config.
 func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts func(taskType string) bool) string {
 	tasks, _ := a.Proxmox.ActiveTasks(ctx, a.Job.Node()) // Without the list no task is known.
 	for _, task := range tasks {
@@ -62,8 +62,8 @@ func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts 
 	return ""
 }
 
-// reasonToWait returns an outcome if the call is better not sent now. Most calls find that out
-// from a refusal, but one that cannot be repeated would do harm first.
+// reasonToWait returns a result if the call should not be sent yet. Most calls can simply be sent and retried
+// after a refusal. This is for those that cannot be repeated, because they do damage before they fail.
 func (a *Attempt) reasonToWait(ctx context.Context) *core.Result {
 	if a.Job.Step().Repeatable || len(a.Job.Step().Lanes) == 0 {
 		return nil
@@ -98,7 +98,7 @@ func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
 	})
 }
 
-// isOurs reports whether a task is a job's, or may be that of one whose reply is on its way.
+// isOurs reports whether a task belongs to a job, or may belong to one that is still waiting for Proxmox's reply.
 func (a *Attempt) isOurs(task pve.UPID) bool {
 	return a.View(func(v core.View) bool {
 		for j := range v.Started() {

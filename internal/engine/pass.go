@@ -13,11 +13,11 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// Some calls cannot be stored, as an upload is too large, or must not wait for a guest's lock, which
-// a firewall does not take. They pass through, but only once the jobs that they would harm are out of the way.
+// Some calls do not become jobs: an upload is too large to store, and a firewall change needs no guest lock.
+// They pass through, but first wait for any jobs that they would disturb.
 
-// AwaitJobs holds a call until some jobs have ended, or goesOn says that it may build on a job's running attempt.
-// It waits for another caller's job for at most GuestWait.
+// AwaitJobs blocks until each job has ended, or is running and goesOn says that the call can go ahead anyway. It
+// waits at most GuestWait for another caller's job.
 func (e *Engine) AwaitJobs(c *Call, jobs []*job.Job, goesOn func(*job.Job) bool) error {
 	e.Ledger.Later(func(tx *core.Tx) { tx.Hurry(jobs) })
 	c.Queued()
@@ -86,8 +86,8 @@ func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
 	return Pass
 }
 
-// withoutStore passes a call through that cannot be stored, unless it would jump a job which has yet to be sent.
-// A stop may, and the jobs that it overtakes hear of it once the store is back.
+// withoutStore passes a call through when it cannot be stored, unless its guest has a job that is not running
+// yet. A stop always passes. Once the store is back, the queued jobs that it has made pointless are cancelled.
 func (e *Engine) withoutStore(c *Call, p *Plan) Result {
 	own := *p.Draft()
 	own.ID, own.Asked.At = p.jobID(), c.ArrivedAt()

@@ -20,24 +20,24 @@ type Payload struct {
 // Notes are what planning leaves for a Kind's functions.
 type Notes struct {
 	Premises Premises `json:"premises,omitzero"`
-	// QuotesError means that the request itself has the words of an error that makes others wait, which a refusal may only repeat.
+	// QuotesError means that the request contains text that looks like a lock, quorum or space error. A refusal may just be echoing it.
 	QuotesError bool `json:"quotes_error,omitempty"`
-	// SourceIdentity is that of the guest which was to be copied.
+	// SourceIdentity is the identity that the source guest had when the call arrived.
 	SourceIdentity string `json:"source_identity,omitempty"`
 	// Settings are those that the call changes, with their values before.
 	Settings map[string]string `json:"settings,omitempty"`
-	// Absolute means that the call names the state that it wants, so that it can do no harm twice.
+	// Absolute means that the call asks for a final state, so it is safe to send twice.
 	Absolute bool `json:"absolute,omitempty"`
 	// NewDisks is how many disks the task makes, if it is known to need a storage's lock for nothing after them.
 	NewDisks int `json:"new_disks,omitempty"`
-	// PlainLog means that the request has no line break with which its text could pass for a line of the task's log.
+	// PlainLog means that the request has no line breaks, so it cannot forge lines in the task's log.
 	PlainLog bool `json:"plain_log,omitempty"`
 	// Storage and Volume name the volume that the call is about.
 	Storage string `json:"storage,omitempty"`
 	Volume  string `json:"volume,omitempty"`
 }
 
-// placeOf names where a step's payload is kept, so that it opens nowhere else.
+// placeOf names the job and step that a payload is sealed for. It cannot be unsealed under any other name.
 func placeOf(jobID string, step int) string {
 	if step == 0 {
 		return core.JobKey(jobID)
@@ -60,7 +60,7 @@ func (e *Engine) open(j *job.Job, step int) (Payload, error) {
 	return payload, err
 }
 
-// attemptAt opens the step that a job has in hand.
+// attemptAt unseals the job's current step and returns an Attempt for it.
 func (e *Engine) attemptAt(j *job.Job) (*Attempt, error) {
 	payload, err := e.open(j, j.At)
 	proxmox := pve.Client{Transport: e.Transport, Credential: payload.Credential, Address: payload.Address}

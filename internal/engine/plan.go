@@ -15,19 +15,19 @@ import (
 // Plan is a call that has been checked, and is ready to become a job.
 type Plan struct {
 	Asked job.Request
-	// Step is the job's first, which sends the client's own call. Notes and TaskAbout belong to it.
+	// Step is the first step, which sends the client's own call. Notes and TaskAbout belong to it.
 	Step  job.Step
 	Notes Notes
 	// TaskAbout is what Proxmox will put in the ID field of its task.
 	TaskAbout string
-	// Then has any further steps, with those that undo last.
+	// Then lists any further steps. Undo steps come last.
 	Then []LaterStep
 	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
 	IDParam string
 	// ErrorAsTask answers a refusal with a task that has failed.
 	ErrorAsTask bool
 
-	// number makes the job's ID and the task ID to issue.
+	// number is the basis of the job's ID and of the task ID that pvegate may issue.
 	number uint64
 }
 
@@ -57,7 +57,7 @@ func (e *Engine) prepare(c *Call, p *Plan) {
 	p.number = (e.jobCount.Add(1)<<20 | rand.Uint64N(1<<20)) & (1<<48 - 1)
 }
 
-// jobOf makes the job of a plan that has been prepared. Its first step sends the request.
+// jobOf builds the job for a prepared plan. Its first step sends request.
 func (e *Engine) jobOf(c *Call, p *Plan, request pve.Request) job.Job {
 	j := job.Job{ID: p.jobID(), Asked: p.Asked, Steps: make([]job.Step, 0, 1+len(p.Then))}
 	for i, planned := range slices.Concat([]LaterStep{{p.Step, request, p.Notes, p.TaskAbout}}, p.Then) {

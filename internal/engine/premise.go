@@ -12,10 +12,10 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Premises are what a call relied on when it arrived, beside its guest's identity. They are checked
-// again before a call that has waited is sent, because whoever bypasses pvegate stands in no line.
+// Premises are facts that a call relied on when it arrived, besides its guest's identity. They are checked again
+// before a queued call is sent, because someone who bypasses pvegate may have changed them.
 type Premises struct {
-	// Slots has, for each disk or device that the call names, what the call may find there besides nothing.
+	// Slots lists, for each disk or device slot that the call names, what may be in it. An empty slot is always fine.
 	Slots map[string][]string `json:"slots,omitempty"`
 	// Lock is Proxmox's refusal of a write, if the guest was locked on arrival.
 	Lock string `json:"lock,omitempty"`
@@ -25,7 +25,7 @@ type Premises struct {
 	File string `json:"file,omitempty"`
 }
 
-// confirmPremises returns nil if the call still means what it meant when it arrived.
+// confirmPremises returns nil if nothing that the call relied on has changed since it arrived.
 func (a *Attempt) confirmPremises(ctx context.Context) *core.Result {
 	premises := a.Payload.Notes.Premises
 	if a.Job.Waiting.Before == 0 && a.Job.Attempt.Epoch == 1 {
@@ -105,7 +105,7 @@ func changed(format string, args ...any) *core.Result {
 	return &core.Result{Outcome: job.GuestChanged, Exit: fmt.Sprintf(format, args...)}
 }
 
-// unreadable is the outcome when a check cannot be made. The call itself would have fared no better.
+// unreadable turns a failed check into the attempt's result, since the call itself would have failed the same way.
 func (a *Attempt) unreadable(ctx context.Context, err error) *core.Result {
 	if reply, ok := errors.AsType[*pve.Reply](err); ok && !pve.RelayFailed(reply.Status) {
 		return a.refused(ctx, reply)

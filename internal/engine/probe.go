@@ -18,7 +18,7 @@ const (
 	probeWithin  = 10 * time.Second
 )
 
-// probes has, for each question that is open, whether it is being asked or is not worth asking again.
+// probes tracks each open question by name: when it was last asked, and whether it is in flight or finished with.
 type probes map[string]*probe
 
 type probe struct {
@@ -26,7 +26,7 @@ type probe struct {
 	busy          atomic.Bool
 }
 
-// question asks Proxmox about something that jobs wait for, as one of them. It reports whether to ask again.
+// question asks Proxmox about something that jobs wait for, with the credential of one of them. ask reports whether to ask again.
 type question struct {
 	asker *job.Job
 	ask   func(context.Context, *Attempt) (again bool)
@@ -51,7 +51,7 @@ func (e *Engine) probe(known probes) {
 				defer cancel()
 				again := true // A probe that panics is made again.
 				defer func() { p.busy.Store(!again) }()
-				a, _ := e.attemptAt(q.asker) // Without a credential it gets a refusal, and then its turn, to fail with the reason.
+				a, _ := e.attemptAt(q.asker) // If unsealing fails, the job is let through, and fails with that reason.
 				again = q.ask(ctx, a)
 			})
 		}

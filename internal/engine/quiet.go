@@ -9,12 +9,12 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Most jobs are a start or a config write that went straight to Proxmox, and whose client has Proxmox's own
-// task ID. Nothing waits for their log. Such a job is watched quietly: its client's polls stand in for pvegate's
-// own, so that Proxmox gets no more calls than it would have without pvegate.
+// Most jobs are starts or config writes that did not have to wait, so their client has Proxmox's own task ID and
+// nobody needs their log. Such a job is watched quietly: we learn its status from the client's polls, and seldom
+// poll ourselves. That keeps the load on Proxmox close to what it is without pvegate.
 
-// awaitEndQuietly returns nil once the task has ended, or another job has begun to wait for this one.
-// It returns an outcome if the task has succeeded, since the log of a success is not needed.
+// awaitEndQuietly returns a result if the task succeeds. It returns nil if normal watching must take over: the
+// task failed, its status could not be read, or another job has begun to wait for this one.
 func (a *Attempt) awaitEndQuietly(ctx context.Context, task pve.UPID) *core.Result {
 	timer := time.NewTimer(slowestPoll)
 	defer timer.Stop()
@@ -74,7 +74,7 @@ func (e *Engine) Refresh(c *Call, j *job.Job) *job.Job {
 	if now := Read(c, func(v core.View) *job.Job { return v.Job(j.ID) }); now != nil && now.Finished() {
 		return now
 	}
-	if j.Quiet() && pve.Succeeded(exit) { // Its owner is another replica, which will find the same.
+	if j.Quiet() && pve.Succeeded(exit) { // Another replica owns the job, and will soon record this.
 		j = new(*j)
 		j.State, j.End.Exit = job.Done, exit
 	}

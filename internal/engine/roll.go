@@ -9,7 +9,7 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// answerRoll keeps this replica's answer on the roll, and true.
+// answerRoll answers each roll call, and updates the answer when this replica's state changes.
 func (e *Engine) answerRoll() {
 	called, stop := e.Ledger.Watch(core.RollKey)
 	defer stop()
@@ -25,7 +25,7 @@ func (e *Engine) answerRoll() {
 			return given.Helps == now.Helps && given.Quorate == now.Quorate && maps.Equal(given.Rules, now.Rules)
 		})
 		if !answered {
-			_ = e.Ledger.Do(e.life, func(tx *core.Tx) { tx.AnswerRoll(own()) }) // If it fails, the next round serves.
+			_ = e.Ledger.Do(e.life, func(tx *core.Tx) { tx.AnswerRoll(own()) }) // A failure is retried next round.
 		}
 		select {
 		case <-called:

@@ -11,9 +11,9 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Found is what one look for a lost request has turned up. If it is empty, the search goes on.
+// Found is the result of one look for a request whose reply was lost. If it is empty, the search goes on.
 type Found struct {
-	// Task is the request's own.
+	// Task is the task that the request started.
 	Task string
 	// Outcome is certain, and Fallback is what to conclude if nothing better shows in time.
 	Outcome, Fallback *core.Result
@@ -22,8 +22,8 @@ type Found struct {
 // NoTrace is a look that has found nothing.
 var NoTrace = Found{Fallback: &core.Result{Outcome: job.NoTrace}}
 
-// search finds out what became of a request whose reply was lost. Silence counts
-// only from when the node's daemon is known to have reached the request.
+// search finds out what became of a request whose reply was lost. The time limit for finding nothing starts only
+// once the node's daemon has answered a later request, which shows that it has got as far as ours.
 func (a *Attempt) search(ctx context.Context, sent time.Time) *core.Result {
 	policy := a.engine.Ledger.Policy()
 	patience := policy.LostAfter
@@ -86,7 +86,7 @@ func (a *Attempt) Candidates(ctx context.Context) ([]pve.Task, error) {
 	}), err
 }
 
-// FindTask serves a call whose task ID says enough about it.
+// FindTask is the default Kind.Find. It recognises the request by its task's type, guest and caller.
 func FindTask(ctx context.Context, a *Attempt) (Found, error) {
 	tasks, err := a.Candidates(ctx)
 	switch {

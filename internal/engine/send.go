@@ -30,7 +30,7 @@ func (a *Attempt) send(ctx context.Context) *core.Result {
 		return outcome
 	}
 	deadline := a.sendBy()
-	// With that much time, a request that stays unsent is the node's fault.
+	// With less time than this, a failure to send is not blamed on the node.
 	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
 	reply, err := a.Proxmox.Do(sendCtx, a.Payload.Request)
@@ -60,7 +60,7 @@ func (a *Attempt) send(ctx context.Context) *core.Result {
 	return &core.Result{Outcome: job.Succeeded, Exit: "OK"}
 }
 
-// sendBy is the last moment at which the job is surely still this replica's, and still unsent.
+// sendBy is the deadline for sending the call. After it, our lease may lapse and another replica take the job over.
 func (a *Attempt) sendBy() time.Time {
 	now, replica := time.Now(), a.engine.Ledger.Replica()
 	return store.Read(a.engine.Ledger, func(v core.View) time.Time {
@@ -72,7 +72,7 @@ func (a *Attempt) sendBy() time.Time {
 	})
 }
 
-// undelivered blames the node, unless it may be this replica that is cut off.
+// undelivered is the result for a call that did not reach its node. It blames the node, unless this replica is cut off.
 func (a *Attempt) undelivered(err error) *core.Result {
 	if reply, ok := errors.AsType[*pve.Reply](err); ok {
 		a.Reply = reply

@@ -12,13 +12,13 @@ import (
 
 // A replica stops in up to four steps: Withdraw, CloseQueue if nobody will take its place, Leave and Stop.
 
-// resultAwaitedFor is how long a stop waits for a client to come for a result. Those that come at all poll every 10 s or less.
+// resultAwaitedFor is how long shutdown waits for a client to read a result. Clients that poll do so every 10 s or less.
 const resultAwaitedFor = time.Minute
 
 const errQueueClosed = limits.RefusalError("stopping, so this request cannot wait for its turn and was not run; send it again later")
 
-// Withdraw tells the other replicas not to count on this one, and finds out for HasPeer which of
-// them are alive. The replica goes on working. If the store is down, the last roll call stands.
+// Withdraw tells the other replicas not to count on this one, and calls the roll so that HasPeer is current. The
+// replica keeps working. If the store is down, HasPeer uses the last roll call.
 func (e *Engine) Withdraw() {
 	e.withdrawn.Store(true)
 	if _, down := e.Ledger.Health(); down != nil || !e.Ledger.Shared() {
@@ -37,7 +37,7 @@ func (e *Engine) Withdraw() {
 
 // Remaining is the work that a client would lose if nobody answered it any more.
 type Remaining struct {
-	// Jobs have not ended. Results are of those that have, and that a client is still expected to read.
+	// Jobs counts unfinished jobs. Results counts finished ones whose client is still expected to read the result.
 	Jobs, Results int
 	// Held counts the clients that wait at this replica, and that Leave would answer with a task ID.
 	Held int
@@ -70,8 +70,8 @@ func (e *Engine) Remaining() Remaining {
 	})
 }
 
-// CloseQueue is for a replica that will soon be gone, with none to take its place. It issues no more
-// task IDs, and refuses the requests that are waiting for one, so that none runs behind its client's back.
+// CloseQueue is for a replica that is stopping with no other to take over. It issues no more task IDs, and
+// refuses the requests that are waiting for one, so that no job runs later without its client knowing.
 func (e *Engine) CloseQueue() { e.closeQueue() }
 
 // Leave makes the replica start no more jobs. Unless the queue is closed, waiting clients get a task ID instead.

@@ -15,9 +15,9 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// Submit makes a job of a plan, and returns once there is something to tell its client.
+// Submit turns a plan into a job, and returns once the client can be answered.
 //
-// A stop, and a call that can start at once, need no store to be safe. If it cannot take them in a moment, they pass through.
+// A stop or an Immediate call is safe without the store, so it passes through if it cannot be stored quickly.
 func (e *Engine) Submit(c *Call, p *Plan) Result {
 	e.prepare(c, p)
 	hasty := p.Asked.Emergency || p.Asked.Immediate
@@ -28,7 +28,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 		return Fail(err)
 	}
 	departure := core.Departure{Job: p.jobID()}
-	// This also follows an admission that timed out. Should that take effect later, the job is dropped.
+	// This runs even if admission timed out, so that a job which gets stored late is dropped.
 	defer func() {
 		e.Ledger.Later(func(tx *core.Tx) {
 			tx.Leave(departure)
@@ -66,7 +66,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 	return result
 }
 
-// application seals a plan's request, and asks Proxmox about the ID that it claims.
+// application builds the plan's job and, if it claims an ID, asks Proxmox whether that is in use.
 func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Application, err error) {
 	a.Job, a.Asked, a.MayBeRerun = e.jobOf(c, p, request), e.Ledger.Now(), c.Client.RerunsPlays
 	if a.Job.Claims() {
@@ -82,7 +82,7 @@ func (e *Engine) admit(c *Call, p *Plan) (*job.Job, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A client that would leave its guest unconfigured after an error is not refused, but kept until its team has a place in the queue.
+		// Some clients never configure their guest after an error. If their team's queue is full, they wait instead of being refused.
 		a.Waited, a.CanWait = waited, c.Client.SkipsSetupAfterError && time.Since(c.Arrived) < e.Ledger.Policy().QueueWait
 		job, err := decide(c, c.storeWait(), func(tx *core.Tx) (*job.Job, error) { return e.enter(tx, a) })
 		notYet, undecided := errors.AsType[core.NotYetError](err)
@@ -90,7 +90,7 @@ func (e *Engine) admit(c *Call, p *Plan) (*job.Job, error) {
 			return job, err
 		}
 		ctx, cancel := context.WithTimeout(c.Ctx, 2*e.Ledger.Policy().Lease)
-		_ = e.Ledger.Await(ctx, store.AnyKey, notYet.Settled) // The next application is answered either way.
+		_ = e.Ledger.Await(ctx, store.AnyKey, notYet.Settled) // After a timeout, just apply again.
 		cancel()
 	}
 }
@@ -98,7 +98,7 @@ func (e *Engine) admit(c *Call, p *Plan) (*job.Job, error) {
 // hasteWithin is well inside the 5 s after which the least patient client gives up.
 const hasteWithin = 2 * time.Second
 
-// admitInHaste gives an admission a moment only.
+// admitInHaste is admit with a timeout of hasteWithin.
 func (e *Engine) admitInHaste(c *Call, p *Plan) (*job.Job, error) {
 	hasty := *c
 	var cancel context.CancelFunc

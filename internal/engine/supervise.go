@@ -10,13 +10,13 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// runner is the goroutine for one core.Run.
+// runner is the goroutine for one job.Run.
 type runner struct {
 	run    job.Run
 	cancel context.CancelFunc
 	// final is Proxmox's reply, if the attempt ended with one and not with a task.
 	final atomic.Pointer[pve.Reply]
-	// polled takes what a client's poll has read as the task's exit status, and wanted says that another job waits for this one.
+	// polled receives the exit status that a client's poll has read. wanted signals that another job waits for this one.
 	polled chan string
 	wanted chan struct{}
 }
@@ -24,7 +24,7 @@ type runner struct {
 func (r *runner) tell(exit string) {
 	select {
 	case r.polled <- exit:
-	default: // The runner has stopped listening, or has yet to take an earlier word. It will look for itself.
+	default: // The runner is not listening or is behind. It will poll for itself.
 	}
 }
 
@@ -63,8 +63,8 @@ func (e *Engine) begin(job *job.Job) *runner {
 	return e.runners[run]
 }
 
-// supervise follows the records. It runs the jobs that have no waiter to run them,
-// and starts those whose locks another replica has freed.
+// supervise wakes on every change to the records. It runs the jobs whose client is no longer waiting, and starts
+// those whose locks another replica has freed.
 func (e *Engine) supervise() {
 	changed, stop := e.Ledger.Watch(store.AnyKey)
 	defer stop()

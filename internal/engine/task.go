@@ -7,19 +7,19 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// Task returns the job that a client knows by this task ID, or nil if the task is Proxmox's to answer for.
+// Task returns the job with this task ID, or nil if Proxmox should answer for the task.
 func (e *Engine) Task(c *Call, task pve.UPID) *job.Job {
 	if !task.Issued() && e.byTask[task.Type] == nil {
 		return nil
 	}
 	j, err := e.Ledger.JobByTask(c.Ctx, c.Item)
-	if err != nil && task.Issued() { // Until the store is back, the honest answer is that no end is known.
+	if err != nil && task.Issued() { // The store is down, so report the task as still running.
 		return &job.Job{State: job.Queued}
 	}
 	return j
 }
 
-// Polled notes that a caller who may do so has asked about a job.
+// Polled notes that an authorised caller has asked about a job.
 func (e *Engine) Polled(c *Call, j *job.Job) {
 	e.takePollersTicket(c, j)
 	e.noteWatching(c, j)

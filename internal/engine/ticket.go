@@ -10,8 +10,8 @@ import (
 	"github.com/pvegate/pvegate/internal/store"
 )
 
-// A ticket lasts two hours, and may be nearly that old when its job is queued. pvegate renews none.
-// But clients do, and a job goes on with its own user's newer ticket.
+// A ticket lasts two hours, and may be about to expire when its job is queued. pvegate never renews tickets.
+// When a client renews its own, that user's jobs switch to the new one.
 
 // resealBatch bounds the requests that one commit rewrites.
 const resealBatch = 100
@@ -46,7 +46,7 @@ func (e *Engine) TakeTicket(ctx context.Context, newer pve.Client) {
 	}
 }
 
-// hasOlderTicket reports whether a job has another ticket than newer, which was not issued later.
+// hasOlderTicket reports whether the job's ticket differs from newer and was issued no later.
 func (e *Engine) hasOlderTicket(j *job.Job, newer pve.Credential) bool {
 	payload, err := e.open(j, j.At)
 	old := payload.Credential
@@ -76,7 +76,7 @@ func (e *Engine) takePollersTicket(c *Call, job *job.Job) {
 	}
 }
 
-// switchTicket goes on with the ticket that the job has been handed since this attempt began, and reports whether there is one.
+// switchTicket switches to a newer ticket, if the job has got one since this attempt began, and reports whether it did.
 func (a *Attempt) switchTicket() bool {
 	job := store.Read(a.engine.Ledger, func(v core.View) *job.Job { return v.Job(a.Job.ID) })
 	if job == nil {

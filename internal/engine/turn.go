@@ -13,14 +13,14 @@ const (
 	usualDisks = 3
 )
 
-// needsTurn reports whether a task is to keep its storage for longer than its phase alone would let it.
+// needsTurn reports whether the task must keep its storage lock beyond the usual time, or while it copies.
 func (t *tail) needsTurn(policy *limits.Policy) bool {
 	elapsed := time.Since(t.stepBegan)
 	if !t.step.Copying {
 		return t.step.Allocating && (t.keepsTurn || elapsed > policy.Turn/renewals)
 	}
-	// The task comes back for its next disk without asking. If one allocation takes about as long as
-	// Proxmox waits for the lock, no other job may begin a turn that could last until then.
+	// The task will take Proxmox's lock again for its next disk, and we cannot delay that. If one allocation takes
+	// nearly as long as the lock's timeout, no other job may start allocating when that moment is near.
 	if !t.step.MoreDisks || t.allocation < policy.LockTimeout*9/10 {
 		return false
 	}
@@ -31,7 +31,7 @@ func (t *tail) needsTurn(policy *limits.Policy) bool {
 	return float64(elapsed)*(100-t.step.Percent)/t.step.Percent < float64(othersTurn)
 }
 
-// reviewTurn decides that anew, and reports whether the job's record, last saved at that time, must be told.
+// reviewTurn updates keepsTurn, and reports whether the job must be saved to record or renew it.
 func (t *tail) reviewTurn(policy *limits.Policy, saved time.Time) bool {
 	kept := t.keepsTurn
 	t.keepsTurn = t.needsTurn(policy)

@@ -14,7 +14,7 @@ const (
 	upkeepEvery = time.Second
 )
 
-// keepUp lets time pass for the records, and renews this replica's lease.
+// keepUp is the timer loop. It applies time limits, renews this replica's lease, and probes obstacles.
 func (e *Engine) keepUp() {
 	lease, probes := e.Ledger.Policy().Lease, probes{}
 	var lastUpkeep time.Time
@@ -24,12 +24,12 @@ func (e *Engine) keepUp() {
 		if !cutOff {
 			reached = time.Now()
 		}
-		// A short outage may be Proxmox's own, and a client with a task ID starts to time its task.
+		// Wait before handing over: a short outage may affect all replicas, and a task ID starts the client's timeout.
 		e.setHandOver(time.Since(reached) > lease)
 		due := time.Since(lastUpkeep) >= upkeepEvery
 		if due {
 			lastUpkeep = time.Now()
-			_ = e.Ledger.Do(e.life, (*core.Tx).Upkeep) // If it fails, the next one serves.
+			_ = e.Ledger.Do(e.life, (*core.Tx).Upkeep) // A failure is retried next round.
 		}
 		if due || store.Read(e.Ledger, core.View.Unfinished) > 0 {
 			_ = e.Ledger.Do(e.life, func(tx *core.Tx) {
@@ -47,8 +47,8 @@ func (e *Engine) keepUp() {
 	}
 }
 
-// reap holds back after an outage of the store, in which every lease lapses:
-// the other replicas are probably alive, and need a moment to renew.
+// reap frees the jobs of dead replicas. It waits after a store outage, because every lease has lapsed then, and
+// live replicas need a moment to renew theirs.
 func (e *Engine) reap(tx *core.Tx) {
 	steady, err := e.Ledger.Health()
 	if alone := !e.Ledger.Shared(); alone || (err == nil && steady > tx.Policy.Lease/2) {

@@ -16,15 +16,15 @@ import (
 const (
 	// issueWithin is how long a task ID waits to be stored before it is given out regardless.
 	issueWithin = time.Second
-	// maxKept is the length of one user's queue beyond which its clients get a task ID at once. Each that is kept waiting has a connection.
+	// maxKept limits open connections: once a user has more unfinished jobs than this, its clients get a task ID at once.
 	maxKept = 500
 )
 
-// waiter keeps a job's client until it can be answered.
+// waiter holds a job's client until it can be answered.
 //
-// Until a job has a task ID, only its waiter sends it. So once a client has been
-// answered with an error, nobody is left who would run its request, whatever the
-// store does later. And once a job may have a task ID, no error is given any more.
+// Until a job has a task ID, only its waiter may send it. So a request that was answered with an error can never
+// run later, whatever happens to the store. In turn, once a job may have a task ID, its client is never given an
+// error.
 type waiter struct {
 	*Call
 	job *job.Job
@@ -54,7 +54,7 @@ func (w *waiter) answer() Result {
 	return w.result()
 }
 
-// mayPassAway reports whether the job's refusal is one that a later try may not meet.
+// mayPassAway reports whether the job's error may be temporary.
 func (w *waiter) mayPassAway() bool {
 	own := w.last.reply()
 	return !pve.SaysMissing(w.job.End.Exit) && (own == nil || own.Status == http.StatusInternalServerError)
@@ -115,8 +115,8 @@ func (w *waiter) wait() error {
 	}
 }
 
-// issue gives the job a task ID of pvegate's own. If the store cannot take that now, the
-// client gets the ID all the same: the job is stored under it, and Leave will tell the store.
+// issue gives the job a task ID of pvegate's own. If the store is slow or down, the client still gets the ID:
+// the job can already be found by it, and Tx.Leave records later that it was given out.
 func (w *waiter) issue() error {
 	id := w.job.ID
 	issued, err := decide(w.Call, issueWithin, func(tx *core.Tx) (*job.Job, error) {
@@ -138,8 +138,8 @@ func (w *waiter) issueUnstored() {
 	w.job.Reply.TaskID, w.departure.TaskID = w.job.Reply.IDToIssue, w.job.Reply.IDToIssue
 }
 
-// outlastStore ends the wait for a call with no task when the store is down: with
-// Proxmox's reply if it has come, or with an error if the call is not on its way.
+// outlastStore decides whether a synchronous call stops waiting because the store is down. It does if Proxmox
+// has answered with success. It fails after storeWait, unless the call is still in flight.
 func (w *waiter) outlastStore() (over bool, err error) {
 	down, err := w.Engine.Ledger.Health()
 	switch reply := w.last.reply(); {

@@ -18,10 +18,10 @@ const (
 	fastestPoll = 25 * time.Millisecond
 	// slowestTurnPoll bounds how long a storage stays idle after a turn has ended.
 	slowestTurnPoll = 100 * time.Millisecond
-	// copyPoll is the pace early in a copy, which holds up nobody but its own client.
+	// copyPoll is the poll interval early in a copy, when no other job is waiting on the result.
 	copyPoll    = 200 * time.Millisecond
 	slowestPoll = 2 * time.Second
-	// lateness is the part of a step's length by which its end may be noticed late: 1 in 25.
+	// lateness sets the poll interval to 1/25 of the time that a stage has taken so far.
 	lateness = 25
 	// storeLogEvery spares the store a commit for each line of progress.
 	storeLogEvery = time.Second
@@ -40,22 +40,22 @@ type tail struct {
 	task   pve.UPID
 	reader LogReader
 	step   Step
-	// unsaved holds the lines that the job's record lacks, and measured counts the disks that it knows of.
+	// unsaved holds the lines not yet stored with the job. measured counts the disks already reported to the core.
 	unsaved        []string
 	read, measured int
 	// recent holds the last lines that are not of progress.
 	recent []string
-	// closing means that the log's last line reads like a task's last. A caller's text can, so only the status is proof.
+	// closing means that the last line looks like the end of the task. A caller could forge it, so the status must confirm it.
 	closing bool
 	exit    string
 	// stepBegan is when the task began to allocate, to copy, or to tidy up after a copy.
 	stepBegan time.Time
 	// alive is when the task was last known to be running.
 	alive time.Time
-	// opening means that the copy's first stretch, which began at the percentage opened, has yet to be reported.
+	// opening means that the copy's first speed sample is not reported yet. opened is the percentage at which it began.
 	opening bool
 	opened  float64
-	// reported is the source that the job's record knows of.
+	// reported is the Step.Source that was last stored.
 	reported string
 	// allocation is how long the task last took to allocate a disk.
 	allocation time.Duration
@@ -106,7 +106,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		if t.step.Copying {
 			phase = job.Copying
 		}
-		// Other jobs may be waiting to hear how fast a copy opens. A time of only a poll or two would be mostly error.
+		// Other jobs may be waiting for this copy's first speed sample. One shorter than copyPoll is too inexact to use.
 		opened := t.opening && t.step.Percent >= t.opened+pace.Stretch && time.Since(t.stepBegan) >= copyPoll
 		t.opening = t.opening && !opened
 		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
@@ -134,7 +134,7 @@ func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
 	return outcome
 }
 
-// take returns what the job's record lacks.
+// take returns the progress that has not been stored yet, and marks it as stored.
 func (t *tail) take() core.Progress {
 	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.step.Copying, Disks: t.step.Disks - t.measured, Percent: t.step.Percent}
 	p.KeepsTurn, t.unsaved = t.keepsTurn && t.exit == "", nil
@@ -166,7 +166,7 @@ func (t *tail) poll(ctx context.Context, proxmox pve.Client) error {
 	return err
 }
 
-// readLog leaves a closing line unread, so that it is read as text if more follows it.
+// readLog reads the new lines. It leaves an apparent last line unconsumed, in case more lines follow it.
 func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 	for {
 		lines, err := proxmox.TaskLog(ctx, t.task, t.read)
@@ -211,7 +211,7 @@ func (t *tail) advance(step Step) {
 	t.step = step
 }
 
-// untilNextPoll spares most polls of an allocation whose length the storage's pace foretells.
+// untilNextPoll returns the wait before the next poll. During an allocation it goes by how long earlier ones took.
 func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	elapsed := time.Since(t.stepBegan)
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
@@ -223,8 +223,8 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	})
 }
 
-// pause is the wait before the next poll, once a step has lasted so long. It is
-// short while others may wait for the turn or the end is near, and grows during a copy.
+// pause returns the wait before the next poll, given how long the stage has lasted. It is short while other jobs
+// may be waiting for the storage or the end is near, and grows during a copy.
 func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
 	wait, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.step.Percent
 	switch {

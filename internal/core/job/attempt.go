@@ -13,9 +13,9 @@ type Attempt struct {
 
 	Phase      Phase     `json:"phase,omitempty"`
 	PhaseSince time.Time `json:"phase_since,omitzero"`
-	// TurnUntil, if set, is how long the job keeps its storages in any phase. Its watcher renews that.
+	// TurnUntil, if set, keeps the job's storage locks until then, whatever its phase. The owner renews it.
 	TurnUntil time.Time `json:"turn_until,omitzero"`
-	// LinesRead counts the lines of the task's log that are in the job's.
+	// LinesRead counts the lines of the task's log that have been copied to the job's log.
 	LinesRead int     `json:"lines_read,omitempty"`
 	Percent   float64 `json:"percent,omitempty"`
 }
@@ -23,7 +23,7 @@ type Attempt struct {
 // Phase is what a started job's task is doing, as far as pvegate can tell.
 type Phase string
 
-// The phases. In the last two a job keeps only its guest, since nothing would tell when it is done with its storages.
+// The phases. A Silent or LockedOut job gives up its storage locks, since we could not see when it is done with them.
 const (
 	// Allocating means that the task may be holding or awaiting a storage's lock.
 	Allocating Phase = "allocating"

@@ -1,5 +1,5 @@
-// Package job describes a job: a write that pvegate has stored, as a list of steps. It has the
-// records and their state machine, and the words that the rest of the core is written in. It makes no decisions.
+// Package job defines a job: a write that pvegate has stored, as a list of steps. It has the record types and
+// their state machine, which the rest of the core builds on. It makes no decisions.
 package job
 
 import (
@@ -16,13 +16,13 @@ type Job struct {
 	Asked Request `json:"asked"`
 	Reply Reply   `json:"reply"`
 
-	// Steps are the calls that do the work. Most jobs have one. At is the step in hand.
+	// Steps are the calls that do the work. Most jobs have one. At is the index of the current step.
 	Steps []Step `json:"steps,omitempty"`
 	At    int    `json:"at,omitempty"`
 	// Tries counts the attempts at that step, and Attempt is the latest.
 	Tries   int     `json:"tries,omitempty"`
 	Attempt Attempt `json:"attempt,omitzero"`
-	// Untraced is when an attempt at it was sent of which no trace has been found.
+	// Untraced is the send time of an earlier attempt at this step that left no trace, and so may or may not have run.
 	Untraced time.Time `json:"untraced,omitzero"`
 
 	Waiting Waiting `json:"waiting,omitzero"`
@@ -65,11 +65,11 @@ type Waiting struct {
 	BusySince time.Time `json:"busy_since,omitzero"`
 }
 
-// Control is what others have said about the job since it arrived.
+// Control has the flags that were set on the job after it arrived.
 type Control struct {
 	// Cancelled means that no further attempt may start, except to undo.
 	Cancelled bool `json:"cancelled,omitempty"`
-	// Parked means that none may start until someone shows that the job is still wanted.
+	// Parked means that no attempt may start until someone shows that the job is still wanted.
 	Parked bool `json:"parked,omitempty"`
 	// Hurried means that another call waits for the job, which therefore goes before its caller's others.
 	Hurried bool `json:"hurried,omitempty"`
@@ -83,10 +83,10 @@ func (j *Job) Finished() bool { return j.State == Done || j.State == Failed }
 // Unstarted reports whether the job is queued for its first step, and so has done nothing to its guest.
 func (j *Job) Unstarted() bool { return j.State == Queued && j.At == 0 }
 
-// StandsStill reports whether the job is parked, with no attempt under way. No other job waits for such a one.
+// StandsStill reports whether the job is parked and queued. Other jobs do not wait for it.
 func (j *Job) StandsStill() bool { return j.Control.Parked && j.State == Queued }
 
-// Cancellable reports whether a cancel would end the step in hand at once.
+// Cancellable reports whether a cancel would end the current step at once.
 func (j *Job) Cancellable() bool {
 	return j.State == Queued || (!j.Finished() && j.Attempt.Phase == LockedOut)
 }
@@ -114,7 +114,7 @@ func (j *Job) TimeQueued(now time.Time) time.Duration {
 	return j.Waiting.Before
 }
 
-// Start begins an attempt at the step in hand, which a replica is to send.
+// Start begins an attempt at the current step, which a replica is to send.
 func (j *Job) Start(replica string, now time.Time) {
 	j.Waiting.Before = j.TimeQueued(now)
 	j.State = Sending

@@ -23,8 +23,8 @@ func (l Lane) String() string {
 	return strings.Trim(l.Node+"/"+l.Storage, "/")
 }
 
-// covers reports whether l is a node's AnyStorage, and other a storage that the node may reach.
-// That includes another node's AnyStorage, since both may stand for one shared storage.
+// covers reports whether l is a node's AnyStorage and may be the same storage as other. Two nodes' AnyStorage
+// cover each other, since both may be one shared storage.
 func (l Lane) covers(other Lane) bool {
 	return l.Storage == AnyStorage && (other.Node == l.Node || other.Node == "" || other.Storage == AnyStorage)
 }
@@ -52,25 +52,24 @@ const (
 	TeamKind    LockKind = "team"
 )
 
-// lockOrder is the order in which a job lines up for its locks. It keeps its place
-// only in the first kind that it cannot get, so that a job which waits for its
-// guest or for a copy to end keeps nobody from the storage.
+// lockOrder is the order in which a job asks for its locks. It queues only for the first kind that it lacks, so
+// a job that waits for its guest or for a copy slot does not block the storage's queue.
 var lockOrder = []LockKind{NodeKind, GuestKind, FileKind, SourceKind, RoomKind, CopyKind, StorageKind, WorkerKind}
 
-// NodeLock is shared by all jobs on a node. Only the node's own trouble closes it.
+// NodeLock is shared by all jobs on a node. It blocks them only while the node is down or has no quorum.
 func NodeLock(node string) Lock { return Lock{Kind: NodeKind, Lane: Lane{Node: node}} }
 
-// GuestLock is granted in the order that order.go describes, and kept until the job has ended.
-// A write takes it alone, and jobs that only read the guest share it.
+// GuestLock is granted in the order that package locks decides, and kept until the job ends. A write takes it
+// alone, and jobs that only read the guest share it.
 func GuestLock(vmid int) Lock { return Lock{Kind: GuestKind, Lane: Lane{Guest: vmid}} }
 
-// FileLock is the same for a file or volume on a storage.
+// FileLock works like GuestLock, for a file or volume on a storage.
 func FileLock(storage Lane, name string) Lock { return Lock{Kind: FileKind, Lane: storage, File: name} }
 
-// SourceLock is taken alone by each job that copies a guest which Proxmox locks meanwhile.
+// SourceLock lets one job at a time copy a guest that Proxmox locks during a copy.
 func SourceLock(vmid int) Lock { return Lock{Kind: SourceKind, Lane: Lane{Guest: vmid}} }
 
-// RoomLock is shared by the jobs that wait for room on a full storage, where others would fail.
+// RoomLock is taken by jobs that should wait, and not fail, when a storage is full.
 func RoomLock(storage Lane) Lock { return Lock{Kind: RoomKind, Lane: storage} }
 
 // WorkerLock is taken by the calls that Proxmox runs in one of a node's three
@@ -80,8 +79,8 @@ func WorkerLock(node string) Lock { return Lock{Kind: WorkerKind, Lane: Lane{Nod
 // CopyLock is shared, up to the storage's copy cap, by the jobs that copy to it.
 func CopyLock(storage Lane) Lock { return Lock{Kind: CopyKind, Lane: storage} }
 
-// StorageLock is held while Proxmox holds its own lock on the storage. That time is
-// a job's turn: all of its task if it copies nothing, and else each allocation.
+// StorageLock mirrors Proxmox's own lock on the storage. The time for which a job holds it is called its turn. A
+// job that copies has a turn for each allocation. Any other has one for its whole task.
 func StorageLock(storage Lane) Lock { return Lock{Kind: StorageKind, Lane: storage} }
 
 func (l Lock) String() string {

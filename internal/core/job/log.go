@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// A job's log is rewritten with the job, so it is bounded. Progress lines give
-// way first, and pvegate's own lines never do.
+// The log is rewritten each time the job is saved, so its size is limited. Progress lines are dropped first, and
+// pvegate's own lines are always kept.
 const (
 	maxProgressLines = 300
 	maxLogLines      = 600

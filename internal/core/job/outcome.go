@@ -53,7 +53,7 @@ const (
 	StorageTimeout Outcome = "storage-timeout"
 	// Transient is an error that came before any change, and that a repeat may not meet.
 	Transient Outcome = "transient"
-	// Obstructed means that the call must wait for something that is no job, such as another's lock on its guest.
+	// Obstructed means that the call must wait for something outside the queue, such as a backup's lock on its guest.
 	Obstructed Outcome = "obstructed"
 	// NotSent means that this replica could not send the request, through no fault of the node's.
 	NotSent Outcome = "not-sent"
@@ -63,7 +63,7 @@ const (
 	NoTrace Outcome = "no-trace"
 )
 
-// The history has two states that no job is ever in, for calls that are no job.
+// These two states appear only in the history, for calls that were refused or passed through.
 const (
 	// Refused means that the client got an error in place of a task.
 	Refused State = "refused"

@@ -7,7 +7,7 @@ type Parts uint16
 
 // The parts. They are stored, so each keeps its bit.
 const (
-	// Nothing is the empty set. Zero is not: a job that says nothing is taken to mean Everything.
+	// Nothing is the empty set. The zero value means Everything, so that a job which declares no parts is safe.
 	Nothing Parts = 1 << iota
 	// Whole means that the guest or file is made, replaced, moved or removed.
 	Whole
@@ -32,9 +32,9 @@ const (
 type Touch struct {
 	// Changes is what the job changes.
 	Changes Parts `json:"changes,omitempty"`
-	// Minds is what another caller's later call may not change before the job has run.
+	// Minds lists the parts that another caller's later call must not change until this job has run.
 	Minds Parts `json:"minds,omitempty"`
-	// Needs is what would make the job mean something else. If a later call changes that first, the job fails.
+	// Needs lists the parts that the job depends on. If a later call changes one first, the job fails.
 	Needs Parts `json:"needs,omitempty"`
 }
 

@@ -1,7 +1,7 @@
 package job
 
-// Reply is how the job's client is being answered. At first it is held, with no task ID. Then it gets
-// Proxmox's ID for the first task or, if it cannot wait for that, one that pvegate issues.
+// Reply tracks the answer to the job's client. The client first waits with no task ID. It then gets Proxmox's ID
+// for the first task or, if it cannot wait that long, one that pvegate issues.
 type Reply struct {
 	// IDToIssue is the task ID to issue if the client cannot wait.
 	IDToIssue string `json:"id_to_issue,omitempty"`
@@ -29,7 +29,7 @@ func (r Reply) Gone() bool { return !r.HasTask() && r.WaitsAt == "" }
 // Synchronous reports whether the client can only be answered with the call's result.
 func (j *Job) Synchronous() bool { return j.Asked.Synchronous && !j.Reply.HasTask() }
 
-// OwedResult reports whether a client may yet ask how the making of a guest ended, and would get another answer from Proxmox than from pvegate.
+// OwedResult reports whether the job makes a guest, and its client has yet to read a result that only pvegate can give.
 func (j *Job) OwedResult() bool {
 	return j.Claims() && !j.Reply.Seen && (j.Reply.Issued() || len(j.Tasks) > 1)
 }
@@ -42,7 +42,7 @@ func (j *Job) AsIfDirect() bool {
 // Quiet reports whether the job's task is running, and Proxmox can answer for it.
 func (j *Job) Quiet() bool { return j.State == Running && j.AsIfDirect() }
 
-// Uneventful reports whether a job has ended just as its call would have without pvegate. Nobody need be told of such a one.
+// Uneventful reports whether the job ended just as it would have without pvegate, so that no notification is needed.
 func (j *Job) Uneventful() bool {
 	return j.AsIfDirect() && (j.End.Outcome == Succeeded || j.End.Outcome == FailedInProxmox)
 }

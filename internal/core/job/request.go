@@ -25,20 +25,20 @@ type Request struct {
 	VMID   int    `json:"vmid,omitempty"`
 	Source int    `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
-	// Identity tells the guest that the call was meant for from a later one with its ID. It is empty if that is not known.
+	// Identity distinguishes the intended guest from a later one with the same ID. It is empty if unknown.
 	Identity string `json:"identity,omitempty"`
-	// Settings names those that the call changes, for the history. It has none of their values.
+	// Settings names the config keys that the call changes, for the history. It never has their values.
 	Settings string `json:"settings,omitempty"`
 
 	Effect Effect `json:"effect,omitempty"`
 	Touch  Touch  `json:"touch,omitzero"`
 	// Lasting means that the job matters even if its guest is removed next, as a backup does.
 	Lasting bool `json:"lasting,omitempty"`
-	// Emergency means a stop or a reset, which passes all that is queued for its guest.
+	// Emergency marks a stop or a reset, which goes ahead of its guest's queue.
 	Emergency bool `json:"emergency,omitempty"`
-	// Immediate means that the job is admitted only if it can start at once. Its call then needs no judging: Proxmox does that.
+	// Immediate means that the job is admitted only if it can start at once. We then leave checking the call to Proxmox.
 	Immediate bool `json:"immediate,omitempty"`
-	// Doubtful means that Proxmox may refuse the call, so it cancels no other before it has run.
+	// Doubtful means that Proxmox may refuse the call, so it must not cancel other jobs until it has run.
 	Doubtful bool `json:"doubtful,omitempty"`
 
 	// Synchronous means that the call returns no task, so its client must be kept waiting until it is done.
@@ -67,7 +67,7 @@ const (
 // Claims reports whether the job keeps all others from making a guest with its ID.
 func (j *Job) Claims() bool { return j.Asked.Effect.Claims() }
 
-// Claims reports whether a job with this effect does.
+// Claims reports whether this effect needs the ID to itself.
 func (e Effect) Claims() bool { return e == Makes || e == Replaces }
 
 // EndsOn returns the node that the job leaves its guest on.

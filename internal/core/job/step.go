@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// Step is one call to Proxmox. Every step of a job has the locks of the job's guests and files,
-// so the job keeps those from its first step to its last. Its other locks are its own.
+// Step is one call to Proxmox. The guest and file locks are the same in every step, so a job holds them from
+// start to end. Other locks are held for one step only.
 type Step struct {
-	// Kind and Node are empty where they are those of the job's Request.
+	// Kind and Node default to those of the job's Request.
 	Kind string `json:"kind,omitempty"`
 	Node string `json:"node,omitempty"`
 	// TaskLike is a task ID with the type, subject and caller of this step's task. For the first step that is Reply.IDToIssue.
@@ -19,7 +19,7 @@ type Step struct {
 	// Sealed is the call and its credential, encrypted. It is erased when the job ends.
 	Sealed []byte `json:"sealed,omitempty"`
 
-	// Locks are what the step waits for, and Lanes are where people are shown it.
+	// Locks are what the step needs. Lanes are the queues under which it is shown to people.
 	Locks []Need `json:"locks,omitempty"`
 	Lanes []Lane `json:"lanes,omitempty"`
 	Class Class  `json:"class,omitempty"`
@@ -41,7 +41,7 @@ const (
 	Bulk
 )
 
-// Step returns the step in hand. In a stored job it must not be changed.
+// Step returns the current step. In a stored job it must not be changed.
 func (j *Job) Step() *Step {
 	if len(j.Steps) == 0 { // The history keeps none for a call that was refused.
 		return &Step{}
@@ -49,13 +49,13 @@ func (j *Job) Step() *Step {
 	return &j.Steps[j.At]
 }
 
-// Kind returns the kind of call of the step in hand.
+// Kind returns the kind of call of the current step.
 func (j *Job) Kind() string { return cmp.Or(j.Step().Kind, j.Asked.Kind) }
 
-// Node returns the node on which the step in hand runs.
+// Node returns the node on which the current step runs.
 func (j *Job) Node() string { return cmp.Or(j.Step().Node, j.Asked.Node) }
 
-// TaskLike returns a task ID that is like that of the step in hand.
+// TaskLike returns a task ID with the same type, subject and caller as the current step's task.
 func (j *Job) TaskLike() string { return cmp.Or(j.Step().TaskLike, j.Reply.IDToIssue) }
 
 // Size is the number of bytes in the job's sealed calls.
@@ -66,7 +66,7 @@ func (j *Job) Size() (size int) {
 	return size
 }
 
-// Advance goes on from a step that has ended so. If there is no step left to run, it returns how the job ends.
+// Advance moves to the next step, given how the current one ended. If none is left, it returns how the job ends.
 func (j *Job) Advance(ended End) (end End, over bool) {
 	failed := ended.Outcome != Succeeded
 	switch {
@@ -93,7 +93,7 @@ func (j *Job) Advance(ended End) (end End, over bool) {
 	return End{}, false
 }
 
-// Take adds a lock to those of the step in hand.
+// Take adds a lock to those of the current step.
 func (j *Job) Take(lock Lock, alone bool) {
 	j.Steps = slices.Clone(j.Steps) // A stored job may share them.
 	j.Steps[j.At].Take(lock, alone)
@@ -129,17 +129,17 @@ func (j *Job) Guests() (vmids []int) {
 	return vmids
 }
 
-// Copies reports whether the step in hand copies data, which Proxmox does outside the storage's lock.
+// Copies reports whether the current step copies data, which Proxmox does outside the storage's lock.
 func (j *Job) Copies() bool {
 	return slices.ContainsFunc(j.Step().Locks, func(n Need) bool { return n.Kind == CopyKind })
 }
 
-// MayUse reports whether a storage is, or may be, one of those of the step in hand.
+// MayUse reports whether the current step uses a storage, or may.
 func (j *Job) MayUse(storage string) bool {
 	return slices.ContainsFunc(j.Step().Lanes, func(l Lane) bool { return l.Storage == storage || l.Storage == AnyStorage })
 }
 
-// LaneNames lists the lanes of the step in hand, for people.
+// LaneNames lists the lanes of the current step, for people.
 func (j *Job) LaneNames() string {
 	names := make([]string, len(j.Step().Lanes))
 	for i, lane := range j.Step().Lanes {
