@@ -14,15 +14,15 @@ import (
 const (
 	// usersWrites bounds the writes that one user and its tokens have in progress. Each takes a stack and buffers.
 	usersWrites = 1024
-	// smallBody needs no more room than that, so no large body can keep a start or a stop waiting.
+	// smallBody is the size up to which a body skips the byte budget, so that large bodies cannot delay a start or a stop.
 	smallBody = 2 << 10
 	// allBodies bounds the larger ones that are in memory at once, and usersBodies those
 	// of one user. Parsed and sealed, a body takes several times its size.
 	allBodies, usersBodies = 4 << 20, 1 << 20
 )
 
-// budget makes writes wait their turn for memory. A write gives its part back once it is queued, where
-// the queue's own limits count it, so that a long queue cannot keep its user's other calls out.
+// budget limits the memory that writes in progress use. A write returns its part once it is queued, where the
+// queue's own limits apply, so that a long queue does not block its user's other calls.
 type budget struct {
 	bodies *semaphore.Weighted
 	mu     sync.Mutex

@@ -17,13 +17,13 @@ type exchange struct {
 	engine.Call
 	w http.ResponseWriter
 	r *http.Request
-	// route is set once the call has been put to it.
+	// route is set once the route's handler has been called.
 	route     *engine.Route
 	charged   []charge
 	forwarded bool
 }
 
-// handle finds the call's route, reads the call, and puts it to that route.
+// handle finds the call's route, parses the call, and runs the route's handler.
 func (x *exchange) handle() engine.Result {
 	if x.r.ContentLength < 0 {
 		const text = "chunked transfer encoding not supported"
@@ -70,7 +70,7 @@ func (x *exchange) handle() engine.Result {
 // identify fills in who is calling, and about what.
 func (x *exchange) identify(at place) {
 	x.Guest, x.Item, x.Rest = at.Guest, at.item, at.rest
-	if x.Guest.Node == "localhost" { // It must still mean this node when the job runs.
+	if x.Guest.Node == "localhost" { // Resolve it now, since another replica may run the job.
 		if name := x.engine.LocalNode(); name != "" {
 			x.Guest.Node, x.Target.Path[1] = name, name
 		}

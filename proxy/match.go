@@ -46,7 +46,7 @@ func match(pattern string, path []string) (at place, ok bool) {
 		got := path[0]
 		switch {
 		case want == "{node}":
-			at.Node = strings.Clone(got) // A job would keep the whole request line in memory.
+			at.Node = strings.Clone(got) // Otherwise the job would keep the whole request line in memory.
 		case want == "{vmid}":
 			vmid = got
 		case strings.HasSuffix(want, "...}"):

@@ -1,6 +1,6 @@
-// Package proxy is pvegate's face to clients. It reads a request as Proxmox would,
-// puts it to its route in package rules if it has one, and writes the answer or
-// passes the request through. It knows HTTP, and nothing of what any call means.
+// Package proxy is the HTTP handler that clients talk to. It parses a request as Proxmox would, calls its route
+// in package rules if it has one, and writes the answer or passes the request through. It does not know what any
+// call means.
 //
 // This package is part of the pvegate program, and not a library: all that it
 // exports is one constructor, which takes internal types.
@@ -36,7 +36,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, w: w, r: r, Call: engine.Call{Engine: p.engine, Ctx: r.Context(), Arrived: time.Now(), Method: r.Method}}
 	x.Queued = x.giveBackRoom
 	defer x.giveBackRoom()
-	result := engine.Fail(store.ErrRejected) // This stands if the route panics.
+	result := engine.Fail(store.ErrRejected) // Used if the route panics.
 	contain.Each(func() { result = x.handle() })
 	switch {
 	case result.Err != nil:

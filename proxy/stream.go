@@ -24,7 +24,7 @@ func (x *exchange) stream(s *pve.Stream) {
 	buffer.Reset(out)
 	defer streamBuffers.Put(buffer)
 	defer buffer.Reset(nil)
-	err := store.ErrRejected // This stands if the route panics.
+	err := store.ErrRejected // Used if the route panics.
 	contain.Each(func() { err = s.Write(buffer) })
 	switch {
 	case err == nil:
@@ -38,7 +38,7 @@ func (x *exchange) stream(s *pve.Stream) {
 	}
 }
 
-// streamed writes the answer's head before its first bytes.
+// streamed writes the status and headers just before the first bytes of the body.
 type streamed struct {
 	*exchange
 	header          http.Header

@@ -12,8 +12,8 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// reportTicket shows the engine a ticket that Proxmox has just issued. Most clients send the
-// token that a ticket needs for writing only with their writes, so their polls would not do.
+// reportTicket gives the engine a ticket that Proxmox has just issued. We cannot rely on polls for that, because
+// most clients send the CSRF token only with writes.
 func (x *exchange) reportTicket(resp *http.Response) {
 	login := x.Method == http.MethodPost && slices.Equal(x.Target.Path, []string{"access", "ticket"})
 	if !login || resp.StatusCode != http.StatusOK || engine.Read(&x.Call, core.View.Unfinished) == 0 {

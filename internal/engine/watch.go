@@ -98,7 +98,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 			}
 			continue
 		}
-		a.silentSince = (time.Time{})
+		a.silentSince = time.Time{}
 		if t.exit != "" {
 			return a.ending(ctx, t)
 		}

@@ -80,9 +80,9 @@ type entry struct {
 	vmid      int
 	name      string
 	effect    job.Effect
-	// happened means that the call took effect, or may yet. wanted leaves only the words to check.
+	// happened means that the call took effect, or still may. wanted means that it passed every filter except the words.
 	happened, wanted bool
-	// names has all that its guest had.
+	// names lists every name that its guest has had.
 	names *[]string
 }
 

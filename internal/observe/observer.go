@@ -82,7 +82,7 @@ func (o *Observer) Close() {
 // Saw hands on an answer.
 func (o *Observer) Saw(a Answer) { tell(o.OnAnswer, a) }
 
-// tell keeps a reader's panic to that reader.
+// tell calls each reader. A panic in one does not affect the others.
 func tell[T any](readers []func(T), news T) {
 	for _, reader := range readers {
 		contain.Each(func() { reader(news) })

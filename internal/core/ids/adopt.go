@@ -7,20 +7,20 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// A client that adopts keeps the ID of a guest that it failed to make, for as long as its machine exists.
-// So it is kept from every guest with that ID until it makes one itself, or someone releases the ID.
+// Some clients keep the ID of a guest that they failed to make, and adopt any guest that later gets it. Such a
+// client is kept from every guest with that ID until it makes one itself, or the ID is released.
 
 // picksWithin is how soon after nextid a client has read the lists that it picks from. k8s-proxmox may make only one call a second.
 const picksWithin = 10 * time.Second
 
-// TurnedAway guards an ID against the client of a request that has made no guest with it.
+// TurnedAway is called when a request made no guest. It keeps the client from adopting another guest with that ID.
 func (tx *Tx) TurnedAway(j *job.Job) {
 	if !tx.Policy.Client(j.Asked.Client).Adopts {
 		return
 	}
 	details := []string{j.Asked.Client, j.Asked.Origin}
 	if maker := tx.maker(j.Asked.VMID); maker != nil && maker.Asked.Caller == j.Asked.Caller && maker.Asked.Client == j.Asked.Client {
-		// The guest is one of the client's own machines. Only their addresses tell two controllers apart, and nothing two machines of one.
+		// The guest is the client's own. We tell controllers apart by address only, and cannot tell one's machines apart.
 		if maker.Asked.Name == job.Clip(j.Asked.Name) || maker.Asked.Origin == j.Asked.Origin {
 			return
 		}
@@ -63,7 +63,7 @@ func (v View) KeptFrom(caller, client, origin string) (ids []int) {
 	return ids
 }
 
-// Picking reports whether a client has just been offered an ID, and so reads lists of guests to pick one and not to find its own.
+// Picking reports whether a client was just offered an ID, which means that it is listing guests to pick a free ID.
 func (v View) Picking(a Asker) bool {
 	if v.index.held[callerReason{a.Caller, Reserved}] == 0 {
 		return false

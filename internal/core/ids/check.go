@@ -33,8 +33,8 @@ const (
 	OverLimit
 )
 
-// Check decides nextid?vmid=N for an ID that Proxmox calls free. One caller is
-// often many processes, so its own reservation proves little.
+// Check decides nextid?vmid=N for an ID that Proxmox calls free. Many processes may share a credential, so a
+// reservation by the same caller may still be someone else's.
 func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	tx.noteCheck(vmid, a)
 	ids, reservation, volume := tx.Policy.RangeOf(a.Caller), tx.OnID(vmid, Reserved), tx.OnID(vmid, OwnsVolume)
@@ -56,11 +56,11 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 		return Substitute
 	case ids.Excludes(vmid):
 		return tx.taken(vmid, a, "excluded from the caller's range")
-	// Told "taken", a client tries the next ID up, which leads it to its range. But its search has
-	// an upper end, so one that never recovers from a failure is not sent on.
+	// A client that is told "taken" tries the next ID up, and so reaches its own range. But it gives up after some
+	// tries, so we do not risk that with a client that never recovers from a failure.
 	case (anothers || (team.Strict && vmid < team.IDs.Span.From)) && !a.Client.FailureIsFinal:
 		return tx.taken(vmid, a, "not in the caller's range")
-	case team.Strict && !team.IDs.Span.Has(vmid): // Its next call is refused, with the rule. Told "taken", it might look for ever.
+	case team.Strict && !team.IDs.Span.Has(vmid): // Its create will be refused with the reason. If told "taken", it might search for ever.
 		return Free
 	case reservation == nil, reservation.Conn != "" && reservation.Conn == a.Conn:
 	case a.Client.UsesReply && tx.hasLeft(a.Caller, func(id int) bool { return tx.vacant(id) || tx.reusable(id) }):
@@ -71,9 +71,8 @@ func (tx *Tx) Check(vmid int, a Asker, waited bool) Verdict {
 	return tx.reserveChecked(vmid, a.Caller, reservation)
 }
 
-// reserveChecked makes a reservation as strong as the "free" that its caller now
-// hears. But a caller that goes on checking is only watching the ID, so its checks
-// keep the ID from others for twice CheckFor in a row at most.
+// reserveChecked reserves an ID that the caller is about to be told is free. A caller that keeps checking is
+// only watching the ID, so repeated checks reserve it for at most twice CheckFor in a row.
 func (tx *Tx) reserveChecked(vmid int, caller string, old *Hold) Verdict {
 	watch := Hold{VMID: vmid, Reason: Checking, Caller: caller, Since: tx.Now, Until: tx.Now.Add(2 * tx.Policy.CheckFor)}
 	if earlier := tx.stored(watch); earlier != nil {

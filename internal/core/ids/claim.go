@@ -8,7 +8,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// Claim is a job's wish to make a guest with an ID.
+// Claim is a job's request to make a guest with an ID.
 type Claim struct {
 	Job *job.Job
 	// Exists is what Proxmox said of the ID, at the time Asked.
@@ -60,7 +60,7 @@ func (tx *Tx) Contest(c Claim) error {
 // IsRemoving reports whether the last job for j's ID is a removal by the same caller, whose client has been given a task ID.
 func (v View) IsRemoving(j *job.Job) bool {
 	for _, last := range slices.Backward(v.jobs.Writes(j.Asked.VMID)) {
-		if !last.Asked.Emergency { // A stop takes no place in the line.
+		if !last.Asked.Emergency { // A stop skips the queue, so it does not count.
 			return last.Asked.Effect == job.Removes && last.Asked.Caller == j.Asked.Caller && last.Reply.HasTask()
 		}
 	}
@@ -74,7 +74,7 @@ func (tx *Tx) BeginClaim(j *job.Job) {
 	tx.liftWhere(j.Asked.VMID, func(h *Hold) bool { return h.Reason == Reserved || h.Reason == Checking })
 }
 
-// EndClaim follows the end of a job that was to make a guest.
+// EndClaim updates the ID's holds when a job that was to make a guest ends.
 func (tx *Tx) EndClaim(j *job.Job) {
 	vmid := j.Asked.VMID
 	mayHaveMadeIt := j.State == job.Done || j.End.Outcome == job.FailedInProxmox || j.End.Outcome == job.OutcomeUnknown
@@ -97,8 +97,8 @@ func (tx *Tx) EndClaim(j *job.Job) {
 	}
 }
 
-// Bypassed returns the error for a job whose ID someone else has taken. A program with a task ID
-// may believe that guest its own for as long as it stays wedged, and delete it then, so it is kept from it.
+// Bypassed returns the error for a job whose ID was taken outside pvegate. A program that already has a task ID
+// may think that the guest is its own and delete it much later, so a guard is set.
 func (tx *Tx) Bypassed(j *job.Job) error {
 	if j.Reply.HasTask() && !tx.Policy.Client(j.Asked.Client).Person {
 		tx.guard(Hold{VMID: j.Asked.VMID, Reason: Remembers, Caller: j.Asked.Caller, Detail: j.Asked.Client}, tx.Policy.FailedFor)
@@ -121,7 +121,7 @@ func (tx *Tx) BeginRemoval(j *job.Job) {
 	tx.hold(leftBy(j, Destroyed), 0)
 }
 
-// EndRemoval follows the end of a job that was to remove a guest.
+// EndRemoval updates the ID's holds when a job that was to remove a guest ends.
 func (tx *Tx) EndRemoval(j *job.Job) {
 	vmid := j.Asked.VMID
 	gone := j.State == job.Done || j.End.Outcome == job.OutcomeUnknown || j.End.Outcome == job.GuestGone
@@ -148,7 +148,7 @@ func (tx *Tx) EndRemoval(j *job.Job) {
 	}
 }
 
-// Upkeep lifts the holds of removals that have ended, which come back when the store is restored and would else stay for ever.
+// Upkeep lifts holds left by removals that have ended. A restored store can bring them back, and they never expire.
 func (tx *Tx) Upkeep() {
 	for h := range holds.Values(tx.records) {
 		if h.Reason != Destroyed || !h.Until.IsZero() {

@@ -9,11 +9,11 @@ import (
 	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
-// A guard is a hold that keeps one caller from stopping or destroying a guest
-// which it takes for its own. The guest may be that of another program with the
-// same credential, so Detail narrows a guard to one kind of client or one origin.
+// A guard is a hold that stops one caller from stopping or destroying a guest that it mistakes for its own. The
+// guest may belong to another program with the same credential, so Detail can limit a guard to one kind of
+// client or one origin.
 
-// errorFor outlasts a client's repeats of a request that got a 5xx.
+// errorFor is longer than a client keeps retrying a request that got a 5xx.
 const errorFor = 5 * time.Minute
 
 func (h *Hold) guards(caller, client, origin string) bool {
@@ -44,7 +44,7 @@ func (v View) Misremembers(vmid int, caller, client, origin string) bool {
 	return false
 }
 
-// guard never shortens a guard that is already there.
+// guard sets a guard for d, but never shortens an existing one.
 func (tx *Tx) guard(h Hold, d time.Duration) {
 	d = max(d, tx.Policy.GuardFor)
 	old := tx.stored(h)
@@ -80,9 +80,8 @@ type ConflictError string
 
 func (e ConflictError) Error() string { return string(e) }
 
-// conflict words a refusal. Some clients take a new ID when they read "already
-// exists". But on a repeat after a 5xx, others read that as success and adopt the
-// other guest.
+// conflict builds the refusal's text. Some clients take a new ID when they read "already exists". But when
+// retrying after a 5xx, others read that as success and adopt the other guest.
 func (v View) conflict(j *job.Job, cause string) ConflictError {
 	what := "config file already exists"
 	if v.stored(Hold{VMID: j.Asked.VMID, Reason: GotError, Caller: j.Asked.Caller}) != nil {
@@ -98,8 +97,8 @@ func (tx *Tx) refuseClaim(j *job.Job, winner, cause string) error {
 	return tx.conflict(j, cause)
 }
 
-// forbidClaim answers a claim that an operator's rule forbids. No client may read
-// that as a lost race, which some would repeat without end.
+// forbidClaim refuses a claim that an operator's rule forbids. The text must not look like a lost race, which
+// some clients would retry for ever.
 func (tx *Tx) forbidClaim(j *job.Job, rule string) error {
 	tx.guardWinner(j, "")
 	tx.Events.Add(event.JobRefused, j.Asked.Caller, j.Asked.VMID, rule)

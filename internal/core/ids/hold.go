@@ -11,15 +11,15 @@ import (
 	"github.com/pvegate/pvegate/internal/core/record"
 )
 
-// Hold keeps an ID from being offered, or a caller from the guest that has it. No job waits for
-// one: a claim that meets a hold is refused, so that its client can take another ID.
+// Hold keeps an ID from being offered, or keeps a caller away from the guest that has it. Jobs never wait for a
+// hold: a claim that meets one is refused, so that its client can take another ID.
 type Hold struct {
 	VMID   int    `json:"vmid"`
 	Reason Reason `json:"reason"`
 	// Caller and Client are whom the ID is kept for, or from.
 	Caller string `json:"caller,omitempty"`
 	Client string `json:"client,omitempty"`
-	// Detail tells apart the holds that agree in all of the above.
+	// Detail distinguishes holds whose fields above are all equal.
 	Detail string    `json:"detail,omitempty"`
 	Since  time.Time `json:"since"`
 	// Until is zero for a hold that stays until it is released.
@@ -35,7 +35,7 @@ type Hold struct {
 	Checked time.Time `json:"checked,omitzero"`
 }
 
-// Reason says why a hold has its lock.
+// Reason says why a hold exists.
 type Reason string
 
 // The reasons that keep an ID from being offered. An ID has at most one of the first four.
@@ -44,17 +44,17 @@ const (
 	// Destroyed and Abandoned withhold an ID that its last owner may still act on.
 	Destroyed Reason = "destroyed"
 	Abandoned Reason = "failed"
-	// Created outlives a claim briefly. Proxmox may have called the ID free just
-	// before the job that has now ended made the guest.
+	// Created marks a guest that was just made. An answer that Proxmox gave a moment earlier may still call its ID
+	// free.
 	Created Reason = "created"
-	// Outgoing stands in for Created, whose place Destroyed takes, until the guest has really been removed.
+	// Outgoing means that the guest was just made, and its destroy is already queued.
 	Outgoing Reason = "outgoing"
 	// OwnsVolume marks an ID with a volume and no guest. Detail names the volume,
 	// which a destroy of the ID's next guest could free.
 	OwnsVolume Reason = "volumes"
 )
 
-// The reasons that bind one caller only.
+// The reasons that affect one caller only.
 const (
 	// LostClaim keeps a caller from the guest that won the ID which it tried.
 	LostClaim Reason = "lost-claim"
@@ -73,7 +73,7 @@ var (
 
 var holds = record.Define[Hold]("hold")
 
-// name is that of a hold's record. Holds with one name replace each other.
+// name returns the name of the hold's record. A hold replaces any other with the same name.
 func (h *Hold) name() string {
 	id := strconv.Itoa(h.VMID)
 	switch h.Reason {

@@ -17,7 +17,7 @@ const (
 
 var (
 	datacenterRange = record.Define[limits.Span]("datacenter")
-	// cursors has the ID that was last offered from each range, and rechecked marks the full ranges that were lately asked about whole.
+	// cursors has the last ID offered from each range. rechecked marks full ranges whose IDs were all checked recently.
 	cursors   = record.Define[int]("cursor")
 	rechecked = record.Define[record.Flag]("rechecked")
 )
@@ -46,7 +46,7 @@ func (tx *Tx) Offer(s Search) (int, error) {
 	if id == 0 {
 		return 0, tx.Exhausted(s)
 	}
-	tx.noteMisses(s, false) // What the misses had reserved must not count against the caller's share.
+	tx.noteMisses(s, false) // IDs that turned out to be taken must not count against the caller's share.
 	if !tx.reserve(Hold{VMID: id, Reason: Reserved, Caller: s.Caller, Client: s.Client.Name, Conn: s.Conn}, tx.Policy.OfferFor, s.Bounds) {
 		return 0, ErrReservations
 	}
@@ -64,7 +64,7 @@ func (tx *Tx) NoteSearch(s Search, id int) {
 	cursors.Put(tx.Batch, tx.cursorName(s), id)
 }
 
-// noteMisses also gives up what the search reserved of them. If it found its range full, it has asked about every ID there.
+// noteMisses records the IDs that turned out to be taken, and drops their reservations. full means that the whole range was checked.
 func (tx *Tx) noteMisses(s Search, full bool) {
 	for _, miss := range s.Misses {
 		tx.sawGuest(miss)
@@ -90,9 +90,9 @@ func (tx *Tx) Exhausted(s Search) error {
 	return ExhaustedError{Span: s.Bounds}
 }
 
-// reserve reports false if the caller has had its share: its limit, or half of a
-// range that is not its own. It first gives up the caller's oldest reservation, if
-// that is too old to refuse a claim: many clients discard what they are offered.
+// reserve returns false if the caller has used up its share: its limit, or half of a range that is not its own.
+// It first drops the caller's oldest reservation if that is too old to block a claim, because many clients never
+// use the ID that they are offered.
 func (tx *Tx) reserve(h Hold, d time.Duration, bounds limits.Span) bool {
 	share := tx.Policy.Reservations
 	if bounds != (limits.Span{}) && tx.Policy.TeamOf(h.Caller).IDs.Span == (limits.Span{}) {

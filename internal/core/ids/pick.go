@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// leftAlone is how many IDs, from Proxmox's own next one, are kept for people
-	// who bypass pvegate: a queued clone has no config to stop them taking its ID.
+	// leftAlone is how many IDs, starting at Proxmox's own next one, are left for people who bypass pvegate. A
+	// queued clone has no config yet, so Proxmox could give them its ID.
 	leftAlone = 10
-	// A range that seems full is asked about ID by ID, once in fullRecheckEvery.
-	// In between, each search asks about a sample of sampleSize.
+	// If a range seems full, all its IDs are checked with Proxmox once per fullRecheckEvery. In between, each search
+	// checks only sampleSize of them.
 	fullRecheckEvery = 5 * time.Minute
 	sampleSize       = 15
 )
@@ -42,8 +42,8 @@ func (v View) Pick(s Search) int {
 	return v.pickFrom(ids, s)
 }
 
-// pickFrom lets IDs ascend. One that has been in use comes up again only when the
-// range wraps, because a late delete destroys whichever guest has inherited the ID.
+// pickFrom picks IDs in ascending order. A used ID is offered again only after the range wraps, because a
+// client's late delete would destroy the ID's new guest.
 func (v View) pickFrom(ids limits.Range, s Search) int {
 	after, missed := cursors.Value(v.records, v.cursorName(s)), make(map[int]bool, len(s.Misses))
 	for _, id := range s.Misses {

@@ -5,9 +5,9 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 )
 
-// Some clients ask nextid and then drop the answer. Age does not show that, since others create minutes
-// later. What they do next on the same connection does. An ID that is given back comes up again only
-// when its range wraps, so a mistake here costs nothing until then.
+// Some clients call nextid and never use the answer. A timeout cannot detect that, since others create minutes
+// later, so we look at their next call on the same connection. A wrong guess is cheap: an ID that is given back
+// is not offered again until its range wraps.
 
 // OffersOn returns a caller's reservations that were offered on a connection, and have not been used or confirmed.
 func (v View) OffersOn(caller, conn string) (offers []*Hold) {
@@ -22,15 +22,15 @@ func (v View) OffersOn(caller, conn string) (offers []*Hold) {
 	return offers
 }
 
-// FoundItsGuest gives back the ID of a session that asked for one, looked at the list of guests, and ended.
-// Several offers on one connection are a batch, or belong to threads that may go on without it.
+// FoundItsGuest gives back the ID of a client that asked for one, listed the guests, and hung up. It does
+// nothing if the connection had several offers, which may be a batch or belong to other threads.
 func (tx *Tx) FoundItsGuest(caller, conn string) {
 	if offers := tx.OffersOn(caller, conn); len(offers) == 1 {
 		tx.giveBack(offers[0], "its client has ended without using it")
 	}
 }
 
-// PickedAnother gives back the last ID that was offered on a connection, on which a guest is now made with an ID that was not offered.
+// PickedAnother gives back a connection's last offered ID when the client makes its guest with an ID that was not offered.
 func (tx *Tx) PickedAnother(vmid int, caller, conn string) {
 	if own := tx.OnID(vmid, Reserved); (own != nil && own.Caller == caller) || tx.jobs.Claim(vmid) != nil {
 		return

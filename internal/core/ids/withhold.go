@@ -11,10 +11,9 @@ import (
 // stays withheld until a guest or a person takes it.
 const maxVolumes = 8
 
-// withhold keeps the ID of a guest that is gone, or was never made, from being
-// offered while its last client may still act on it. That costs other callers an
-// ID, so beyond the caller's share, or in another's range, the caller is kept from
-// the ID's next guest instead.
+// withhold keeps the ID of a guest that is gone, or was never made, from being offered while its last client may
+// still act on it. That takes an ID from other callers. So if the caller is over its share, or the ID is in
+// another's range, the ID stays free and the caller is kept from its next guest instead.
 func (tx *Tx) withhold(h Hold, d time.Duration) {
 	anothers := tx.Policy.IsAnothers(h.VMID, h.Caller) && !tx.Policy.TeamOf(h.Caller).IDs.Span.Has(h.VMID)
 	if tx.hasShareFor(h.Caller, Destroyed, Abandoned) && !anothers {
@@ -43,13 +42,13 @@ func (tx *Tx) KeepVolume(vmid int, caller, client, volume string) {
 	}
 }
 
-// ForgetVolume follows the removal of a volume that an ID was withheld for.
+// ForgetVolume lifts the hold for a volume that has been removed.
 func (tx *Tx) ForgetVolume(vmid int, isIt func(volume string) bool) {
 	tx.liftWhere(vmid, func(h *Hold) bool { return h.Reason == OwnsVolume && isIt(h.Detail) })
 }
 
-// noteCheck remembers that an owner has checked its withheld ID, which is how it begins
-// to let go. A scan of a range begins the same way, but then checks another ID.
+// noteCheck records that a caller has checked an ID withheld for it. That may be the start of its delete
+// sequence (see LettingGo), unless it goes on to check another ID, as a scan of a range does.
 func (tx *Tx) noteCheck(vmid int, a Asker) {
 	if last := tx.index.checked[a.Conn]; last != nil && last.VMID != vmid {
 		passed := *last
@@ -88,7 +87,7 @@ func (v View) Unseen(vmid int, caller string) *Hold {
 	return nil
 }
 
-// SawGone notes that a caller has learnt that.
+// SawGone records that the caller has been told that its withheld ID has no guest.
 func (tx *Tx) SawGone(vmid int, caller string) {
 	if h := tx.Unseen(vmid, caller); h != nil {
 		seen := *h
@@ -97,8 +96,8 @@ func (tx *Tx) SawGone(vmid int, caller string) {
 	}
 }
 
-// Release takes every hold off an ID at a person's word, and reports whether
-// there was one. It does not end a job's claim. Only an operator can lift the ban on its reuse.
+// Release lifts every hold on an ID at a person's request, and reports whether there was any. It does not end a
+// job's claim. Only an operator can lift a ban on reuse.
 func (tx *Tx) Release(vmid int, by string, operator bool) bool {
 	found := tx.liftWhere(vmid, func(h *Hold) bool { return h.Reason != GotError && h.Reason != Checking })
 	if operator && tx.Retired(vmid) {

@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// Client is what a program that calls Proxmox can bear, and what habits it has.
-// All that pvegate does differently for different programs follows from these.
+// Client describes a program that calls Proxmox: how long it can wait, and its quirks. Everything that pvegate
+// does differently for one program comes from these fields.
 type Client struct {
 	Name string
-	// Agent begins its User-Agent.
+	// Agent is the prefix of its User-Agent.
 	Agent string
 	// Person means the web UI. It checks an ID at every keystroke, and shows an error to someone who can try again.
 	Person bool
@@ -17,7 +17,7 @@ type Client struct {
 	// AnswerAfter is how long it waits for a queued call before it needs an issued
 	// task ID. Zero means that it waits until the call is sent.
 	AnswerAfter time.Duration
-	// TurnWait is how long a call that returns no task waits behind tasks for a storage.
+	// TurnWait is how long a synchronous call waits for a storage behind other jobs' tasks.
 	TurnWait time.Duration
 	// StoreWait is how long it waits for a store that is down. Zero means for as
 	// long as it could have been queued.

@@ -1,4 +1,4 @@
-// Package limits has what the core is told and does not decide: its durations and bounds, the habits of clients, and the rules for teams.
+// Package limits has the core's settings: durations and limits, the quirks of clients, and the rules for teams.
 package limits
 
 import (
@@ -14,10 +14,10 @@ type Policy struct {
 	// IDs is the overall range, and Callers the operator's settings by user or token.
 	IDs     Range
 	Callers map[string]Team
-	// Digests stand for the settings behind this policy, by name, so that replicas can compare theirs.
+	// Digests has a digest of each setting by name, so that replicas can compare their settings.
 	Digests map[string]string
 
-	// OfferFor is how long plain nextid reserves. Some clients create minutes later.
+	// OfferFor is how long plain nextid reserves an ID. Some clients create minutes later.
 	OfferFor time.Duration
 	// CheckFor is how long a check of one ID reserves it, and how long any
 	// reservation refuses another caller's claim: many are never used.
@@ -25,9 +25,9 @@ type Policy struct {
 	// RivalWait is how long a check of the caller's own reservation waits to see
 	// whether another of its processes claims the ID.
 	RivalWait time.Duration
-	// DestroyedFor withholds a destroyed guest's ID from repeated deletes.
+	// DestroyedFor is how long a destroyed guest's ID is withheld, in case its client deletes it again.
 	DestroyedFor time.Duration
-	// FailedFor withholds a failed job's ID, which a wedged machine still remembers.
+	// FailedFor is how long a failed job's ID is withheld, since a stuck client may still act on it.
 	FailedFor time.Duration
 	// NoReuse forbids an ID that has been used to be used again.
 	NoReuse bool
@@ -36,7 +36,7 @@ type Policy struct {
 	CreatedFor time.Duration
 	// LetGoWithin is how soon a read must follow a check to count as a client's delete sequence.
 	LetGoWithin time.Duration
-	// GuardFor keeps a refused caller's stop or destroy from the winner's guest.
+	// GuardFor is how long a caller that lost an ID is kept from stopping or destroying the winner's guest.
 	GuardFor time.Duration
 	// Reservations is the most IDs that one caller may have reserved, and the most
 	// that may be withheld for it.

@@ -46,7 +46,7 @@ type Flow struct {
 	Knee float64 `json:"knee,omitempty"`
 	// Suspect is the knee that one sample has shown. It takes a second to be believed.
 	Suspect float64 `json:"suspect,omitempty"`
-	// Untold counts the copies that have ended, with the cap reached, since samples last told anything.
+	// Untold counts the copies that have ended at the cap since the last useful comparison of speeds.
 	Untold int `json:"untold,omitempty"`
 
 	// Ramp limits the copies until RampEnds, so that speeds are seen while few run.
@@ -82,8 +82,8 @@ type meter struct {
 	Earlier sample `json:"earlier,omitzero"`
 }
 
-// cap is how many copies the knee allows. While their number is steady their speeds may tell
-// nothing, so after every three such rounds it is raised by half, until they do.
+// cap is how many copies the knee allows. Speeds tell nothing while the number of copies stays the same, so
+// after every three such rounds the cap rises by half, until they do.
 func (f *Flow) cap() int {
 	if f.Knee == 0 {
 		return maxCap
@@ -92,8 +92,8 @@ func (f *Flow) cap() int {
 	return min(steady+f.Untold/(3*steady)*(steady+1)/2, maxCap)
 }
 
-// limit is how many may copy now, given how many jobs are queued. The last round
-// goes at once: left to the end, it might not fill the storage, and would prolong its batch.
+// limit is how many jobs may copy now, given how many are queued. A batch's last few start early, because on
+// their own they would leave the storage underused and make the batch take longer.
 func (f *Flow) limit(now time.Time, queued int) int {
 	limit := f.cap()
 	if f.Knee > 0 && float64(queued) <= math.Round(f.Knee) {
@@ -124,8 +124,8 @@ func (f *Flow) count(now time.Time) {
 	f.Counted = now
 }
 
-// see takes a report of a job's progress through a disk, and says whether it changed anything.
-// A storage that was idle ramps up again, with so much patience for the first sample.
+// see records a job's progress through a disk, and reports whether anything changed. If the storage was idle,
+// the ramp starts again, and waits up to patience for the first sample.
 func (f *Flow) see(now time.Time, job string, disk uint32, percent float64, patience time.Duration) bool {
 	at := f.meterOf(job)
 	if at < 0 || f.Meters[at].Disk != disk {
@@ -181,7 +181,7 @@ func (f *Flow) open(s sample) {
 	}
 }
 
-// compare learns from two samples of like work, and reports whether they told anything.
+// compare learns from two samples of similar work, and reports whether the comparison was useful.
 func (f *Flow) compare(few, many sample) bool {
 	if few.Copies > many.Copies {
 		few, many = many, few
@@ -190,7 +190,7 @@ func (f *Flow) compare(few, many sample) bool {
 	if many.Copies < few.Copies*apart || kept > 2 { // No copy gains that much from company: it met an empty stretch.
 		return false
 	}
-	// The many did the work of so many. If that is no more than the few, the knee is somewhere below those.
+	// worth is how many full-speed copies the many add up to. If that is no more than the few, the knee is lower still.
 	worth := many.Copies * min(kept, 1)
 	gained := worth > few.Copies*(1+apart)/2
 	if !gained {
@@ -214,7 +214,7 @@ func (f *Flow) compare(few, many sample) bool {
 	return true
 }
 
-// end takes the end of a job's copy, and says whether there was one.
+// end removes a job's meter, and reports whether it had one.
 func (f *Flow) end(now time.Time, job string) bool {
 	at := f.meterOf(job)
 	if at < 0 {

@@ -17,7 +17,7 @@ const (
 	maxCap   = 64
 	// minCap leaves room beside one long restore.
 	minCap = 2
-	// paceFor forgets a storage's bad day.
+	// paceFor is how long measurements are kept, so that a slow spell is forgotten.
 	paceFor = 6 * time.Hour
 	// flowFor is long, as a knee that is out of date is soon corrected.
 	flowFor = 30 * 24 * time.Hour

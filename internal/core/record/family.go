@@ -11,7 +11,7 @@ import (
 // Family is the records that have values of one type. That type's JSON is their stored form.
 type Family[T any] struct{ name string }
 
-// Flag is the type of a record that says something by being there.
+// Flag is a record with no value. Only its presence matters.
 type Flag struct{}
 
 var blanks = map[string]func() any{}

@@ -96,7 +96,7 @@ func lockInWords(l job.Lock) string {
 	return "a turn on " + l.Lane.String()
 }
 
-// Explain is Wait for a job that may also be next, or pausing. It then names the lock that the job will need last, with no holder.
+// Explain is Wait, but also covers a job that is next or pausing. For those it names the last lock that the job needs.
 func (t *Table) Explain(j *job.Job) locks.Wait {
 	wait, blocked := t.Wait(j)
 	if !blocked && len(j.Step().Locks) > 0 {

@@ -18,9 +18,9 @@ const (
 	unknown = 1000 * 24 * time.Hour
 )
 
-// Forecast returns how soon each job of the queue is likely to start, by ID. It plays the queue through,
-// with each job taking as long as its like did. A job is left out if there is no telling: it is
-// parked, or waits for a holder, or for work that has not been timed or that is already taking longer than it should.
+// Forecast returns how soon each queued job is likely to start, by ID. It simulates the queue, with each job
+// taking as long as similar ones did. It leaves out a job that is parked, or that waits for an obstacle or for
+// work that has not been timed or is overdue.
 func (t *Table) Forecast(queue []*job.Job) map[string]time.Duration {
 	if len(queue) == 0 {
 		return nil

@@ -34,7 +34,7 @@ func (t *Table) signsOfOutsider(lane job.Lane) (timedOut, stuck bool) {
 			stuck = true
 		}
 	}
-	// A holder with no end only marks a task that may want the lock.
+	// An obstacle with no Until only marks a task that may want the lock.
 	h := t.Obstacle(job.StorageLock(lane), locks.Contended)
 	timedOut = h != nil && !h.Until.IsZero() && h.Since.After(lastTurn)
 	found := finding.Get(t.All, finding.ID(finding.LockedStorage, lane.String())) // It bridges the longer pauses between attempts.
@@ -53,7 +53,7 @@ func LockedFromOutside(v core.View) (lanes []job.Lane) {
 			if !atLock(j) || slices.Contains(lanes, lane) {
 				continue
 			}
-			// A lone job's pause between attempts soon outlasts the holder that its timeout left.
+			// A lone job's pause between attempts soon outlasts the obstacle that its timeout left.
 			again := j.Tries > 1 && v.Pace().Of(lane).LastTurn.Before(j.Asked.At)
 			if timedOut, stuck := Of(v).signsOfOutsider(lane); stuck && (timedOut || again) {
 				lanes = append(lanes, lane)

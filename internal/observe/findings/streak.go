@@ -109,7 +109,7 @@ func (s *streaks) drop(vmid int, over func(*streak) bool) {
 
 // trouble is a streak that has lasted, with the last answer in it.
 type trouble struct {
-	// Finding has all but its words.
+	// Finding is filled in except for its text.
 	finding.Finding
 	guest   pve.Guest
 	proxmox pve.Client
@@ -144,8 +144,8 @@ func (w *Watcher) failed(kind finding.Kind, g pve.Guest, o *observe.Answer, desc
 	})
 }
 
-// cured ends a trouble for the caller who has just succeeded. Most reads of a
-// guest come here, so with nothing to end it must do next to nothing.
+// cured ends a trouble for a caller whose call has just succeeded. It runs on most reads of a guest, so it must
+// be cheap when there is nothing to end.
 func (w *Watcher) cured(kind finding.Kind, vmid int, o *observe.Answer) {
 	f := w.finding(finding.GuestID(kind, vmid))
 	if f == nil && !w.streaks.any(vmid) {

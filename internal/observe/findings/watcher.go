@@ -115,7 +115,7 @@ func (w *Watcher) judge(changes func(core.View) (raise []finding.Finding, cleare
 	})
 }
 
-// examine drops the work if too much is waiting. A trouble that lasts is seen again.
+// examine queues work, or drops it if the queue is full. A lasting trouble will be seen again.
 func (w *Watcher) examine(work func(context.Context)) {
 	select {
 	case w.waiting <- work:
@@ -170,7 +170,7 @@ func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 	}
 }
 
-// Hear is told of each decision. To hear one twice does no harm.
+// Hear handles a decision. It is safe to call twice with the same one.
 func (w *Watcher) Hear(e event.Event) {
 	if e.JobID != "" && e.Job == nil { // It was stored long ago, and its job has been forgotten.
 		return

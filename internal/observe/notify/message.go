@@ -57,7 +57,7 @@ func detailsOf(n *Notice) string {
 	return lines
 }
 
-// inTurns lets each caller's findings and failures take turns, so that a flood of one hides none of the others.
+// inTurns interleaves the notices of different callers and kinds, so that a flood of one does not hide the rest.
 func inTurns(notices []*Notice) []*Notice {
 	type source struct {
 		caller  string

@@ -99,7 +99,7 @@ func (n *Notifier) run(life context.Context) {
 				continue
 			}
 			// The claim is stored before the send, so only one replica makes it.
-			unsent, _ := store.Update(life, n.ledger, func(tx *core.Tx) Unsent { // It fails only at the end of life.
+			unsent, _ := store.Update(life, n.ledger, func(tx *core.Tx) Unsent { // It fails only at shutdown.
 				u := due(tx.View, key)
 				if len(u.Notices) > 0 {
 					Rest(tx, key, claimFor)

@@ -117,7 +117,7 @@ func (s *Service) Send(ctx context.Context, title, text string) error {
 	sent := make(chan error, 1)
 	contain.Go(func() {
 		defer func() { <-s.sending }()
-		err := errUnknown // This stands if the library panics.
+		err := errUnknown // Used if the library panics.
 		contain.Each(func() { err = explain(s.send(s.prefix+": "+title, text)) })
 		sent <- err
 	})
