@@ -155,8 +155,10 @@ func (w *waiter) outlastStore() (over bool, err error) {
 
 func (w *waiter) result() Result {
 	j, own := w.job, w.last.reply()
+	// The first step's reply says nothing of the later ones, so a client that can poll gets the job's task ID.
+	pollsLaterSteps := len(j.Steps) > 1 && j.Reply.HasTask() && !j.Asked.Synchronous
 	switch {
-	case own != nil && own.OK():
+	case own != nil && own.OK() && !pollsLaterSteps:
 		return Answer(own, nil)
 	case j.Reply.HasTask():
 		envelope := pve.Envelope[string]{Data: j.Reply.TaskID}
