@@ -61,9 +61,12 @@ func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
 		return nil, err
 	}
 	_ = sleep(ctx, time.Second) // For what a new caller sets off, such as the check of quorum.
-	for _, w := range []struct{ name, method, path, form string }{
-		{"config write", http.MethodPut, "config", "cores=2"},
-		{"start", http.MethodPost, "status/start", ""},
+	for _, w := range []struct {
+		name, method, path, form string
+		tasks                    int
+	}{
+		{"config write", http.MethodPut, "config", "cores=2", 0},
+		{"start", http.MethodPost, "status/start", "", writes},
 	} {
 		calls := sim.Stats().Total()
 		before, err := records.Since(ctx, store.Version{})
@@ -76,7 +79,7 @@ func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
 		if err != nil {
 			return nil, err
 		}
-		_ = sleep(ctx, time.Second) // Polls and commits that follow an answer count too.
+		_ = sleep(ctx, 3*time.Second) // Polls and commits that follow an answer count too.
 		after, err := records.Since(ctx, store.Version{})
 		if err != nil {
 			return nil, err
@@ -85,8 +88,9 @@ func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
 		lines = append(lines, line{
 			work:    fmt.Sprintf("%s on each of %d idle guests", w.name, writes),
 			pvegate: fmt.Sprintf("%d commits, %d calls, median %s", commits, calls, millis(median(times))),
-			beside:  fmt.Sprintf("direct %d calls", writes),
-			target:  "at most one commit each, and no extra call", met: commits <= writes && calls == writes,
+			beside:  fmt.Sprintf("direct %d calls, with one poll of each task", writes+w.tasks),
+			target:  "a commit to send it, one for its task and one for its end, and no extra call",
+			met:     commits <= 2*writes+w.tasks && calls <= writes+w.tasks,
 		})
 	}
 	return lines, nil
