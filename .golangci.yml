@@ -42,6 +42,8 @@ linters:
               desc: only the store, and what opens it, may know that there were other formats
         simulator:
           files: ["**/internal/pvesim/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/pvegate/pvegate/internal/pvesim/]
           deny:
             - pkg: github.com/pvegate/pvegate/
               desc: the simulator is the oracle, so it shares no code with what it judges

@@ -73,7 +73,7 @@ func TestThousandsAreCancelledAndReleasedAtOnce(t *testing.T) {
 	ledger, root := r.Gates[0].Ledger, r.Root("")
 	require.NoError(t, ledger.Do(r.Ctx, func(tx *core.Tx) {
 		for vmid := first; vmid < first+count; vmid++ {
-			j := job.Job{ID: fmt.Sprint("job", vmid), Asked: job.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: job.Makes}}
+			j := job.Job{ID: fmt.Sprint("job", vmid), Asked: job.Request{Kind: "qemu-clone", Caller: "ci@pve!a", Node: "pve1", VMID: vmid, Effect: job.Makes}, Steps: []job.Step{{}}}
 			j.Reply.TaskID, j.Reply.IDToIssue, j.Waiting.NotBefore = j.ID, j.ID, tx.Now.Add(time.Hour)
 			j.Take(job.GuestLock(vmid), job.Exclusive)
 			_, _ = tx.Admit(core.Application{Job: j})

@@ -40,7 +40,7 @@ func endedClone(i int, at time.Time, random *rand.Rand) *job.Job {
 			VMID: vmid, Source: 9000, Name: fmt.Sprintf("worker-%d-%05x", i, random.IntN(1<<20)), Effect: job.Makes,
 		},
 		Steps: []job.Step{{Lanes: []job.Lane{{Node: node, Storage: "local-lvm"}}}},
-		Reply:    job.Reply{TaskID: task, IDToIssue: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
+		Reply: job.Reply{TaskID: task, IDToIssue: pve.IssueUPID(node, "qmclone", "9000", caller, id, at).String()},
 		Tries: 1, Tasks: []string{task}, End: job.End{Outcome: job.Succeeded, At: at.Add(time.Duration(random.Int64N(4e9))), Exit: "OK"},
 	}
 	if i%2 == 0 {

@@ -80,7 +80,7 @@ func (s *scene) find(kind finding.Kind, act func()) status.Finding {
 	var found []status.Finding
 	s.repeat(act, func() bool {
 		found = s.seenBy(root)
-		ofKind := slices.ContainsFunc(found, func(f status.Finding) bool { return string(f.Kind) == string(kind) })
+		ofKind := slices.ContainsFunc(found, func(f status.Finding) bool { return f.Kind == string(kind) })
 		return ofKind && s.logged(`"kind":"`+string(kind)) > 0
 	})
 	require.Len(s.t, found, 1)
