@@ -20,10 +20,15 @@ func (tx *Tx) schedule(queues []string, takesWork bool) {
 		tx.adopt()
 	}
 	table := tx.Table()
-	for _, group := range table.RivalGroups(queues) {
-		for j := table.Next(group, tx.Replica, takesWork); j != nil; j = table.Next(group, tx.Replica, takesWork) {
-			tx.start(*j)
+	// A job that starts may take another out of a line, and so free one that we have already looked at.
+	for len(queues) > 0 {
+		tx.state.locks.ForgetTouched()
+		for _, group := range table.RivalGroups(queues) {
+			for j := table.Next(group, tx.Replica, takesWork); j != nil; j = table.Next(group, tx.Replica, takesWork) {
+				tx.start(*j)
+			}
 		}
+		queues = table.TouchedQueues()
 	}
 	tx.state.locks.ForgetTouched()
 	tx.renewLease()
