@@ -1,16 +1,7 @@
 // Package rules says what pvegate does with each call, in one file for each. Start
 // with the table below, then read clone.go.
 //
-// To govern another call, add one file, one row and one test:
-//
-//  1. The file has a kind, like cloudinit.go. Its plan names the privileges. Its Tasks maps
-//     the call's name to Proxmox's type of task, or to "" if the call returns none.
-//  2. The row goes in the table below: write(method, path, name, kind), with the name from Tasks.
-//     Name the call under "Calls" in docs/reference.md too, which this package's test checks.
-//  3. The test queues a job, makes the call, and checks that it waited, as the first in
-//     test/e2e/order_test.go does. If internal/pvesim/routes.go lacks the call, add it there first.
-//     If test/busy/guest_test.go lists it among the calls that never wait, take it out.
-//
+// To govern another call, follow "Govern another call" in docs/how-it-works.md.
 // Such a call waits for its guest, passes no other caller's job, and is repeated only for want of quorum.
 // Add Judge or Step.Repeatable only if Proxmox's source shows that a failed call has changed nothing.
 // To let it pass the jobs that it does not harm, call plan.changes; see usualTouch in job.go.
