@@ -45,7 +45,7 @@ func (v View) AheadInLine(j *job.Job, need job.Need) *job.Job {
 // the callers that are themselves waiting behind a third one's queue.
 func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[string]bool) bool {
 	switch {
-	case other.StandsStill() && !j.Control.Parked:
+	case other.StandsStill() && !j.Control.Parked, isElsewhere(other, j):
 		return false
 	case other.Asked.Caller == j.Asked.Caller, other.Asked.Emergency, other.State == job.Sending:
 		return true
@@ -60,6 +60,14 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 	// One caller's wait for another's queue is not passed on to a third.
 	heldUp[other.Asked.Caller] = heldUp[other.Asked.Caller] || v.waitsForAQueue(other, need.Lock)
 	return !heldUp[other.Asked.Caller] || j.Spoils(other)
+}
+
+// isElsewhere reports whether an immediate job's task runs on another node than j names, and is not bringing their
+// guest here. Proxmox locks a guest on one node only, and HA may have moved it from a node that died in mid-task.
+func isElsewhere(other, j *job.Job) bool {
+	sameGuest := other.Asked.VMID == j.Asked.VMID && other.Asked.GuestType != "" && j.Asked.GuestType != ""
+	stays := other.Asked.Effect == "" && j.Asked.Effect != job.Makes && (other.Asked.Home == "" || other.Asked.Home == other.Node())
+	return sameGuest && stays && other.Asked.Immediate && other.State == job.Running && other.Node() != j.Node()
 }
 
 // outwaited reports whether j has waited for another caller's job for as long as it may.
