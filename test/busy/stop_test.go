@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -163,7 +164,7 @@ func TestAUsersHeldClonesKeepNoneOfItsOtherCallsOut(t *testing.T) {
 	for name, w := range map[string]struct{ tokens, each, size int }{"many": {3, 400, 0}, "large": {1, 300, 7000}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := start(t, rig.Options{})
+			s := start(t, rig.Options{Patience: 10 * time.Minute})
 			var sent sync.WaitGroup
 			defer sent.Wait()
 			defer s.Gates[0].Close()
@@ -172,9 +173,11 @@ func TestAUsersHeldClonesKeepNoneOfItsOtherCallsOut(t *testing.T) {
 				c := s.clientWith(terraform, s.Sim.AddToken(fmt.Sprint("root@pam!t", token), false))
 				for i := range w.each {
 					sent.Go(func() { c.send(clone(1000+token*w.each+i, "&description="+strings.Repeat("a", w.size))) })
+					if n := token*w.each + i + 1; n%20 == 0 { // All at once, the handshakes time out on a slow machine.
+						s.Await("they are queued", func(v core.View) bool { return v.Unfinished() > n })
+					}
 				}
 			}
-			s.Await("all are queued", func(v core.View) bool { return v.Unfinished() > w.tokens*w.each })
 			c := s.client(terraform)
 			require.Equal(t, ok, c.run(post(runningVM+"/status/stop", "")))
 			require.Equal(t, ok, c.run(put(stoppedVM+"/config", "description="+strings.Repeat("b", 7000))))

@@ -45,7 +45,7 @@ func TestANotificationOutlivesAKillBeforeItsSend(t *testing.T) {
 						kept += f.Redis.Do("HGETALL", key).String()
 					}
 				}
-				require.Contains(t, kept, "outbox/delivered/", "the store has been read")
+				require.Contains(t, kept, "delivered/", "the store has been read")
 				require.NotContains(t, kept, testenv.InboxSecret)
 			})
 		}

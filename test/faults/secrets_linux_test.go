@@ -92,11 +92,11 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 			allocate()
 			require.Equal(t, "OK", root.Wait(inBody))
 			require.Equal(t, "OK", root.Wait(inQuery))
-			root.Status(running) // This lends root's token to the job.
-			p.await(`"taken-over"`, 1)
+			alice, renewed := login(t, f.Rig, p.URL, rig.Capmox) // The job is stored again, with this ticket.
+			alice.Status(running)
 			readStore()
 			finish()
-			require.Equal(t, "OK", root.Wait(running))
+			require.Equal(t, "OK", alice.Wait(running))
 			require.Equal(t, "OK", root.Run(root.Do(http.MethodPost, "nodes/pve1/qemu/200/config", "scsi1=local-lvm:1&cipassword="+guestPassword)))
 
 			// A secret with a stray "=" after it reads as part of the token's name.
@@ -121,6 +121,7 @@ func TestNoSecretReachesTheStoreTheLogOrTheMetrics(t *testing.T) {
 			signature := func(s string) string { return s[strings.LastIndex(s, ":")+1:] }
 			for _, secret := range []string{
 				f.Sim.RootToken().Secret, signature(session["ticket"]), signature(session["CSRFPreventionToken"]),
+				signature(renewed["ticket"]), signature(renewed["CSRFPreventionToken"]),
 				alicePassword, guestPassword, badSecret, redisPassword, rig.Secret, "PRIVATE KEY",
 			} {
 				for place, data := range map[string][]byte{"store": stored, "log": []byte(p.log()), "metrics": metrics.Body} {
