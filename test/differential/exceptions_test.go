@@ -38,7 +38,9 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
 		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
-		return doomed && len(c.writes) == 0 || raced || other.bringsFile() && passedHarmlessly(other, c)
+		// A container's stop has its effect, though nothing runs, if it calls off a queued start.
+		keptStopped := c.isStop() && other.line < c.line && other.says("lxc-stop")
+		return doomed && len(c.writes) == 0 || raced || keptStopped || other.bringsFile() && passedHarmlessly(other, c)
 	})
 }
 
