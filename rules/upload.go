@@ -6,8 +6,8 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// upload also serves a download from a URL. Each passes through, once the earlier jobs that delete
-// or copy the file of that name are done. Its task puts the file in place, and later calls on the file wait for that.
+// upload also serves a download from a URL. Each passes through, once the earlier jobs that upload,
+// delete or copy the file of that name are done. Its task puts the file in place, and later calls on the file wait for that.
 var upload = &kind{plan: planUpload, Kind: engine.Kind{
 	Tasks: map[string]string{"file-upload": "imgcopy", "file-download": "download"},
 }}
@@ -15,6 +15,9 @@ var upload = &kind{plan: planUpload, Kind: engine.Kind{
 func planUpload(p *plan) {
 	name := pve.StoredName(p.Params["filename"])
 	p.Asked.Name, p.Asked.Touch = name, job.Touch{Changes: job.Content, Minds: job.Whole, Needs: job.Nothing}
+	if p.Asked.Kind == "file-upload" { // A download may take minutes, and of two at once the second must not find the first one's file.
+		p.Asked.Touch.Minds |= job.Content
+	}
 	p.lineUpFor(p.Item+":"+name, job.Exclusive)
 	if len(p.Step.Locks) == 0 {
 		p.passThrough()

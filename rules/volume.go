@@ -114,8 +114,9 @@ func planFree(p *plan) {
 		p.Step.Take(job.GuestLock(owner), job.Shared)
 	case p.Client.HurriesISOs || p.Client.AnswerAfter == 0:
 		p.holdUntilSent()
-	case len(p.minding(job.Whole)) == 0: // Its upload of a new file of that name could not wait for a queued deletion.
-		p.passThrough()
+	case len(p.minding(job.Whole)) == 0 && !p.decided:
+		// Such a client's upload of a new file of that name can wait for a running deletion, but not for a queued one.
+		p.decide(p.Engine.PassAndTrack(p.Call, &p.Plan))
 	}
 	if p.authorized() && !slices.ContainsFunc(p.minding(job.Whole), func(j *job.Job) bool { return j.Asked.Touch.Changes.Has(job.Content) }) {
 		p.Notes.Premises.File, _ = p.Proxmox.FileStamp(p.Ctx, p.Guest.Node, volume) // The caller may not be allowed to list files.

@@ -21,6 +21,7 @@ import (
 func (e *Engine) AwaitJobs(c *Call, jobs []*job.Job, goesOn func(*job.Job) bool) error {
 	e.Ledger.Later(func(tx *core.Tx) { tx.Hurry(jobs) })
 	c.Queued()
+	e.Log.Info().Str("caller", c.Caller).Str("job", jobs[0].ID).Int("jobs", len(jobs)).Msg("a call waits for earlier jobs")
 	for _, job := range jobs {
 		if err := e.awaitJob(c, job.ID, goesOn); err != nil {
 			return err

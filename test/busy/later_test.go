@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -75,6 +76,38 @@ func TestARepeatedDeletionSparesAFileThatWasUploadedSince(t *testing.T) {
 			} else {
 				require.Contains(t, c.wait(deleting), "the file was replaced")
 			}
+			s.requireImage(len("new"))
+		})
+	}
+}
+
+func TestAnUploadLandsAfterTheEarlierCallsOnItsFile(t *testing.T) {
+	t.Parallel()
+	for name, earlier := range map[string]func(*scene) (release func()){
+		"a deletion by a client that cannot be kept waiting": func(s *scene) func() {
+			release := s.Sim.HoldLock("pve1", "local")
+			s.task(s.client(ansible), remove("storage/local/content/"+image))
+			return release
+		},
+		"an upload": func(s *scene) func() {
+			release := s.Sim.HoldTasks("imgcopy")
+			require.True(s.t, s.client(ansible).caller.Upload("x.iso", "the older one").OK())
+			return release
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, rig.Options{})
+			s.Sim.AddFile("pve1", image, 10)
+			release := earlier(s)
+			s.Await("the earlier call is watched", func(v core.View) bool { return v.Unfinished() == 1 })
+			tasks := len(s.Sim.Tasks())
+			uploaded := s.client(ansible).upload("x.iso", "new")
+			s.AwaitLog("a call waits for earlier jobs", 1)
+			require.Len(t, s.Sim.Tasks(), tasks, "the upload has not reached Proxmox")
+			release()
+			require.Equal(t, ok, <-uploaded)
+			s.settle()
 			s.requireImage(len("new"))
 		})
 	}

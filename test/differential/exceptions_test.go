@@ -73,9 +73,14 @@ func (tr *trial) mayFail(c *call) bool {
 	// finds. A firewall file that has no guest would fall to the ID's next.
 	mistaken := c.isDestroy() || (c.isRead() || c.verb == "ATTACH") && programs[tr.script.programOf(c.who)].adopts
 	harmsAnother := tr.any(c, func(m *call) bool {
-		return m.line < c.line && m.makesGuestOf(c.step) && (mistaken && m.who != c.who || strings.Contains(c.target, "/firewall/") && m.successes() == 0)
+		return m.line < c.line && m.makesGuestOf(c.step) && mistaken && m.who != c.who
 	})
-	return overtaken || harmsAnother || tr.calledOff(c)
+	neverMade := strings.Contains(c.target, "/firewall/") && slices.ContainsFunc(tr.gated.calls, func(m *call) bool {
+		// A client that adopts is kept from an ID that it failed to make in later rounds too.
+		inForce := m.round == c.round || m.who == c.who && programs[tr.script.programOf(c.who)].adopts
+		return m.line < c.line && m.makesGuestOf(c.step) && m.successes() == 0 && inForce
+	})
+	return overtaken || harmsAnother || neverMade || tr.calledOff(c)
 }
 
 // endedAsDirectly reports whether the same calls on a guest or file succeeded directly, and left it the same. Proxmox

@@ -24,7 +24,7 @@ func (h *Hold) guards(caller, client, origin string) bool {
 func (v View) CheckGuard(vmid int, caller, client, origin string) error {
 	for h := range v.holdsOn(vmid) {
 		if h.guards(caller, client, origin) && h.Until.IsZero() {
-			return limits.RefusalError(fmt.Sprintf("ID %d went to another request, so this client may not change that guest until `pvegate release %[1]d`", vmid))
+			return limits.RefusalError(fmt.Sprintf("ID %d went to another request, or may yet, so this client may not change that guest until `pvegate release %[1]d`", vmid))
 		}
 		if h.guards(caller, client, origin) {
 			return limits.RefusalError(fmt.Sprintf("ID %d went to another request, so this caller may not stop or destroy that guest for %s, or until `pvegate release %d`",
