@@ -44,6 +44,9 @@ func (v View) HasWorkFor(replica string, takesWork bool) bool {
 func (tx *Tx) start(j job.Job) {
 	j.Start(tx.Replica, tx.Now)
 	tx.Locks().Served(&j)
+	for _, passed := range tx.Locks().PassedInMidTask(&j) { // A repeat would meet what this job has changed.
+		tx.BuildOn(passed.Run())
+	}
 	tx.reportJob(event.JobStarted, tx.save(j), "")
 }
 

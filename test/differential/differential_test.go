@@ -59,6 +59,28 @@ var caught = map[uint64]string{
 	261: "a stop waited behind a start, which waited for a storage",
 }
 
+// shrunk has short scripts that have each shown a real fault.
+var shrunk = map[string]string{
+	"a repeated clone copied a disk that was attached later": `
+		alice is web-ui
+		hold storage local-lvm
+		bob POST pve1/qemu/200/clone newid=525&full=1&storage=local-lvm
+		skip 6
+		alice PUT pve1/qemu/200/config scsi1=local:9999/vm-9999-disk-0.qcow2
+		skip 6
+		rest`,
+}
+
+func TestShrunkScripts(t *testing.T) {
+	t.Parallel()
+	for name, text := range shrunk {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			check(t, name, parse(text))
+		})
+	}
+}
+
 func TestFixedSeeds(t *testing.T) {
 	t.Parallel()
 	seeds := slices.Sorted(maps.Keys(caught))

@@ -131,3 +131,14 @@ func (tr *trial) keptAVolume(guest string) bool {
 		return gaveUp && fmt.Sprint(task.VMID) == guest && (heldOutside || strings.Contains(task.Type, "move"))
 	})
 }
+
+// uploadsRaced reports whether one upload of a file was sent while another was still unanswered, and the file is
+// there. Either may then land last, directly too. The simulator only hides that, as its uploads take no time.
+func (tr *trial) uploadsRaced(file string) bool {
+	uploads := func(c *call) bool { return c.bringsFile() && c.isAbout(file) && c.successes() > 0 }
+	return len(tr.gated.state[file]) > 0 && slices.ContainsFunc(tr.gated.calls, func(first *call) bool {
+		return uploads(first) && tr.any(first, func(second *call) bool {
+			return uploads(second) && second.line > first.line && second.sentAt.Before(first.began())
+		})
+	})
+}

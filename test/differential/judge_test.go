@@ -117,7 +117,7 @@ func (tr *trial) judgeEnd(t *testing.T, inTurn map[string][]string) {
 	slices.Sort(subjects)
 	for _, subject := range slices.Compact(subjects) {
 		want, got := inTurn[subject], tr.gated.state[subject]
-		if !slices.Equal(want, got) && !tr.endedAsDirectly(subject) && !tr.keptAVolume(subject) && !tr.endedAsItRan(t, subject) {
+		if !slices.Equal(want, got) && !tr.endedAsDirectly(subject) && !tr.keptAVolume(subject) && !tr.uploadsRaced(subject) && !tr.endedAsItRan(t, subject) {
 			tr.blame(sameEnd, subject, "it has %q, and lacks %q", without(got, want), without(want, got))
 		}
 	}

@@ -53,3 +53,15 @@ func (v View) SpoiltBy(j *job.Job) (spoilt []*job.Job) {
 	}
 	return spoilt
 }
+
+// PassedInMidTask returns the running jobs that j has stopped waiting for, although they mind what it changes.
+func (v View) PassedInMidTask(j *job.Job) (passed []*job.Job) {
+	for _, need := range j.Step().Locks {
+		for other := range v.EarlierInLine(j, need) {
+			if need.Alone && !j.Asked.Emergency && other.State == job.Running && j.Harms(other) {
+				passed = append(passed, other)
+			}
+		}
+	}
+	return passed
+}
