@@ -2,7 +2,6 @@ package pvesim
 
 import (
 	"cmp"
-	"errors"
 	"strconv"
 	"strings"
 )
@@ -29,7 +28,18 @@ func newCloning(r *request) cloning {
 
 func (c cloning) full(source conf) bool { return c.on("full") || !c.has("full") && !source.template() }
 
+// checkDestination ends with the check for quorum, which Proxmox makes only then.
 func (c cloning) checkDestination(k *kind) error {
+	if err := c.checkTarget(k); err != nil {
+		return err
+	}
+	if !c.host.quorate() {
+		return errNoQuorum
+	}
+	return nil
+}
+
+func (c cloning) checkTarget(k *kind) error {
 	if err := c.checkPool(); err != nil {
 		return err
 	}
@@ -66,11 +76,19 @@ func (c cloning) origin(g *guest) (conf, error) {
 	return g.conf, nil
 }
 
-func (c cloning) checkSource(k *kind, source conf) error {
+func (c cloning) checkLinkedParams(source conf) error {
 	for _, key := range []string{"storage", "format"} {
 		if c.has(key) && !c.full(source) {
 			return die("parameter '%s' not allowed for linked clones", key)
 		}
+	}
+	return nil
+}
+
+// checkSource counts an ISO and a cloud-init drive as local volumes, but asks no privilege for them.
+func (c cloning) checkSource(source conf) error {
+	if err := c.checkLinkedParams(source); err != nil {
+		return err
 	}
 	shared := true
 	for _, key := range source.keys() {
@@ -79,13 +97,9 @@ func (c cloning) checkSource(k *kind, source conf) error {
 		if !isDrive(key) || st == nil {
 			continue
 		}
-		destination := cmp.Or(c.storage(c.Params["storage"]), st)
-		if k == lxc {
-			st = destination
-		}
 		shared = shared && st.Shared
 		if d.get("media") != "cdrom" {
-			if err := c.require("/storage/"+destination.ID, "Datastore.AllocateSpace"); err != nil {
+			if err := c.require("/storage/"+cmp.Or(c.Params["storage"], st.ID), "Datastore.AllocateSpace"); err != nil {
 				return err
 			}
 		}
@@ -94,9 +108,14 @@ func (c cloning) checkSource(k *kind, source conf) error {
 		return err
 	}
 	if c.target != "" && !shared {
-		return die("can't clone %s to node '%s' (%[1]s uses local storage)", k.noun, c.target)
+		return die("can't clone VM to node '%s' (VM uses local storage)", c.target)
 	}
 	return nil
+}
+
+func (c cloning) canLink(k *kind, volid string) bool {
+	st := c.storage(storageOf(volid))
+	return st != nil && st.canLink(k, volid, c.has("snapname"))
 }
 
 // copied reports whether a disk gets a volume of its own: cloud-init and TPM state always do.
@@ -114,7 +133,7 @@ func (c cloning) checkVM() (conf, error) {
 		return nil, err
 	}
 	source, err := c.origin(g)
-	if err := cmp.Or(err, c.checkSource(qemu, source)); err != nil {
+	if err := cmp.Or(err, c.checkSource(source)); err != nil {
 		return nil, err
 	}
 	if c.local(qemu, c.NewID) != nil && !c.strayNewline() {
@@ -125,8 +144,15 @@ func (c cloning) checkVM() (conf, error) {
 		if key == "tpmstate0" && g.running() && c.full(source) && !c.has("snapname") {
 			return nil, die("cannot clone TPM state while VM is running")
 		}
-		if !c.copied(source, key) && !strings.HasPrefix(volumeKey(volid), "base-") {
-			return nil, die("Linked clone feature is not supported for '%s' (%s)", volid, key)
+		what := "'" + volid + "' (" + key + ")"
+		if c.has("snapname") {
+			what = "a snapshot of " + what
+		}
+		if !c.copied(source, key) && !c.canLink(qemu, volid) {
+			return nil, die("Linked clone feature is not supported for %s", what)
+		}
+		if st := c.storage(storageOf(volid)); c.has("snapname") && st != nil && st.Type == "zfspool" {
+			return nil, die("Full clone feature is not supported for %s", what)
 		}
 	}
 	return source, nil
@@ -180,9 +206,6 @@ func cloneVM(r *request) (any, error) {
 }
 
 func (c cloning) runVM(p *proc, running bool) error {
-	if !p.host.quorate() {
-		return errNoQuorum
-	}
 	source, err := c.checkVM()
 	if err != nil {
 		return err
@@ -207,6 +230,7 @@ func (c cloning) runVM(p *proc, running bool) error {
 		d := parseDrive(source[key])
 		job := diskClone{key: key, from: d, owner: g.id, storage: c.Params["storage"], format: c.Params["format"], mirror: mirror}
 		job.linked = !c.copied(source, key)
+		job.mirror = job.mirror && c.full(source)
 		v, err := p.cloneDisk(job, &made)
 		if err == nil {
 			next = next.with(key, d.at(v))
@@ -227,67 +251,9 @@ func (c cloning) complete(g *guest) {
 }
 
 func (p *proc) abandonClone(g *guest, made []*Volume, cause error) error {
-	if errors.Is(cause, errInterrupted) {
-		cause = die("interrupted by signal")
-	}
 	_ = p.sleep(p.timings.Load().CleanUp) // a second stop only cuts the pause short
 	p.cleanUp(made)
 	delete(p.firewalls, g.id)
 	p.discard(g)
-	return die("clone failed: %v", cause)
+	return die("clone failed: %v", asSignal(cause))
 }
-
-// diskClone is the cloning of one VM disk, which imports and moves use too.
-type diskClone struct {
-	key             string
-	from            drive
-	owner           int
-	storage, format string
-	linked, mirror  bool
-}
-
-// cloneDisk adds the new volume to made as soon as it exists, so that a failure can free it.
-func (p *proc) cloneDisk(job diskClone, made *[]*Volume) (*Volume, error) {
-	how := "full"
-	if job.linked {
-		how = "linked"
-	}
-	p.logf("create %s clone of drive %s(%s)", how, strings.TrimLeft(job.key+" ", " "), job.from.volid())
-	st, source, err := p.volume(job.from.volid())
-	if err != nil {
-		return nil, err
-	}
-	d := disk{owner: job.owner, content: "images", size: source.Size, format: cmp.Or(job.format, source.Format)}
-	if job.linked {
-		d.base, d.format = source, "qcow2"
-	} else if st, err = p.store(p.host.name, cmp.Or(job.storage, st.ID)); err != nil {
-		return nil, err
-	}
-	if job.from.cloudInit() {
-		d.name = cloudInitName(job.owner)
-	}
-	v, err := p.allocate(st, d)
-	if err != nil {
-		return nil, err
-	}
-	*made = append(*made, v)
-	if job.linked {
-		return v, nil
-	}
-	p.logNew("allocated target volume '%s'", v.ID)
-	switch {
-	case job.from.cloudInit():
-		return v, nil
-	case job.key == "efidisk0": // copied with dd, silently and in no time
-		return v, nil
-	case job.key == "tpmstate0":
-		p.logf("transferred 0.0 B of %s (0.00%%)", humanSize(v.Size))
-		p.logf("transferred %s of %[1]s (100.00%%)", humanSize(v.Size))
-		return v, nil
-	case job.mirror:
-		return v, p.convert(st, v.Size, job.key)
-	}
-	return v, p.convert(st, v.Size, "")
-}
-
-func cloudInitName(owner int) string { return "vm-" + strconv.Itoa(owner) + "-cloudinit" }

@@ -3,7 +3,6 @@ package pvesim
 import (
 	"cmp"
 	"strconv"
-	"strings"
 )
 
 // cloneCT, unlike a VM's clone, takes the new ID before it replies. It also marks
@@ -32,8 +31,12 @@ func cloneCT(r *request) (any, error) {
 		return nil, err
 	}
 	g.conf = c.inherit(lxc, from).with("lock", "create")
+	running := source.running()
 	g.madeBy, err = r.fork("vzclone", strconv.Itoa(r.VMID), r.NewID, func(p *proc) error {
 		p.logNew("creating a clone of container %d with ID %d", r.VMID, r.NewID)
+		if source.running() != running {
+			return die("unexpected state change") // both configs stay locked
+		}
 		var made []*Volume
 		err := c.cloneMounts(p, from, g, &made)
 		p.unlockConfig(source)
@@ -57,18 +60,33 @@ func (p *proc) setLock(k *kind, id int, lock string) (g *guest, err error) {
 	return g, err
 }
 
+// checkCT judges a clone to another node by the storages that it goes to, and not by those that it comes from.
 func (c cloning) checkCT(source *guest, from conf) error {
-	if err := c.checkSource(lxc, from); err != nil {
+	if err := c.checkLinkedParams(from); err != nil {
 		return err
 	}
-	full := c.full(from)
-	if full && source.running() && !c.has("snapname") {
-		return die("Full clone of a running container is only possible from a snapshot")
-	}
+	full, shared := c.full(from), true
 	for _, key := range from.disks(false) {
-		if volid := parseDrive(from[key]).volid(); !full && !strings.HasPrefix(volumeKey(volid), "base-") {
+		volid := parseDrive(from[key]).volid()
+		st, err := c.store(c.host.name, cmp.Or(c.Params["storage"], storageOf(volid)))
+		if err != nil {
+			return err
+		}
+		shared = shared && st.Shared
+		switch err := c.require("/storage/"+st.ID, "Datastore.AllocateSpace"); {
+		case err != nil:
+			return err
+		case full && source.running() && !c.has("snapname"):
+			return die("Full clone of a running container is only possible from a snapshot")
+		case !full && !c.canLink(lxc, volid):
 			return die("Linked clone feature for '%s' is not available", volid)
 		}
+	}
+	if err := c.checkBridges(from); err != nil {
+		return err
+	}
+	if c.target != "" && !shared {
+		return die("can't clone CT to node '%s' (CT uses local storage)", c.target)
 	}
 	return nil
 }
@@ -104,6 +122,9 @@ func (p *proc) copyMount(source *Volume, owner int, storage string) (*Volume, er
 	st, err := p.store(p.host.name, storage)
 	if err != nil {
 		return nil, err
+	}
+	if !st.holds("rootdir") && st.Type != "zfspool" {
+		return nil, die("content type 'rootdir' is not available or configured on storage '%s'", storage)
 	}
 	v, err := p.allocate(st, disk{owner: owner, content: "rootdir", size: source.Size})
 	if err != nil {

@@ -3,7 +3,6 @@ package pvesim
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,18 +129,31 @@ func listResources(r *request) (any, error) {
 		if wants("node") {
 			out = append(out, r.nodeEntry(n))
 		}
-		for _, cfg := range r.storages {
-			if wants("storage") && cfg.on(n.name) && r.may("/storage/"+cfg.ID, "Datastore.Audit") {
-				st := r.mustStore(n.name, cfg.ID)
-				out = append(out, object{
-					"id": "storage/" + n.name + "/" + st.ID, "type": "storage", "storage": st.ID, "node": n.name, "status": "available",
-					"plugintype": st.Type, "content": st.Content, "shared": flag(st.Shared),
-					"disk": st.capacity() - st.available(), "maxdisk": st.capacity(),
-				})
-			}
-		}
+	}
+	if wants("storage") {
+		out = append(out, r.storageResources()...)
 	}
 	return out, nil
+}
+
+// storageResources needs Datastore.Audit, while the other lists of storages accept Datastore.AllocateSpace too.
+func (r *request) storageResources() (out []object) {
+	for _, cfg := range r.storages {
+		for _, n := range r.nodes {
+			if !cfg.on(n.name) || !r.may("/storage/"+cfg.ID, "Datastore.Audit") {
+				continue
+			}
+			entry := object{
+				"id": "storage/" + n.name + "/" + cfg.ID, "type": "storage", "storage": cfg.ID, "node": n.name, "status": "unknown",
+				"plugintype": cfg.Type, "content": cfg.Content, "shared": flag(cfg.Shared),
+			}
+			if st := r.mustStore(n.name, cfg.ID); r.host.sees(n) {
+				entry["status"], entry["disk"], entry["maxdisk"] = "available", st.capacity()-st.available(), st.capacity()
+			}
+			out = append(out, entry)
+		}
+	}
+	return out
 }
 
 func (r *request) nodeEntry(n *Node) object {
@@ -178,9 +190,8 @@ func clusterStatus(r *request) (any, error) {
 		})
 	}
 	for i, n := range r.nodes {
-		ip, _, _ := net.SplitHostPort(n.addr)
 		out = append(out, object{
-			"id": "node/" + n.name, "type": "node", "name": n.name, "nodeid": i + clustered, "ip": ip, "level": "",
+			"id": "node/" + n.name, "type": "node", "name": n.name, "nodeid": i + clustered, "ip": n.ip(), "level": "",
 			"online": flag(r.host.sees(n)), "local": flag(n == r.host),
 		})
 	}

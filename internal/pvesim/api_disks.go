@@ -156,7 +156,7 @@ func (c *resizing) run(p *proc, g *guest) error {
 		return err
 	}
 	size := c.newSize(v)
-	if strings.HasPrefix(st.Type, "lvm") {
+	if st.lvm() {
 		if err := p.alter(st); err != nil {
 			return err
 		}

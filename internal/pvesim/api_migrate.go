@@ -2,24 +2,46 @@ package pvesim
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
-type migration struct {
-	*request
-	target *Node
+// migrate checks in the order of migrate_vm in Proxmox's API2/Qemu.pm and API2/LXC.pm.
+// A container's lock and storages are checked only in its task.
+func (k *kind) migrate(r *request) (any, error) {
+	target := r.node(r.Params["target"])
+	switch {
+	case target == r.host:
+		return nil, badParam("target", "target is local node.")
+	case !r.host.quorate():
+		return nil, errNoQuorum
+	case target == nil:
+		return nil, die("no such cluster node '%s'", r.Params["target"])
+	}
+	for _, key := range []string{"force", "migration_type", "migration_network"} {
+		if value := r.Params[key]; value != "" && value != "0" && r.user != rootUser {
+			return nil, badParam(key, "Only root may use this option.")
+		}
+	}
+	g, err := r.loadToMigrate(k)
+	if err != nil {
+		return nil, err
+	}
+	m := r.newMigration(k)
+	m.target = target
+	if m.storages, err = r.checkStorageMap(k, target); err != nil {
+		return nil, err
+	}
+	if k == qemu && len(m.storages.targets()) == 0 {
+		if err := r.checkStoragesOn(target, g.conf); err != nil {
+			return nil, err
+		}
+	}
+	return m.start(r.proc)
 }
 
-func (k *kind) migrate(r *request) (any, error) {
-	m := migration{r, r.node(r.Params["target"])}
-	switch m.target {
-	case nil:
-		return nil, die("no such cluster node '%s'", r.Params["target"])
-	case r.host:
-		return nil, badParam("target", "target is local node.")
-	}
+func (r *request) loadToMigrate(k *kind) (*guest, error) {
 	g, err := r.load(k, r.VMID)
 	switch {
 	case err != nil:
@@ -31,158 +53,104 @@ func (k *kind) migrate(r *request) (any, error) {
 	case g.running() && k == lxc && !r.on("online") && !r.on("restart"):
 		return nil, die("can't migrate running container without --online or --restart")
 	}
-	for _, key := range m.localDisks(g) {
-		from := storageOf(parseDrive(g.conf[key]).volid())
-		to := m.storageFor(from)
-		if _, err := r.store(m.target.name, to); err != nil {
-			return nil, err
-		}
-		if err := r.require("/storage/"+to, "Datastore.AllocateSpace"); err != nil && to != from {
-			return nil, err
-		}
+	return g, nil
+}
+
+func (r *request) newMigration(k *kind) *migration {
+	return &migration{
+		kind: k, vmid: r.VMID, online: r.on("online") && r.runs(k, r.VMID), restart: r.on("restart"),
+		withLocalDisks: r.on("with-local-disks"), force: r.on("force"),
 	}
-	return r.fork(strings.TrimSuffix(k.taskPrefix, "m")+"migrate", strconv.Itoa(g.id), g.id, func(p *proc) error {
-		return p.lockMigration(r.VMID, func() error { return m.lockAndRun(p, k) })
+}
+
+// start forks the migration's task.
+func (m *migration) start(p *proc) (string, error) {
+	return p.fork(strings.TrimSuffix(m.kind.taskPrefix, "m")+"migrate", strconv.Itoa(m.vmid), m.vmid, func(p *proc) error {
+		m.proc = p
+		return p.lockMigration(m.vmid, m.run)
 	})
 }
 
-// lockAndRun holds the lock file throughout. Only the log says that the guest was busy.
-func (m migration) lockAndRun(p *proc, k *kind) error {
-	var outcome error
-	err := p.editGuest(k, m.VMID, func(g *guest) error {
-		if err := g.checkLock(); err != nil {
+// checkStorageMap checks every storage that the map names, even one that no disk will go to.
+func (r *request) checkStorageMap(k *kind, target *Node) (storageMap, error) {
+	key, content := "targetstorage", "vm images"
+	if k == lxc {
+		key, content = "target-storage", "CT rootdirs"
+	}
+	m, err := parseStorageMap(r.Params[key])
+	if err != nil {
+		return m, badParam(key, "failed to parse storage map: %v\n", err)
+	}
+	if len(m.targets()) == 0 {
+		return m, nil
+	}
+	if err := r.require(vmPath(r.VMID), "VM.Config.Disk"); err != nil {
+		return m, err
+	}
+	for _, id := range m.targets() {
+		st, err := r.store(target.name, id)
+		if err := cmp.Or(err, r.require("/storage/"+id, "Datastore.AllocateSpace")); err != nil {
+			return m, err
+		}
+		if !st.holds(k.content) {
+			return m, die("storage '%s' does not support %s", id, content)
+		}
+	}
+	return m, nil
+}
+
+// checkStoragesOn refuses a VM that has a drive on a storage that the node lacks.
+func (p *proc) checkStoragesOn(target *Node, c conf) error {
+	for _, volid := range c.driveVolumes() {
+		if _, err := p.store(p.host.name, storageOf(volid)); err != nil {
 			return err
 		}
-		if err := p.save(g, "lock", "migrate"); err != nil {
+		if err := p.checkTakes(target, storageOf(volid), volid, contentOf(qemu, volid)); err != nil {
 			return err
 		}
-		defer p.unlockConfig(g)
-		outcome = m.run(p, g)
-		return nil
-	})
-	if err != nil {
-		p.logf("%s ERROR: migration aborted (duration 00:00:00): %v", time.Now().Format(time.DateTime), err)
-		return die("migration aborted")
 	}
-	return outcome
+	return nil
 }
 
-// storageFor reads a map such as "a:b,c", where c takes the rest. "1" keeps every storage.
-func (m migration) storageFor(id string) string {
-	fallback := id
-	for _, entry := range splitList(cmp.Or(m.Params["targetstorage"], m.Params["target-storage"])) {
-		from, to, paired := strings.Cut(entry, ":")
-		if paired && from == id {
-			return to
-		}
-		if !paired && entry != "1" {
-			fallback = entry
-		}
+func (p *proc) checkTakes(target *Node, storage, volid, content string) error {
+	st, err := p.store(target.name, storage)
+	if err == nil && !st.holds(content) {
+		return die("%s: content type '%s' is not available on storage '%s'", volid, content, storage)
 	}
-	return fallback
+	return err
 }
 
-func (p *proc) localDisks(g *guest) (keys []string) {
-	for _, key := range g.conf.disks(true) {
-		if st := p.storage(storageOf(parseDrive(g.conf[key]).volid())); st != nil && !st.Shared {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
-// run names a failure's cause in the log only. The exit status never does.
-func (m migration) run(p *proc, g *guest) error {
-	note := func(format string, args ...any) { p.logf(time.Now().Format(time.DateTime)+" "+format, args...) }
-	note("starting migration of %s %d to node '%s'", g.noun, g.id, m.target.name)
-	remote := &proc{Sim: p.Sim, host: m.target, user: p.user, task: p.task}
-	next := g.conf
-	var made []*Volume
-	var old []string
-	for _, key := range p.localDisks(g) {
-		d := parseDrive(g.conf[key])
-		v, err := m.send(remote, g, d, &made)
-		if err != nil {
-			note("ERROR: storage migration for '%s' to storage '%s' failed - %v", d.volid(), m.storageFor(storageOf(d.volid())), err)
-			note("aborting phase 1 - cleanup resources")
-			remote.cleanUp(made)
-			return die("migration aborted")
-		}
-		note("volume '%s' is '%s' on the target", d.volid(), v.ID)
-		next, old = next.with(key, d.at(v)), append(old, d.volid())
-	}
-	g.conf, g.node = next, m.target.name
-	var problem error
-	for _, volid := range old {
-		if err := p.free(volid); err != nil {
-			note("ERROR: removing local copy of '%s' failed - %v", volid, err)
-			problem = die("migration problems")
-		}
-	}
-	if problem == nil {
-		note("migration finished successfully")
-	}
-	return problem
-}
-
-// send copies one disk. The target's lock is taken for a running VM, and on LVM:
-// the other types receive a stopped guest's disk without it.
-func (m migration) send(remote *proc, g *guest, d drive, made *[]*Volume) (*Volume, error) {
-	_, source, err := m.volume(d.volid())
-	if err != nil {
-		return nil, err
-	}
-	live := g.running() && g.kind == qemu
-	switch {
-	case m.target.listener == nil:
-		return nil, die("Can't connect to destination address using public key")
-	case live && !m.on("with-local-disks") && !d.cloudInit():
-		return nil, die("can't live migrate attached local disks without with-local-disks option")
-	case source.base != nil && !live:
-		return nil, die("can't migrate '%s' as it's a clone of '%s'", source.ID, volumeKey(source.base.ID))
-	}
-	st, err := m.store(m.target.name, m.storageFor(source.Storage))
-	if err != nil {
-		return nil, err
-	}
-	want := disk{owner: g.id, content: source.Content, size: source.Size, format: source.Format}
-	if d.cloudInit() {
-		want.name = cloudInitName(g.id)
-	}
-	var v *Volume
-	if live || strings.HasPrefix(st.Type, "lvm") {
-		v, err = remote.allocate(st, want)
-	} else {
-		v, err = st.put(want)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if source.isBase() {
-		st.makeBase(v)
-	}
-	if *made = append(*made, v); d.cloudInit() {
-		return v, nil
-	}
-	return v, remote.fill(st)
-}
-
+// migrationPreconditions ignores its target parameter, as Proxmox does. It judges a node only by
+// whether it has the VM's storages, so a linked clone or a local ISO still shows it as allowed.
 func migrationPreconditions(r *request) (any, error) {
-	g, err := r.load(qemu, r.VMID)
+	g, err := r.loadUnlocked(qemu, r.VMID)
 	if err != nil {
 		return nil, err
 	}
-	disks, nodes := []object{}, []string{}
-	for _, key := range r.localDisks(g) {
-		disks = append(disks, object{"drivename": key, "volid": parseDrive(g.conf[key]).volid()})
+	disks, allowed, notAllowed := []object{}, []string{}, object{}
+	for _, use := range g.volumeUses() {
+		if st := r.storage(storageOf(use.volid)); !use.shared && (st == nil || !st.Shared) {
+			disks = append(disks, use.entry())
+		}
 	}
 	for _, n := range r.nodes {
-		if n != r.host {
-			nodes = append(nodes, n.name)
+		var missing []string
+		for _, volid := range g.conf.driveVolumes() {
+			if st := r.storage(storageOf(volid)); st != nil && !st.on(n.name) {
+				missing = append(missing, st.ID)
+			}
+		}
+		slices.Sort(missing)
+		switch {
+		case n == r.host:
+		case len(missing) > 0:
+			notAllowed[n.name] = object{"unavailable_storages": slices.Compact(missing)}
+		default:
+			allowed, notAllowed[n.name] = append(allowed, n.name), object{}
 		}
 	}
 	return object{
-		"running": flag(g.running()), "local_disks": disks, "allowed_nodes": nodes,
-		"not_allowed_nodes": object{}, "local_resources": []string{}, "mapped-resources": []string{},
+		"running": flag(g.running()), "local_disks": disks, "allowed_nodes": allowed, "not_allowed_nodes": notAllowed,
+		"local_resources": g.conf.localDevices(), "mapped-resources": []string{}, "mapped-resource-info": object{}, "has-dbus-vmstate": 1,
 	}, nil
 }

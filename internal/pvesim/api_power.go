@@ -56,10 +56,14 @@ func (k *kind) start(r *request) (any, error) {
 // startLater starts a guest as a create, a rollback and a VM's reboot do: in a
 // task of its own, which is still running when the first one ends.
 func (p *proc) startLater(g *guest) error {
-	_, err := p.fork(g.taskPrefix+"start", strconv.Itoa(g.id), g.id, func(p *proc) error {
+	_, err := p.forkStart(g)
+	return err
+}
+
+func (p *proc) forkStart(g *guest) (string, error) {
+	return p.fork(g.taskPrefix+"start", strconv.Itoa(g.id), g.id, func(p *proc) error {
 		return p.editGuest(g.kind, g.id, func(g *guest) error { return p.startGuest(g, false) })
 	})
-	return err
 }
 
 func (p *proc) startGuest(g *guest, skipLock bool) error {

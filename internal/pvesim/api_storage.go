@@ -18,8 +18,17 @@ func (st *Storage) definition() object {
 	if st.Shared {
 		out["shared"] = 1
 	}
-	if st.files() {
+	switch st.Type {
+	case "dir":
 		out["path"] = st.path()
+	case "nfs":
+		out["path"], out["server"], out["export"] = st.path(), "nas.invalid", "/"+st.ID
+	case "lvm":
+		out["vgname"] = st.ID
+	case "lvmthin":
+		out["vgname"], out["thinpool"] = st.ID, "data"
+	default:
+		out["pool"] = st.ID
 	}
 	if len(st.Nodes) > 0 {
 		out["nodes"] = strings.Join(st.Nodes, ",")
@@ -45,28 +54,49 @@ func readStorageConfig(r *request) (any, error) {
 	return st.definition(), nil
 }
 
-func (st *store) status() object {
-	return object{
-		"type": st.Type, "content": st.Content, "shared": flag(st.Shared), "active": 1, "enabled": 1,
-		"total": st.capacity(), "used": min(st.used(), st.capacity()), "avail": st.available(),
+// storageInfo shows a storage that this node lacks too, as neither enabled nor active.
+func (p *proc) storageInfo(cfg *Storage) object {
+	out := object{"type": cfg.Type, "content": cfg.Content, "shared": flag(cfg.Shared), "active": 0, "enabled": 0, "total": 0, "used": 0, "avail": 0}
+	if st, err := p.store(p.host.name, cfg.ID); err == nil {
+		out["active"], out["enabled"] = 1, 1
+		out["total"], out["used"], out["avail"] = st.capacity(), st.capacity()-st.available(), st.available()
 	}
+	return out
 }
 
+var errNoStorage = badParam("storage", "No such storage.")
+
+// listNodeStorage leaves out the storages that the node lacks only if content or target is given.
+// The enabled parameter does not: it looks at the storage's disable option alone.
 func listNodeStorage(r *request) (any, error) {
+	node, target := r.host.name, r.Params["target"]
+	wanted := func(cfg *Storage) bool {
+		return !r.has("content") || cfg.on(node) && slices.ContainsFunc(splitList(r.Params["content"]), cfg.holds)
+	}
+	if cfg := r.storage(r.Params["storage"]); r.has("storage") && (cfg == nil || !wanted(cfg)) {
+		return nil, errNoStorage
+	}
 	out := []object{}
 	for _, cfg := range r.storages {
-		wanted := !r.has("content") || slices.ContainsFunc(splitList(r.Params["content"]), cfg.holds)
-		if !wanted || !r.seesStorage(cfg) || cmp.Or(r.Params["storage"], cfg.ID) != cfg.ID {
+		if !wanted(cfg) || !r.seesStorage(cfg) || cmp.Or(r.Params["storage"], cfg.ID) != cfg.ID {
 			continue
 		}
-		entry := object{"type": cfg.Type, "content": cfg.Content, "shared": flag(cfg.Shared), "active": 0, "enabled": 0}
-		if st, err := r.store(r.host.name, cfg.ID); err == nil {
-			entry = st.status()
-			entry["used_fraction"] = 1 - float64(st.available())/float64(st.capacity())
-		} else if r.on("enabled") {
+		onBoth := cfg.Shared && cfg.on(node) && cfg.on(target)
+		if target != "" && target != node && target != "localhost" && !onBoth {
 			continue
 		}
+		entry := r.storageInfo(cfg)
 		entry["storage"] = cfg.ID
+		if st, err := r.store(node, cfg.ID); err == nil {
+			entry["used_fraction"] = 1 - float64(st.available())/float64(st.capacity())
+			if r.on("format") {
+				valid := object{}
+				for _, format := range cfg.formats() {
+					valid[format] = 1
+				}
+				entry["format"], entry["formats"] = []any{valid, "raw"}, object{"supported": cfg.formats(), "default": "raw"}
+			}
+		}
 		out = append(out, entry)
 	}
 	return out, nil
@@ -83,7 +113,13 @@ func onStore(run func(*request, *store) (any, error)) handler {
 	}
 }
 
-func storageStatus(_ *request, st *store) (any, error) { return st.status(), nil }
+func storageStatus(r *request) (any, error) {
+	cfg := r.storage(r.Params["storage"])
+	if cfg == nil {
+		return nil, errNoStorage
+	}
+	return r.storageInfo(cfg), nil
+}
 
 // listContent keeps its worker busy on file storage, where it runs qemu-img for each image.
 func listContent(r *request, st *store) (any, error) {

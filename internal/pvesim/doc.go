@@ -18,6 +18,8 @@
 //     lock file and config lock, with their timeouts and texts.
 //   - Disks: allocation under the lock and copying outside it, optionally with bandwidth that
 //     some number of copies saturate, and limited space. A clean-up that fails leaves orphans.
+//   - Other nodes: clones with a target, and migrations, by the type of each storage and the
+//     format of each disk. A live migration is abridged.
 //   - Files: an upload or download is answered before its task puts the file in place, and takes no lock.
 //   - Firewalls: each VMID's file, which a clone replaces and a destroy removes.
 //   - Calls: those in routes.go. Any other gets 501.

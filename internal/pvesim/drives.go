@@ -260,11 +260,11 @@ func (p *proc) detach(g *guest, d drive, destroy bool) error {
 	return nil
 }
 
-func (g *guest) addUnused(volid string) {
+func (g *guest) addUnused(volid string) (key string) {
 	for i := 0; ; i++ {
 		if key := fmt.Sprint("unused", i); g.conf[key] == "" {
 			g.set(key, volid)
-			return
+			return key
 		}
 	}
 }

@@ -192,8 +192,13 @@ func (s *Sim) HoldTasks(taskType string) (release func()) { return s.closeGate(g
 
 // HoldWork stops each task of a type in its main step, with its locks held, until release.
 // It applies to power, resize, config, destroy, snapshot and backup tasks, and to imgcopy and download,
-// which have then not yet put their file in place. An empty type means all.
+// which have then not yet put their file in place. A migration stops when its offline copies are done
+// and its config is still on the source. An empty type means all.
 func (s *Sim) HoldWork(taskType string) (release func()) { return s.closeGate(gate{"work", taskType}) }
+
+// HoldHandovers stops each migration when its config has reached the target, until release.
+// The config is still locked then, and the old disks are still on the source.
+func (s *Sim) HoldHandovers() (release func()) { return s.closeGate(gate{step: "handover"}) }
 
 func (s *Sim) closeGate(g gate) func() {
 	s.mu.Lock()

@@ -84,6 +84,11 @@ func (n *Node) Addr() string {
 // URL is the node's address as https://host:port.
 func (n *Node) URL() string { return "https://" + n.Addr() }
 
+func (n *Node) ip() string {
+	ip, _, _ := net.SplitHostPort(n.addr)
+	return ip
+}
+
 // Fingerprint is the SHA-256 of the node's certificate, as Proxmox prints it.
 func (n *Node) Fingerprint() string { return n.fingerprint }
 

@@ -32,6 +32,9 @@ type proc struct {
 	user string
 	task *task // nil in a handler
 
+	stamped bool // its log lines begin with the time, as a migration's do
+	silent  bool // its output does not reach the task's log
+
 	failure     error // injected, and raised at the next lock
 	cannotClean bool  // injected: freeing a disk times out
 }
@@ -108,9 +111,18 @@ func (p *proc) work(sig *signal, d time.Duration, stretch func() float64) (time.
 }
 
 func (p *proc) logf(format string, args ...any) {
-	if p.task != nil {
-		p.task.log = append(p.task.log, fmt.Sprintf(format, args...))
+	if p.task == nil || p.silent {
+		return
 	}
+	if p.stamped {
+		format = time.Now().Format(time.DateTime) + " " + format
+	}
+	p.task.log = append(p.task.log, fmt.Sprintf(format, args...))
+}
+
+// note logs a line that begins with the time.
+func (p *proc) note(format string, args ...any) {
+	p.logf(time.Now().Format(time.DateTime)+" "+format, args...)
 }
 
 // logNew writes a line that Proxmox has had only since 2026.

@@ -6,6 +6,8 @@ const (
 	RouteResources  = "GET /cluster/resources"
 	RouteClone      = "POST /nodes/{node}/qemu/{vmid}/clone"
 	RouteCreate     = "POST /nodes/{node}/qemu"
+	RouteMigrate    = "POST /nodes/{node}/qemu/{vmid}/migrate"
+	RouteMoveDisk   = "POST /nodes/{node}/qemu/{vmid}/move_disk"
 	RouteDestroy    = "DELETE /nodes/{node}/qemu/{vmid}"
 	RouteConfig     = "GET /nodes/{node}/qemu/{vmid}/config"
 	RoutePutConfig  = "PUT /nodes/{node}/qemu/{vmid}/config"
@@ -87,7 +89,7 @@ func addStorageRoutes(t *router) {
 	t.add("GET /storage", inProxy, nil, "type", listStorageConfig)
 	t.add("GET /storage/{storage}", inProxy, onStorage("Datastore.Allocate"), "", readStorageConfig)
 	t.add("GET /nodes/{node}/storage", asRoot, nil, "storage content enabled:bool target format:bool", listNodeStorage)
-	t.add("GET"+at+"/status", asRoot, sees, "", onStore(storageStatus))
+	t.add("GET"+at+"/status", asRoot, sees, "", storageStatus)
 	t.add("GET"+at+"/content", asRoot, sees, "content vmid:vmid", onStore(listContent))
 	t.add("POST"+at+"/content", asRoot, onStorage("Datastore.AllocateSpace"), "filename! vmid:vmid! size! format", onStore(allocateContent))
 	t.add("GET"+at+"/content/{volume}", asRoot, nil, "", onStore(readContent))
@@ -155,7 +157,7 @@ const (
 func addVMRoutes(t *router) {
 	const at = " /nodes/{node}/qemu/{vmid}"
 	const update = qemuOptions + updateParams + "force:bool skiplock:bool "
-	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", withQuorum(cloneVM))
+	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", cloneVM)
 	t.add(RouteDestroy, asRoot, onGuest("VM.Allocate"), destroyParams+"skiplock:bool", qemu.destroy)
 	t.add(RoutePutConfig, asRoot, mayConfigure, update, qemu.putConfig)
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
@@ -166,9 +168,9 @@ func addVMRoutes(t *router) {
 	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", withQuorum(qemu.create))
 	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", templateVM)
 	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
-	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", migrationPreconditions)
+	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", withQuorum(migrationPreconditions))
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
-		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", withQuorum(qemu.migrate))
+		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", qemu.migrate)
 }
 
 func addAgentRoutes(t *router) {
@@ -183,7 +185,7 @@ func addAgentRoutes(t *router) {
 
 func addContainerRoutes(t *router) {
 	const at = " /nodes/{node}/lxc/{vmid}"
-	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", withQuorum(cloneCT))
+	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", cloneCT)
 	t.add("DELETE"+at, asRoot, onGuest("VM.Allocate"), destroyParams+"force:bool", lxc.destroy)
 	t.add("PUT"+at+"/config", asRoot, mayConfigure, lxcOptions+updateParams, lxc.putConfig)
 	t.add("POST /nodes/{node}/lxc", asRoot, nil, lxcOptions+createParams+
@@ -192,5 +194,5 @@ func addContainerRoutes(t *router) {
 	t.add("POST"+at+"/status/resume", asRoot, onGuest("VM.PowerMgmt"), "", resumeCT)
 	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
-		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", withQuorum(lxc.migrate))
+		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", lxc.migrate)
 }

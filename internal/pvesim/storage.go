@@ -40,6 +40,8 @@ func DefaultStorages() []Storage {
 
 func (st *Storage) files() bool { return st.Type == "dir" || st.Type == "nfs" }
 
+func (st *Storage) lvm() bool { return st.Type == "lvm" || st.Type == "lvmthin" }
+
 func (st *Storage) holds(content string) bool {
 	return slices.Contains(strings.Split(st.Content, ","), content)
 }

@@ -147,3 +147,19 @@ func (p *proc) linger(id string, seconds int, errPrefix string) (any, error) {
 	}
 	return nil, nil
 }
+
+// runTask starts a task and waits for its end, as a command line tool does.
+func (p *proc) runTask(start func() (string, error)) error {
+	id, err := start()
+	if err != nil {
+		return err
+	}
+	t := p.tasks[id]
+	if _, err := p.await(&t.ended, forever, func() bool { return t.exit != "" }); err != nil {
+		return err
+	}
+	if t.failed() {
+		return die("%s", t.exit)
+	}
+	return nil
+}

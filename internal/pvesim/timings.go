@@ -21,6 +21,7 @@ type Timings struct {
 	Allocate    time.Duration // one disk, under the storage lock
 	Free        time.Duration // freeing or renaming one disk, under the storage lock
 	Copy        time.Duration // one disk, outside the lock
+	Handover    time.Duration // a migrated guest's config is on the target, and still locked
 	CleanUp     time.Duration // a failed clone's pause before it frees its disks
 	Power       time.Duration // a start, stop or shutdown
 	Shutdown    time.Duration // a shutdown or reboot, if it is to differ from Power
@@ -49,6 +50,7 @@ func Real() Timings {
 		Allocate:           300 * time.Millisecond,
 		Free:               100 * time.Millisecond,
 		Copy:               5 * time.Second,
+		Handover:           2 * time.Second,
 		CleanUp:            time.Second,
 		Power:              500 * time.Millisecond,
 		Resize:             100 * time.Millisecond,
@@ -68,7 +70,7 @@ func Fast() Timings {
 	t.SharedLockPoll = 5 * time.Millisecond
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
 	t.Resize, t.Snapshot, t.Backup, t.ListImage = time.Millisecond, time.Millisecond, time.Millisecond, 0
-	t.Copy, t.Import = 5*time.Millisecond, time.Millisecond
+	t.Copy, t.Import, t.Handover = 5*time.Millisecond, time.Millisecond, time.Millisecond
 	return t
 }
 
@@ -78,7 +80,7 @@ func (t Timings) Scaled(f float64) Timings {
 	for _, d := range []*time.Duration{
 		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
 		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power,
-		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag,
+		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag, &t.Handover,
 	} {
 		*d = time.Duration(float64(*d) * f)
 	}

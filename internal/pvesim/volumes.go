@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 )
 
 // Volume is a disk or a file on a storage.
@@ -22,7 +21,13 @@ type Volume struct {
 	backup conf    // the guest in a backup
 }
 
-func (v *Volume) isBase() bool { return strings.HasPrefix(volumeKey(v.ID), "base-") }
+// isBaseName is true of a template's disk: base-…, or basevol-… for a container's on ZFS.
+func isBaseName(volid string) bool { return strings.HasPrefix(volumeKey(volid), "base") }
+
+func (v *Volume) isBase() bool { return isBaseName(v.ID) }
+
+// fileName is a disk's name without its storage, directory or base image.
+func (v *Volume) fileName() string { return v.ID[strings.LastIndexAny(v.ID, ":/")+1:] }
 
 // disk is a request for a new volume.
 type disk struct {
@@ -32,6 +37,8 @@ type disk struct {
 	format  string
 	name    string  // the next free one if empty
 	base    *Volume // for a linked clone
+
+	unformatted bool // a container's volume that needs no new file system
 }
 
 // put records a new disk, named as the storage's type names them.
@@ -46,7 +53,7 @@ func (st *store) put(d disk) (*Volume, error) {
 	name := d.name
 	for i := 0; name == ""; i++ {
 		suffix := fmt.Sprintf("-%d-disk-%d", d.owner, i)
-		if st.volumes[prefix+suffix] == nil && st.volumes["base"+suffix] == nil {
+		if st.volumes[prefix+suffix] == nil && st.volumes["base"+suffix] == nil && st.volumes["basevol"+suffix] == nil {
 			name = prefix + suffix
 		}
 	}
@@ -85,23 +92,31 @@ func (p *proc) allocate(st *store, d disk) (v *Volume, err error) {
 		if err := p.occupy(st, cmp.Or(st.Allocate, p.timings.Load().Allocate)); err != nil {
 			return err
 		}
-		full := st.lacks(d.size)
-		if v, err = st.put(d); err != nil {
-			return err
+		if v, err = p.create(st, d); err == nil {
+			st.stats.Allocations++
 		}
-		if full { // the error names the volume that it would have been
-			delete(st.volumes, volumeKey(v.ID))
-			return st.noRoomFor(v, st.available())
-		}
-		st.stats.Allocations++
-		p.logAllocation(st, v)
-		return nil
+		return err
 	})
-	if err == nil && d.content == "rootdir" && d.base == nil && v.Format == "raw" { // mkfs runs once the lock is free
+	if err == nil && d.content == "rootdir" && d.base == nil && v.Format == "raw" && !d.unformatted { // mkfs runs once the lock is free
 		p.logf("Creating filesystem with %d 4k blocks and %d inodes", v.Size>>12, v.Size>>14)
 		p.logf("Filesystem UUID: %s", newUUID())
 	}
 	return v, err
+}
+
+// create makes one disk if there is room for it. It takes no lock.
+func (p *proc) create(st *store, d disk) (*Volume, error) {
+	full := st.lacks(d.size)
+	v, err := st.put(d)
+	if err != nil {
+		return nil, err
+	}
+	if full { // the error names the volume that it would have been
+		delete(st.volumes, volumeKey(v.ID))
+		return nil, st.noRoomFor(v, st.available())
+	}
+	p.logAllocation(st, v)
+	return v, nil
 }
 
 func (st *store) file(v *Volume) string {
@@ -119,7 +134,7 @@ func (p *proc) logAllocation(st *store, v *Volume) {
 			p.logf("clone %s: images, %s, %d to %[2]s (base=../%[1]s)", base, name, v.VMID)
 		}
 		p.logf("Formatting '%s', fmt=%s size=%d", st.file(v), v.Format, v.Size)
-	case strings.HasPrefix(st.Type, "lvm"):
+	case st.lvm():
 		p.logf(`  Logical volume "%s" created.`, volumeKey(v.ID))
 	}
 }
@@ -177,80 +192,10 @@ func (st *store) rename(v *Volume, volid string) {
 func (st *store) makeBase(v *Volume) {
 	if key := volumeKey(v.ID); st.Type != "lvm" {
 		_, suffix, _ := strings.Cut(key, "-")
-		st.rename(v, strings.Replace(v.ID, key, "base-"+suffix, 1))
-	}
-}
-
-// fill copies data into a volume. It takes no lock.
-func (p *proc) fill(st *store) error { return p.fillReporting(st, func(float64) {}) }
-
-// progressEvery keeps a short copy from waking a hundred times.
-const progressEvery = 50 * time.Millisecond
-
-var errCopy = die("copy failed: command '/usr/bin/qemu-img convert -p -n' failed: exit code 1")
-
-// fillReporting is fill that reports each percent, or fewer steps in a short copy.
-func (p *proc) fillReporting(st *store, progress func(done float64)) error {
-	st.stats.Copies++
-	st.stats.PeakCopies = max(st.stats.PeakCopies, st.stats.Copies)
-	st.load.fire()
-	defer func() {
-		st.stats.Copies--
-		st.load.fire()
-	}()
-	if err := p.passGate(gate{"copy", st.ID}); err != nil {
-		return err
-	}
-	if p.faults.failCopies > 0 {
-		p.faults.failCopies--
-		return errCopy
-	}
-	d := cmp.Or(st.Copy, p.timings.Load().Copy)
-	steps := min(max(d/progressEvery, 1), 100)
-	var ahead time.Duration // Timers that fire late must not add up to a slower storage.
-	for step := range steps {
-		var err error
-		if ahead, err = p.work(&st.load, d/steps-ahead, st.copyStretch); err != nil {
-			return err
+		prefix := "base-"
+		if v.Format == "subvol" {
+			prefix = "basevol-"
 		}
-		if st.overflows() { // only the log says why
-			p.logf("qemu-img: error while writing at byte 0: No space left on device")
-			return errCopy
-		}
-		progress(float64(step+1) / float64(steps))
+		st.rename(v, strings.Replace(v.ID, key, prefix+suffix, 1))
 	}
-	return nil
-}
-
-func (st *store) copyStretch() float64 {
-	if st.Saturates > 0 {
-		return max(float64(st.stats.Copies)/float64(st.Saturates), 1)
-	}
-	return 1
-}
-
-// convert is fill with the progress lines of qemu-img, or of a running VM's mirror job.
-func (p *proc) convert(st *store, size int64, mirrored string) error {
-	prefix, suffix := "", func() string { return "" }
-	if began := time.Now(); mirrored != "" {
-		p.logf("drive mirror is starting for drive-%s", mirrored)
-		prefix = "mirror-" + mirrored + ": "
-		if p.old {
-			prefix = "drive-" + mirrored + ": "
-		}
-		suffix = func() string { return fmt.Sprintf(" in %ds", int(time.Since(began).Seconds())) }
-	}
-	report := func(done float64) {
-		p.logf("%stransferred %s of %s (%.2f%%)%s", prefix, humanSize(int64(done*float64(size))), humanSize(size), 100*done, suffix())
-	}
-	report(0)
-	return p.fillReporting(st, report)
-}
-
-func humanSize(size int64) string {
-	value, units := float64(size), []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for value >= 1024 && len(units) > 1 {
-		value, units = value/1024, units[1:]
-	}
-	return fmt.Sprintf("%.1f %s", value, units[0])
 }
