@@ -122,6 +122,9 @@ func listResources(r *request) (any, error) {
 			if g.pool != "" && r.may("/pool/"+g.pool, "Pool.Audit") {
 				entry["pool"] = g.pool
 			}
+			if h := r.configured(g.kind, g.id); h != nil {
+				entry["hastate"] = h.shownState()
+			}
 			out = append(out, entry)
 		}
 	}
@@ -196,19 +199,6 @@ func clusterStatus(r *request) (any, error) {
 		})
 	}
 	return out, nil
-}
-
-// readHAResource finds none, and says so by the guest's full service ID.
-func readHAResource(r *request) (any, error) {
-	sid := r.Params["sid"]
-	if id := parseVMID(sid); id != 0 {
-		g := r.guests[id]
-		if g == nil {
-			return nil, die("unable to detect SID from VMID - VM/CT %d does not exist", id)
-		}
-		sid = strings.ToLower(g.noun) + ":" + sid
-	}
-	return nil, die("no such resource '%s'", sid)
 }
 
 func (s *Sim) version() (release, version string) {

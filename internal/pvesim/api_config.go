@@ -102,8 +102,8 @@ func (k *kind) newUpdate(r *request, deletes string) (*update, error) {
 
 // checkRootOptions refuses the options that not even root's tokens may use.
 func (r *request) checkRootOptions() error {
-	for _, key := range []string{"skiplock", "keepActive"} {
-		if r.on(key) && r.user != rootUser {
+	for _, key := range []string{"skiplock", "keepActive", "stateuri", "migratedfrom"} {
+		if value := r.Params[key]; value != "" && value != "0" && r.user != rootUser {
 			return badParam(key, "Only root may use this option.")
 		}
 	}

@@ -13,21 +13,7 @@ func (k *kind) destroy(r *request) (any, error) {
 	if err := r.checkRootOptions(); err != nil {
 		return nil, err
 	}
-	check := func(g *guest) error {
-		if err := g.checkProtection(fmt.Sprintf("can't remove %s %d", k.noun, g.id)); err != nil {
-			return err
-		}
-		switch {
-		case k == qemu && g.running():
-			return die("VM %d is running - destroy failed", g.id)
-		case k == qemu:
-			return nil
-		case g.running() && !r.on("force"):
-			return die("unable to destroy CT %d - container is running", g.id)
-		}
-		return g.checkLock()
-	}
-	return r.forkLocked(k, k.taskPrefix+"destroy", check, func(p *proc, g *guest) error {
+	return r.forkLocked(k, k.taskPrefix+"destroy", r.checkDestroy, func(p *proc, g *guest) error {
 		if err := r.checkLockBut(g, "suspended"); err != nil {
 			return err
 		}
@@ -46,11 +32,45 @@ func (k *kind) destroy(r *request) (any, error) {
 		delete(p.access.acl, vmPath(g.id))
 		delete(p.firewalls, g.id)
 		if r.on("purge") {
-			p.logf("purging %s %d from related configurations..", k.noun, g.id)
+			if err := p.purge(g); err != nil {
+				return err
+			}
 		}
 		p.removeGuest(g)
 		return nil
 	})
+}
+
+// checkDestroy asks for purge even if HA is told to ignore the guest.
+func (r *request) checkDestroy(g *guest) error {
+	if err := g.checkProtection(fmt.Sprintf("can't remove %s %d", g.noun, g.id)); err != nil {
+		return err
+	}
+	switch replicated := r.checkNotReplicated(g.id); {
+	case g.kind == lxc && g.checkLock() != nil:
+		return g.checkLock()
+	case !r.on("purge") && r.configured(g.kind, g.id) != nil:
+		return die("unable to remove %s %d - used in HA resources and purge parameter not set.", g.noun, g.id)
+	case !r.on("purge") && replicated != nil:
+		return replicated
+	case g.kind == qemu && g.running():
+		return die("VM %d is running - destroy failed", g.id)
+	case g.running() && !r.on("force"):
+		return die("unable to destroy CT %d - container is running", g.id)
+	}
+	return nil
+}
+
+func (p *proc) purge(g *guest) error {
+	p.logf("purging %s %d from related configurations..", g.noun, g.id)
+	maps.DeleteFunc(p.replications, func(_ string, vmid int) bool { return vmid == g.id })
+	if h := p.configured(g.kind, g.id); h != nil {
+		if err := p.deleteResource(h); err != nil {
+			return err
+		}
+		p.logf("NOTE: removed %s %d from HA resource configuration.", g.noun, g.id)
+	}
+	return nil
 }
 
 // freeDisks only warns about a VM's disk that it cannot free, and leaves it behind.

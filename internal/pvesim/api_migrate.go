@@ -38,6 +38,9 @@ func (k *kind) migrate(r *request) (any, error) {
 			return nil, err
 		}
 	}
+	if r.underHA(k) {
+		return r.haMigrate(k, r.VMID, target)
+	}
 	return m.start(r.proc)
 }
 
@@ -149,8 +152,12 @@ func migrationPreconditions(r *request) (any, error) {
 			allowed, notAllowed[n.name] = append(allowed, n.name), object{}
 		}
 	}
-	return object{
+	out := object{
 		"running": flag(g.running()), "local_disks": disks, "allowed_nodes": allowed, "not_allowed_nodes": notAllowed,
 		"local_resources": g.conf.localDevices(), "mapped-resources": []string{}, "mapped-resource-info": object{}, "has-dbus-vmstate": 1,
-	}, nil
+	}
+	if r.underHA(qemu) {
+		out["dependent-ha-resources"] = []string{}
+	}
+	return out, nil
 }

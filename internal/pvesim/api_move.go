@@ -36,9 +36,11 @@ func (k *kind) moveTask() string {
 	return "qmmove"
 }
 
+var errModified = die("detected modified configuration - file changed by other user? Try again.")
+
 func (r *request) checkUnmodified(g *guest) error {
 	if digest := r.Params["digest"]; digest != "" && digest != g.conf.digest() {
-		return die("detected modified configuration - file changed by other user? Try again.")
+		return errModified
 	}
 	return nil
 }

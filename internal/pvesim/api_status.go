@@ -83,7 +83,7 @@ func (k *kind) currentStatus(r *request) (any, error) {
 		return nil, err
 	}
 	out := g.status()
-	out["ha"] = object{"managed": 0}
+	out["ha"] = r.haStatus(g)
 	if k == qemu {
 		if out["qmpstatus"] = out["status"]; g.paused {
 			out["qmpstatus"] = "paused"

@@ -20,6 +20,8 @@
 //     some number of copies saturate, and limited space. A clean-up that fails leaves orphans.
 //   - Other nodes: clones with a target, and migrations, by the type of each storage and the
 //     format of each disk. A live migration is abridged.
+//   - HA: resources, the tasks that only file a request, the manager's states, and the work
+//     that follows as root's tasks. A start that fails is repeated, and then tried on another node.
 //   - Files: an upload or download is answered before its task puts the file in place, and takes no lock.
 //   - Firewalls: each VMID's file, which a clone replaces and a destroy removes.
 //   - Calls: those in routes.go. Any other gets 501.
@@ -34,7 +36,8 @@
 //
 // # What it does not model
 //
-//   - Scheduled backups, HA, replication, SDN, groups, two-factor login and the web UI.
+//   - Scheduled backups, HA's rules and fencing, the runs of replication jobs, SDN, groups,
+//     two-factor login and the web UI.
 //   - The firewalls of the cluster and its nodes, a firewall file in a backup, and the checks of addresses and ports.
 //   - Pending changes: an option applies at once, and most values are stored unchecked.
 //   - Data. A disk has only a size, which counts in full even on thin storage, and a copy takes

@@ -19,12 +19,13 @@ type Stats struct {
 	Connections, OpenConnections int
 	Handshakes, Resumed          int // completed TLS handshakes, and those that resumed a session
 
-	Tasks, RunningTasks, FailedTasks int
-	AtWork                           int // tasks in their main step, where HoldWork stops them
-	LockTimeouts                     int // on storage locks
-	ConfigLockTimeouts               int // on guests' lock files
-	ConfigLockWaiters                int // waiting for a guest's lock file now
-	BusyWorkers, PeakWorkers         int // pvedaemon's, on all nodes together
+	Tasks, RunningTasks, FailedTasks        int
+	AtWork                                  int // tasks in their main step, where HoldWork stops them
+	LockTimeouts                            int // on storage locks
+	ConfigLockTimeouts                      int // on guests' lock files
+	ConfigLockWaiters                       int // waiting for a guest's lock file now
+	ClusterLockTimeouts, ClusterLockWaiters int // on the cluster locks other than a storage's
+	BusyWorkers, PeakWorkers                int // pvedaemon's, on all nodes together
 }
 
 // Total is the number of API requests, rejected ones included.

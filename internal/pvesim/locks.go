@@ -106,7 +106,7 @@ func (p *proc) lockStore(st *store, fn func() error) error {
 	var ok bool
 	var err error
 	if st.Shared {
-		ok, err = p.pollClusterLock(st)
+		ok, err = p.pollClusterLock("storage-"+st.ID, &st.lock)
 	} else {
 		ok, err = p.acquire(&st.lock, false, p.timings.Load().StorageLockTimeout)
 	}
@@ -119,31 +119,6 @@ func (p *proc) lockStore(st *store, fn func() error) error {
 	}
 	defer st.lock.release()
 	return fn()
-}
-
-// pollClusterLock keeps no queue: each waiter tries again after a pause that
-// shrinks with the time it has left, so a newcomer can pass one who has waited long.
-func (p *proc) pollClusterLock(st *store) (bool, error) {
-	t := p.timings.Load()
-	tenth := max(t.StorageLockTimeout/10, 1)
-	var skipped signal
-	w := p.beginWait(&skipped, t.StorageLockTimeout, func() bool { return !st.lock.writer && p.host.quorate() })
-	defer delete(p.waits, w)
-	for w.expired || !w.ready() {
-		slept := t.StorageLockTimeout - w.left()
-		pause := max(t.SharedLockPoll*max(10-slept/tenth, 1)/10, 100*time.Microsecond)
-		if slept+pause >= t.StorageLockTimeout {
-			return false, nil
-		}
-		if (slept+pause)/tenth > slept/tenth {
-			p.logf("trying to acquire cfs lock 'storage-%s' ...", st.ID)
-		}
-		if err := p.block(skipped.next(), pause); err != nil {
-			return false, err
-		}
-	}
-	st.lock.writer = true
-	return true, nil
 }
 
 func (p *proc) storeTimeout(st *store) error {

@@ -32,11 +32,31 @@ type proc struct {
 	user string
 	task *task // nil in a handler
 
+	byHA    bool // it is HA itself, whose calls do the work instead of filing a request
 	stamped bool // its log lines begin with the time, as a migration's do
 	silent  bool // its output does not reach the task's log
 
 	failure     error // injected, and raised at the next lock
 	cannotClean bool  // injected: freeing a disk times out
+}
+
+// daemon runs fn as a process of root's that is neither a call nor a task.
+func (s *Sim) daemon(host *Node, fn func(*proc)) {
+	s.daemons++
+	s.running.Go(func() {
+		s.mu.Lock()
+		defer s.unlock()
+		fn(&proc{Sim: s, host: host, user: rootUser})
+		s.daemons--
+	})
+}
+
+// callInside runs the handler of a call that returns a task, as one part of Proxmox calls
+// another: without the route's check of privileges.
+func (p *proc) callInside(run handler, vmid int, params map[string]string) (string, error) {
+	data, err := run(&request{Request: Request{Call: Call{VMID: vmid, Params: params}}, proc: p})
+	id, _ := data.(string)
+	return id, err
 }
 
 // block waits for the channel or for d, and fails if the task is stopped.

@@ -29,6 +29,8 @@ func (n *Node) SetQuorum(quorate bool) {
 
 func (n *Node) quorate() bool { return n.lastView == nil }
 
+func (n *Node) online() bool { return n.listener != nil && n.quorate() }
+
 // sees reports whether a node counts another, or itself, as online.
 func (n *Node) sees(other *Node) bool {
 	return other.listener != nil && (other == n || n.quorate() && other.quorate())

@@ -22,6 +22,7 @@ func onStorage(anyOf ...string) func(*request) error { return needs("/storage/",
 
 func addRoutes(t *router) {
 	addClusterRoutes(t)
+	addHARoutes(t)
 	addPoolRoutes(t)
 	addStorageRoutes(t)
 	addGuestRoutes(t, qemu)
@@ -52,8 +53,7 @@ func addClusterRoutes(t *router) {
 	t.add("PUT /cluster/options", inDaemon, needsGlobally("Sys.Modify"), "next-id delete", writeOptions)
 	t.add("GET /cluster/status", inDaemon, needsGlobally("Sys.Audit"), "", clusterStatus)
 	t.add("GET /cluster/tasks", inProxy, nil, "", clusterTasks)
-	t.add("GET /cluster/ha/resources", inProxy, needsGlobally("Sys.Audit"), "type", func(*request) (any, error) { return []object{}, nil })
-	t.add("GET /cluster/ha/resources/{sid}", inProxy, needsGlobally("Sys.Audit"), "", readHAResource)
+	t.add("POST /cluster/replication", inDaemon, nil, "id! type! target! source schedule rate:number comment disable:bool", createReplication)
 
 	t.add("GET /nodes", inProxy, nil, "", listNodes)
 	t.add("GET /nodes/{node}/version", onNode, nil, "", readVersion)
@@ -121,7 +121,7 @@ func addGuestRoutes(t *router, k *kind) {
 func addPowerRoutes(t *router, k *kind, at string) {
 	start, stop, shutdown, suspend := "debug:bool", "", "", ""
 	if k == qemu {
-		start, stop = "timeout:uint machine", "timeout:uint keepActive:bool"
+		start, stop = "timeout:uint machine stateuri", "timeout:uint keepActive:bool migratedfrom"
 		shutdown, suspend = "skiplock:bool keepActive:bool", "skiplock:bool todisk:bool statestorage"
 	}
 	power := onGuest("VM.PowerMgmt")

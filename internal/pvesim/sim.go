@@ -60,7 +60,12 @@ type Sim struct {
 	stats     Stats
 	waits     map[*wait]bool
 	serving   int // calls in their handlers
+	daemons   int // processes that are neither calls nor tasks
 	journal   []*Write
+
+	clusterLocks map[string]*flock
+	ha           map[string]*haResource // by service ID, such as vm:100
+	replications map[string]int         // the jobs' guests, by job ID
 }
 
 // Start brings a cluster up. Close it when done.
@@ -90,6 +95,10 @@ func Start(cfg Config) (*Sim, error) {
 		waits:     map[*wait]bool{},
 		access:    newAccess(),
 		stats:     Stats{Requests: map[string]int{}},
+
+		clusterLocks: map[string]*flock{},
+		ha:           map[string]*haResource{},
+		replications: map[string]int{},
 	}
 	s.timings.Store(&cfg.Timings)
 	s.root = s.AddToken(rootUser+"!root", false)

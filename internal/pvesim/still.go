@@ -34,7 +34,7 @@ func (s *Sim) still() bool {
 			return false
 		}
 	}
-	return len(s.waits) == s.stats.RunningTasks+s.serving
+	return len(s.waits) == s.stats.RunningTasks+s.serving+s.daemons
 }
 
 // SkipAhead counts d as passed for every wait for a lock, so that a test with long timeouts
