@@ -24,25 +24,40 @@ func newAccess() access {
 type grant struct {
 	here, below         privileges
 	denied, deniedBelow bool
+	roles               map[string]bool // what it is made of, and whether each propagates
 }
 
 // Grant gives a user or token a built-in role, or one privilege such as VM.Clone, on a path.
 func (s *Sim) Grant(who, path, role string, propagate bool) {
-	set, ok := roles[role]
-	if !ok {
+	if _, ok := roles[role]; !ok {
 		panic("pvesim: no role " + role)
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if s.access.acl[path] == nil {
-		s.access.acl[path] = map[string]grant{}
+	s.access.changeRoles(who, path, func(held map[string]bool) { held[role] = held[role] || propagate })
+}
+
+// changeRoles lets change edit someone's roles on a path, and works their privileges out again.
+func (a *access) changeRoles(who, path string, change func(held map[string]bool)) {
+	if a.acl[path] == nil {
+		a.acl[path] = map[string]grant{}
 	}
-	g := s.access.acl[path][who]
-	g.here, g.denied = g.here|set, g.denied || set == 0
-	if propagate {
-		g.below, g.deniedBelow = g.below|set, g.deniedBelow || set == 0
+	g := grant{roles: a.acl[path][who].roles}
+	if g.roles == nil {
+		g.roles = map[string]bool{}
 	}
-	s.access.acl[path][who] = g
+	change(g.roles)
+	for role, propagate := range g.roles {
+		set := roles[role]
+		g.here, g.denied = g.here|set, g.denied || set == 0
+		if propagate {
+			g.below, g.deniedBelow = g.below|set, g.deniedBelow || set == 0
+		}
+	}
+	a.acl[path][who] = g
+	if len(g.roles) == 0 {
+		delete(a.acl[path], who)
+	}
 }
 
 // Revoke takes away all that was granted to a user or token on a path.

@@ -242,18 +242,24 @@ func (c cloning) runVM(p *proc, running bool) error {
 	}
 	g.conf = next
 	c.complete(g)
+	if err := p.addToPool(g, c.Params["pool"]); err != nil {
+		return p.abandonClone(g, made, err)
+	}
 	return nil
 }
 
 func (c cloning) complete(g *guest) {
 	g.set("lock", "")
-	g.node, g.pool = cmp.Or(c.target, g.node), c.Params["pool"]
+	g.node = cmp.Or(c.target, g.node)
 }
 
+// abandonClone removes the config from this node only. One that has reached the target stays, without its disks.
 func (p *proc) abandonClone(g *guest, made []*Volume, cause error) error {
 	_ = p.sleep(p.timings.Load().CleanUp) // a second stop only cuts the pause short
 	p.cleanUp(made)
 	delete(p.firewalls, g.id)
-	p.discard(g)
+	if g.node == p.host.name {
+		p.discard(g)
+	}
 	return die("clone failed: %v", asSignal(cause))
 }

@@ -39,6 +39,9 @@ func cloneCT(r *request) (any, error) {
 		}
 		var made []*Volume
 		err := c.cloneMounts(p, from, g, &made)
+		if err == nil {
+			err = p.addToPool(g, c.Params["pool"])
+		}
 		p.unlockConfig(source)
 		if err != nil {
 			return p.abandonClone(g, made, err)

@@ -29,7 +29,9 @@ func (k *kind) destroy(r *request) (any, error) {
 		if err := p.write(g, conf{"lock": "destroyed"}); err != nil {
 			return err
 		}
-		delete(p.access.acl, vmPath(g.id))
+		if err := p.removeAccess(g); err != nil {
+			return err // the config stays, locked and without its disks
+		}
 		delete(p.firewalls, g.id)
 		if r.on("purge") {
 			if err := p.purge(g); err != nil {

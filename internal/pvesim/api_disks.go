@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -69,15 +70,39 @@ func templateCT(r *request) (any, error) {
 			return err
 		}
 		_, err := r.fork("vztemplate", strconv.Itoa(g.id), g.id, func(p *proc) error {
-			return p.lockGuest(lxc, g.id, func() error {
-				if err := p.convertDisks(g, ""); err != nil {
-					return err
-				}
-				return p.save(g, "template", "1")
-			})
+			return p.lockGuest(lxc, g.id, func() error { return p.convertMounts(g) })
 		})
 		return err
 	})
+}
+
+// convertMounts takes the storage's lock once for each volume, and writes the config only after
+// the last. A failure in between leaves it naming volumes that have been renamed.
+func (p *proc) convertMounts(g *guest) error {
+	keys := g.conf.disks(false)
+	if i := slices.Index(keys, "rootfs"); i > 0 {
+		keys = slices.Concat(keys[i:], keys[:i])
+	}
+	for _, key := range keys {
+		volid := parseDrive(g.conf[key]).volid()
+		if st := p.storage(storageOf(volid)); st != nil && st.Type == "lvm" {
+			return die("Template feature is not available for '%s'", volid)
+		}
+	}
+	next := g.conf.with("template", "1")
+	for _, key := range keys {
+		d := parseDrive(next[key])
+		st, v, err := p.volume(d.volid())
+		if err == nil {
+			err = p.alter(st)
+		}
+		if err != nil {
+			return err
+		}
+		st.makeBase(v)
+		next[key] = d.at(v)
+	}
+	return p.write(g, next)
 }
 
 // resize checks a VM only in its task, and a container in the call too.
@@ -136,6 +161,10 @@ func (c *resizing) check(g *guest) error {
 	_, v, err := c.volume(d.volid())
 	if err := cmp.Or(c.require("/storage/"+storageOf(d.volid()), "Datastore.AllocateSpace"), err); err != nil {
 		return err
+	}
+	if c.faults.unseenVolumes > 0 {
+		c.faults.unseenVolumes--
+		return die("volume '%s' does not exist", v.ID)
 	}
 	switch size := c.newSize(v); {
 	case g.kind == lxc && size == v.Size:

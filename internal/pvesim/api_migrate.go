@@ -11,13 +11,8 @@ import (
 // A container's lock and storages are checked only in its task.
 func (k *kind) migrate(r *request) (any, error) {
 	target := r.node(r.Params["target"])
-	switch {
-	case target == r.host:
-		return nil, badParam("target", "target is local node.")
-	case !r.host.quorate():
-		return nil, errNoQuorum
-	case target == nil:
-		return nil, die("no such cluster node '%s'", r.Params["target"])
+	if err := r.checkMigrationTarget(target); err != nil {
+		return nil, err
 	}
 	for _, key := range []string{"force", "migration_type", "migration_network"} {
 		if value := r.Params[key]; value != "" && value != "0" && r.user != rootUser {
@@ -41,7 +36,19 @@ func (k *kind) migrate(r *request) (any, error) {
 	if r.underHA(k) {
 		return r.haMigrate(k, r.VMID, target)
 	}
-	return m.start(r.proc)
+	return m.start(r.proc, m.move)
+}
+
+func (r *request) checkMigrationTarget(target *Node) error {
+	switch {
+	case target == r.host:
+		return badParam("target", "target is local node.")
+	case !r.host.quorate():
+		return errNoQuorum
+	case target == nil:
+		return die("no such cluster node '%s'", r.Params["target"])
+	}
+	return nil
 }
 
 func (r *request) loadToMigrate(k *kind) (*guest, error) {
@@ -67,10 +74,10 @@ func (r *request) newMigration(k *kind) *migration {
 }
 
 // start forks the migration's task.
-func (m *migration) start(p *proc) (string, error) {
+func (m *migration) start(p *proc, move func() error) (string, error) {
 	return p.fork(strings.TrimSuffix(m.kind.taskPrefix, "m")+"migrate", strconv.Itoa(m.vmid), m.vmid, func(p *proc) error {
 		m.proc = p
-		return p.lockMigration(m.vmid, m.run)
+		return p.lockMigration(m.vmid, func() error { return m.run(move) })
 	})
 }
 
@@ -131,23 +138,14 @@ func migrationPreconditions(r *request) (any, error) {
 		return nil, err
 	}
 	disks, allowed, notAllowed := []object{}, []string{}, object{}
-	for _, use := range g.volumeUses() {
-		if st := r.storage(storageOf(use.volid)); !use.shared && (st == nil || !st.Shared) {
-			disks = append(disks, use.entry())
-		}
+	for _, use := range r.localUses(g) {
+		disks = append(disks, use.entry())
 	}
 	for _, n := range r.nodes {
-		var missing []string
-		for _, volid := range g.conf.driveVolumes() {
-			if st := r.storage(storageOf(volid)); st != nil && !st.on(n.name) {
-				missing = append(missing, st.ID)
-			}
-		}
-		slices.Sort(missing)
-		switch {
+		switch missing := r.storagesMissingOn(n, g.conf); {
 		case n == r.host:
 		case len(missing) > 0:
-			notAllowed[n.name] = object{"unavailable_storages": slices.Compact(missing)}
+			notAllowed[n.name] = object{"unavailable_storages": missing}
 		default:
 			allowed, notAllowed[n.name] = append(allowed, n.name), object{}
 		}
@@ -160,4 +158,21 @@ func migrationPreconditions(r *request) (any, error) {
 		out["dependent-ha-resources"] = []string{}
 	}
 	return out, nil
+}
+
+func (s *Sim) localUses(g *guest) []*volumeUse {
+	return slices.DeleteFunc(g.volumeUses(), func(use *volumeUse) bool {
+		st := s.storage(storageOf(use.volid))
+		return use.shared || st != nil && st.Shared
+	})
+}
+
+func (s *Sim) storagesMissingOn(n *Node, c conf) (ids []string) {
+	for _, volid := range c.driveVolumes() {
+		if st := s.storage(storageOf(volid)); st != nil && !st.on(n.name) {
+			ids = append(ids, st.ID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }

@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -51,9 +52,38 @@ func readPool(r *request) (any, error) {
 	return out, nil
 }
 
+// withUserConfig runs a handler under the lock of the file that holds pools and ACLs. It waits in one of pvedaemon's workers.
+func withUserConfig(failure string, run handler) handler {
+	return func(r *request) (any, error) {
+		return nil, failedTo(failure, r.lockCluster(userConfigLock, func() error {
+			_, err := run(r)
+			return err
+		}))
+	}
+}
+
+func (p *proc) addToPool(g *guest, pool string) error {
+	if pool == "" {
+		return nil
+	}
+	return failedTo(fmt.Sprintf("can't add VM %d to pool '%s'", g.id, pool), p.lockCluster(userConfigLock, func() error {
+		g.pool = pool
+		return nil
+	}))
+}
+
+// removeAccess takes a guest out of its pool and drops its ACL. It takes the lock even if there is neither.
+func (p *proc) removeAccess(g *guest) error {
+	return failedTo(fmt.Sprintf("access permissions cleanup for VM %d failed", g.id), p.lockCluster(userConfigLock, func() error {
+		delete(p.access.acl, vmPath(g.id))
+		g.pool = ""
+		return nil
+	}))
+}
+
 func createPool(r *request) (any, error) {
 	if name, err := r.pool(); err == nil {
-		return nil, die("create pool failed: pool '%s' already exists", name)
+		return nil, die("pool '%s' already exists", name)
 	}
 	r.access.pools[r.Params["poolid"]] = r.Params["comment"]
 	return nil, nil
@@ -62,7 +92,7 @@ func createPool(r *request) (any, error) {
 func updatePool(r *request) (any, error) {
 	name, err := r.pool()
 	if err != nil {
-		return nil, die("update pools failed: %v", err)
+		return nil, err
 	}
 	var members []*guest
 	for _, id := range splitList(r.Params["vms"]) {
@@ -71,12 +101,12 @@ func updatePool(r *request) (any, error) {
 		case err != nil:
 			return nil, err
 		case g == nil, r.on("delete") && g.pool != name:
-			return nil, die("update pools failed: VM %s is not a pool member", id)
+			return nil, die("VM %s is not a pool member", id)
 		case r.on("delete"):
 		case g.pool == name:
-			return nil, die("update pools failed: VM %s is already a pool member", id)
+			return nil, die("VM %s is already a pool member", id)
 		case g.pool != "" && !r.on("allow-move"):
-			return nil, die("update pools failed: VM %s belongs already to pool '%s' and 'allow-move' is not set", id, g.pool)
+			return nil, die("VM %s belongs already to pool '%s' and 'allow-move' is not set", id, g.pool)
 		}
 		members = append(members, g)
 	}
@@ -94,11 +124,11 @@ func updatePool(r *request) (any, error) {
 func deletePool(r *request) (any, error) {
 	name, err := r.pool()
 	if err != nil {
-		return nil, die("delete pool failed: %v", err)
+		return nil, err
 	}
 	for _, g := range r.sortedGuests() {
 		if g.pool == name {
-			return nil, die("delete pool failed: pool '%s' is not empty (contains VM %d)", name, g.id)
+			return nil, die("pool '%s' is not empty (contains VM %d)", name, g.id)
 		}
 	}
 	delete(r.access.pools, name)

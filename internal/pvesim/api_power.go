@@ -222,8 +222,23 @@ func (k *kind) reboot(r *request) (any, error) {
 		if err := p.switchPower(g, false, shutdown); err != nil {
 			return err
 		}
-		return (&proc{Sim: p.Sim, host: p.host, user: rootUser}).startLater(g)
+		return p.restart(g)
 	})
+}
+
+// restart stands for qmeventd, which notices that a rebooting VM has stopped, and starts it as root.
+func (p *proc) restart(g *guest) error {
+	gap := p.timings.Load().Restart
+	if gap == 0 {
+		return (&proc{Sim: p.Sim, host: p.host, user: rootUser}).startLater(g)
+	}
+	p.daemon(p.host, func(p *proc) {
+		var never signal
+		if _, err := p.await(&never, gap, func() bool { return false }); err == nil && p.local(qemu, g.id) == g {
+			_ = p.startLater(g) // only the node's journal would say that it failed
+		}
+	})
+	return nil
 }
 
 func reset(r *request) (any, error) {

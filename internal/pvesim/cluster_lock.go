@@ -4,7 +4,9 @@ import "time"
 
 // The cluster locks that guard something other than a storage.
 const (
-	haLock = "domain-ha"
+	haLock         = "domain-ha"
+	sdnLock        = "domain-sdn"
+	userConfigLock = "file-user_cfg" // pools and ACLs
 )
 
 func (s *Sim) clusterLock(id string) *flock {

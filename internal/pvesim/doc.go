@@ -22,9 +22,10 @@
 //     format of each disk. A live migration is abridged.
 //   - HA: resources, the tasks that only file a request, the manager's states, and the work
 //     that follows as root's tasks. A start that fails is repeated, and then tried on another node.
+//   - The cluster's locks on HA, SDN, and pools and ACLs. The calls for all guests of a node.
 //   - Files: an upload or download is answered before its task puts the file in place, and takes no lock.
 //   - Firewalls: each VMID's file, which a clone replaces and a destroy removes.
-//   - Calls: those in routes.go. Any other gets 501.
+//   - Calls: those that routes.go adds. Any other gets 501.
 //
 // # How far to trust it
 //
@@ -36,14 +37,16 @@
 //
 // # What it does not model
 //
-//   - Scheduled backups, HA's rules and fencing, the runs of replication jobs, SDN, groups,
+//   - Scheduled backups, HA's rules and fencing, the runs of replication jobs, groups,
 //     two-factor login and the web UI.
 //   - The firewalls of the cluster and its nodes, a firewall file in a backup, and the checks of addresses and ports.
 //   - Pending changes: an option applies at once, and most values are stored unchecked.
 //   - Data. A disk has only a size, which counts in full even on thin storage, and a copy takes
 //     the same time at any size. An upload keeps only its size and SHA-256, and appears whole
 //     at the end of its task. A download fetches nothing.
-//   - The loss of quorum for pools, options and task lists.
+//   - The loss of quorum for options and task lists.
+//   - Network and SDN configuration: only a reload's task and the SDN lock exist.
+//   - The other cluster of a remote migration, which accepts everything. Startup delays.
 //   - A node's crash. A node that is down cannot be reached, but its tasks go on.
 //   - The kernel's choice among the waiters for a lock file. Here the first to come is served first.
 package pvesim

@@ -218,6 +218,12 @@ func (p *proc) importDisk(g *guest, d drive, made *[]*Volume) (v *Volume, err er
 	if err != nil {
 		return nil, err
 	}
+	if parseDrive(from).cloudInit() {
+		return nil, die("cannot import from cloudinit disk")
+	}
+	if p.guests[source.VMID] != nil && p.local(qemu, source.VMID) == nil {
+		return nil, die("owner VM %d not on local node", source.VMID)
+	}
 	job := diskClone{from: parseDrive(from), owner: g.id, storage: storage, format: d.get("format")}
 	run := func() error {
 		v, err = p.cloneDisk(job, made)

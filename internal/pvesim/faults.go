@@ -1,21 +1,20 @@
 package pvesim
 
 import (
-	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 )
 
 type faults struct {
-	hooks      []*func(Request) Fault // replaced, never changed in place
-	locks      []*LockFault
-	tasks      []taskFault
-	failCopies int
-	workers    []string // task types
-	resizes    []bool   // whether the disk grows before the timeout
-	gates      map[gate]int
-	opened     signal
+	hooks         []*func(Request) Fault // replaced, never changed in place
+	locks         []*LockFault
+	tasks         []taskFault
+	failCopies    int
+	unseenVolumes int      // resizes that are yet to miss their volume
+	workers       []string // task types
+	resizes       []bool   // whether the disk grows before the timeout
+	gates         map[gate]int
+	opened        signal
 }
 
 // Fault is what a hook does to a request.
@@ -141,89 +140,17 @@ func (s *Sim) TimeOutNextResize(grown bool) {
 	s.faults.resizes = append(s.faults.resizes, grown)
 }
 
+// HideVolumeFromResizes makes the next n resizes say that their volume does not exist, as a node
+// does that has not yet noticed a file which another has just made on shared storage.
+func (s *Sim) HideVolumeFromResizes(n int) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.faults.unseenVolumes += n
+}
+
 // FailCopies makes the next n disk copies fail, after their disks are allocated.
 func (s *Sim) FailCopies(n int) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.faults.failCopies += n
-}
-
-// HoldLock takes a storage's lock, as a tool outside the API would, and keeps it
-// until release. It waits for the present holder. Any node will do for shared storage.
-func (s *Sim) HoldLock(node, storage string) (release func()) {
-	s.mu.Lock()
-	defer s.unlock()
-	st := s.mustStore(node, storage)
-	if ok, _ := (&proc{Sim: s}).acquire(&st.lock, false, forever); !ok {
-		return func() {} // closed meanwhile
-	}
-	return s.once(st.lock.release)
-}
-
-// HoldGuestLock takes a guest's lock file without a task, as a command at the
-// node's shell would, and keeps it until release. It waits for the present holder.
-func (s *Sim) HoldGuestLock(vmid int) (release func()) {
-	s.mu.Lock()
-	defer s.unlock()
-	g := s.mustGuest(vmid)
-	l := s.Node(g.node).lockFile(fmt.Sprintf(g.lockFile, vmid))
-	if ok, _ := (&proc{Sim: s}).acquire(l, false, forever); !ok {
-		return func() {} // closed meanwhile
-	}
-	return s.once(l.release)
-}
-
-// gate is a step at which processes can be held. An empty subject holds them all.
-type gate struct{ step, subject string }
-
-// HoldAllocations stops each allocation on a storage, with the lock held, until
-// release. An empty storage means all.
-func (s *Sim) HoldAllocations(storage string) (release func()) {
-	return s.closeGate(gate{"allocate", storage})
-}
-
-// HoldCopies stops each copy to a storage, after its first progress line, until
-// release. An empty storage means all.
-func (s *Sim) HoldCopies(storage string) (release func()) { return s.closeGate(gate{"copy", storage}) }
-
-// HoldTasks stops each new task of a type before its first step, until release.
-// A clone held there has been answered, but has not taken its ID. An empty type means all.
-func (s *Sim) HoldTasks(taskType string) (release func()) { return s.closeGate(gate{"task", taskType}) }
-
-// HoldWork stops each task of a type in its main step, with its locks held, until release.
-// It applies to power, resize, config, destroy, snapshot and backup tasks, and to imgcopy and download,
-// which have then not yet put their file in place. A migration stops when its offline copies are done
-// and its config is still on the source. An empty type means all.
-func (s *Sim) HoldWork(taskType string) (release func()) { return s.closeGate(gate{"work", taskType}) }
-
-// HoldHandovers stops each migration when its config has reached the target, until release.
-// The config is still locked then, and the old disks are still on the source.
-func (s *Sim) HoldHandovers() (release func()) { return s.closeGate(gate{step: "handover"}) }
-
-func (s *Sim) closeGate(g gate) func() {
-	s.mu.Lock()
-	defer s.unlock()
-	if s.faults.gates == nil {
-		s.faults.gates = map[gate]int{}
-	}
-	s.faults.gates[g]++
-	return s.once(func() {
-		s.faults.gates[g]--
-		s.faults.opened.fire()
-	})
-}
-
-func (s *Sim) once(change func()) func() {
-	return sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.unlock()
-		change()
-	})
-}
-
-func (p *proc) passGate(g gate) error {
-	_, err := p.await(&p.faults.opened, forever, func() bool {
-		return p.faults.gates[g] == 0 && p.faults.gates[gate{step: g.step}] == 0
-	})
-	return err
 }

@@ -116,7 +116,7 @@ func (s *Sim) HoldHA() (release func()) { return s.closeGate(gate{"ha", "manager
 // request_stop, started or migrate, but no task begins.
 func (s *Sim) HoldHAWork() (release func()) { return s.closeGate(gate{"ha", "node"}) }
 
-// WaitHA returns once HA has nothing left to do and no task is running. WaitIdle does not wait for HA.
+// WaitHA returns once no task is running, and neither HA nor a reboot has one to come. WaitIdle does not wait for those.
 func (s *Sim) WaitHA(ctx context.Context) error {
 	return s.WaitFor(ctx, func() bool {
 		s.mu.Lock()

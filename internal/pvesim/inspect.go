@@ -25,6 +25,7 @@ type Stats struct {
 	ConfigLockTimeouts                      int // on guests' lock files
 	ConfigLockWaiters                       int // waiting for a guest's lock file now
 	ClusterLockTimeouts, ClusterLockWaiters int // on the cluster locks other than a storage's
+	OverlappingReloads                      int // network reloads that began while another ran on the same node
 	BusyWorkers, PeakWorkers                int // pvedaemon's, on all nodes together
 }
 

@@ -24,15 +24,12 @@ type migration struct {
 }
 
 // run holds the lock file throughout. The exit status never names a failure's cause: only the log does.
-func (m *migration) run() error {
+func (m *migration) run(move func() error) error {
 	began := time.Now()
 	m.arrived = map[string]string{}
 	err := m.editGuest(m.kind, m.vmid, func(g *guest) error {
 		m.guest = g
-		if err := m.prepare(); err != nil {
-			return asSignal(err)
-		}
-		return m.move()
+		return move()
 	})
 	duration := time.Time{}.Add(time.Since(began)).Format(time.TimeOnly)
 	switch {
@@ -69,6 +66,9 @@ func (m *migration) onTarget() *proc {
 func (m *migration) live() bool { return m.kind == qemu && m.guest.running() }
 
 func (m *migration) move() error {
+	if err := m.prepare(); err != nil {
+		return asSignal(err)
+	}
 	g := m.guest
 	m.note("starting migration of %s %d to node '%s' (%s)", g.noun, g.id, m.target.name, m.target.ip())
 	disks, err := m.copyOffline()

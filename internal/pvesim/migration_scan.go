@@ -5,8 +5,7 @@ import (
 	"strings"
 )
 
-// prepare makes the checks that come before the config is locked. It shuts a container down for a restart.
-func (m *migration) prepare() error {
+func (m *migration) checkGuest() error {
 	g := m.guest
 	switch devices := g.conf.localDevices(); {
 	case g.checkLock() != nil:
@@ -20,6 +19,15 @@ func (m *migration) prepare() error {
 	case len(devices) > 0 && !m.force:
 		return die("can't migrate VM which uses local devices: %s", strings.Join(devices, ", "))
 	}
+	return nil
+}
+
+// prepare makes the checks that come before the config is locked. It shuts a container down for a restart.
+func (m *migration) prepare() error {
+	if err := m.checkGuest(); err != nil {
+		return err
+	}
+	g := m.guest
 	for _, use := range g.volumeUses() {
 		if err := m.checkStorages(use); err != nil {
 			return err

@@ -34,6 +34,7 @@ type Node struct {
 	noIndex     bool
 	backingUp   bool // one vzdump runs at a time
 	backupEnded signal
+	reloads     int // of the network, running now
 	pid         int
 	active      []*task
 	finished    []*task // oldest first

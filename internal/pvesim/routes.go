@@ -14,6 +14,9 @@ const (
 	RouteTaskStatus = "GET /nodes/{node}/tasks/{upid}/status"
 	RouteTaskLog    = "GET /nodes/{node}/tasks/{upid}/log"
 	RouteTaskList   = "GET /nodes/{node}/tasks"
+
+	RouteReloadNetwork = "PUT /nodes/{node}/network"
+	RouteLockSDN       = "POST /cluster/sdn/lock"
 )
 
 func onGuest(anyOf ...string) func(*request) error { return needs("/vms/", "vmid", anyOf...) }
@@ -23,6 +26,8 @@ func onStorage(anyOf ...string) func(*request) error { return needs("/storage/",
 func addRoutes(t *router) {
 	addClusterRoutes(t)
 	addHARoutes(t)
+	addBulkRoutes(t)
+	addNetworkRoutes(t)
 	addPoolRoutes(t)
 	addStorageRoutes(t)
 	addGuestRoutes(t, qemu)
@@ -42,6 +47,8 @@ func addClusterRoutes(t *router) {
 	t.add("GET /access/ticket", inProxy, nil, "", func(*request) (any, error) { return nil, nil })
 	t.add("POST /access/ticket", inDaemon, nil, "username! password! realm otp path privs new-format:bool tfa-challenge", login)
 	t.add("GET /access/permissions", inProxy, nil, "path userid", listPermissions)
+	t.add("GET /access/acl", inProxy, nil, "", listACL)
+	t.add("PUT /access/acl", inDaemon, mayChangeACL, "path! roles! users groups tokens propagate:bool delete:bool", updateACL)
 	t.add("GET /access/users", inProxy, nil, "enabled:bool full:bool", listUsers)
 	t.add("GET /access/domains", inProxy, nil, "", func(*request) (any, error) {
 		return []object{{"realm": "pam", "type": "pam"}, {"realm": "pve", "type": "pve"}}, nil
@@ -70,12 +77,12 @@ func addPoolRoutes(t *router) {
 	const change = "comment vms storage delete:bool allow-move:bool"
 	allocate := needs("/pool/", "poolid", "Pool.Allocate")
 	t.add("GET /pools", inProxy, nil, "poolid type", listPools)
-	t.add("POST /pools", inDaemon, allocate, "poolid! comment", createPool)
-	t.add("PUT /pools", inDaemon, allocate, "poolid! "+change, updatePool)
-	t.add("DELETE /pools", inDaemon, allocate, "poolid!", deletePool)
+	t.add("POST /pools", inDaemon, allocate, "poolid! comment", withUserConfig("create pool failed", createPool))
+	t.add("PUT /pools", inDaemon, allocate, "poolid! "+change, withUserConfig("update pools failed", updatePool))
+	t.add("DELETE /pools", inDaemon, allocate, "poolid!", withUserConfig("delete pool failed", deletePool))
 	t.add("GET /pools/{poolid}", inProxy, needs("/pool/", "poolid", "Pool.Audit"), "type", readPool)
-	t.add("PUT /pools/{poolid}", inDaemon, allocate, change, updatePool)
-	t.add("DELETE /pools/{poolid}", inDaemon, allocate, "", deletePool)
+	t.add("PUT /pools/{poolid}", inDaemon, allocate, change, withUserConfig("update pools failed", updatePool))
+	t.add("DELETE /pools/{poolid}", inDaemon, allocate, "", withUserConfig("delete pool failed", deletePool))
 }
 
 func addConsoleRoutes(t *router, at string, allow func(*request) error) {
@@ -171,6 +178,7 @@ func addVMRoutes(t *router) {
 	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", withQuorum(migrationPreconditions))
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
 		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", qemu.migrate)
+	t.add("POST"+at+"/remote_migrate", asRoot, onGuest("VM.Migrate"), remoteMigrateParams, withQuorum(qemu.remoteMigrate))
 }
 
 func addAgentRoutes(t *router) {
@@ -195,4 +203,5 @@ func addContainerRoutes(t *router) {
 	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
 		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", lxc.migrate)
+	t.add("POST"+at+"/remote_migrate", asRoot, onGuest("VM.Migrate"), remoteMigrateParams+"restart:bool timeout:int", withQuorum(lxc.remoteMigrate))
 }

@@ -47,6 +47,7 @@ type Sim struct {
 	mu        sync.Mutex
 	changed   signal // anything that WaitFor may be watching
 	retimed   signal
+	taskEnded signal
 	storages  []*Storage
 	stores    map[storeKey]*store
 	guests    map[int]*guest
@@ -63,6 +64,7 @@ type Sim struct {
 	daemons   int // processes that are neither calls nor tasks
 	journal   []*Write
 
+	sdnToken     string // empty while nobody has the SDN lock
 	clusterLocks map[string]*flock
 	ha           map[string]*haResource // by service ID, such as vm:100
 	replications map[string]int         // the jobs' guests, by job ID

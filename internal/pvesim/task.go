@@ -100,6 +100,7 @@ func (p *proc) finish(err error) {
 	}
 	t.end = time.Now()
 	t.ended.fire()
+	p.taskEnded.fire()
 	p.stats.RunningTasks--
 	n.active = slices.DeleteFunc(n.active, func(other *task) bool { return other == t })
 	n.finished = append(n.finished, t)

@@ -30,6 +30,8 @@ type Timings struct {
 	Backup      time.Duration // one guest, under the config's lock
 	Import      time.Duration // putting an uploaded or downloaded file in its place, under no lock
 	ListImage   time.Duration // each image in a listing of file storage, in a pvedaemon worker
+	Reload      time.Duration // reloading a node's network
+	Restart     time.Duration // from the end of a VM's reboot task until root's start task exists; zero is at once
 	HA          time.Duration // from a request to HA until its task begins; its result shows half as long after its end
 	ResourceLag time.Duration // how often /cluster/resources learns names and states; zero is at once
 }
@@ -59,6 +61,7 @@ func Real() Timings {
 		Backup:             10 * time.Second,
 		Import:             time.Second,
 		ListImage:          20 * time.Millisecond,
+		Reload:             2 * time.Second,
 		HA:                 10 * time.Second,
 		ResourceLag:        10 * time.Second,
 	}
@@ -73,7 +76,7 @@ func Fast() Timings {
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
 	t.Resize, t.Snapshot, t.Backup, t.ListImage = time.Millisecond, time.Millisecond, time.Millisecond, 0
 	t.Copy, t.Import, t.Handover = 5*time.Millisecond, time.Millisecond, time.Millisecond
-	t.HA = 20 * time.Millisecond
+	t.HA, t.Reload = 20*time.Millisecond, 5*time.Millisecond
 	return t
 }
 
@@ -83,7 +86,8 @@ func (t Timings) Scaled(f float64) Timings {
 	for _, d := range []*time.Duration{
 		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
 		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power,
-		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag, &t.Handover, &t.HA,
+		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag,
+		&t.Handover, &t.HA, &t.Reload, &t.Restart,
 	} {
 		*d = time.Duration(float64(*d) * f)
 	}
