@@ -108,7 +108,7 @@ func startAll(r *request) (any, error) {
 				return "", nil
 			}
 			p.logf("Starting %s %d", g.noun, g.id)
-			return p.callInside(withQuorum(g.kind.start), g.id, nil)
+			return p.callInside(withQuorum(g.start), g.id, nil)
 		})
 		for _, t := range tasks {
 			if g := p.guests[t.vmid]; g != nil && t.failed() {
@@ -130,7 +130,7 @@ func stopAll(r *request) (any, error) {
 				return "", nil
 			}
 			p.logf("Stopping %s %d (timeout = %s seconds)", g.noun, g.id, params["timeout"])
-			return p.callInside(g.kind.shutdown, g.id, params)
+			return p.callInside(g.shutdown, g.id, params)
 		})
 		return err
 	})

@@ -61,14 +61,14 @@ func (p *proc) obey(h *haResource, g *guest) (done bool) {
 	}
 	turnOff := func(timeout string) {
 		if seconds, _ := strconv.Atoi(cmp.Or(timeout, "60")); g.running() && seconds == 0 {
-			call(g.kind.stop, nil)
+			call(g.stop, nil)
 		} else if g.running() {
-			call(g.kind.shutdown, map[string]string{"forceStop": "1"})
+			call(g.shutdown, map[string]string{"forceStop": "1"})
 		}
 	}
 	switch order := h.service.order; {
 	case h.service.state == "started":
-		call(g.kind.start, nil)
+		call(g.start, nil)
 		return g.running()
 	case order.target == nil:
 		turnOff(order.timeout)
