@@ -3,7 +3,6 @@ package pvesim
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,6 +122,9 @@ func listResources(r *request) (any, error) {
 			if g.pool != "" && r.may("/pool/"+g.pool, "Pool.Audit") {
 				entry["pool"] = g.pool
 			}
+			if h := r.configured(g.kind, g.id); h != nil {
+				entry["hastate"] = h.shownState()
+			}
 			out = append(out, entry)
 		}
 	}
@@ -130,18 +132,31 @@ func listResources(r *request) (any, error) {
 		if wants("node") {
 			out = append(out, r.nodeEntry(n))
 		}
-		for _, cfg := range r.storages {
-			if wants("storage") && cfg.on(n.name) && r.may("/storage/"+cfg.ID, "Datastore.Audit") {
-				st := r.mustStore(n.name, cfg.ID)
-				out = append(out, object{
-					"id": "storage/" + n.name + "/" + st.ID, "type": "storage", "storage": st.ID, "node": n.name, "status": "available",
-					"plugintype": st.Type, "content": st.Content, "shared": flag(st.Shared),
-					"disk": st.capacity() - st.available(), "maxdisk": st.capacity(),
-				})
-			}
-		}
+	}
+	if wants("storage") {
+		out = append(out, r.storageResources()...)
 	}
 	return out, nil
+}
+
+// storageResources needs Datastore.Audit, while the other lists of storages accept Datastore.AllocateSpace too.
+func (r *request) storageResources() (out []object) {
+	for _, cfg := range r.storages {
+		for _, n := range r.nodes {
+			if !cfg.on(n.name) || !r.may("/storage/"+cfg.ID, "Datastore.Audit") {
+				continue
+			}
+			entry := object{
+				"id": "storage/" + n.name + "/" + cfg.ID, "type": "storage", "storage": cfg.ID, "node": n.name, "status": "unknown",
+				"plugintype": cfg.Type, "content": cfg.Content, "shared": flag(cfg.Shared),
+			}
+			if st := r.mustStore(n.name, cfg.ID); r.host.sees(n) {
+				entry["status"], entry["disk"], entry["maxdisk"] = "available", st.capacity()-st.available(), st.capacity()
+			}
+			out = append(out, entry)
+		}
+	}
+	return out
 }
 
 func (r *request) nodeEntry(n *Node) object {
@@ -178,26 +193,12 @@ func clusterStatus(r *request) (any, error) {
 		})
 	}
 	for i, n := range r.nodes {
-		ip, _, _ := net.SplitHostPort(n.addr)
 		out = append(out, object{
-			"id": "node/" + n.name, "type": "node", "name": n.name, "nodeid": i + clustered, "ip": ip, "level": "",
+			"id": "node/" + n.name, "type": "node", "name": n.name, "nodeid": i + clustered, "ip": n.ip(), "level": "",
 			"online": flag(r.host.sees(n)), "local": flag(n == r.host),
 		})
 	}
 	return out, nil
-}
-
-// readHAResource finds none, and says so by the guest's full service ID.
-func readHAResource(r *request) (any, error) {
-	sid := r.Params["sid"]
-	if id := parseVMID(sid); id != 0 {
-		g := r.guests[id]
-		if g == nil {
-			return nil, die("unable to detect SID from VMID - VM/CT %d does not exist", id)
-		}
-		sid = strings.ToLower(g.noun) + ":" + sid
-	}
-	return nil, die("no such resource '%s'", sid)
 }
 
 func (s *Sim) version() (release, version string) {

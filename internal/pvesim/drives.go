@@ -218,6 +218,12 @@ func (p *proc) importDisk(g *guest, d drive, made *[]*Volume) (v *Volume, err er
 	if err != nil {
 		return nil, err
 	}
+	if parseDrive(from).cloudInit() {
+		return nil, die("cannot import from cloudinit disk")
+	}
+	if p.guests[source.VMID] != nil && p.local(qemu, source.VMID) == nil {
+		return nil, die("owner VM %d not on local node", source.VMID)
+	}
 	job := diskClone{from: parseDrive(from), owner: g.id, storage: storage, format: d.get("format")}
 	run := func() error {
 		v, err = p.cloneDisk(job, made)
@@ -260,11 +266,11 @@ func (p *proc) detach(g *guest, d drive, destroy bool) error {
 	return nil
 }
 
-func (g *guest) addUnused(volid string) {
+func (g *guest) addUnused(volid string) (key string) {
 	for i := 0; ; i++ {
 		if key := fmt.Sprint("unused", i); g.conf[key] == "" {
 			g.set(key, volid)
-			return
+			return key
 		}
 	}
 }

@@ -6,12 +6,17 @@ const (
 	RouteResources  = "GET /cluster/resources"
 	RouteClone      = "POST /nodes/{node}/qemu/{vmid}/clone"
 	RouteCreate     = "POST /nodes/{node}/qemu"
+	RouteMigrate    = "POST /nodes/{node}/qemu/{vmid}/migrate"
+	RouteMoveDisk   = "POST /nodes/{node}/qemu/{vmid}/move_disk"
 	RouteDestroy    = "DELETE /nodes/{node}/qemu/{vmid}"
 	RouteConfig     = "GET /nodes/{node}/qemu/{vmid}/config"
 	RoutePutConfig  = "PUT /nodes/{node}/qemu/{vmid}/config"
 	RouteTaskStatus = "GET /nodes/{node}/tasks/{upid}/status"
 	RouteTaskLog    = "GET /nodes/{node}/tasks/{upid}/log"
 	RouteTaskList   = "GET /nodes/{node}/tasks"
+
+	RouteReloadNetwork = "PUT /nodes/{node}/network"
+	RouteLockSDN       = "POST /cluster/sdn/lock"
 )
 
 func onGuest(anyOf ...string) func(*request) error { return needs("/vms/", "vmid", anyOf...) }
@@ -20,6 +25,9 @@ func onStorage(anyOf ...string) func(*request) error { return needs("/storage/",
 
 func addRoutes(t *router) {
 	addClusterRoutes(t)
+	addHARoutes(t)
+	addBulkRoutes(t)
+	addNetworkRoutes(t)
 	addPoolRoutes(t)
 	addStorageRoutes(t)
 	addGuestRoutes(t, qemu)
@@ -39,6 +47,8 @@ func addClusterRoutes(t *router) {
 	t.add("GET /access/ticket", inProxy, nil, "", func(*request) (any, error) { return nil, nil })
 	t.add("POST /access/ticket", inDaemon, nil, "username! password! realm otp path privs new-format:bool tfa-challenge", login)
 	t.add("GET /access/permissions", inProxy, nil, "path userid", listPermissions)
+	t.add("GET /access/acl", inProxy, nil, "", listACL)
+	t.add("PUT /access/acl", inDaemon, mayChangeACL, "path! roles! users groups tokens propagate:bool delete:bool", updateACL)
 	t.add("GET /access/users", inProxy, nil, "enabled:bool full:bool", listUsers)
 	t.add("GET /access/domains", inProxy, nil, "", func(*request) (any, error) {
 		return []object{{"realm": "pam", "type": "pam"}, {"realm": "pve", "type": "pve"}}, nil
@@ -50,8 +60,7 @@ func addClusterRoutes(t *router) {
 	t.add("PUT /cluster/options", inDaemon, needsGlobally("Sys.Modify"), "next-id delete", writeOptions)
 	t.add("GET /cluster/status", inDaemon, needsGlobally("Sys.Audit"), "", clusterStatus)
 	t.add("GET /cluster/tasks", inProxy, nil, "", clusterTasks)
-	t.add("GET /cluster/ha/resources", inProxy, needsGlobally("Sys.Audit"), "type", func(*request) (any, error) { return []object{}, nil })
-	t.add("GET /cluster/ha/resources/{sid}", inProxy, needsGlobally("Sys.Audit"), "", readHAResource)
+	t.add("POST /cluster/replication", inDaemon, nil, "id! type! target! source schedule rate:number comment disable:bool", createReplication)
 
 	t.add("GET /nodes", inProxy, nil, "", listNodes)
 	t.add("GET /nodes/{node}/version", onNode, nil, "", readVersion)
@@ -68,12 +77,12 @@ func addPoolRoutes(t *router) {
 	const change = "comment vms storage delete:bool allow-move:bool"
 	allocate := needs("/pool/", "poolid", "Pool.Allocate")
 	t.add("GET /pools", inProxy, nil, "poolid type", listPools)
-	t.add("POST /pools", inDaemon, allocate, "poolid! comment", createPool)
-	t.add("PUT /pools", inDaemon, allocate, "poolid! "+change, updatePool)
-	t.add("DELETE /pools", inDaemon, allocate, "poolid!", deletePool)
+	t.add("POST /pools", inDaemon, allocate, "poolid! comment", withUserConfig("create pool failed", createPool))
+	t.add("PUT /pools", inDaemon, allocate, "poolid! "+change, withUserConfig("update pools failed", updatePool))
+	t.add("DELETE /pools", inDaemon, allocate, "poolid!", withUserConfig("delete pool failed", deletePool))
 	t.add("GET /pools/{poolid}", inProxy, needs("/pool/", "poolid", "Pool.Audit"), "type", readPool)
-	t.add("PUT /pools/{poolid}", inDaemon, allocate, change, updatePool)
-	t.add("DELETE /pools/{poolid}", inDaemon, allocate, "", deletePool)
+	t.add("PUT /pools/{poolid}", inDaemon, allocate, change, withUserConfig("update pools failed", updatePool))
+	t.add("DELETE /pools/{poolid}", inDaemon, allocate, "", withUserConfig("delete pool failed", deletePool))
 }
 
 func addConsoleRoutes(t *router, at string, allow func(*request) error) {
@@ -87,7 +96,7 @@ func addStorageRoutes(t *router) {
 	t.add("GET /storage", inProxy, nil, "type", listStorageConfig)
 	t.add("GET /storage/{storage}", inProxy, onStorage("Datastore.Allocate"), "", readStorageConfig)
 	t.add("GET /nodes/{node}/storage", asRoot, nil, "storage content enabled:bool target format:bool", listNodeStorage)
-	t.add("GET"+at+"/status", asRoot, sees, "", onStore(storageStatus))
+	t.add("GET"+at+"/status", asRoot, sees, "", storageStatus)
 	t.add("GET"+at+"/content", asRoot, sees, "content vmid:vmid", onStore(listContent))
 	t.add("POST"+at+"/content", asRoot, onStorage("Datastore.AllocateSpace"), "filename! vmid:vmid! size! format", onStore(allocateContent))
 	t.add("GET"+at+"/content/{volume}", asRoot, nil, "", onStore(readContent))
@@ -119,7 +128,7 @@ func addGuestRoutes(t *router, k *kind) {
 func addPowerRoutes(t *router, k *kind, at string) {
 	start, stop, shutdown, suspend := "debug:bool", "", "", ""
 	if k == qemu {
-		start, stop = "timeout:uint machine", "timeout:uint keepActive:bool"
+		start, stop = "timeout:uint machine stateuri", "timeout:uint keepActive:bool migratedfrom"
 		shutdown, suspend = "skiplock:bool keepActive:bool", "skiplock:bool todisk:bool statestorage"
 	}
 	power := onGuest("VM.PowerMgmt")
@@ -155,7 +164,7 @@ const (
 func addVMRoutes(t *router) {
 	const at = " /nodes/{node}/qemu/{vmid}"
 	const update = qemuOptions + updateParams + "force:bool skiplock:bool "
-	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", withQuorum(cloneVM))
+	t.add(RouteClone, asRoot, mayClone, cloneParams+"name:dns format:raw|qcow2|vmdk", cloneVM)
 	t.add(RouteDestroy, asRoot, onGuest("VM.Allocate"), destroyParams+"skiplock:bool", qemu.destroy)
 	t.add(RoutePutConfig, asRoot, mayConfigure, update, qemu.putConfig)
 	t.add("POST"+at+"/config", asRoot, mayConfigure, update+"background_delay:int import-working-storage", postConfig)
@@ -166,9 +175,10 @@ func addVMRoutes(t *router) {
 	t.add(RouteCreate, asRoot, nil, qemuOptions+createParams+"archive live-restore:bool import-working-storage", withQuorum(qemu.create))
 	t.add("POST"+at+"/template", asRoot, onGuest("VM.Allocate"), "disk", templateVM)
 	t.add("POST"+at+"/move_disk", asRoot, onGuest("VM.Config.Disk"), moveParams+"disk! target-disk format:raw|qcow2|vmdk", qemu.move)
-	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", migrationPreconditions)
+	t.add("GET"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target", withQuorum(migrationPreconditions))
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"), "target! online:bool force:bool with-local-disks:bool "+
-		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", withQuorum(qemu.migrate))
+		"targetstorage bwlimit:int migration_type migration_network with-conntrack-state:bool", qemu.migrate)
+	t.add("POST"+at+"/remote_migrate", asRoot, onGuest("VM.Migrate"), remoteMigrateParams, withQuorum(qemu.remoteMigrate))
 }
 
 func addAgentRoutes(t *router) {
@@ -183,7 +193,7 @@ func addAgentRoutes(t *router) {
 
 func addContainerRoutes(t *router) {
 	const at = " /nodes/{node}/lxc/{vmid}"
-	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", withQuorum(cloneCT))
+	t.add("POST"+at+"/clone", asRoot, mayClone, cloneParams+"hostname:dns", cloneCT)
 	t.add("DELETE"+at, asRoot, onGuest("VM.Allocate"), destroyParams+"force:bool", lxc.destroy)
 	t.add("PUT"+at+"/config", asRoot, mayConfigure, lxcOptions+updateParams, lxc.putConfig)
 	t.add("POST /nodes/{node}/lxc", asRoot, nil, lxcOptions+createParams+
@@ -192,5 +202,6 @@ func addContainerRoutes(t *router) {
 	t.add("POST"+at+"/status/resume", asRoot, onGuest("VM.PowerMgmt"), "", resumeCT)
 	t.add("POST"+at+"/move_volume", asRoot, onGuest("VM.Config.Disk"), moveParams+"volume! target-volume", lxc.move)
 	t.add("POST"+at+"/migrate", asRoot, onGuest("VM.Migrate"),
-		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", withQuorum(lxc.migrate))
+		"target! target-storage online:bool restart:bool timeout:int bwlimit:number", lxc.migrate)
+	t.add("POST"+at+"/remote_migrate", asRoot, onGuest("VM.Migrate"), remoteMigrateParams+"restart:bool timeout:int", withQuorum(lxc.remoteMigrate))
 }

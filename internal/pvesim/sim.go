@@ -47,6 +47,7 @@ type Sim struct {
 	mu        sync.Mutex
 	changed   signal // anything that WaitFor may be watching
 	retimed   signal
+	taskEnded signal
 	storages  []*Storage
 	stores    map[storeKey]*store
 	guests    map[int]*guest
@@ -60,7 +61,13 @@ type Sim struct {
 	stats     Stats
 	waits     map[*wait]bool
 	serving   int // calls in their handlers
+	daemons   int // processes that are neither calls nor tasks
 	journal   []*Write
+
+	sdnToken     string // empty while nobody has the SDN lock
+	clusterLocks map[string]*flock
+	ha           map[string]*haResource // by service ID, such as vm:100
+	replications map[string]int         // the jobs' guests, by job ID
 }
 
 // Start brings a cluster up. Close it when done.
@@ -90,6 +97,10 @@ func Start(cfg Config) (*Sim, error) {
 		waits:     map[*wait]bool{},
 		access:    newAccess(),
 		stats:     Stats{Requests: map[string]int{}},
+
+		clusterLocks: map[string]*flock{},
+		ha:           map[string]*haResource{},
+		replications: map[string]int{},
 	}
 	s.timings.Store(&cfg.Timings)
 	s.root = s.AddToken(rootUser+"!root", false)

@@ -100,6 +100,7 @@ func (p *proc) finish(err error) {
 	}
 	t.end = time.Now()
 	t.ended.fire()
+	p.taskEnded.fire()
 	p.stats.RunningTasks--
 	n.active = slices.DeleteFunc(n.active, func(other *task) bool { return other == t })
 	n.finished = append(n.finished, t)
@@ -146,4 +147,20 @@ func (p *proc) linger(id string, seconds int, errPrefix string) (any, error) {
 		return nil, die("%s%s", errPrefix, t.exit)
 	}
 	return nil, nil
+}
+
+// runTask starts a task and waits for its end, as a command line tool does.
+func (p *proc) runTask(start func() (string, error)) error {
+	id, err := start()
+	if err != nil {
+		return err
+	}
+	t := p.tasks[id]
+	if _, err := p.await(&t.ended, forever, func() bool { return t.exit != "" }); err != nil {
+		return err
+	}
+	if t.failed() {
+		return die("%s", t.exit)
+	}
+	return nil
 }

@@ -21,6 +21,7 @@ type Timings struct {
 	Allocate    time.Duration // one disk, under the storage lock
 	Free        time.Duration // freeing or renaming one disk, under the storage lock
 	Copy        time.Duration // one disk, outside the lock
+	Handover    time.Duration // a migrated guest's config is on the target, and still locked
 	CleanUp     time.Duration // a failed clone's pause before it frees its disks
 	Power       time.Duration // a start, stop or shutdown
 	Shutdown    time.Duration // a shutdown or reboot, if it is to differ from Power
@@ -29,6 +30,9 @@ type Timings struct {
 	Backup      time.Duration // one guest, under the config's lock
 	Import      time.Duration // putting an uploaded or downloaded file in its place, under no lock
 	ListImage   time.Duration // each image in a listing of file storage, in a pvedaemon worker
+	Reload      time.Duration // reloading a node's network
+	Restart     time.Duration // from the end of a VM's reboot task until root's start task exists; zero is at once
+	HA          time.Duration // from a request to HA until its task begins; its result shows half as long after its end
 	ResourceLag time.Duration // how often /cluster/resources learns names and states; zero is at once
 }
 
@@ -49,6 +53,7 @@ func Real() Timings {
 		Allocate:           300 * time.Millisecond,
 		Free:               100 * time.Millisecond,
 		Copy:               5 * time.Second,
+		Handover:           2 * time.Second,
 		CleanUp:            time.Second,
 		Power:              500 * time.Millisecond,
 		Resize:             100 * time.Millisecond,
@@ -56,6 +61,8 @@ func Real() Timings {
 		Backup:             10 * time.Second,
 		Import:             time.Second,
 		ListImage:          20 * time.Millisecond,
+		Reload:             2 * time.Second,
+		HA:                 10 * time.Second,
 		ResourceLag:        10 * time.Second,
 	}
 }
@@ -68,7 +75,8 @@ func Fast() Timings {
 	t.SharedLockPoll = 5 * time.Millisecond
 	t.Allocate, t.Free, t.Power = time.Millisecond, time.Millisecond, time.Millisecond
 	t.Resize, t.Snapshot, t.Backup, t.ListImage = time.Millisecond, time.Millisecond, time.Millisecond, 0
-	t.Copy, t.Import = 5*time.Millisecond, time.Millisecond
+	t.Copy, t.Import, t.Handover = 5*time.Millisecond, time.Millisecond, time.Millisecond
+	t.HA, t.Reload = 20*time.Millisecond, 5*time.Millisecond
 	return t
 }
 
@@ -79,6 +87,7 @@ func (t Timings) Scaled(f float64) Timings {
 		&t.AuthDelay, &t.DeadNode, &t.StorageLockTimeout, &t.SharedLockPoll, &t.SharedLockHold, &t.ConfigLockTimeout,
 		&t.CloneLockTimeout, &t.Daemon, &t.TaskStart, &t.Allocate, &t.Free, &t.Copy, &t.CleanUp, &t.Power,
 		&t.Shutdown, &t.Resize, &t.Snapshot, &t.Backup, &t.Import, &t.ListImage, &t.ResourceLag,
+		&t.Handover, &t.HA, &t.Reload, &t.Restart,
 	} {
 		*d = time.Duration(float64(*d) * f)
 	}
