@@ -28,6 +28,9 @@ func (p *plan) judge(known forms) {
 		p.judgeParams(known)
 	}
 	if making := p.making(); making != nil && making.EndsOn() != p.Guest.Node && !p.arrives() {
+		if making.MadeOn() == p.Guest.Node { // The guest only passes through this node, where Proxmox would let the call touch it.
+			p.fail(pve.Failure(http.StatusInternalServerError, p.Guest.Locked("clone")))
+		}
 		p.missing(p.Guest.Missing())
 	}
 	if p.Asked.Emergency || p.Guest.VMID == 0 {

@@ -21,6 +21,8 @@ import (
 //  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
 //  4. cloneLog follows the task, and frees the storage for the next job while this one copies.
 //  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
+//
+// A clone that Proxmox would not make on another node gets further steps from travel.go.
 var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
@@ -62,17 +64,20 @@ func planClone(p *plan) {
 	if !p.Params.Has("snapname") {
 		p.Notes.SourceIdentity = p.identity(config)
 	}
-	linked := p.Params["full"] == "0" || (!p.Params.Has("full") && config.Bool("template"))
+	linked := pve.IsLinkedClone(p.Params, config)
 	noSuchStorage := p.Params.Has("storage") && !pve.ValidStorage(strings.TrimSuffix(p.Params["storage"], "\n"))
 	if noSuchStorage || (linked && (p.Params.Has("storage") || p.Params.Has("format"))) {
 		return // It takes no turn, so that its client gets Proxmox's refusal at once.
+	}
+	storage, possible := p.travel(config)
+	if !possible {
+		return
 	}
 	p.copies()
 	if locksItsSource(p, config) {
 		p.Step.Take(job.SourceLock(source), job.Exclusive)
 	}
 	// Each disk lands on the storage that is named, or else on that of its original.
-	storage := p.Params["storage"]
 	if config == nil {
 		p.use(p.Guest.Node, storage)
 	}
@@ -109,6 +114,11 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Result {
 	return a.ConfirmGuest(ctx, a.Job.Asked.Source, a.Payload.Notes.SourceIdentity)
 }
 
+var poolLocked = regexp.MustCompile(`^clone failed: can't add VM \d+ to pool '[^']+': ` + usersTimeout)
+
+// stateChanged means that the source was started or stopped just as the clone began.
+const stateChanged = "unexpected state change"
+
 // judgeClone repeats what fails before the clone has begun. It takes the locks of its
 // source and its new ID first, and a VM's writes nothing until its task runs. But a
 // container's has written two configs before it starts its task.
@@ -116,10 +126,12 @@ func judgeClone(a *engine.Attempt, text string) job.Outcome {
 	switch {
 	case pve.IDInUse(text):
 		return job.IDTaken
-	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == "unexpected state change": // The source was started or stopped just then.
-		return job.Transient
-	case pve.WorkerNotStarted(text) && a.Job.Asked.GuestType == pve.LXC:
+	case a.Job.Asked.GuestType == pve.LXC && (pve.WorkerNotStarted(text) || text == stateChanged): // Both configs stay locked.
 		return job.FailedInProxmox
+	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == stateChanged:
+		return job.Transient
+	case poolLocked.MatchString(text) && a.Job.MadeOn() == a.Job.Node(): // It has cleaned up, unless its config had gone to another node.
+		return job.Transient
 	case pve.ConfigIsReadOnly(text) && a.Job.Asked.GuestType == pve.QEMU: // Once it has written a config, the text begins "clone failed".
 		return engine.NoQuorum
 	}
@@ -164,7 +176,7 @@ func findClonedGuest(ctx context.Context, a *engine.Attempt, mute []pve.Task) (e
 		return taken, nil
 	}
 	guest := a.Guest(a.Job.Asked.VMID)
-	guest.Node = a.Job.EndsOn()
+	guest.Node = a.Job.MadeOn()
 	config, err := a.Proxmox.Config(ctx, guest, "")
 	if pve.IsMissing(err) || pve.StatusOf(err) == http.StatusForbidden {
 		return taken, nil

@@ -34,6 +34,7 @@ func planDestroy(p *plan) {
 	if protected || (p.status().HA.Bool("managed") && !p.Params.Bool("purge")) {
 		p.passThrough()
 	}
+	p.adviseOnPurge()
 	p.Step.Repeatable = p.Guest.Type == pve.LXC && len(config.Disks()) == 1 && !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return len(j.Step().Lanes) > 0 })
 	p.useDisks(config, config.Disks())
 }

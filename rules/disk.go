@@ -6,8 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/ids"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -19,7 +21,24 @@ var move = &kind{plan: planMove, Kind: engine.Kind{
 		return &moveLog{cloneLog{diskLog: diskLog{job: j}}}
 	},
 	Judge: judgeWrite,
+	After: confirmMoved,
 }}
+
+// confirmMoved is for a move that is a step of a clone. If it was sent twice, the second is refused although the disk
+// has moved. And if the storage is full, only the log says so.
+func confirmMoved(ctx context.Context, a *engine.Attempt, o *core.Result) {
+	if a.Job.At == 0 || o.Outcome != job.FailedInProxmox {
+		return
+	}
+	params := a.Params()
+	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "") // If it cannot be read, the failure stands.
+	disk, _ := config.Disk(params["disk"] + params["volume"])
+	if disk.Storage == params["storage"] && disk.Format() == cmp.Or(params["format"], disk.Format()) && config.Identity() == a.Job.Identity() {
+		o.Outcome, o.Exit = job.Succeeded, "OK"
+	} else if at := slices.IndexFunc(a.Log, pve.SaysFull); at >= 0 {
+		o.Exit = "storage migration failed: " + a.Log[at]
+	}
+}
 
 // planMove is repeatable because a move that fails frees the new disk and leaves the config alone.
 func planMove(p *plan) {
@@ -105,7 +124,25 @@ func judgeResize(a *engine.Attempt, text string) job.Outcome {
 	if text != "" && resizeKilled.FindString(text) == text && a.Payload.Notes.Absolute && a.Job.Asked.GuestType == pve.QEMU {
 		return job.Transient
 	}
+	if volumeMissing.MatchString(text) && a.View(func(v core.View) bool { return justArrived(v, a.Job.Asked.VMID) }) {
+		return job.Transient
+	}
 	return judgeWrite(a, text)
+}
+
+var volumeMissing = regexp.MustCompile(`^volume '[^']+' does not exist$`)
+
+// arrivesWithin is how long a node may take to see a volume that another node has made on a shared storage. NFS caches a directory for up to a minute.
+const arrivesWithin = time.Minute
+
+// justArrived reports whether a job on another node has just made the guest.
+func justArrived(v core.View, vmid int) bool {
+	made := v.IDs().OnID(vmid, ids.Created)
+	if made == nil || v.Now.Sub(made.Since) > arrivesWithin {
+		return false
+	}
+	maker := v.Job(made.Job)
+	return maker == nil || maker.EndsOn() != maker.Asked.Node
 }
 
 // confirmSize follows the repeat of a resize that was killed. If that one had grown the disk, the repeat finds nothing

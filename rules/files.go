@@ -24,6 +24,11 @@ func (p *plan) useFiles() {
 	for _, id := range slices.Concat(copied, p.Params.Attached()) {
 		p.lineUpFor(id, job.Shared)
 	}
+	for _, id := range copied[:min(len(copied), maxLanes)] { // Proxmox locks the guest that owns an imported disk, as it does a clone's source.
+		if owner, isDisk := pve.VolumeOwner(id); isDisk && owner != p.Asked.VMID {
+			p.Step.Take(job.GuestLock(owner), job.Shared)
+		}
+	}
 	if len(copied) > 0 {
 		p.Asked.Touch.Needs |= job.Content
 	}

@@ -28,5 +28,5 @@ func pastItsFirewall(j *job.Job, inAHurry bool) bool {
 	if !slices.Contains([]string{"qemu-clone", "lxc-clone", "qemu-create"}, j.Asked.Kind) {
 		return false
 	}
-	return j.Attempt.Phase == job.Copying || (inAHurry && j.Attempt.LinesRead > 1)
+	return j.At > 0 || j.Attempt.Phase == job.Copying || (inAHurry && j.Attempt.LinesRead > 1)
 }

@@ -93,13 +93,8 @@ func (p *plan) submit(k *kind) engine.Result {
 	if p.Asked.GuestType != "" && p.Asked.VMID != 0 {
 		p.Step.Take(job.GuestLock(p.Asked.VMID), job.Exclusive)
 	}
+	takeTurns(&p.Step, p.lanes)
 	for _, lane := range p.lanes {
-		// A job that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
-		alone := !p.Step.Repeatable
-		p.Step.Take(job.StorageLock(lane), alone)
-		if p.Step.Class != job.Short {
-			p.Step.Take(job.CopyLock(lane), job.Shared)
-		}
 		if p.Asked.Effect.Claims() && p.Client.FailureIsFinal && lane.Storage != job.AnyStorage {
 			p.Step.Take(job.RoomLock(lane), job.Shared)
 		}
@@ -120,4 +115,15 @@ func (p *plan) submit(k *kind) engine.Result {
 		return p.result
 	}
 	return p.Engine.Submit(p.Call, &p.Plan)
+}
+
+// takeTurns gives a step the locks of some storages.
+func takeTurns(step *job.Step, lanes []job.Lane) {
+	for _, lane := range lanes {
+		// A step that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
+		step.Take(job.StorageLock(lane), !step.Repeatable)
+		if step.Class != job.Short {
+			step.Take(job.CopyLock(lane), job.Shared)
+		}
+	}
 }

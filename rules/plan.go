@@ -156,17 +156,13 @@ func (p *plan) claim(param string, effect job.Effect) {
 	p.Asked.Effect, p.Asked.Name, p.Asked.VMID = effect, p.Params.GuestName(), 0
 	p.Asked.Touch.Changes = job.Whole | job.Stopped
 	p.Asked.Touch.Minds |= job.Firewall
-	anyOf := []grant{{"/vms", "VM.Allocate"}}
 	if p.IDParam == "" {
 		var valid bool
 		if p.Asked.VMID, valid = pve.ParseVMID(p.Params[param]); !valid {
 			p.passThrough()
 		}
-		anyOf[0] = onGuest(p.Asked.VMID, "VM.Allocate")
 	}
-	if pool := p.Params["pool"]; pool != "" && len(pool) < 256 {
-		anyOf = slices.Insert(anyOf, 0, grant{"/pool/" + pool, "VM.Allocate"})
-	}
+	anyOf := p.onNewGuest("VM.Allocate")
 	if effect == job.Replaces {
 		anyOf = append(anyOf, onGuest(p.Asked.VMID, "VM.Backup"))
 	}
@@ -175,12 +171,25 @@ func (p *plan) claim(param string, effect job.Effect) {
 	}
 }
 
-// copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
-func (p *plan) copies() {
-	p.Step.Class = job.Bulk
-	if p.Client.Person {
-		p.Step.Class = job.Prompt
+// onNewGuest lists the grants of which any one gives a privilege on the guest that the call makes.
+func (p *plan) onNewGuest(privilege string) (anyOf []grant) {
+	if pool := p.Params["pool"]; pool != "" && len(pool) < 256 {
+		anyOf = append(anyOf, grant{"/pool/" + pool, privilege})
 	}
+	if p.IDParam != "" {
+		return append(anyOf, grant{"/vms", privilege})
+	}
+	return append(anyOf, onGuest(p.Asked.VMID, privilege))
+}
+
+// copies marks a job that copies data. It counts against the copy cap, and its caller's short jobs go first.
+func (p *plan) copies() { p.Step.Class = p.copyClass() }
+
+func (p *plan) copyClass() job.Class {
+	if p.Client.Person {
+		return job.Prompt
+	}
+	return job.Bulk
 }
 
 // taskless marks a call that returns no task, so that its client must be kept until it is done. A kind
@@ -216,6 +225,9 @@ func (p *plan) readConfig(snapshot string) pve.Params {
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
 	switch status := pve.StatusOf(err); {
 	case pve.IsMissing(err) && !p.arrives():
+		if p.followSource() {
+			return p.readConfig(snapshot)
+		}
 		p.missing(err)
 	case status == http.StatusBadRequest:
 		p.passThrough()
@@ -300,9 +312,11 @@ func (p *plan) useStorageOf(config pve.Params, key string) {
 // useDisks takes turns wherever some disks of the guest are, or will be once the jobs ahead are done.
 func (p *plan) useDisks(config pve.Params, disks []pve.Disk) {
 	for _, j := range p.ahead {
-		for _, lane := range j.Step().Lanes {
-			if lane.Guest == 0 {
-				p.use(p.Guest.Node, lane.Storage)
+		for _, step := range j.Steps {
+			for _, lane := range step.Lanes {
+				if lane.Guest == 0 {
+					p.use(p.Guest.Node, lane.Storage)
+				}
 			}
 		}
 	}

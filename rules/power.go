@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 var start = &kind{plan: planStart, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-start": "qmstart", "lxc-start": "vzstart", "qemu-resume": "qmresume", "lxc-resume": "vzresume"},
 	Judge: judgeStart,
+	After: awaitHA,
 }}
 
 // planStart is repeatable: a start takes a storage's lock to make a missing cloud-init
@@ -55,6 +57,7 @@ func judgeStart(a *engine.Attempt, text string) job.Outcome {
 var stop = &kind{plan: planStop, forms: forms{}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-stop": "qmstop", "lxc-stop": "vzstop", "qemu-reset": "qmreset"},
 	Judge: judgeStop,
+	After: awaitHA,
 }}
 
 // judgeStop takes a container for stopped if it is not running only because the stop has passed its queued start.
@@ -86,6 +89,10 @@ func planStop(p *plan) {
 var shutdown = &kind{plan: planShutdown, forms: forms{"timeout": number}, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-shutdown": "qmshutdown", "lxc-shutdown": "vzshutdown", "qemu-reboot": "qmreboot", "lxc-reboot": "vzreboot"},
 	Judge: judgeWrite,
+	After: func(ctx context.Context, a *engine.Attempt, o *core.Result) {
+		awaitHA(ctx, a, o)
+		awaitReboot(ctx, a, o)
+	},
 }}
 
 func planShutdown(p *plan) {

@@ -97,8 +97,20 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	write(del, vm+"/firewall/{what...}", "firewall", firewall),
 	write(del, ct+"/firewall/{what...}", "firewall", firewall),
 
-	write(put, "pools", "enrol", enrol),
-	write(put, "pools/{poolid}", "enrol", enrol),
+	write(post, node+"/startall", "start-all", bulk),
+	write(post, node+"/stopall", "stop-all", bulk),
+	write(post, node+"/suspendall", "suspend-all", bulk),
+	write(post, node+"/migrateall", "migrate-all", bulk),
+
+	write(put, node+"/network", "network-reload", reloadNetwork),
+	repeatedOn(sdnLocked, write(post, "cluster/sdn/lock", "sdn-lock", unqueued)),
+	repeatedOn(usersLocked, write(put, "access/acl", "access", unqueued)),
+	repeatedOn(usersLocked, write(post, "pools", "access", unqueued)),
+	repeatedOn(usersLocked, write(del, "pools", "access", unqueued)),
+	repeatedOn(usersLocked, write(del, "pools/{poolid}", "access", unqueued)),
+
+	repeatedOn(usersLocked, write(put, "pools", "enrol", enrol)),
+	repeatedOn(usersLocked, write(put, "pools/{poolid}", "enrol", enrol)),
 	write(post, "cluster/ha/resources", "enrol", enrol),
 	write(post, "cluster/replication", "enrol", enrol),
 

@@ -70,9 +70,11 @@ func (v View) UnansweredID(digest string) int {
 }
 
 // Cancel ends a job that is queued or locked out. A job that is under way continues, but is not tried again.
+// One that is already undoing its work goes on with that, or it would leave a stray guest.
 func (tx *Tx) Cancel(id, why string) *job.Job {
 	switch j := tx.Job(id); {
 	case j == nil || j.Finished():
+	case j.Step().Undo && !j.Control.NoUndo && j.InSight():
 	case j.State == job.Queued:
 		tx.fail(*j, job.Cancelled, why)
 	case j.Cancellable():

@@ -66,7 +66,7 @@ const lateFor = time.Minute
 func (v View) HasLookalike(j *job.Job) bool {
 	for other := range v.Jobs() {
 		untraced := other.State == job.Sending || (other.End.Outcome == job.OutcomeUnknown && j.Attempt.Sent.Sub(other.End.At) < lateFor)
-		if untraced && other.ID != j.ID && other.Asked.Kind == j.Asked.Kind && other.Asked.VMID == j.Asked.VMID && other.Asked.Caller == j.Asked.Caller {
+		if untraced && other.ID != j.ID && other.Kind() == j.Kind() && other.Asked.VMID == j.Asked.VMID && other.Asked.Caller == j.Asked.Caller {
 			return true
 		}
 	}

@@ -19,15 +19,22 @@ const fullFor = 5 * time.Minute
 func (tx *Tx) obstructed(j job.Job, o Result) {
 	h, lasts, pause := o.Obstacle, time.Duration(0), time.Duration(0)
 	known := tx.Locks().Obstacle(h.Lock, h.Reason)
-	waits := j.Waiting.Before < tx.Policy.QueueWait && !j.Control.Cancelled && !j.Control.NoRepeat && len(j.Orphans) == 0
+	waits := j.Waiting.Before < tx.Policy.QueueWait && !j.Control.Cancelled && mayResend(&j)
 	switch h.Reason {
 	case locks.GuestLocked:
 		j.Waiting.BusySince = cmp.Or(j.Waiting.BusySince, tx.Now)
 		if known != nil {
 			j.Waiting.BusySince = record.Earlier(j.Waiting.BusySince, record.Later(j.Asked.At, known.Since))
 		}
+		limit := tx.Locks().GuestWait(&j, h.Task != "")
+		outwaited := tx.Now.Sub(j.Waiting.BusySince) >= limit
+		stale := h.MayBeStale() && (tx.Locks().IsStale(h) || (outwaited && limit > 0))
+		if stale {
+			tx.Locks().NoteStaleLock(h)
+			tx.Events.Add(event.LockLeft, j.Asked.Caller, h.Lock.Guest, j.Asked.GuestType+" "+h.Word)
+		}
 		// A job that has overtaken another has already used up its wait.
-		waits = waits && tx.Now.Sub(j.Waiting.BusySince) < tx.Locks().GuestWait(&j, h.Task != "") && !tx.Locks().HasOvertaken(&j)
+		waits = waits && !outwaited && !stale && !tx.Locks().HasOvertaken(&j)
 		if h.Task == "" {
 			pause = tx.Policy.Backoff
 		}

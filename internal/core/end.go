@@ -37,11 +37,11 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 	}
 }
 
-// spareRemovals ends the queued destroys of a guest that was certainly never made. They have nothing to do, and
+// spareRemovals ends the queued destroys of a guest that was certainly never made, or has been undone. They have nothing to do, and
 // could hit someone else's guest with that ID.
 func (tx *Tx) spareRemovals(making *job.Job) {
 	taskFailed := making.End.Outcome == job.FailedInProxmox && len(making.Tasks) > 0
-	mayHaveLeftOne := taskFailed || making.At > 0 || making.End.Outcome == job.OutcomeUnknown
+	mayHaveLeftOne := (taskFailed || making.At > 0 || making.End.Outcome == job.OutcomeUnknown) && !making.End.Undone
 	if making.State == job.Done || making.Asked.Effect == job.Replaces || mayHaveLeftOne {
 		return
 	}

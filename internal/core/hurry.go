@@ -22,6 +22,16 @@ func (tx *Tx) Hurry(awaited []*job.Job) {
 // may have, since a refused call changes nothing.
 func (tx *Tx) Overtook(j *job.Job) {
 	for _, other := range slices.Backward(tx.Locks().SpoiltBy(j)) {
+		tx.forbidUndo(other.ID)
 		tx.Cancel(other.ID, fmt.Sprintf("cancelled, because a later call went first and would change its effect: %s, job %s", j.Asked.Kind, j.ID))
+	}
+}
+
+// forbidUndo keeps a job from destroying a guest that somebody may have begun to use.
+func (tx *Tx) forbidUndo(id string) {
+	if j := tx.Job(id); !j.Finished() && len(j.Steps) > 1 {
+		kept := *j
+		kept.Control.NoUndo = true
+		tx.save(kept)
 	}
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -19,8 +20,13 @@ type Result struct {
 	// Storage is the one that timed out.
 	Storage  job.Lane
 	Obstacle locks.Obstacle
-	// Orphans names the disks that the attempt left behind.
-	Orphans []string
+	// Orphans names the disks that the attempt left behind. They are on the node OrphansOn, or else on the step's.
+	Orphans   []string
+	OrphansOn string
+	// Met is the identity of the job's guest, if the attempt has learnt it.
+	Met string
+	// FoundOn is the node that has the guest, if the step's does not.
+	FoundOn string
 	// Made names a volume that the attempt made for an ID with no guest. Freed names one that it deleted.
 	Made, Freed string
 	// Login is the digest of the credential that the attempt used, if that is known.
@@ -38,10 +44,19 @@ func (tx *Tx) Conclude(run job.Run, o Result) *job.Job {
 		}
 		tx.meter(&j, Progress{})
 		tx.noteVolumes(&j, o)
+		j.Met = cmp.Or(j.Met, o.Met)
+		if o.FoundOn != "" && o.Outcome != job.Moved {
+			tx.reportJob(event.GuestElsewhere, new(j), o.FoundOn)
+		}
 		switch o.Outcome {
 		case job.Succeeded:
 			tx.measure(&j, o.Progress.Disks)
+			tx.Locks().ForgetStaleLock(j.Asked.VMID)
 			tx.end(j, job.Succeeded, o.Exit)
+		case job.Moved:
+			j.Follow(o.FoundOn)
+			j.Note("following the guest to node " + o.FoundOn)
+			tx.requeue(j, 0, "its guest has moved")
 		case job.StorageTimeout:
 			tx.contended(&j, o.Storage)
 			tx.slowDown(&j)
@@ -52,8 +67,8 @@ func (tx *Tx) Conclude(run job.Run, o Result) *job.Job {
 			tx.obstructed(j, o)
 		case job.IDTaken:
 			tx.end(j, job.IDTaken, tx.IDs().Bypassed(&j).Error())
-		case job.GuestChanged:
-			tx.fail(j, job.GuestChanged, o.Exit)
+		case job.GuestChanged, job.WaitedTooLong, job.Cancelled:
+			tx.fail(j, o.Outcome, o.Exit)
 		case job.GuestGone:
 			tx.end(j, job.GuestGone, o.Exit)
 		case job.CredentialRefused:
@@ -91,8 +106,11 @@ func (tx *Tx) mayRepeat(j *job.Job) bool {
 	if j.Synchronous() {
 		limit = tx.Policy.TasklessAttempts
 	}
-	return j.Tries < limit && !j.Control.NoRepeat && len(j.Orphans) == 0
+	return j.Tries < limit && mayResend(j)
 }
+
+// mayResend is false once an attempt has left a disk behind, since the next could leave another.
+func mayResend(j *job.Job) bool { return !j.Control.NoRepeat && (len(j.Orphans) == 0 || j.Step().Undo) }
 
 // retry requeues the job after a pause if that is safe and it has attempts left. Otherwise the job fails.
 func (tx *Tx) retry(j job.Job, o Result, safe bool) {
@@ -146,9 +164,10 @@ func (tx *Tx) undelivered(j job.Job, o Result) {
 	tx.requeue(j, tx.Policy.Backoff, "its node cannot be reached")
 }
 
-// noTrace handles a request that vanished. Only one that makes a guest is resent: Proxmox refuses a second with that ID.
+// noTrace handles a request that vanished. Only a job that makes a guest sends it again: Proxmox refuses
+// a second guest with that ID, and the later steps each ask for a final state.
 func (tx *Tx) noTrace(j job.Job) {
-	if j.Asked.Effect != job.Makes || j.At > 0 || !tx.mayRepeat(&j) {
+	if j.Asked.Effect != job.Makes || !tx.mayRepeat(&j) {
 		tx.fail(j, job.OutcomeUnknown, "outcome unknown: Proxmox's reply was lost, and it shows no trace of the request")
 		return
 	}
@@ -178,9 +197,11 @@ func (tx *Tx) noteVolumes(j *job.Job, o Result) {
 	for _, disk := range o.Orphans {
 		disk = job.Clip(disk)
 		j.Orphans = append(slices.Clip(j.Orphans), disk)
-		j.Note("left behind, to be removed by hand: " + disk)
+		node := cmp.Or(o.OrphansOn, j.Node())
+		j.Note("left behind, to be removed by hand: " + disk + " (node " + node + ")")
 		tx.reportJob(event.DiskOrphaned, new(*j), disk)
-		if j.Asked.Effect == job.Removes || (j.Asked.Effect == job.Makes && o.Outcome != job.Succeeded) {
+		tx.Events[len(tx.Events)-1].Node = node
+		if j.Asked.Effect == job.Removes || (j.Asked.Effect == job.Makes && (o.Outcome != job.Succeeded || j.Step().Undo)) {
 			tx.IDs().KeepVolume(j.Asked.VMID, j.Asked.Caller, "", disk)
 		}
 	}

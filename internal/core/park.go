@@ -23,7 +23,13 @@ const (
 var alive = record.Define[record.Flag]("alive")
 
 // Restored parks every unfinished job. One that has started is still watched, but not sent again.
-func (tx *Tx) Restored() { tx.parkWhere(func(*job.Job) bool { return true }) }
+// None is undone, since it may have ended after the backup was made, and its guest be in use.
+func (tx *Tx) Restored() {
+	for _, j := range slices.Collect(tx.Jobs()) {
+		tx.forbidUndo(j.ID)
+	}
+	tx.parkWhere(func(*job.Job) bool { return true })
+}
 
 // NoteAlive records that a replica is running. It first parks the jobs that no replica has attended to for longStop.
 func (tx *Tx) NoteAlive() {
@@ -97,8 +103,9 @@ func (v View) AwaitedInList(caller, client, node string) (parked []*job.Job) {
 // may have run before: a restore would overwrite the guest again.
 func (tx *Tx) dropParked(vmid int) {
 	for _, earlier := range slices.Backward(tx.Locks().Writes(vmid)) {
-		if j := tx.Job(earlier.ID); j.StandsStill() {
-			tx.fail(*j, job.GuestChanged, "dropped while it was parked, because a later call on its guest has come")
+		if tx.Job(earlier.ID).StandsStill() {
+			tx.forbidUndo(earlier.ID)
+			tx.fail(*tx.Job(earlier.ID), job.GuestChanged, "dropped while it was parked, because a later call on its guest has come")
 		}
 	}
 }

@@ -27,6 +27,8 @@ type Attempt struct {
 	Log []string
 	// SawNoEffect is set by a Kind that has looked, before the call was sent, and found its effect not yet there.
 	SawNoEffect bool
+	// VolumesBefore is set by a Kind that has listed some storages before the call was sent. It has the volumes of each.
+	VolumesBefore map[string][]string
 
 	engine *Engine
 	runner *runner
@@ -70,14 +72,45 @@ func (a *Attempt) resume(ctx context.Context) (outcome *core.Result) {
 	default:
 		outcome = a.send(ctx)
 	}
-	if outcome != nil && outcome.Outcome == job.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx) {
+	if outcome != nil && outcome.Outcome == job.IDTaken && !a.Job.Untraced.IsZero() && !a.idHasMovedOn(ctx, a.Job.Untraced) {
 		// The guest may be our own, made by an earlier attempt that arrived late or that a restored backup does not show.
 		outcome = a.search(ctx, a.Job.Untraced)
 	}
-	if outcome != nil && a.kind.After != nil {
+	if outcome == nil {
+		return nil
+	}
+	a.lookElsewhere(ctx, outcome)
+	if outcome.Outcome == job.Succeeded && a.Job.Claims() && a.Job.At == 0 && len(a.Job.Steps) > 1 {
+		a.meetNewGuest(ctx, outcome)
+	}
+	if a.kind.After != nil {
 		a.kind.After(ctx, a, outcome)
 	}
 	return outcome
+}
+
+// Await calls look, ever less often, until it says that the wait is over. It returns Proxmox's refusal
+// if look meets one. Other errors are waited out as for a task's log, and o says so if they last.
+func (a *Attempt) Await(ctx context.Context, o *core.Result, look func(context.Context) (over bool, err error)) error {
+	for began := time.Now(); ; {
+		limited, cancel := context.WithTimeout(ctx, pollWithin)
+		over, err := look(limited)
+		cancel()
+		if pve.Unanswered(err) || pve.StatusOf(err) == http.StatusUnauthorized {
+			outcome, goOn := a.afterFailedRead(ctx, err)
+			if outcome != nil {
+				o.Outcome, o.Exit = outcome.Outcome, outcome.Exit
+			}
+			if !goOn {
+				return nil
+			}
+			continue
+		}
+		a.silentSince = time.Time{}
+		if over || err != nil || !pause.Sleep(ctx, min(max(time.Since(began)/10, fastestPoll), slowestPoll/2)) {
+			return err
+		}
+	}
 }
 
 // record commits a change to the job, and reports whether this attempt still owns it.

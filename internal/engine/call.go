@@ -8,6 +8,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
@@ -83,6 +84,8 @@ type Call struct {
 
 	// Offer is set once an ID has been looked for.
 	Offer Offer
+	// Advice is shown to people if Proxmox refuses the call in the way that the route expects.
+	Advice *finding.Advice
 	// Unrecorded is a write that is not in the history yet. If it is still set when the call is answered, it is added then.
 	Unrecorded *job.Request
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.

@@ -20,6 +20,7 @@ type facts struct {
 	datacenter memo[struct{}]
 	hidesRange memo[bool]
 	volumes    memo[[]string]
+	used       memo[int64]
 }
 
 type memo[V any] struct{ known expiring.Map[string, V] }
@@ -42,6 +43,15 @@ func (m *memo[V]) get(key string, good func(V) bool, read func() (V, error)) (V,
 func (c *Call) Storages(wanted string) (map[string]pve.Storage, error) {
 	has := func(storages map[string]pve.Storage) bool { _, ok := storages[wanted]; return ok }
 	return c.Engine.facts.storages.get(c.Caller, has, func() (map[string]pve.Storage, error) { return c.Proxmox.Storages(c.Ctx) })
+}
+
+// Used returns the bytes that a volume took up a moment ago, or 0 if the caller may not ask.
+func (c *Call) Used(node, volume string) int64 {
+	used, _ := c.Engine.facts.used.get(c.Caller+" "+node+" "+volume, nil, func() (int64, error) {
+		used, _ := c.Proxmox.Used(c.Ctx, node, volume) // A refusal is remembered too.
+		return used, nil
+	})
+	return used
 }
 
 // ReadDatacenter stores the datacenter's range for all callers, if this one may read it.

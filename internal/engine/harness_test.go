@@ -115,7 +115,7 @@ func plan(then ...engine.LaterStep) *engine.Plan {
 }
 
 func step(name string) engine.LaterStep {
-	return engine.LaterStep{Step: job.Step{Kind: name}, Request: pve.Request{Method: http.MethodPost, Target: targetOf(name)}, TaskAbout: strconv.Itoa(vmid)}
+	return engine.LaterStep{Step: job.Step{Kind: name, Node: node}, Method: http.MethodPost, Action: name}
 }
 
 func undo(name string) engine.LaterStep {

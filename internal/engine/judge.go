@@ -43,7 +43,11 @@ func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Payload.Notes.Qu
 
 // judge turns the text of a failed call or task into an outcome.
 func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
-	o := &core.Result{Outcome: a.meaning(text), Exit: text}
+	o := &core.Result{Exit: text}
+	if a.kind.Cause != nil {
+		text = cmp.Or(a.kind.Cause(a.Log), text)
+	}
+	o.Outcome = a.meaning(text)
 	obstruct := func(h locks.Obstacle) { o.Outcome, o.Obstacle = job.Obstructed, h }
 	switch o.Outcome {
 	case job.Succeeded:
@@ -62,10 +66,20 @@ func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
 		if o.Outcome == MaybeBusy {
 			counts = pve.ChangesPower
 		}
-		if task := a.taskOn(ctx, vmid, pve.LockWord(text), counts); task != "" || o.Outcome == GuestBusy {
-			obstruct(locks.Obstacle{Lock: job.GuestLock(vmid), Reason: locks.GuestLocked, Task: task})
-		} else {
+		h := locks.Obstacle{Lock: job.GuestLock(vmid), Reason: locks.GuestLocked, Word: pve.LockWord(text)}
+		h.Task = a.taskOn(ctx, vmid, h.Word, counts)
+		if h.Task == "" && pve.MigrationTimeout(text) { // Only a live process can hold that lock, and replication runs as no task.
+			h.Task = "a replication"
+		}
+		if h.Task == "" && o.Outcome == MaybeBusy {
 			o.Outcome = job.FailedInProxmox
+			break
+		}
+		obstruct(h)
+		if a.Job.Identity() == "" && !a.Job.Claims() { // To follow a guest that is migrating, the job must be able to tell it again.
+			if config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), ""); config["lock"] == "migrate" {
+				o.Met = config.Identity()
+			}
 		}
 	case NoQuorum:
 		obstruct(locks.Obstacle{Lock: job.NodeLock(a.Job.Node()), Reason: locks.NoQuorum})

@@ -21,6 +21,8 @@ type Kind struct {
 	// NewLog returns a parser for the task's log, or nil. Without one, the job keeps its storage locks until it ends
 	// or, if it copies, for Policy.Turn.
 	NewLog func(*job.Job, Notes) LogReader
+	// Cause finds in a failed task's log the error to judge, if its exit status does not say what went wrong.
+	Cause func(log []string) string
 	// Judge classifies the error text of a failed call or task, or returns "" if it does not recognise it. A call is
 	// retried only if Judge says so, if quorum was lacking, or if its step is Repeatable.
 	Judge func(a *Attempt, text string) job.Outcome
@@ -30,9 +32,10 @@ type Kind struct {
 	Find func(context.Context, *Attempt) (Found, error)
 }
 
-// KindOf returns the Kind of the job's current step. An unknown one, from a later release, gets the defaults.
-func (e *Engine) KindOf(j *job.Job) *Kind { return e.kindNamed(j.Kind()) }
+// KindOf returns the Kind of the call that the job's client made.
+func (e *Engine) KindOf(j *job.Job) *Kind { return e.kindNamed(j.Asked.Kind) }
 
+// kindNamed gives the defaults to a kind that it does not know, from a later release.
 func (e *Engine) kindNamed(name string) *Kind { return cmp.Or(e.kinds[name], &Kind{}) }
 
 // LogReader follows one task's log.

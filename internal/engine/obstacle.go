@@ -59,6 +59,11 @@ func (a *Attempt) taskOn(ctx context.Context, vmid int, lockWord string, counts 
 			return "a " + task.Type + " task"
 		}
 	}
+	if lockWord == "backup" { // A backup takes minutes, and is root's task, which few callers may see.
+		if auditor, _ := a.engine.Access.Allowed(ctx, a.Proxmox, "/nodes/"+a.Job.Node(), "Sys.Audit"); !auditor {
+			return locks.UnseenBackup
+		}
+	}
 	return ""
 }
 

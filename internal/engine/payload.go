@@ -30,6 +30,8 @@ type Notes struct {
 	Absolute bool `json:"absolute,omitempty"`
 	// NewDisks is how many disks the task makes, if it is known to need a storage's lock for nothing after them.
 	NewDisks int `json:"new_disks,omitempty"`
+	// LocksTarget means that a migration takes the lock of a storage that it copies to.
+	LocksTarget bool `json:"locks_target,omitempty"`
 	// PlainLog means that the request has no line breaks, so it cannot forge lines in the task's log.
 	PlainLog bool `json:"plain_log,omitempty"`
 	// Storage and Volume name the volume that the call is about.
@@ -64,5 +66,5 @@ func (e *Engine) open(j *job.Job, step int) (Payload, error) {
 func (e *Engine) attemptAt(j *job.Job) (*Attempt, error) {
 	payload, err := e.open(j, j.At)
 	proxmox := pve.Client{Transport: e.Transport, Credential: payload.Credential, Address: payload.Address}
-	return &Attempt{engine: e, kind: e.KindOf(j), Job: j, Payload: payload, Proxmox: proxmox}, err
+	return &Attempt{engine: e, kind: e.kindNamed(j.Kind()), Job: j, Payload: payload, Proxmox: proxmox}, err
 }

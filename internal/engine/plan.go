@@ -5,7 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"slices"
+	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core/job"
@@ -20,6 +21,8 @@ type Plan struct {
 	Notes Notes
 	// TaskAbout is what Proxmox will put in the ID field of its task.
 	TaskAbout string
+	// Instead, if set, has the parameters to send in place of the client's own, and Asked.Node is the node to send them to.
+	Instead url.Values
 	// Then lists any further steps. Undo steps come last.
 	Then []LaterStep
 	// IDParam, if set, names the parameter in which pvegate is to put an ID of its own choosing.
@@ -31,13 +34,27 @@ type Plan struct {
 	number uint64
 }
 
-// LaterStep is a call that pvegate makes for the client, with the client's credential. Its Kind must be set.
-// It is given the first step's locks on guests and files.
+// LaterStep is a call on the job's guest that pvegate makes for the client, with the client's credential.
+// Its Kind and Node must be set. It is given the locks of that node and of the guest.
 type LaterStep struct {
-	Step      job.Step
-	Request   pve.Request
-	Notes     Notes
-	TaskAbout string
+	Step job.Step
+	// Action is the last part of the call's path, after the guest's ID.
+	Method, Action string
+	Form           url.Values
+	Notes          Notes
+}
+
+// request returns the call that the first step sends.
+func (p *Plan) request(c *Call) pve.Request {
+	request := c.Request()
+	if p.Instead != nil {
+		request = pve.FormRequest(c.Method, p.Instead, c.Target.Path...).OnNode(p.Asked.Node)
+	}
+	if p.IDParam != "" {
+		call, _ := pve.ParseCall(request.Target)
+		request.Target = call.With(p.IDParam, strconv.Itoa(p.Asked.VMID)).Target()
+	}
+	return request
 }
 
 // Draft returns the job as far as it is planned, with no ID and nothing sealed.
@@ -60,23 +77,21 @@ func (e *Engine) prepare(c *Call, p *Plan) {
 // jobOf builds the job for a prepared plan. Its first step sends request.
 func (e *Engine) jobOf(c *Call, p *Plan, request pve.Request) job.Job {
 	j := job.Job{ID: p.jobID(), Asked: p.Asked, Steps: make([]job.Step, 0, 1+len(p.Then))}
-	for i, planned := range slices.Concat([]LaterStep{{p.Step, request, p.Notes, p.TaskAbout}}, p.Then) {
-		step := planned.Step
-		step.Sealed = e.seal(j.ID, i, Payload{Request: planned.Request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: planned.Notes})
-		kind, node := cmp.Or(step.Kind, p.Asked.Kind), cmp.Or(step.Node, p.Asked.Node)
-		taskID := pve.IssueUPID(node, cmp.Or(e.kindNamed(kind).Tasks[kind], "call"), planned.TaskAbout, c.Caller, p.number, e.Ledger.Now()).String()
-		if i == 0 {
-			j.Reply.IDToIssue = taskID
-		} else {
-			step.TaskLike = taskID
-			step.Take(job.NodeLock(node), job.Shared)
-			for _, need := range p.Step.Locks {
-				if need.Ordered() {
-					step.Take(need.Lock, need.Alone)
-				}
-			}
-		}
+	// add appends a step, and returns a task ID like that of its task.
+	add := func(step job.Step, request pve.Request, notes Notes, taskAbout string) string {
+		step.Sealed = e.seal(j.ID, len(j.Steps), Payload{Request: request, Credential: c.Proxmox.Credential, Address: c.Proxmox.Address, Notes: notes})
 		j.Steps = append(j.Steps, step)
+		kind, node := cmp.Or(step.Kind, p.Asked.Kind), cmp.Or(step.Node, p.Asked.Node)
+		return pve.IssueUPID(node, cmp.Or(e.kindNamed(kind).Tasks[kind], "call"), taskAbout, c.Caller, p.number, e.Ledger.Now()).String()
+	}
+	j.Reply.IDToIssue = add(p.Step, request, p.Notes, p.TaskAbout)
+	for i, later := range p.Then {
+		vmid := strconv.Itoa(p.Asked.VMID)
+		later.Step.Take(job.NodeLock(later.Step.Node), job.Shared)
+		later.Step.Take(job.GuestLock(p.Asked.VMID), job.Exclusive)
+		request := pve.FormRequest(later.Method, later.Form, "nodes", later.Step.Node, p.Asked.GuestType, vmid, later.Action)
+		taskLike := add(later.Step, request, later.Notes, vmid)
+		j.Steps[1+i].TaskLike = taskLike
 	}
 	return j
 }

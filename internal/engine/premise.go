@@ -31,8 +31,11 @@ func (a *Attempt) confirmPremises(ctx context.Context) *core.Result {
 	if a.Job.Waiting.Before == 0 && a.Job.Attempt.Epoch == 1 {
 		premises.Power, premises.File = "", ""
 	}
-	if a.Job.Asked.Identity != "" || len(premises.Slots) > 0 {
-		config, outcome := a.confirmedConfig(ctx, a.Job.Asked.VMID, a.Job.Asked.Identity)
+	if a.Job.Claims() && a.Job.At > 0 && a.Job.Identity() == "" {
+		return changed("the guest with ID %d could not be shown to be the one that this job made, and was left alone", a.Job.Asked.VMID)
+	}
+	if a.Job.Identity() != "" || len(premises.Slots) > 0 {
+		config, outcome := a.confirmedConfig(ctx, a.Job.Asked.VMID, a.Job.Identity())
 		if outcome == nil {
 			outcome = a.confirmSlots(premises, config)
 		}

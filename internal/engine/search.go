@@ -81,6 +81,9 @@ func (a *Attempt) awaitDaemon(ctx context.Context) error {
 func (a *Attempt) Candidates(ctx context.Context) ([]pve.Task, error) {
 	like, _ := pve.ParseUPID(a.Job.TaskLike())
 	tasks, err := a.Proxmox.TasksLike(ctx, like, a.engine.Ledger.Now().Sub(a.lostAt))
+	if request, differs := like.UnderHA(); differs && err == nil && len(tasks) == 0 {
+		tasks, err = a.Proxmox.TasksLike(ctx, request, a.engine.Ledger.Now().Sub(a.lostAt))
+	}
 	return slices.DeleteFunc(tasks, func(t pve.Task) bool {
 		return a.View(func(v core.View) bool { return v.JobByTask(t.UPID) != nil })
 	}), err

@@ -33,7 +33,11 @@ func (a *Attempt) send(ctx context.Context) *core.Result {
 	// With less time than this, a failure to send is not blamed on the node.
 	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4
 	sendCtx, cancel := context.WithTimeout(upstream.SendBy(ctx, deadline), replyWithin)
-	reply, err := a.Proxmox.Do(sendCtx, a.Payload.Request)
+	request := a.Payload.Request
+	if node := a.Job.Step().Node; node != "" { // The step may have followed its guest.
+		request = request.OnNode(node)
+	}
+	reply, err := a.Proxmox.Do(sendCtx, request)
 	cancel()
 	switch {
 	case errors.Is(err, upstream.ErrNotSent) && hurried:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -67,8 +66,8 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 }
 
 // application builds the plan's job and, if it claims an ID, asks Proxmox whether that is in use.
-func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Application, err error) {
-	a.Job, a.Asked, a.MayBeRerun = e.jobOf(c, p, request), e.Ledger.Now(), c.Client.RerunsPlays
+func (e *Engine) application(c *Call, p *Plan) (a core.Application, err error) {
+	a.Job, a.Asked, a.MayBeRerun = e.jobOf(c, p, p.request(c)), e.Ledger.Now(), c.Client.RerunsPlays
 	if a.Job.Claims() {
 		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Asked.VMID)
 	}
@@ -78,7 +77,7 @@ func (e *Engine) application(c *Call, p *Plan, request pve.Request) (a core.Appl
 // admit returns the plan's job, or the one that it duplicates, or nil during a drain.
 func (e *Engine) admit(c *Call, p *Plan) (*job.Job, error) {
 	for waited := false; ; waited = true {
-		a, err := e.application(c, p, c.Request())
+		a, err := e.application(c, p)
 		if err != nil {
 			return nil, err
 		}
@@ -123,12 +122,6 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*job.Job, error) {
 	case <-c.Ctx.Done():
 		return nil, c.Ctx.Err()
 	}
-	withID := func(vmid int) (*Plan, pve.Request) {
-		chosen, request := new(*p), c.Request()
-		chosen.Asked.VMID, request.Target = vmid, c.Target.With(p.IDParam, strconv.Itoa(vmid)).Target()
-		chosen.Step.Take(job.GuestLock(vmid), job.Exclusive)
-		return chosen, request
-	}
 	search, err := e.newSearch(c, 0)
 	for err == nil {
 		if err = skipGuests(c, &search); err != nil {
@@ -139,9 +132,11 @@ func (e *Engine) admitWithNewID(c *Call, p *Plan) (*job.Job, error) {
 		if vmid == 0 {
 			return decide(c, c.storeWait(), func(tx *core.Tx) (*job.Job, error) { return nil, tx.IDs().Exhausted(search) })
 		}
-		chosen, request := withID(vmid)
+		chosen := *p
+		chosen.Asked.VMID = vmid
+		chosen.Step.Take(job.GuestLock(vmid), job.Exclusive)
 		var a core.Application
-		if a, err = e.application(c, chosen, request); err != nil {
+		if a, err = e.application(c, &chosen); err != nil {
 			break
 		}
 		if a.Exists && original == 0 {

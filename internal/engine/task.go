@@ -64,7 +64,7 @@ func (e *Engine) ToldResult(c *Call, j *job.Job) {
 func (e *Engine) StopTask(c *Call) (*pve.Reply, error) {
 	task, err := decide(c, c.storeWait(), func(tx *core.Tx) (string, error) {
 		job := tx.JobByTask(c.Item)
-		if job == nil {
+		if job == nil || job.Step().Undo { // An undo that was stopped would leave a stray guest.
 			return "", nil
 		}
 		tx.Cancel(job.ID, "stopped by "+c.Caller)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
@@ -33,6 +34,24 @@ type Request struct {
 	Target      string `json:"target"`
 	ContentType string `json:"content_type,omitempty"`
 	Body        []byte `json:"body,omitempty"`
+}
+
+// FormRequest makes a call from a path's segments and a form.
+func FormRequest(method string, form url.Values, path ...string) Request {
+	path = slices.DeleteFunc(slices.Clone(path), func(segment string) bool { return segment == "" })
+	if method == http.MethodDelete { // Proxmox takes no body with that.
+		return Request{Method: method, Target: Call{Path: path, Query: form.Encode()}.Target()}
+	}
+	return Request{Method: method, Target: apiPath(path...), ContentType: "application/x-www-form-urlencoded", Body: []byte(form.Encode())}
+}
+
+// OnNode returns the same call, for another node than its path names.
+func (r Request) OnNode(node string) Request {
+	if call, _ := ParseCall(r.Target); len(call.Path) > 1 && call.Path[0] == "nodes" && call.Path[1] != node {
+		call.Path[1] = node
+		r.Target = call.Target()
+	}
+	return r
 }
 
 // Client calls Proxmox on behalf of one caller.

@@ -59,22 +59,6 @@ func (c Client) GuestPrivileges(ctx context.Context) (Params, error) {
 	return all, err
 }
 
-// Room returns the bytes that are free on a storage.
-func (c Client) Room(ctx context.Context, node, storage string) (int64, error) {
-	status, err := Get[struct{ Avail int64 }](ctx, c, nil, "nodes", node, "storage", storage, "status")
-	return status.Avail, err
-}
-
-// Volumes lists the IDs of the volumes that a guest's ID owns on a storage.
-func (c Client) Volumes(ctx context.Context, node, storage string, vmid int) ([]string, error) {
-	volumes, err := Get[[]struct{ VolID string }](ctx, c, url.Values{"vmid": {strconv.Itoa(vmid)}}, "nodes", node, "storage", storage, "content")
-	ids := make([]string, len(volumes))
-	for i, volume := range volumes {
-		ids[i] = volume.VolID
-	}
-	return ids, err
-}
-
 // NextID returns the lowest ID that no guest has.
 func (c Client) NextID(ctx context.Context) (int, error) {
 	id, err := Get[json.Number](ctx, c, nil, "cluster", "nextid")
@@ -94,17 +78,32 @@ func (c Client) Exists(ctx context.Context, vmid int) (bool, error) {
 }
 
 // VisibleIDs lists the guests that the caller may audit.
-func (c Client) VisibleIDs(ctx context.Context) ([]int, error) {
+func (c Client) VisibleIDs(ctx context.Context) (ids []int, err error) {
+	err = c.EachGuest(ctx, func(guest Entry) { ids = append(ids, guest.Int("vmid")) })
+	return ids, err
+}
+
+// Locate returns the node that has a guest, or "" if the caller sees no guest of that ID and type.
+func (c Client) Locate(ctx context.Context, g Guest) (node string, err error) {
+	err = c.EachGuest(ctx, func(guest Entry) {
+		if guest.Int("vmid") == g.VMID && guest.Text("type") == g.Type && ValidNode(guest.Text("node")) {
+			node = guest.Text("node")
+		}
+	})
+	return node, err
+}
+
+// EachGuest calls see with each guest in the cluster that the caller may audit.
+func (c Client) EachGuest(ctx context.Context, see func(Entry)) error {
 	list, err := c.OpenList(ctx, Request{Method: http.MethodGet, Target: apiPath("cluster", "resources") + "?type=vm"})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer list.Close()
-	var ids []int
 	for guest := range list.Entries() {
-		ids = append(ids, guest.Int("vmid"))
+		see(guest)
 	}
-	return ids, list.Err()
+	return list.Err()
 }
 
 // IDRange returns the datacenter's range, both ends included. Proxmox leaves it out
@@ -117,22 +116,4 @@ func (c Client) IDRange(ctx context.Context) (from, to int, err error) {
 		err = nil
 	}
 	return options.NextID.Int("lower", FirstID), options.NextID.Int("upper", LastID+1) - 1, err
-}
-
-// Storage is what decides a storage's lock.
-type Storage struct {
-	Type   string
-	Shared bool
-	// Files means that its volumes are files, and Chains that each of its snapshots is a volume.
-	Files, Chains bool
-}
-
-// Storages lists those that the caller may see, by name.
-func (c Client) Storages(ctx context.Context) (map[string]Storage, error) {
-	listed, err := Get[[]Params](ctx, c, nil, "storage")
-	storages := make(map[string]Storage, len(listed))
-	for _, s := range listed {
-		storages[s["storage"]] = Storage{Type: s["type"], Shared: s.Bool("shared"), Files: s.Has("path"), Chains: s.Bool("snapshot-as-volume-chain")}
-	}
-	return storages, err
 }

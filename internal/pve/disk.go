@@ -2,6 +2,7 @@ package pve
 
 import (
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +14,8 @@ type Disk struct {
 	Key string
 	// Storage is empty for a new disk that leaves it to the call's default.
 	Storage string
+	// Volume is the whole ID, such as "local-lvm:vm-100-disk-0".
+	Volume string
 	// New means that the setting asks Proxmox to allocate the volume.
 	New       bool
 	CloudInit bool
@@ -72,11 +75,54 @@ func (p Params) Disk(key string) (Disk, bool) {
 		storage, volume = "", file
 	}
 	disk := Disk{
-		Key: key, Storage: storage, New: newVolume.MatchString(volume),
+		Key: key, Storage: storage, Volume: file, New: newVolume.MatchString(volume),
 		CloudInit: IsCloudInit(volume), Unused: strings.HasPrefix(key, "unused") || key == "vmstate",
 	}
 	image := property(value, "media") == "cdrom" && !disk.CloudInit
 	return disk, disk.New || (named && !image && !strings.HasPrefix(file, "/"))
+}
+
+// IsCopiedWhole reports whether even a linked clone gets a copy of the disk, which is small.
+func (d Disk) IsCopiedWhole() bool { return d.CloudInit || d.Key == "tpmstate0" }
+
+var baseVolume = regexp.MustCompile(`[:/]base(vol)?-[^/]+$`)
+
+// IsBase reports whether linked clones can be made of the disk.
+func (d Disk) IsBase() bool { return baseVolume.MatchString(d.Volume) }
+
+// Format returns the disk's format, which its name shows unless that is raw.
+func (d Disk) Format() string {
+	if format := strings.TrimPrefix(path.Ext(d.Volume), "."); format == "qcow2" || format == "vmdk" {
+		return format
+	}
+	return "raw"
+}
+
+// IsLinkedClone reports whether a clone's parameters ask for a linked one, given its source's settings.
+func IsLinkedClone(params, source Params) bool {
+	return params["full"] == "0" || (!params.Has("full") && source.Bool("template"))
+}
+
+// ImageStorage returns the storage of the ISO image that a setting puts into a CD drive, or "".
+func (p Params) ImageStorage(key string) string {
+	if disk, isDisk := p.Disk(key); !isDisk && !strings.HasPrefix(disk.Volume, "/") {
+		return disk.Storage
+	}
+	return ""
+}
+
+// IsHostDevice reports whether a VM's setting names hardware of its node, and not a mapping that other nodes have too.
+func (p Params) IsHostDevice(key string) bool {
+	switch value := p[key]; strings.TrimRight(key, "0123456789") {
+	case "hostpci", "usb":
+		return property(value, "mapping") == "" && !strings.Contains(value, "spice")
+	case "serial":
+		return value != "socket"
+	case "parallel", "ivshmem":
+		return true
+	}
+	volume := volumeIn(p[key])
+	return IsDiskKey(key) && (volume == "cdrom" || (strings.HasPrefix(volume, "/") && property(p[key], "shared") != "1"))
 }
 
 // volumeIn returns the volume that a drive's setting names.

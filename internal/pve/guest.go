@@ -38,7 +38,9 @@ func (c Client) Config(ctx context.Context, g Guest, snapshot string) (Params, e
 type Status struct {
 	// Status is "running" or "stopped".
 	Status string
-	HA     Params
+	// Lock is the "lock" in its config.
+	Lock string
+	HA   Params
 }
 
 // Status reads a guest's present state.

@@ -48,6 +48,23 @@ func (u UPID) Like(other UPID) bool {
 	return u.Type == other.Type && u.ID == other.ID && u.Caller == other.Caller
 }
 
+// haRequests has, by the type of a task, the one that Proxmox runs in its place for a guest under HA.
+var haRequests = map[string]string{
+	"qmstart": "hastart", "qmstop": "hastop", "qmshutdown": "hastop", "qmigrate": "hamigrate",
+	"vzstart": "hastart", "vzstop": "hastop", "vzshutdown": "hastop", "vzmigrate": "hamigrate",
+}
+
+// UnderHA returns the task as it would be for a guest under HA. It reports false if that makes no difference.
+func (u UPID) UnderHA() (UPID, bool) {
+	u.Type = haRequests[u.Type]
+	return u, u.Type != ""
+}
+
+// AsksHA reports whether the task only files a request with the HA manager, which does the work later.
+func (u UPID) AsksHA() bool {
+	return u.Type == "hastart" || u.Type == "hastop" || u.Type == "hamigrate"
+}
+
 // Issued reports whether pvegate, not Proxmox, made this ID.
 func (u UPID) Issued() bool { return u.PID >= issuedPID }
 

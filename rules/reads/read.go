@@ -24,7 +24,8 @@ func Guest(c *engine.Call) engine.Result {
 		return engine.Answer(c.Guest.Missing(), c.Verify())
 	}
 	making := engine.Read(c, func(v core.View) *job.Job { return v.Locks().Claim(vmid) })
-	if making == nil || making.State != job.Queued || making.Control.Parked || making.Asked.Effect != job.Makes || !makesThisGuest(c, making) {
+	// Once its first step has begun, Proxmox shows the guest as locked. Between and during later steps it does not.
+	if making == nil || (making.State != job.Queued && making.At == 0) || making.Control.Parked || making.Asked.Effect != job.Makes || !makesThisGuest(c, making) {
 		return engine.Pass
 	}
 	if making.Asked.Caller == c.Caller {

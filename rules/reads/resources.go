@@ -30,7 +30,8 @@ func Resources(c *engine.Call) engine.Result {
 	}
 	c.Engine.ListedGuests(c)
 	made := engine.ReadFresh(c, justMade)
-	if len(made) == 0 {
+	travelling := engine.Read(c, func(v core.View) map[int]string { return onTheirWay(v, c.Caller) })
+	if len(made) == 0 && len(travelling) == 0 {
 		return engine.Pass
 	}
 	return editList(c, func(in *pve.ListReader, out *pve.ListWriter) error {
@@ -39,10 +40,28 @@ func Resources(c *engine.Call) engine.Result {
 			if job := made[entry.Int("vmid")]; job != nil && entry.Text("type") == job.Asked.GuestType {
 				entry = names.named(entry, job)
 			}
+			if node := travelling[entry.Int("vmid")]; node != "" {
+				entry = entry.With("node", node).With("lock", "clone")
+			}
 			out.Put(entry)
 		}
 		return nil
 	})
+}
+
+// onTheirWay returns, by VMID, the nodes that a caller's guests are being cloned to in several steps.
+// The caller is shown them there, since it would remember a node that they only pass through.
+func onTheirWay(v core.View, caller string) map[int]string {
+	nodes := map[int]string{}
+	if v.UnfinishedOf(pve.UserOf(caller)) == 0 {
+		return nodes
+	}
+	for j := range v.Jobs() {
+		if len(j.Steps) > 1 && j.Asked.Caller == caller && !j.Finished() && !j.Unstarted() && !j.Control.Parked {
+			nodes[j.Asked.VMID] = j.EndsOn()
+		}
+	}
+	return nodes
 }
 
 // justMade returns the jobs whose guests may still be misnamed, by VMID.

@@ -20,7 +20,7 @@ func withTask(c *engine.Call, privilege string, answer func(*job.Job) engine.Res
 	}
 	job := c.Engine.Task(c, upid)
 	if job == nil {
-		return engine.Pass
+		return askItsNode(c)
 	}
 	err := c.Verify()
 	if path := "/nodes/" + upid.Node; err == nil && !pve.Owns(c.Caller, upid.Caller) {
@@ -34,6 +34,16 @@ func withTask(c *engine.Call, privilege string, answer func(*job.Job) engine.Res
 	}
 	c.Engine.Polled(c, job)
 	return answer(job)
+}
+
+// askItsNode leaves a call about a task to the node in the task's ID. An upload's task runs on
+// the node that received it, and a client that polls the node which it named is told "no such task".
+func askItsNode(c *engine.Call) engine.Result {
+	upid, _ := pve.ParseUPID(c.Item)
+	if upid.Node == c.Guest.Node || upid.Issued() || c.Params.Bool("download") {
+		return engine.Pass
+	}
+	return engine.Answer(c.Proxmox.Do(c.Ctx, c.Request().OnNode(upid.Node)))
 }
 
 // TaskStatus reads "running" until the job's last attempt ends, which hides a repeat.
@@ -59,7 +69,7 @@ func taskNamed(id string) pve.Task {
 func TaskLog(c *engine.Call) engine.Result {
 	return withTask(c, "Sys.Audit", func(job *job.Job) engine.Result {
 		if job.LogIsCut() {
-			return engine.Pass
+			return askItsNode(c)
 		}
 		lines := engine.Read(c, func(v core.View) []string { return explain.LogOf(v, job) })
 		if len(lines) == 0 {

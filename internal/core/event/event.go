@@ -32,6 +32,9 @@ const (
 	JobDone      Decision = "done"
 	JobFailed    Decision = "failed"
 
+	GuestElsewhere Decision = "guest-elsewhere"
+	LockLeft       Decision = "lock-left"
+
 	DiskOrphaned Decision = "disk-orphaned"
 	DiskFreed    Decision = "disk-freed"
 	StorageFull  Decision = "storage-full"
@@ -47,6 +50,8 @@ type Event struct {
 	VMID     int      `json:"vmid,omitempty"`
 	JobID    string   `json:"job,omitempty"`
 	Detail   string   `json:"detail,omitempty"`
+	// Node is where an orphaned disk lies.
+	Node string `json:"node,omitempty"`
 	// Outcome is how the job has ended.
 	Outcome job.Outcome `json:"outcome,omitempty"`
 	// Job is the job as the decision left it, and Wait how long it had been queued.

@@ -10,6 +10,8 @@ type Attempt struct {
 	// TakenOver means that an earlier owner may have sent the call.
 	TakenOver bool      `json:"taken_over,omitempty"`
 	Sent      time.Time `json:"sent,omitzero"`
+	// AsksHA means that its task only files a request. The attempt lasts until the HA manager has done the work.
+	AsksHA bool `json:"asks_ha,omitempty"`
 
 	Phase      Phase     `json:"phase,omitempty"`
 	PhaseSince time.Time `json:"phase_since,omitzero"`

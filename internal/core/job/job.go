@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // Job is one write, from its arrival to its end. A stored job is never changed in place: a change is made to a copy.
@@ -24,6 +26,8 @@ type Job struct {
 	Attempt Attempt `json:"attempt,omitzero"`
 	// Untraced is the send time of an earlier attempt at this step that left no trace, and so may or may not have run.
 	Untraced time.Time `json:"untraced,omitzero"`
+	// Met is the identity of the job's guest, if that was learnt only after the call had arrived.
+	Met string `json:"met,omitempty"`
 
 	Waiting Waiting `json:"waiting,omitzero"`
 	Control Control `json:"control,omitzero"`
@@ -75,10 +79,15 @@ type Control struct {
 	Hurried bool `json:"hurried,omitempty"`
 	// NoRepeat makes the present attempt the last: the request was not kept, or a later call has built on this attempt.
 	NoRepeat bool `json:"no_repeat,omitempty"`
+	// NoUndo means that someone may be using the guest that the job has made, so it stays even if the job fails.
+	NoUndo bool `json:"no_undo,omitempty"`
 }
 
 // Finished reports whether the job has ended.
 func (j *Job) Finished() bool { return j.State == Done || j.State == Failed }
+
+// Identity tells the job's guest from a later one with the same ID. It is empty if unknown.
+func (j *Job) Identity() string { return cmp.Or(j.Met, j.Asked.Identity) }
 
 // Unstarted reports whether the job is queued for its first step, and so has done nothing to its guest.
 func (j *Job) Unstarted() bool { return j.State == Queued && j.At == 0 }
@@ -122,8 +131,14 @@ func (j *Job) Start(replica string, now time.Time) {
 	j.Attempt = Attempt{Owner: replica, Epoch: j.Attempt.Epoch + 1, Sent: now, Phase: Allocating, PhaseSince: now}
 }
 
-// Begin records the task that Proxmox has started for the attempt. A client that has no task ID yet gets this one.
+// Begin records the task that Proxmox has started for the attempt. A client that has no task ID yet
+// gets this one, unless Proxmox would call it finished before the job is. Then the client gets pvegate's own.
 func (j *Job) Begin(task string) {
+	upid, _ := pve.ParseUPID(task)
+	j.Attempt.AsksHA = upid.AsksHA()
+	if j.Attempt.AsksHA || len(j.Steps) > 1 {
+		j.Reply.TaskID = cmp.Or(j.Reply.TaskID, j.Reply.IDToIssue)
+	}
 	if j.Reply.HasTask() {
 		j.Note("running as " + task)
 	} else {

@@ -13,6 +13,8 @@ type End struct {
 	// Exit is the task's exit status, as the client sees it.
 	Exit string    `json:"exit,omitempty"`
 	At   time.Time `json:"at,omitzero"`
+	// Undone means that the job failed, and its undo steps have taken back what it had done.
+	Undone bool `json:"undone,omitempty"`
 	// Slot is where the archive keeps a job that was refused.
 	Slot string `json:"slot,omitempty"`
 	// Thinned means that the archive has dropped lines from the log.
@@ -55,6 +57,8 @@ const (
 	Transient Outcome = "transient"
 	// Obstructed means that the call must wait for something outside the queue, such as a backup's lock on its guest.
 	Obstructed Outcome = "obstructed"
+	// Moved means that the guest went to another node while the job waited.
+	Moved Outcome = "moved"
 	// NotSent means that this replica could not send the request, through no fault of the node's.
 	NotSent Outcome = "not-sent"
 	// Unreachable means that the request surely did not reach the node.

@@ -71,7 +71,10 @@ func (j *Job) Claims() bool { return j.Asked.Effect.Claims() }
 func (e Effect) Claims() bool { return e == Makes || e == Replaces }
 
 // EndsOn returns the node that the job leaves its guest on.
-func (j *Job) EndsOn() string { return cmp.Or(j.Asked.Home, j.Asked.Node) }
+func (j *Job) EndsOn() string { return j.Asked.EndsOn() }
+
+// EndsOn returns the node that the call leaves its guest on.
+func (r *Request) EndsOn() string { return cmp.Or(r.Home, r.Node) }
 
 // Address is where the job's client called from.
 func (j *Job) Address() string { return j.Asked.Origin[strings.LastIndexByte(j.Asked.Origin, ' ')+1:] }

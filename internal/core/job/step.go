@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Step is one call to Proxmox. The guest and file locks are the same in every step, so a job holds them from
-// start to end. Other locks are held for one step only.
+// Step is one call to Proxmox. Every step has the lock of the guest that the job changes, so the job
+// holds that from start to end. Other locks are held for one step only.
 type Step struct {
 	// Kind and Node default to those of the job's Request.
 	Kind string `json:"kind,omitempty"`
@@ -80,17 +80,49 @@ func (j *Job) Advance(ended End) (end End, over bool) {
 	}
 	undoing := j.Failure.Outcome != ""
 	next := slices.IndexFunc(j.Steps[min(j.At+1, len(j.Steps)):], func(s Step) bool { return s.Undo == undoing })
-	if next < 0 && undoing {
-		return End{Outcome: j.Failure.Outcome, Exit: j.Failure.Exit, At: ended.At}, true
-	} else if next < 0 {
+	switch {
+	case undoing && (next < 0 || j.Control.NoUndo):
+		return End{Outcome: j.Failure.Outcome, Exit: j.Failure.Exit, At: ended.At, Undone: next < 0 && j.Step().Undo && !failed}, true
+	case next < 0:
 		return ended, true
 	}
 	j.At += 1 + next
 	j.Tries, j.Untraced, j.Waiting.BusySince, j.Control.NoRepeat = 0, time.Time{}, time.Time{}, false
 	j.Waiting.Before = j.TimeQueued(ended.At)
 	j.Reply.TaskID = cmp.Or(j.Reply.TaskID, j.Reply.IDToIssue) // From here on the job must run, whatever becomes of its client.
-	j.Note(fmt.Sprintf("step %d: %s on %s", j.At+1, j.Kind(), j.Node()))
+	if undoing {
+		j.Note(fmt.Sprintf("undoing (%s on %s), because: %s", j.Kind(), j.Node(), j.Failure.Exit))
+	} else {
+		j.Note(fmt.Sprintf("step %d: %s on %s", j.At+1, j.Kind(), j.Node()))
+	}
 	return End{}, false
+}
+
+// LeftHalfDone reports whether the job has failed after its first step, and what that made is still there.
+func (j *Job) LeftHalfDone() bool { return j.State == Failed && j.At > 0 && !j.End.Undone }
+
+// MadeOn returns the node on which the first step leaves the job's guest.
+func (j *Job) MadeOn() string {
+	if len(j.Steps) > 1 {
+		return j.Steps[1].Node
+	}
+	return j.EndsOn()
+}
+
+// Follow moves the current step, with its locks, to the node that its guest has gone to.
+func (j *Job) Follow(node string) {
+	from, old := j.Node(), *j.Step()
+	step := old
+	step.Node, step.Locks, step.Lanes = node, nil, nil
+	step.TaskLike = strings.Replace(j.TaskLike(), "UPID:"+from+":", "UPID:"+node+":", 1)
+	for _, need := range old.Locks {
+		if need.Node == from {
+			need.Node = node
+		}
+		step.Take(need.Lock, need.Alone)
+	}
+	j.Steps = slices.Clone(j.Steps) // A stored job may share them.
+	j.Steps[j.At] = step
 }
 
 // Take adds a lock to those of the current step.

@@ -64,6 +64,8 @@ type Policy struct {
 	Backoff time.Duration
 	// GuestWait is how long a job waits for someone else's task on its guest or storage. Zero means not at all.
 	GuestWait time.Duration
+	// HAWait is how long the HA manager may take to start or stop a guest, or to begin its migration.
+	HAWait time.Duration
 	// ProxmoxWait is how long a call waits while no node answers, unless its client has a time of its own.
 	ProxmoxWait time.Duration
 	// NodeDown is how long a job waits for a node that does not answer.
@@ -105,6 +107,7 @@ func Default() Policy {
 		TasklessAttempts: 3,
 		Backoff:          time.Second,
 		GuestWait:        10 * time.Minute,
+		HAWait:           5 * time.Minute,
 		ProxmoxWait:      30 * time.Second,
 		NodeDown:         5 * time.Minute,
 		LostAfter:        5 * time.Second,

@@ -21,6 +21,8 @@ type Obstacle struct {
 	Until time.Time `json:"until,omitzero"`
 	// Task describes the one that has a guest locked, if it can be seen.
 	Task string `json:"task,omitempty"`
+	// Word is the "lock" in that guest's config, if it has one.
+	Word string `json:"word,omitempty"`
 	// Room is the number of bytes that were free on a storage when it proved full.
 	Room int64 `json:"room,omitempty"`
 }

@@ -97,9 +97,11 @@ func (v View) waitsForAQueue(j *job.Job, lock job.Lock) bool {
 }
 
 // justStarting returns a job that was sent a moment ago to start the guest. A stop could reach the guest first, and so do nothing.
+// Under HA that lasts until the guest runs, since the manager drops a stop for a guest that it has yet to start.
 func (v View) justStarting(stop *job.Job, need job.Need) *job.Job {
 	for other := range v.EarlierInLine(stop, need) {
-		if other.State != job.Queued && other.Asked.Touch.Changes&job.Power == job.Started && v.Now.Sub(other.Attempt.Sent) < lockedWithin {
+		starts := other.State != job.Queued && other.Asked.Touch.Changes&job.Power == job.Started
+		if starts && (other.Attempt.AsksHA || v.Now.Sub(other.Attempt.Sent) < lockedWithin) {
 			return other
 		}
 	}

@@ -8,5 +8,5 @@ import (
 // Some copies never show in the log, so a job that copies is presumed to have begun after a while,
 // unless its watcher keeps extending the turn.
 func (v View) HasTurn(j *job.Job) bool {
-	return v.Now.Before(j.Attempt.TurnUntil) || (j.Attempt.Phase == job.Allocating && (!j.Copies() || v.Now.Sub(j.Attempt.PhaseSince) < v.Policy.Turn))
+	return v.Now.Before(j.Attempt.TurnUntil) || (j.Attempt.Phase == job.Allocating && !j.Attempt.AsksHA && (!j.Copies() || v.Now.Sub(j.Attempt.PhaseSince) < v.Policy.Turn))
 }

@@ -39,12 +39,14 @@ func (t *Table) Activity(j *job.Job, sees func(caller string) bool) string {
 		return "out of sight: its node does not answer"
 	case j.State == job.Sending:
 		return "starting"
+	case j.Attempt.AsksHA:
+		return "waiting for HA to do the work"
 	case j.Attempt.Phase == job.Copying:
 		return "copying"
 	}
 	if h := t.outsider(j); h != nil {
 		return "waiting for " + h.String()
-	} else if j.Asked.Source != 0 {
+	} else if j.Asked.Source != 0 && j.At == 0 {
 		return "allocating"
 	}
 	return "working"

@@ -2,7 +2,10 @@
 package finding
 
 import (
+	"fmt"
+	"hash/crc32"
 	"iter"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,13 +41,17 @@ const (
 	ParkedJobs    Kind = "jobs-parked"
 	NotifyFailing Kind = "notify-failing"
 	RulesDiffer   Kind = "rules-differ"
+	CloneStuck    Kind = "clone-cannot-travel"
+	HalfMade      Kind = "guest-left-over"
+	NeedsPurge    Kind = "ha-needs-purge"
+	StaleLock     Kind = "stale-lock"
 )
 
 // Kinds lists them all.
 var Kinds = []Kind{
 	AgentSilent, ExecFailing, GuestMissing, Unconfigured, NeverStarted, Unclaimed, ISOUpload,
 	IDBypassed, OrphanedDisk, SlowStorage, RangeLow, RangeUnknown, FullStorage, LockedStorage,
-	NotifyFailing, ParkedJobs, RulesDiffer, IDLost, SharedGuest,
+	NotifyFailing, ParkedJobs, RulesDiffer, IDLost, SharedGuest, CloneStuck, HalfMade, NeedsPurge, StaleLock,
 }
 
 // The decisions about findings. Their Detail is the finding's ID.
@@ -79,6 +86,17 @@ type Finding struct {
 	Due       time.Time `json:"due,omitzero"`
 }
 
+// Advice is a finding that is to be raised if Proxmox refuses a call with a text that matches IfRefusal.
+type Advice struct {
+	Finding
+	IfRefusal *regexp.Regexp
+}
+
+// StuckClone is the subject of a CloneStuck finding. A caller's name may hold any character, so it goes in as a checksum.
+func StuckClone(caller string, source int, node string) string {
+	return fmt.Sprintf("%d/%s/%08x", source, node, crc32.ChecksumIEEE([]byte(caller)))
+}
+
 // ID names the finding of a kind about a subject.
 func ID(kind Kind, subject string) string { return string(kind) + "/" + subject }
 
@@ -91,7 +109,7 @@ func (f *Finding) ID() string { return ID(f.Kind, f.Subject) }
 // Dismissible reports whether it is about a past event, which may be put right
 // out of pvegate's sight. Any other would only be found again.
 func (f *Finding) Dismissible() bool {
-	return !f.Suspected && slices.Contains([]Kind{Unconfigured, NeverStarted, Unclaimed, ISOUpload, IDBypassed, SharedGuest, OrphanedDisk}, f.Kind)
+	return !f.Suspected && slices.Contains([]Kind{Unconfigured, NeverStarted, Unclaimed, ISOUpload, IDBypassed, SharedGuest, OrphanedDisk, HalfMade}, f.Kind)
 }
 
 var stored = record.Define[Finding]("finding")

@@ -32,6 +32,7 @@ func (w *Watcher) hearEnd(j *job.Job) {
 	case j.Asked.Effect == job.Removes && done:
 		w.over(j.Asked.VMID, finding.AgentSilent, finding.ExecFailing, finding.Unconfigured, finding.NeverStarted, finding.Unclaimed, finding.SharedGuest, finding.IDLost)
 	}
+	w.hearOfCluster(j)
 	if j.End.Outcome == job.IDTaken {
 		w.raise(bypassed(j), eventFor)
 	}
@@ -76,17 +77,17 @@ func orphanID(vmid int, disk string) string {
 
 func orphanSubject(vmid int, disk string) string { return strconv.Itoa(vmid) + "/" + disk }
 
-func orphaned(j *job.Job, disk string) finding.Finding {
+func orphaned(j *job.Job, disk, node string) finding.Finding {
 	f := aboutGuest(finding.OrphanedDisk, j.Asked.VMID, j.Asked.Caller)
 	f.Subject = orphanSubject(j.Asked.VMID, disk)
 	f.Title = fmt.Sprintf("Guest %s has left %s behind", label(j.Asked.VMID, j.Asked.Name), disk)
-	f.Cause = fmt.Sprintf("The %s of %s could not free it, most likely because something else held the storage's lock. "+
+	f.Cause = fmt.Sprintf("The %s of %s could not free it, most likely because something else held the storage's lock, or a migration was cut short. "+
 		"It takes up space, and pvegate never deletes a disk.", j.Asked.Kind, j.Asked.Caller)
 	// The log's reader has held the disk's name to characters that mean nothing to a shell.
 	remove := "run `pvesm free " + disk + "`"
 	if storage, unnamed := strings.CutPrefix(disk, core.UnnamedDisk); unnamed {
 		remove = fmt.Sprintf("find it with `pvesm list %s --vmid %d` and give the ID in its first column to pvesm's free command", storage, j.Asked.VMID)
 	}
-	f.Cure = fmt.Sprintf("Check that no guest uses it. Then, on node %s, %s, and dismiss this finding.", j.Asked.Node, remove)
+	f.Cure = fmt.Sprintf("Check that no guest uses it. Then, on node %s, %s, and dismiss this finding.", node, remove)
 	return f
 }

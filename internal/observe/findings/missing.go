@@ -54,6 +54,9 @@ func (t *trouble) asked() string {
 	return fmt.Sprintf("%s has asked for it on node %s since %s.", t.Caller, finding.Quoted(t.guest.Node), stamp(t.since))
 }
 
+const movedCure = "If it is the client's guest, move it back or tell the client its node. If the ID has a new owner, " +
+	"remove it from the client's state without letting the client delete it."
+
 // locate words the finding if the caller can see the guest on another node.
 func locate(ctx context.Context, t *trouble) bool {
 	guests, _ := pve.Get[[]pve.Params](ctx, t.proxmox, url.Values{"type": {"vm"}}, "cluster", "resources") // Without them, nothing is found.
@@ -62,12 +65,11 @@ func locate(ctx context.Context, t *trouble) bool {
 			continue
 		}
 		what := "Guest"
-		t.Cure = "If it is the client's guest, move it back or tell the client its node. If the ID has a new owner, " +
-			"remove it from the client's state without letting the client delete it."
+		t.Cure = movedCure
 		if g.Bool("template") {
 			what = "Template"
 			t.Cure = "Name " + g["node"] + " as the source's node in the client (sourceNode in capmox). " +
-				"A clone can be put on another node only if the template is on shared storage; otherwise each node needs its own."
+				"pvegate finds the template for a clone, but not for a read."
 		}
 		t.Title = fmt.Sprintf("%s %s is on node %s, where its client does not look", what, label(t.VMID, g["name"]), g["node"])
 		t.Cause = t.asked() + " It is on another node, and Proxmox looks only on the one that a call names."
@@ -76,8 +78,8 @@ func locate(ctx context.Context, t *trouble) bool {
 	return false
 }
 
-// findSource does not wait for a clone to fail again: most clients give up at once.
-func (w *Watcher) findSource(g pve.Guest, o *observe.Answer) {
+// findAtOnce does not wait for a write to fail again: most clients give up at once.
+func (w *Watcher) findAtOnce(g pve.Guest, o *observe.Answer) {
 	t := &trouble{Finding: aboutGuest(finding.GuestMissing, g.VMID, callerOf(o)), guest: g, proxmox: w.Access.Client(o.Request), since: time.Now()}
 	w.examine(func(ctx context.Context) {
 		if w.finding(t.ID()) == nil && locate(ctx, t) {

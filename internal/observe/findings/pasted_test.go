@@ -43,6 +43,6 @@ func TestTheCommandForAnAgentNamesItsNodeAndKeepsItsOtherSettings(t *testing.T) 
 }
 
 func TestTheCommandForADiskWithNoKnownNameListsIt(t *testing.T) {
-	f := findings.Orphaned(&job.Job{Asked: job.Request{VMID: 300}}, core.UnnamedDisk+"tank")
+	f := findings.Orphaned(&job.Job{Asked: job.Request{VMID: 300}}, core.UnnamedDisk+"tank", "")
 	require.Equal(t, []string{"[pvesm][list][tank][--vmid][300]"}, pasted(t, f.Cure))
 }

@@ -126,6 +126,9 @@ func (w *Watcher) examine(work func(context.Context)) {
 // Saw hears of an answer to a client. The web UI's formats say 200 for an
 // error, and a person sees that error anyway, so only JSON counts.
 func (w *Watcher) Saw(o observe.Answer) {
+	if o.Advice != nil && o.Advice.IfRefusal.MatchString(o.Reason) {
+		w.raise(o.Advice.Finding, ongoingFor)
+	}
 	if o.Target.Format != pve.JSON || o.Status == http.StatusUnauthorized {
 		return
 	}
@@ -161,8 +164,8 @@ func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 		}
 	case pve.SaysMissing(o.Reason), o.Status == http.StatusForbidden && o.Request.Method == http.MethodGet && !agent:
 		w.failed(finding.GuestMissing, g, o, w.examineMissing)
-		if len(rest) == 1 && rest[0] == "clone" && o.Request.Method == http.MethodPost {
-			w.findSource(g, o)
+		if o.Request.Method != http.MethodGet {
+			w.findAtOnce(g, o)
 		}
 	}
 	if agent {
@@ -185,7 +188,11 @@ func (w *Watcher) Hear(e event.Event) {
 	case event.JobDone, event.JobFailed:
 		w.hearEnd(e.Job)
 	case event.DiskOrphaned:
-		w.raise(orphaned(e.Job, e.Detail), eventFor)
+		w.raise(orphaned(e.Job, e.Detail, cmp.Or(e.Node, e.Job.Asked.Node)), eventFor)
+	case event.GuestElsewhere:
+		w.raise(elsewhere(e.Job, e.Detail), ongoingFor)
+	case event.LockLeft:
+		w.raise(staleLock(e), ongoingFor)
 	case event.StorageFull:
 		w.raise(storageFull(e.Job, e.Detail), ongoingFor)
 	case event.DiskFreed:

@@ -1,0 +1,82 @@
+package rules
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
+)
+
+// Each line of a migration's log begins with the time (AbstractMigrate.pm).
+const logged = `^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d `
+
+var (
+	foundLocal   = regexp.MustCompile(logged + `found (?:local|generated)(?:, replicated)? (?:disk|volume) '`)
+	arrived      = regexp.MustCompile(logged + `volume '[^']+' is '[^']+' on the target$`)
+	copyBegun    = regexp.MustCompile(logged + ` *(?:Logical volume "[^"]+" created\.|starting (?:storage migration|online/live migration on .*))$`)
+	switchedOver = regexp.MustCompile(logged + `migration status: completed$`)
+	keptOriginal = regexp.MustCompile(logged + `ERROR: removing local copy of '([^']+)' failed`)
+	aborted      = regexp.MustCompile(logged + `ERROR: migration aborted \(duration [\d:]+\): (.+)`)
+	anyError     = regexp.MustCompile(logged + `ERROR: (.+)`)
+	copyCommand  = regexp.MustCompile(`command 'set -o pipefail .*' failed: `)
+	stamp        = regexp.MustCompile(logged + `(?:\[[\w-]+\] )?`)
+)
+
+// migrateLog follows a migration. That takes the source storage's lock only at its end, to free the old disks.
+// It takes the target's to allocate each disk, but only on LVM or if the guest runs. So most give up their turn
+// as soon as their task runs, and take it again when the last disk has arrived.
+type migrateLog struct {
+	diskLog
+	// locksTarget means that it also needs a turn before each disk's copy.
+	locksTarget    bool
+	found, arrived int
+	kept           []string
+}
+
+func newMigrateLog(j *job.Job, notes engine.Notes) engine.LogReader {
+	return &migrateLog{diskLog: diskLog{job: j, step: engine.Step{Copying: !notes.LocksTarget}}, locksTarget: notes.LocksTarget}
+}
+
+func (l *migrateLog) Read(line string) {
+	switch {
+	case foundLocal.MatchString(line):
+		l.found++
+	case arrived.MatchString(line):
+		l.arrived++
+		l.step.Copying = l.arrived < l.found && !l.locksTarget
+	case copyBegun.MatchString(line):
+		l.step.Copying = true
+	case switchedOver.MatchString(line):
+		l.step.Copying = false
+	}
+	if m := keptOriginal.FindStringSubmatch(line); m != nil && l.owns(m[1]) {
+		note(&l.kept, orphan(m[1]))
+	}
+}
+
+// Orphans names the old disks of a guest that has moved.
+func (l *migrateLog) Orphans(bool) []string { return l.kept }
+
+// migrationError returns why a migration failed. Its exit status says only "migration aborted" or "migration problems".
+func migrationError(log []string) string {
+	for _, pattern := range []*regexp.Regexp{aborted, anyError} {
+		if at := slices.IndexFunc(log, pattern.MatchString); at >= 0 {
+			return pattern.FindStringSubmatch(log[at])[1]
+		}
+	}
+	return ""
+}
+
+// migrationCause is migrationError, but prefers what the target has said. If a copy fails, Proxmox's own error names only a command and its exit code.
+func migrationCause(log []string) string {
+	for _, line := range log {
+		text := stamp.ReplaceAllString(line, "")
+		if !strings.HasPrefix(text, "ERROR: ") && (pve.SaysFull(text) || pve.CleanUpTimeout(text) != "" || strings.HasSuffix(text, " already exists")) {
+			return text
+		}
+	}
+	return copyCommand.ReplaceAllString(migrationError(log), "")
+}
