@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"bufio"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -64,12 +63,11 @@ func (c *conn) handshake() error {
 	var stream net.Conn = c.tcp
 	peer := c.remote.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
 	if slices.ContainsFunc(c.server.trusted, func(p netip.Prefix) bool { return p.Contains(peer) }) {
-		reader := bufio.NewReader(c.tcp)
-		dialled, err := c.readProxyHeader(reader)
-		if err != nil {
-			return err
+		// The header is optional. The handshake's deadline covers it, so the library is to set none.
+		stream = proxyproto.NewConn(c.tcp, proxyproto.WithPolicy(proxyproto.USE), proxyproto.SetReadHeaderTimeout(0))
+		if client, ok := stream.RemoteAddr().(*net.TCPAddr); ok { // This reads the header. A bad one fails the handshake.
+			c.remote = client
 		}
-		stream = proxiedConn{c.tcp, reader, dialled, c.remote}
 	}
 
 	secure := tls.Server(stream, c.server.tls)
@@ -85,23 +83,6 @@ func (c *conn) handshake() error {
 	}
 	c.secured.Store(true)
 	return c.tcp.SetDeadline(time.Time{})
-}
-
-// readProxyHeader notes the client's address, and returns the one that it dialled.
-func (c *conn) readProxyHeader(reader *bufio.Reader) (net.Addr, error) {
-	header, err := proxyproto.Read(reader)
-	if errors.Is(err, proxyproto.ErrNoProxyProtocol) {
-		return c.tcp.LocalAddr(), nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	source, ok := header.SourceAddr.(*net.TCPAddr)
-	if !ok || !header.Command.IsProxy() {
-		return c.tcp.LocalAddr(), nil
-	}
-	c.remote = source
-	return header.DestinationAddr, nil
 }
 
 func (c *conn) refusePlainHTTP() {
@@ -121,14 +102,3 @@ func (c *conn) awaitRequest() error {
 	c.unread = first
 	return err
 }
-
-// proxiedConn reads on from where the PROXY header ended. It has the header's addresses, by which a certificate may be chosen.
-type proxiedConn struct {
-	net.Conn
-	reader        *bufio.Reader
-	local, remote net.Addr
-}
-
-func (c proxiedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
-func (c proxiedConn) LocalAddr() net.Addr        { return c.local }
-func (c proxiedConn) RemoteAddr() net.Addr       { return c.remote }
