@@ -4,7 +4,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -85,39 +84,20 @@ func (s *Server) openConns() []*conn {
 	return slices.Collect(maps.Keys(s.conns))
 }
 
-// handoff is the net.Listener through which net/http gets connections that are past their handshake.
-type handoff struct {
-	addr   net.Addr
-	conns  chan *conn
-	closed chan struct{}
-	once   sync.Once
+// oneConn is a net.Listener that yields a single connection, which is past its handshake. net/http
+// takes connections only from a listener, and goes on serving them after that listener has ended.
+type oneConn struct {
+	conn  *conn
+	taken bool
 }
 
-func newHandoff(addr net.Addr) *handoff {
-	return &handoff{addr: addr, conns: make(chan *conn), closed: make(chan struct{})}
-}
-
-func (h *handoff) give(c *conn) error {
-	select {
-	case h.conns <- c:
-		return nil
-	case <-h.closed:
-		return net.ErrClosed
-	}
-}
-
-func (h *handoff) Accept() (net.Conn, error) {
-	select {
-	case c := <-h.conns:
-		return c, nil
-	case <-h.closed:
+func (l *oneConn) Accept() (net.Conn, error) {
+	if l.taken {
 		return nil, net.ErrClosed
 	}
+	l.taken = true
+	return l.conn, nil
 }
 
-func (h *handoff) Close() error {
-	h.once.Do(func() { close(h.closed) })
-	return nil
-}
-
-func (h *handoff) Addr() net.Addr { return h.addr }
+func (l *oneConn) Close() error   { return nil }
+func (l *oneConn) Addr() net.Addr { return l.conn.server.Addr() }

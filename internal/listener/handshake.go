@@ -53,9 +53,11 @@ func (c *conn) setUp() {
 		c.server.forget(c)
 		return
 	}
-	if c.state.NegotiatedProtocol == acmeProtocol || c.awaitRequest() != nil || c.server.handoff.give(c) != nil {
+	if c.state.NegotiatedProtocol == acmeProtocol || c.awaitRequest() != nil {
 		c.Close()
+		return
 	}
+	_ = c.server.http.Serve(&oneConn{conn: c}) // It returns as soon as it has started the connection's goroutine.
 }
 
 func (c *conn) handshake() error {

@@ -21,8 +21,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-
-	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -69,7 +67,7 @@ type Server struct {
 	tcp       *net.TCPListener
 	inherited bool
 	tls       *tls.Config
-	handoff   *handoff
+	http      *http.Server
 	trusted   []netip.Prefix
 	limits    limits
 	log       zerolog.Logger
@@ -99,13 +97,12 @@ func listen(o Options, limits limits) (*Server, error) {
 		tcp:       l,
 		inherited: o.Inherited != nil,
 		tls:       http1Only(o.TLS),
-		handoff:   newHandoff(l.Addr()),
 		trusted:   o.TrustedProxies,
 		limits:    limits,
 		log:       o.Log,
 		conns:     map[*conn]struct{}{},
 	}
-	server := &http.Server{
+	s.http = &http.Server{
 		Handler:                      withExchange(o.Handler),
 		MaxHeaderBytes:               MaxHeaderBytes,
 		ReadHeaderTimeout:            limits.header,
@@ -117,8 +114,6 @@ func listen(o Options, limits limits) (*Server, error) {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 	}
-	// This ends with Close, as the handoff never fails otherwise.
-	contain.Go(func() { _ = server.Serve(s.handoff) })
 	return s, nil
 }
 

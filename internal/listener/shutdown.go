@@ -71,7 +71,6 @@ func (s *Server) closePort() {
 func (s *Server) Close() error {
 	s.stopping.Store(true)
 	s.tcp.Close()
-	s.handoff.Close()
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
