@@ -30,15 +30,6 @@ func http1Only(config *tls.Config) *tls.Config {
 	if slices.Contains(config.NextProtos, acmeProtocol) {
 		c.NextProtos = append(c.NextProtos, acmeProtocol)
 	}
-	if choose := config.GetConfigForClient; choose != nil {
-		c.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := choose(hello)
-			if chosen == nil || err != nil {
-				return nil, err
-			}
-			return http1Only(chosen), nil
-		}
-	}
 	return c
 }
 

@@ -19,26 +19,20 @@ func TestPortInUseIsNamed(t *testing.T) {
 }
 
 func TestOnlyHTTP1AndACMEAreOffered(t *testing.T) {
-	for _, perClient := range []bool{false, true} {
-		s := serve(t, echo, func(o *Options, _ *limits) {
-			config := o.TLS
-			config.NextProtos, config.MinVersion = []string{"h2", acmeProtocol}, tls.VersionTLS10
-			if perClient {
-				o.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return config, nil }}
-			}
-		})
-		s.client.NextProtos = []string{"h2", "http/1.1"}
-		require.Equal(t, "http/1.1", s.dial().Conn.(*tls.Conn).ConnectionState().NegotiatedProtocol)
+	s := serve(t, echo, func(o *Options, _ *limits) {
+		o.TLS.NextProtos, o.TLS.MinVersion = []string{"h2", acmeProtocol}, tls.VersionTLS10
+	})
+	s.client.NextProtos = []string{"h2", "http/1.1"}
+	require.Equal(t, "http/1.1", s.dial().Conn.(*tls.Conn).ConnectionState().NegotiatedProtocol)
 
-		s.client.NextProtos = []string{acmeProtocol}
-		c := s.dial()
-		require.Equal(t, acmeProtocol, c.Conn.(*tls.Conn).ConnectionState().NegotiatedProtocol)
-		c.requireClosed()
+	s.client.NextProtos = []string{acmeProtocol}
+	c := s.dial()
+	require.Equal(t, acmeProtocol, c.Conn.(*tls.Conn).ConnectionState().NegotiatedProtocol)
+	c.requireClosed()
 
-		s.client.MinVersion, s.client.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
-		_, err := s.secure(s.dialTCP())
-		require.ErrorContains(t, err, "protocol version")
-	}
+	s.client.MinVersion, s.client.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
+	_, err := s.secure(s.dialTCP())
+	require.ErrorContains(t, err, "protocol version")
 }
 
 func TestPlainHTTPIsToldToUseHTTPS(t *testing.T) {

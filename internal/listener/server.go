@@ -55,8 +55,9 @@ type Options struct {
 	Addr string
 	// Inherited, if set, serves in place of Addr. Its owner keeps it open for the next process.
 	Inherited *net.TCPListener
-	TLS       *tls.Config
-	Handler   http.Handler
+	// TLS must choose certificates with GetCertificate. A config from GetConfigForClient could offer HTTP/2.
+	TLS     *tls.Config
+	Handler http.Handler
 	// TrustedProxies are the peers whose PROXY protocol header is believed. They need not send one.
 	TrustedProxies []netip.Prefix
 	Log            zerolog.Logger
