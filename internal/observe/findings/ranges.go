@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -23,19 +22,6 @@ const (
 	widen = "Widen the range (`--id-range`, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
 		"or free the reserved and withheld IDs that no client still takes for its own: `pvegate release --range %s --dry-run` lists them."
 )
-
-// ranges remembers which ranges have been drawn from since they were last counted.
-type ranges struct {
-	mu    sync.Mutex
-	drawn map[limits.Span]pve.Client
-	// guests is used by the watcher's goroutine alone.
-	guests map[limits.Span]guestList
-}
-
-type guestList struct {
-	ids  map[int]bool
-	read time.Time
-}
 
 func aboutRange(bounds limits.Span, caller string) finding.Finding {
 	return finding.Finding{Kind: finding.RangeLow, Subject: bounds.String(), Caller: caller, Cure: fmt.Sprintf(widen, bounds)}
@@ -56,16 +42,11 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 	}
 	exhausted := strings.HasPrefix(o.Reason, "unable to get any free VMID")
 	counted := !exhausted && o.Offer.Bounds.Countable()
-	w.ranges.mu.Lock()
-	delete(w.ranges.drawn, o.Offer.Bounds)
 	if counted {
-		if w.ranges.drawn == nil {
-			w.ranges.drawn = map[limits.Span]pve.Client{}
-		}
-		w.ranges.drawn[o.Offer.Bounds] = o.Proxmox
+		w.drawn.Store(o.Offer.Bounds, o.Proxmox)
+	} else {
+		w.drawn.Delete(o.Offer.Bounds)
 	}
-	w.ranges.mu.Unlock()
-
 	f := aboutRange(o.Offer.Bounds, o.Caller)
 	if exhausted {
 		f.Title = "No VMID is left for " + f.Caller
@@ -76,44 +57,34 @@ func (w *Watcher) observeOffer(o *observe.Answer) {
 	}
 }
 
-// countRanges counts once for a whole burst of calls.
+// countRanges counts the free IDs of each range that nextid has drawn from. A burst of calls thus causes one count.
 func (w *Watcher) countRanges() {
 	if store.Read(w.Ledger, func(v core.View) *limits.Span { return v.IDs().Datacenter() }) != nil {
 		w.clear(finding.ID(finding.RangeUnknown, "datacenter"))
 	}
-	w.ranges.mu.Lock()
-	drawn := w.ranges.drawn
-	w.ranges.drawn = nil
-	w.ranges.mu.Unlock()
-	for bounds, list := range w.ranges.guests {
-		if time.Since(list.read) > w.After/3 { // Until then, a new guest still has its hold.
-			delete(w.ranges.guests, bounds)
-		}
-	}
-	for bounds, d := range drawn {
-		w.examine(func(ctx context.Context) { w.countRange(ctx, bounds, d) })
+	for bounds, proxmox := range w.drawn.Range {
+		w.drawn.Delete(bounds)
+		w.examine(func(ctx context.Context) { w.countRange(ctx, bounds.(limits.Span), proxmox.(pve.Client)) })
 	}
 }
 
 func (w *Watcher) countRange(ctx context.Context, bounds limits.Span, proxmox pve.Client) {
-	list, known := w.ranges.guests[bounds]
+	guests, known := w.guests.Get(bounds)
 	if !known {
 		ids, err := proxmox.VisibleIDs(ctx)
 		if err != nil {
 			return
 		}
-		list = guestList{map[int]bool{}, time.Now()}
+		guests = map[int]bool{}
 		for _, id := range ids {
-			list.ids[id] = true
+			guests[id] = true
 		}
-		if w.ranges.guests == nil {
-			w.ranges.guests = map[limits.Span]guestList{}
-		}
-		w.ranges.guests[bounds] = list
+		// A guest that is made meanwhile is missing from the list, but its hold keeps its ID from counting as free.
+		w.guests.Put(bounds, guests, time.Now().Add(w.After/3))
 	}
 	var all int
 	free := store.Read(w.Ledger, func(v core.View) (free int) {
-		all, free = v.IDs().Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, list.ids)
+		all, free = v.IDs().Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, guests)
 		return free
 	})
 	switch f := aboutRange(bounds, proxmox.Credential.Name()); {

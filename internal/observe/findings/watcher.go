@@ -18,6 +18,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -50,7 +51,10 @@ type Options struct {
 type Watcher struct {
 	Options
 	streaks streaks
-	ranges  ranges
+	// drawn has the ranges that nextid has drawn from since they were last counted, each with its caller's pve.Client.
+	drawn sync.Map
+	// guests has the IDs that Proxmox listed when a range was last counted.
+	guests expiring.Map[limits.Span, map[int]bool]
 	// differSince is when the replicas' rules were first seen to differ.
 	differSince time.Time
 	// uploads has the IDs of the upload tasks that are being timed.
