@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/record"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -47,13 +48,8 @@ func (s *streaks) fail(kind finding.Kind, vmid int, caller string, after time.Du
 		if s.total >= maxStreaks || s.byCaller[caller] >= maxCallerStreaks {
 			return nil
 		}
-		if s.byGuest == nil {
-			s.byGuest, s.byCaller = map[int][]*streak{}, map[string]int{}
-		}
 		at = len(s.byGuest[vmid])
-		s.byGuest[vmid] = append(s.byGuest[vmid], &streak{kind: kind, caller: caller, first: now, examined: now})
-		s.byCaller[caller]++
-		s.total++
+		s.index(vmid, &streak{kind: kind, caller: caller, first: now, examined: now}, +1)
 	}
 	k := s.byGuest[vmid][at]
 	k.last = now
@@ -88,23 +84,19 @@ func (s *streaks) forgetOld() {
 }
 
 func (s *streaks) drop(vmid int, over func(*streak) bool) {
-	left := slices.DeleteFunc(s.byGuest[vmid], func(k *streak) bool {
-		if !over(k) {
-			return false
+	for _, k := range slices.Clone(s.byGuest[vmid]) {
+		if over(k) {
+			k.ended.Store(true)
+			s.index(vmid, k, -1)
 		}
-		k.ended.Store(true)
-		s.total--
-		s.byCaller[k.caller]--
-		if s.byCaller[k.caller] == 0 {
-			delete(s.byCaller, k.caller)
-		}
-		return true
-	})
-	if len(left) == 0 {
-		delete(s.byGuest, vmid)
-	} else {
-		s.byGuest[vmid] = left
 	}
+}
+
+// index adds a streak if sign is +1, and removes it if sign is -1.
+func (s *streaks) index(vmid int, k *streak, sign int) {
+	record.List(s.byGuest, vmid, k, sign)
+	record.Count(s.byCaller, k.caller, sign)
+	s.total += sign
 }
 
 // trouble is a streak that has lasted, with the last answer in it.

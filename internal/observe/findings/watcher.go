@@ -69,6 +69,7 @@ type Watcher struct {
 func Start(o Options) *Watcher {
 	o.After = cmp.Or(o.After, defaultAfter)
 	w := &Watcher{Options: o, waiting: make(chan func(context.Context), maxWaiting)}
+	w.streaks = streaks{byGuest: map[int][]*streak{}, byCaller: map[string]int{}}
 	var life context.Context
 	life, w.stop = context.WithCancel(context.Background())
 	w.wg.Keep(life, func() { w.run(life) })
