@@ -52,11 +52,8 @@ func (v View) maker(vmid int) (last *job.Job) {
 
 // KeptFrom returns the IDs whose guests a client would wrongly take for its own.
 func (v View) KeptFrom(caller, client, origin string) (ids []int) {
-	if v.index.held[callerReason{caller, Remembers}] == 0 {
-		return nil
-	}
-	for h := range v.Holds() {
-		if h.Reason == Remembers && h.guards(caller, client, origin) {
+	for _, h := range v.holdsFor(caller, Remembers) {
+		if h.guards(caller, client, origin) {
 			ids = append(ids, h.VMID)
 		}
 	}
@@ -65,15 +62,7 @@ func (v View) KeptFrom(caller, client, origin string) (ids []int) {
 
 // Picking reports whether a client was just offered an ID, which means that it is listing guests to pick a free ID.
 func (v View) Picking(a Asker) bool {
-	if v.index.held[callerReason{a.Caller, Reserved}] == 0 {
-		return false
-	}
-	for h := range v.Holds() {
-		if v.justOffered(h, a) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(v.holdsFor(a.Caller, Reserved), func(h *Hold) bool { return v.justOffered(h, a) })
 }
 
 func (v View) justOffered(h *Hold, a Asker) bool {

@@ -142,3 +142,16 @@ func (tx *Tx) liftWhere(vmid int, chosen func(*Hold) bool) (found bool) {
 	}
 	return found
 }
+
+// holdsFor returns a caller's present holds for one reason, in no order. Most callers have none, which the index shows at once.
+func (v View) holdsFor(caller string, reason Reason) (found []*Hold) {
+	if v.index.held[callerReason{caller, reason}] == 0 {
+		return nil
+	}
+	for h := range v.Holds() {
+		if h.Reason == reason && h.Caller == caller {
+			found = append(found, h)
+		}
+	}
+	return found
+}

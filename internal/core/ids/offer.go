@@ -99,7 +99,7 @@ func (tx *Tx) reserve(h Hold, d time.Duration, bounds limits.Span) bool {
 		share = min(share, max(bounds.Size()/2, smallBatch))
 	}
 	if tx.index.held[callerReason{h.Caller, Reserved}] >= share {
-		own := slices.DeleteFunc(slices.Collect(tx.Holds()), func(o *Hold) bool { return o.Reason != Reserved || o.Caller != h.Caller })
+		own := tx.holdsFor(h.Caller, Reserved)
 		if len(own) >= share {
 			oldest := slices.MinFunc(own, func(a, b *Hold) int { return a.Since.Compare(b.Since) })
 			if tx.Now.Sub(oldest.Since) < tx.Policy.CheckFor {

@@ -1,6 +1,8 @@
 package ids
 
 import (
+	"slices"
+
 	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/core/job"
 )
@@ -10,16 +12,11 @@ import (
 // is not offered again until its range wraps.
 
 // OffersOn returns a caller's reservations that were offered on a connection, and have not been used or confirmed.
-func (v View) OffersOn(caller, conn string) (offers []*Hold) {
-	if conn == "" || v.index.held[callerReason{caller, Reserved}] == 0 {
+func (v View) OffersOn(caller, conn string) []*Hold {
+	if conn == "" {
 		return nil
 	}
-	for h := range v.Holds() {
-		if h.Reason == Reserved && h.Conn == conn && h.Caller == caller {
-			offers = append(offers, h)
-		}
-	}
-	return offers
+	return slices.DeleteFunc(v.holdsFor(caller, Reserved), func(h *Hold) bool { return h.Conn != conn })
 }
 
 // FoundItsGuest gives back the ID of a client that asked for one, listed the guests, and hung up. It does
