@@ -38,7 +38,7 @@ func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 		onEvent = append(onEvent, o.OnEvent)
 	}
 	g.Observer = observe.Start(observe.Options{
-		Ledger: g.Ledger, Log: o.Log, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall, g.activity.saw},
+		Ledger: g.Ledger, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall, g.activity.saw},
 		OnEvent: onEvent, OnAnyEvent: []func(event.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
 	})
 	g.closers = append(g.closers, watcher.Close, g.Observer.Close)

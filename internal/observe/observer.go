@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/event"
@@ -41,7 +39,6 @@ type Answer struct {
 // Options says who reads what.
 type Options struct {
 	Ledger *store.Ledger
-	Log    zerolog.Logger
 	// OnAnswer run on each request's path, so they must be quick.
 	OnAnswer []func(Answer)
 	// OnEvent hear of this replica's decisions, in order.

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 const (
@@ -55,7 +53,6 @@ func newNode(u *url.URL, trust *trust, limits *limits) *node {
 			if state.DidResume {
 				return nil
 			}
-			n.update(func(s *Node) { s.Fingerprint = certfile.Fingerprint(state.PeerCertificates[0]) })
 			return trust.verify(u, state.PeerCertificates)
 		},
 	}

@@ -103,8 +103,6 @@ type Node struct {
 	// NoQuorum says that the node was lately seen without quorum. It may be healthy all the same.
 	// Where no caller has Sys.Audit on /, this is inferred from its seeing most nodes offline.
 	NoQuorum bool
-	// Fingerprint is of the certificate last seen, trusted or not, written as Proxmox shows it.
-	Fingerprint string
 	// Identity is of the certificate last trusted, or "" if there has been none.
 	Identity Identity
 }

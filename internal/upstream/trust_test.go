@@ -39,7 +39,7 @@ func TestCertificateMustBeTrusted(t *testing.T) {
 		require.NoError(t, err)
 		identity := p.Nodes()[0].Identity
 		require.NotEmpty(t, identity)
-		require.Equal(t, []Node{{URL: node.url.String(), Name: "a", Healthy: true, Fingerprint: shown, Identity: identity}}, p.Nodes())
+		require.Equal(t, []Node{{URL: node.url.String(), Name: "a", Healthy: true, Identity: identity}}, p.Nodes())
 	}
 
 	wrongName := &url.URL{Scheme: "https", Host: "localhost:" + node.url.Port()}
