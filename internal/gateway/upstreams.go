@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,15 +15,7 @@ import (
 // upstreams is the way to Proxmox, through whichever pool the last reload has left.
 type upstreams struct{ atomic.Pointer[upstream.Pool] }
 
-// RoundTrip also tells Proxmox's log which client a request is for. It overwrites
-// the header, so that no client can choose what is logged.
-func (u *upstreams) RoundTrip(r *http.Request) (*http.Response, error) {
-	pool := u.Load()
-	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil && pool.RealIPHeader() != "" {
-		r.Header.Set(pool.RealIPHeader(), host) // Every request that comes here was made for this one trip.
-	}
-	return pool.RoundTrip(r)
-}
+func (u *upstreams) RoundTrip(r *http.Request) (*http.Response, error) { return u.Load().RoundTrip(r) }
 
 func (u *upstreams) Nodes() []upstream.Node { return u.Load().Nodes() }
 

@@ -80,8 +80,8 @@ func (p *Pool) setHealth(n *node, err error) {
 	switch {
 	case err != nil && before.Error == "":
 		n.standalone.Store(false) // It may come back as a member of a cluster.
-		p.log.Warn().Str("upstream", n.url).Err(err).Msg("Proxmox node is unreachable")
+		p.options.Log.Warn().Str("upstream", n.url).Err(err).Msg("Proxmox node is unreachable")
 	case err == nil && before.Error != "":
-		p.log.Info().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node is reachable again")
+		p.options.Log.Info().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node is reachable again")
 	}
 }

@@ -39,8 +39,8 @@ type node struct {
 	closed bool
 }
 
-func newNode(u *url.URL, trust *trust, limits *limits) *node {
-	n := &node{url: "https://" + u.Host, addr: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), limits: limits}
+func (p *Pool) newNode(u *url.URL) *node {
+	n := &node{url: "https://" + u.Host, addr: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), limits: &p.limits}
 	n.status.Store(&Node{URL: n.url})
 	n.quorumCheck.Store(&quorumCheck{})
 	n.tls = &tls.Config{
@@ -53,7 +53,7 @@ func newNode(u *url.URL, trust *trust, limits *limits) *node {
 			if state.DidResume {
 				return nil
 			}
-			return trust.verify(u, state.PeerCertificates)
+			return p.verify(u, state.PeerCertificates)
 		},
 	}
 	return n

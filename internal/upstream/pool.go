@@ -7,6 +7,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/pvegate/pvegate/internal/certfile"
 	"github.com/pvegate/pvegate/internal/contain"
 )
 
@@ -77,11 +79,11 @@ var defaultLimits = limits{
 
 // Pool is an http.RoundTripper that picks the node for each request.
 type Pool struct {
-	nodes        []*node
-	limits       limits
-	log          zerolog.Logger
-	realIPHeader string
-	trust        *trust
+	nodes   []*node
+	limits  limits
+	options Options
+	// roots has the authorities in the CA file. It is nil for the system's.
+	roots *x509.CertPool
 	// successor takes the requests that come too late for this pool.
 	successor atomic.Pointer[Pool]
 	admit     atomic.Pointer[func(url string, id Identity) error]
@@ -115,16 +117,16 @@ func New(o Options) (*Pool, error) {
 	if len(o.URLs) == 0 || len(o.URLs) > maxNodes {
 		return nil, fmt.Errorf("give between 1 and %d nodes with --upstream", maxNodes)
 	}
-	trust, err := newTrust(o)
+	roots, err := certfile.Roots("--upstream-ca", o.CAFile, "copy /etc/pve/pve-root-ca.pem from a node")
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{limits: defaultLimits, log: o.Log, realIPHeader: o.RealIPHeader, trust: trust}
+	p := &Pool{limits: defaultLimits, options: o, roots: roots}
 	for _, u := range o.URLs {
 		if u == nil || u.Scheme != "https" || u.Hostname() == "" {
 			return nil, errors.New("--upstream must have the form https://host:8006")
 		}
-		p.nodes = append(p.nodes, newNode(u, trust, &p.limits))
+		p.nodes = append(p.nodes, p.newNode(u))
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -173,11 +175,8 @@ func (p *Pool) LocalName() string {
 	return p.nodes[p.pick("", 0)].status.Load().Name
 }
 
-// RealIPHeader returns the one in the pool's options.
-func (p *Pool) RealIPHeader() string { return p.realIPHeader }
-
 // SameAuthorities reports whether two pools found the same certificates in their CA files.
-func (p *Pool) SameAuthorities(other *Pool) bool { return p.trust.roots.Equal(other.trust.roots) }
+func (p *Pool) SameAuthorities(other *Pool) bool { return p.roots.Equal(other.roots) }
 
 // GiveWayTo closes the pool in favour of another. Requests under way
 // finish, and those that are waiting for a node to answer go on in the other.

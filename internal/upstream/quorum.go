@@ -50,8 +50,8 @@ func (p *Pool) checkQuorums(r *request, n *node, resp *http.Response) {
 		if other.quorumCheck.CompareAndSwap(last, next) {
 			caller := http.Header{}
 			credential.Apply(caller)
-			if address := r.Header.Get(p.realIPHeader); address != "" {
-				caller.Set(p.realIPHeader, address)
+			if address := r.Header.Get(p.options.RealIPHeader); address != "" {
+				caller.Set(p.options.RealIPHeader, address)
 			}
 			contain.Go(func() {
 				defer close(next.done)
@@ -119,9 +119,9 @@ func (p *Pool) setQuorum(n *node, quorate bool) {
 	before := n.update(func(s *Node) { s.NoQuorum, n.quorumSeen = !quorate, time.Now() })
 	switch {
 	case !quorate && !before.NoQuorum:
-		p.log.Warn().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node has no quorum")
+		p.options.Log.Warn().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node has no quorum")
 	case quorate && before.NoQuorum:
-		p.log.Info().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node has quorum again")
+		p.options.Log.Info().Str("upstream", n.url).Str("node", before.Name).Msg("Proxmox node has quorum again")
 	}
 }
 

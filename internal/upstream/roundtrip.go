@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -36,7 +37,11 @@ func SendBy(ctx context.Context, t time.Time) context.Context {
 
 // RoundTrip sends req to a node of the pool's choosing. It ignores the URL's scheme and host,
 // and sends req.Host, or the node's address if that is empty, as the Host header.
+// It overwrites req's RealIPHeader with the client's address, so that no client can choose what Proxmox logs.
 func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
+	if host, _, err := net.SplitHostPort(req.RemoteAddr); err == nil && p.options.RealIPHeader != "" {
+		req.Header.Set(p.options.RealIPHeader, host) // Every request that comes here was made for this one trip.
+	}
 	r := request{Request: req, pool: p}
 	defer r.release()
 	err := r.prepare()
