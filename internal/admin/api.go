@@ -3,11 +3,13 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -47,8 +49,32 @@ type call struct {
 	viewer status.Viewer
 }
 
+// OperatorHandler is Handler for the admin listener, which has two more calls. No privilege in Proxmox earns a backup.
+// A reload acts on one replica, which a load balancer would choose, and its errors quote that machine's files.
+func (a *API) OperatorHandler(login Login, reload func(context.Context) (string, error), backup func(context.Context) ([]byte, error)) http.Handler {
+	mux, in := a.Handler(login), newDoor(login)
+	mux.Handle("POST "+Root+"reload", serve(in, func(c call) (status.Message, error) {
+		said, err := reload(c.Context())
+		if err != nil {
+			err = refuse(http.StatusUnprocessableEntity, "%s", err)
+		}
+		return status.Message{Message: said}, err
+	}))
+	var one sync.Mutex // Each backup is whole in memory.
+	mux.Handle("GET "+Root+"backup", serve(in, func(c call) ([]byte, error) {
+		one.Lock()
+		defer one.Unlock()
+		file, err := backup(c.Context())
+		if err != nil {
+			err = refuse(http.StatusServiceUnavailable, "no backup was taken: %s", err)
+		}
+		return file, err
+	}))
+	return mux
+}
+
 // Handler serves everything under Root to those whom login lets in.
-func (a *API) Handler(login Login) http.Handler {
+func (a *API) Handler(login Login) *http.ServeMux {
 	mux := http.NewServeMux()
 	in := newDoor(login)
 	for pattern, handler := range map[string]http.Handler{
@@ -99,35 +125,42 @@ func serve[T any](in door, handle func(call) (T, error)) http.Handler {
 			write(w, http.StatusOK, answer)
 			return
 		}
-		refused, ok := errors.AsType[refusal](err)
+		refused, ok := errors.AsType[Refusal](err)
 		if !ok { // Its text may name hosts.
-			refused = refusal{http.StatusServiceUnavailable, "Proxmox cannot be reached to check the login"}
+			refused = Refusal{http.StatusServiceUnavailable, "Proxmox cannot be reached to check the login"}
 			if errors.Is(err, store.ErrUnavailable) {
-				refused.text = store.ErrUnavailable.Error()
+				refused.Message = store.ErrUnavailable.Error()
 			}
 		}
-		write(w, refused.status, status.Message{Message: refused.text})
+		write(w, refused.Status, status.Message{Message: refused.Message})
 	})
 }
 
-func write[T any](w http.ResponseWriter, code int, answer T) {
-	w.Header().Set("Content-Type", "application/json")
+// write sends bytes as a file, and any other answer as JSON.
+func write(w http.ResponseWriter, code int, answer any) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if file, ok := answer.([]byte); ok {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Content-Length", strconv.Itoa(len(file)))
+		_, _ = w.Write(file) // It fails only if the client has gone.
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(answer) // It fails only if the client has gone.
 }
 
-// refusal is an error whose text is for the caller.
-type refusal struct {
-	status int
-	text   string
+// Refusal is an error whose text is for the caller.
+type Refusal struct {
+	Status  int
+	Message string
 }
 
-func (r refusal) Error() string { return r.text }
+func (r Refusal) Error() string { return r.Message }
 
 func refuse(status int, format string, args ...any) error {
-	return refusal{status, fmt.Sprintf(format, args...)}
+	return Refusal{status, fmt.Sprintf(format, args...)}
 }
 
 func unknown(c call) (status.Message, error) {

@@ -49,9 +49,7 @@ func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Handler {
 	api := admin.New(g.source())
 	mux := http.NewServeMux()
-	mux.Handle(admin.Root, api.Handler(g.operator))
-	mux.Handle(admin.ReloadPattern, admin.Reload(g.operator, g.Reload))
-	mux.Handle("GET "+admin.Root+"backup", admin.Backup(g.operator, g.backup))
+	mux.Handle(admin.Root, api.OperatorHandler(g.operator, g.Reload, g.backup))
 	mux.Handle("GET /metrics", g.metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", g.ready)

@@ -34,17 +34,9 @@ type Client struct {
 	advice string
 }
 
-// Refusal is an error that pvegate answered with.
-type Refusal struct {
-	Status  int
-	Message string
-}
-
-func (r Refusal) Error() string { return r.Message }
-
 // Lasting reports whether err is one that asking again will not cure.
 func Lasting(err error) bool {
-	refusal, ok := errors.AsType[Refusal](err)
+	refusal, ok := errors.AsType[admin.Refusal](err)
 	return ok && refusal.Status < http.StatusInternalServerError
 }
 
@@ -101,7 +93,7 @@ func (c *Client) call(ctx context.Context, method, path string, content []byte, 
 	again.Body, _ = request.GetBody() // It is in memory.
 	if code == http.StatusUnauthorized && c.secret != "" && proof.Answer(again, header, c.secret) {
 		if code, _, body, err = c.send(again); code == http.StatusUnauthorized {
-			return Refusal{code, "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that it was started with"}
+			return admin.Refusal{Status: code, Message: "the pvegate on " + request.Host + " has another secret key: use the --data-dir or PVEGATE_SECRET_KEY that it was started with"}
 		}
 	}
 	var refusal status.Message
@@ -111,7 +103,7 @@ func (c *Client) call(ctx context.Context, method, path string, content []byte, 
 	case code == http.StatusOK && read(body):
 		return nil
 	case header.Get("Content-Type") == "application/json" && json.Unmarshal(body, &refusal) == nil && refusal.Message != "":
-		return Refusal{code, refusal.Message}
+		return admin.Refusal{Status: code, Message: refusal.Message}
 	}
 	return fmt.Errorf("%s is not a pvegate (it answered %d): %s", c.base, code, c.advice)
 }
