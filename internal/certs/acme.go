@@ -87,9 +87,6 @@ func (s *Source) obtain(domain string, retryAfter time.Duration) {
 }
 
 func (s *Source) newACMEManager(o ACME, shelf Shelf, tune tuning) (*acmeManager, error) {
-	if o.Directory == "" {
-		return nil, errors.New("no ACME authority: set --acme-directory")
-	}
 	roots, err := certfile.Roots("--acme-ca", o.CAFile, "give the authority's root in PEM")
 	if err != nil {
 		return nil, err

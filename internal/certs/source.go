@@ -46,15 +46,12 @@ type tuning struct {
 
 // Open loads or makes the certificate. It does not wait for an ACME authority,
 // which may need the listener first: until that answers, the self-signed one stands in.
+// The options must have passed Validate.
 func Open(ctx context.Context, o Options, shelf Shelf, log zerolog.Logger) (*Source, error) {
 	return open(ctx, o, shelf, log, tuning{poll: 5 * time.Second, renewCheck: time.Minute})
 }
 
-func open(ctx context.Context, o Options, shelf Shelf, log zerolog.Logger, tune tuning) (*Source, error) {
-	err := o.Validate()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, o Options, shelf Shelf, log zerolog.Logger, tune tuning) (_ *Source, err error) {
 	s := &Source{log: log, options: o}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	switch {

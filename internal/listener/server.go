@@ -87,9 +87,6 @@ type Server struct {
 func Listen(o Options) (*Server, error) { return listen(o, defaultLimits) }
 
 func listen(o Options, limits limits) (*Server, error) {
-	if o.TLS == nil || o.Handler == nil {
-		return nil, errors.New("the listener needs a TLS configuration and a handler")
-	}
 	l, err := o.open()
 	if err != nil {
 		return nil, err

@@ -55,9 +55,6 @@ func Open(ctx context.Context, o Options) (store.Backend, error) {
 	if strings.ContainsAny(o.Prefix, "{}") {
 		return nil, errors.New("the Redis prefix must not contain { or }")
 	}
-	if o.Replicas < 0 {
-		return nil, errors.New("the number of Redis replicas must not be negative")
-	}
 	tlsConfig, err := tlsConfigFor(address.tls, o.CAFile)
 	if err != nil {
 		return nil, err
