@@ -14,73 +14,50 @@ import (
 // maxLanes bounds the lane label. The busiest lanes are kept.
 const maxLanes = 100
 
-var descriptions []*prometheus.Desc
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	d := prometheus.NewDesc(name, help, labels, nil)
-	descriptions = append(descriptions, d)
-	return d
-}
-
-var (
-	buildInfo  = describe("pvegate_build_info", "Always 1.", "version")
-	storeUp    = describe("pvegate_store_up", "Whether this replica reaches its store.")
-	upstreamUp = describe("pvegate_upstream_up", "Whether this replica reaches a Proxmox node.", "upstream")
-
-	draining    = describe("pvegate_draining", "Whether new requests pass straight through.")
-	jobs        = describe("pvegate_jobs", "Unfinished jobs.", "state")
-	jobsLimit   = describe("pvegate_jobs_limit", "Unfinished jobs above which requests are refused.")
-	longestWait = describe("pvegate_longest_wait_seconds", "Longest time that a queued job has waited so far.")
-	ids         = describe("pvegate_ids", "IDs that have no guest and are not free.", "state")
-	findings    = describe("pvegate_findings", "Open findings.", "kind")
-
-	laneJobs       = describe("pvegate_lane_jobs", "Unfinished jobs on a storage.", "lane", "state")
-	laneCap        = describe("pvegate_lane_copy_cap", "Copies that may run at once on a storage.", "lane")
-	laneAllocation = describe("pvegate_lane_allocation_seconds", "Time for which one disk holds a storage's lock.", "lane")
-)
-
 // state turns the status into gauges, so that the two never disagree.
 type state struct{ source status.Source }
 
-func (state) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range descriptions {
-		out <- d
-	}
-}
+// Describe sends nothing, which tells the library to take the gauges as they come.
+func (state) Describe(chan<- *prometheus.Desc) {}
 
 // Collect is called in a goroutine of the library's.
 func (s state) Collect(out chan<- prometheus.Metric) { contain.Each(func() { s.collect(out) }) }
 
 func (s state) collect(out chan<- prometheus.Metric) {
-	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	type labels = prometheus.Labels
+	gauge := func(name, help string, value float64, l labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, l), prometheus.GaugeValue, value)
 	}
 	present := s.source.Status(status.Operator, 0)
-	gauge(buildInfo, 1, present.Version)
-	gauge(storeUp, one(present.Store.Healthy))
+	gauge("pvegate_build_info", "Always 1.", 1, labels{"version": present.Version})
+	gauge("pvegate_store_up", "Whether this replica reaches its store.", one(present.Store.Healthy), nil)
 	for _, u := range present.Upstreams {
-		gauge(upstreamUp, one(u.Healthy), u.URL)
+		gauge("pvegate_upstream_up", "Whether this replica reaches a Proxmox node.", one(u.Healthy), labels{"upstream": u.URL})
 	}
-	gauge(draining, one(present.Draining))
-	gauge(jobs, float64(present.Counts.Queued), "queued")
-	gauge(jobs, float64(present.Counts.Running), "running")
-	gauge(jobsLimit, float64(s.source.Ledger.Policy().QueueLength))
-	gauge(longestWait, present.Counts.LongestWaitSeconds)
-	gauge(ids, float64(present.Counts.Reserved), "reserved")
-	gauge(ids, float64(present.Counts.Withheld), "withheld")
+
+	gauge("pvegate_draining", "Whether new requests pass straight through.", one(present.Draining), nil)
+	for state, n := range map[string]int{"queued": present.Counts.Queued, "running": present.Counts.Running} {
+		gauge("pvegate_jobs", "Unfinished jobs.", float64(n), labels{"state": state})
+	}
+	gauge("pvegate_jobs_limit", "Unfinished jobs above which requests are refused.", float64(s.source.Ledger.Policy().QueueLength), nil)
+	gauge("pvegate_longest_wait_seconds", "Longest time that a queued job has waited so far.", present.Counts.LongestWaitSeconds, nil)
+	for state, n := range map[string]int{"reserved": present.Counts.Reserved, "withheld": present.Counts.Withheld} {
+		gauge("pvegate_ids", "IDs that have no guest and are not free.", float64(n), labels{"state": state})
+	}
 
 	open := map[string]float64{}
 	for _, f := range present.Findings {
 		open[f.Kind]++
 	}
 	for _, kind := range finding.Kinds {
-		gauge(findings, open[string(kind)], string(kind))
+		gauge("pvegate_findings", "Open findings.", open[string(kind)], labels{"kind": string(kind)})
 	}
 	for _, l := range labelled(present.Lanes) {
-		gauge(laneJobs, float64(l.Queued), l.Name, "queued")
-		gauge(laneJobs, float64(l.Running), l.Name, "running")
-		gauge(laneCap, float64(l.CopyCap), l.Name)
-		gauge(laneAllocation, l.AllocationSeconds, l.Name)
+		for state, n := range map[string]int{"queued": l.Queued, "running": l.Running} {
+			gauge("pvegate_lane_jobs", "Unfinished jobs on a storage.", float64(n), labels{"lane": l.Name, "state": state})
+		}
+		gauge("pvegate_lane_copy_cap", "Copies that may run at once on a storage.", float64(l.CopyCap), labels{"lane": l.Name})
+		gauge("pvegate_lane_allocation_seconds", "Time for which one disk holds a storage's lock.", l.AllocationSeconds, labels{"lane": l.Name})
 	}
 }
 
