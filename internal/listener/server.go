@@ -21,8 +21,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-
-	"github.com/pvegate/pvegate/internal/contain"
 )
 
 const (
@@ -57,8 +55,9 @@ type Options struct {
 	Addr string
 	// Inherited, if set, serves in place of Addr. Its owner keeps it open for the next process.
 	Inherited *net.TCPListener
-	TLS       *tls.Config
-	Handler   http.Handler
+	// TLS must choose certificates with GetCertificate. A config from GetConfigForClient could offer HTTP/2.
+	TLS     *tls.Config
+	Handler http.Handler
 	// TrustedProxies are the peers whose PROXY protocol header is believed. They need not send one.
 	TrustedProxies []netip.Prefix
 	Log            zerolog.Logger
@@ -69,7 +68,7 @@ type Server struct {
 	tcp       *net.TCPListener
 	inherited bool
 	tls       *tls.Config
-	handoff   *handoff
+	http      *http.Server
 	trusted   []netip.Prefix
 	limits    limits
 	log       zerolog.Logger
@@ -88,9 +87,6 @@ type Server struct {
 func Listen(o Options) (*Server, error) { return listen(o, defaultLimits) }
 
 func listen(o Options, limits limits) (*Server, error) {
-	if o.TLS == nil || o.Handler == nil {
-		return nil, errors.New("the listener needs a TLS configuration and a handler")
-	}
 	l, err := o.open()
 	if err != nil {
 		return nil, err
@@ -99,13 +95,12 @@ func listen(o Options, limits limits) (*Server, error) {
 		tcp:       l,
 		inherited: o.Inherited != nil,
 		tls:       http1Only(o.TLS),
-		handoff:   newHandoff(l.Addr()),
 		trusted:   o.TrustedProxies,
 		limits:    limits,
 		log:       o.Log,
 		conns:     map[*conn]struct{}{},
 	}
-	server := &http.Server{
+	s.http = &http.Server{
 		Handler:                      withExchange(o.Handler),
 		MaxHeaderBytes:               MaxHeaderBytes,
 		ReadHeaderTimeout:            limits.header,
@@ -117,8 +112,6 @@ func listen(o Options, limits limits) (*Server, error) {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 	}
-	// This ends with Close, as the handoff never fails otherwise.
-	contain.Go(func() { _ = server.Serve(s.handoff) })
 	return s, nil
 }
 

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/pvegate/pvegate/internal/certfile"
 )
 
 const (
@@ -41,8 +39,8 @@ type node struct {
 	closed bool
 }
 
-func newNode(u *url.URL, trust *trust, limits *limits) *node {
-	n := &node{url: "https://" + u.Host, addr: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), limits: limits}
+func (p *Pool) newNode(u *url.URL) *node {
+	n := &node{url: "https://" + u.Host, addr: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), limits: &p.limits}
 	n.status.Store(&Node{URL: n.url})
 	n.quorumCheck.Store(&quorumCheck{})
 	n.tls = &tls.Config{
@@ -55,8 +53,7 @@ func newNode(u *url.URL, trust *trust, limits *limits) *node {
 			if state.DidResume {
 				return nil
 			}
-			n.update(func(s *Node) { s.Fingerprint = certfile.Fingerprint(state.PeerCertificates[0]) })
-			return trust.verify(u, state.PeerCertificates)
+			return p.verify(u, state.PeerCertificates)
 		},
 	}
 	return n
