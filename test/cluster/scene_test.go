@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -52,6 +54,23 @@ func start(t *testing.T, tune ...func(*limits.Policy)) *scene {
 	return s
 }
 
+// bothWays runs a test straight at Proxmox and through pvegate. Its client is soon given a task ID, even if its call is queued.
+func bothWays(t *testing.T, test func(s *scene, c rig.Caller, direct bool)) {
+	t.Run("direct", func(t *testing.T) {
+		s := start(t)
+		test(s, s.direct, true)
+	})
+	t.Run("through pvegate", func(t *testing.T) {
+		s := start(t)
+		test(s, s.Root(rig.Capmox), false)
+	})
+}
+
+// impatientLocks makes a call soon give up on a guest's lock file.
+func (s *scene) impatientLocks() {
+	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.ConfigLockTimeout = 20 * time.Millisecond })
+}
+
 // settings are a guest's, with disks written as in a create call.
 type settings = map[string]string
 
@@ -70,6 +89,16 @@ func (s *scene) template(config settings) (guestType string) {
 	return guestType
 }
 
+// add adds the guest on pve1, as a container if it has a rootfs. It returns vm or ct.
+func (s *scene) add(config settings) (path func(node, rest string) string) {
+	container := config["rootfs"] != ""
+	if path, config = ct, maps.Clone(config); !container {
+		path, config["smbios1"] = vm, "uuid=6f1b7a52-0d3c-4c58-9a54-7d1f6f0f0500"
+	}
+	s.Sim.AddGuest(pvesim.Guest{VMID: guest, Name: "guest", Container: container, Config: config})
+	return path
+}
+
 // clone asks a node for a clone of the source.
 func (s *scene) clone(c rig.Caller, node, form string) *pve.Reply {
 	guestType := pve.QEMU
@@ -82,6 +111,9 @@ func (s *scene) clone(c rig.Caller, node, form string) *pve.Reply {
 // vm is the path of the guest on a node.
 func vm(node, rest string) string { return fmt.Sprintf("nodes/%s/qemu/%d%s", node, guest, rest) }
 
+// ct is its path if it is a container.
+func ct(node, rest string) string { return fmt.Sprintf("nodes/%s/lxc/%d%s", node, guest, rest) }
+
 // outcome returns a call's refusal, or else how its task ends.
 func outcome(c rig.Caller, reply *pve.Reply) string {
 	if task, started := reply.Task(); started {
@@ -91,6 +123,16 @@ func outcome(c rig.Caller, reply *pve.Reply) string {
 }
 
 func run(c rig.Caller, method, path, form string) string { return outcome(c, c.Do(method, path, form)) }
+
+// later is run for a call whose client may be kept waiting.
+func later(c rig.Caller, method, path, form string) <-chan string {
+	done := make(chan string, 1)
+	go func() {
+		defer close(done)
+		done <- run(c, method, path, form)
+	}()
+	return done
+}
 
 func (s *scene) guest() pvesim.Guest {
 	s.t.Helper()
@@ -122,6 +164,17 @@ func (s *scene) finding(kind finding.Kind) string {
 	all := s.gate.AwaitOverview("there is a finding "+string(kind), func(o status.Status) bool { return slices.ContainsFunc(o.Findings, isIt) }).Findings
 	f := all[slices.IndexFunc(all, isIt)]
 	return f.Title + "\n" + f.Cause + "\n" + f.Cure
+}
+
+// awaitFindings waits until the findings of a kind have exactly these cures, of which it is given a part each.
+func (s *scene) awaitFindings(kind finding.Kind, cures ...string) {
+	s.t.Helper()
+	s.gate.AwaitOverview(fmt.Sprintf("the findings %s say %q", kind, cures), func(o status.Status) bool {
+		found := slices.DeleteFunc(o.Findings, func(f status.Finding) bool { return string(f.Kind) != string(kind) })
+		return len(found) == len(cures) && !slices.ContainsFunc(cures, func(cure string) bool {
+			return !slices.ContainsFunc(found, func(f status.Finding) bool { return strings.Contains(f.Cure, cure) })
+		})
+	})
 }
 
 // awaitCopy returns once a copy to a storage of pve2 has begun.

@@ -43,6 +43,8 @@ type Options struct {
 	Replicas int
 	// RedisURL names a Redis that the test has started itself.
 	RedisURL string
+	// OneUpstream gives pvegate the address of the first node only.
+	OneUpstream bool
 	// YAML is the config file.
 	YAML string
 	// Tune adjusts the policy, whose backoff is already shortened.
@@ -116,8 +118,12 @@ func (r *Rig) Environ() []string {
 	ca, file := filepath.Join(r.DataDir, "proxmox-ca.pem"), filepath.Join(r.DataDir, "pvegate.yaml")
 	require.NoError(r.t, os.WriteFile(ca, r.Sim.CAPEM(), 0o600))
 	require.NoError(r.t, os.WriteFile(file, []byte(cmp.Or(r.options.YAML, "{}")), 0o600))
+	upstreams := r.Sim.URLs()
+	if r.options.OneUpstream {
+		upstreams = upstreams[:1]
+	}
 	return []string{
-		"PVEGATE_UPSTREAM=" + strings.Join(r.Sim.URLs(), ","), "PVEGATE_UPSTREAM_CA=" + ca, "PVEGATE_CONFIG=" + file,
+		"PVEGATE_UPSTREAM=" + strings.Join(upstreams, ","), "PVEGATE_UPSTREAM_CA=" + ca, "PVEGATE_CONFIG=" + file,
 		"PVEGATE_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_ADMIN_LISTEN=" + testenv.FreeAddr(r.t), "PVEGATE_DATA_DIR=" + r.DataDir,
 		"PVEGATE_REDIS_URL=" + r.options.RedisURL, "PVEGATE_SECRET_KEY=" + Secret, "PVEGATE_STOP_WAIT=0", r.onRace,
 	}
