@@ -3,10 +3,12 @@ package rules
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // bulk starts, stops, suspends or migrates many guests of a node, each in a task of its own. It passes
@@ -15,37 +17,53 @@ var bulk = &kind{plan: planBulk, Kind: engine.Kind{
 	Tasks: map[string]string{"start-all": "startall", "stop-all": "stopall", "suspend-all": "suspendall", "migrate-all": "migrateall"},
 }}
 
-// planBulk lets the call wait for its own caller's jobs on those guests. A stop does not wait. Once Proxmox has
-// accepted it, the queued jobs that it would alter or be undone by fail, as they do after the stop of one guest.
+// planBulk lets the call wait for its own caller's jobs on those guests. A client that would give up meanwhile
+// waits only until they are running, which is how it would have found them without pvegate. A stop does not wait.
 func planBulk(p *plan) {
 	listed := p.Params.List("vms")
+	covered := func(vmid int) bool { return len(listed) == 0 || slices.Contains(listed, strconv.Itoa(vmid)) }
 	earlier := engine.ReadFresh(p.Call, func(v core.View) (jobs []*job.Job) {
 		for j := range v.Jobs() {
-			covered := len(listed) == 0 || slices.Contains(listed, strconv.Itoa(j.Asked.VMID))
-			if !j.Finished() && j.Asked.GuestType != "" && j.EndsOn() == p.Guest.Node && covered {
+			here := j.Asked.Node == p.Guest.Node || j.EndsOn() == p.Guest.Node
+			if !j.Finished() && here && slices.ContainsFunc(j.Guests(), covered) {
 				jobs = append(jobs, j)
 			}
 		}
 		return jobs
 	})
 	if p.Asked.Kind == "stop-all" {
-		p.stopsAll(earlier)
+		p.stopsAll(earlier, covered)
 	} else if own := slices.DeleteFunc(earlier, func(j *job.Job) bool { return j.Asked.Caller != p.Caller }); len(own) > 0 {
 		slices.SortFunc(own, job.ByArrival)
-		p.await(own, func(*job.Job) bool { return false })
+		p.await(own, func(j *job.Job) bool {
+			return len(j.Steps) == 1 && p.Client.AnswerAfter > 0 && time.Since(p.Arrived) >= p.Client.TurnWait
+		})
 	}
 	p.passThrough()
 }
 
-func (p *plan) stopsAll(earlier []*job.Job) {
-	// Proxmox leaves out the guests that the caller may not stop.
-	earlier = slices.DeleteFunc(earlier, func(j *job.Job) bool { return j.Claims() || !p.has(onGuest(j.Asked.VMID, "VM.PowerMgmt")) })
+// stopsAll fails the queued jobs that the stop would alter or be undone by, as the stop of one guest does. It does so once
+// Proxmox has accepted the call, for which the caller must be allowed to stop every guest that it covers.
+func (p *plan) stopsAll(earlier []*job.Job, covered func(vmid int) bool) {
+	stopped := map[int]bool{}
+	for _, j := range earlier {
+		if j.Asked.Node == p.Guest.Node && !j.Claims() && covered(j.Asked.VMID) {
+			stopped[j.Asked.VMID] = true
+		}
+	}
 	stop := job.Job{Asked: p.Asked}
 	stop.Asked.At, stop.Asked.Touch.Changes = p.ArrivedAt(), job.Stopped
 	p.OnTask = func(task string) {
+		if len(stopped) > 0 && !p.Params.Has("vms") { // Proxmox then skips the guests under HA.
+			_ = p.Proxmox.EachGuest(p.Ctx, func(guest pve.Entry) { // Without the list, none is known to be.
+				if state := guest.Text("hastate"); state != "" && state != "ignored" {
+					delete(stopped, guest.Int("vmid"))
+				}
+			})
+		}
 		p.Engine.Ledger.Later(func(tx *core.Tx) {
-			for _, j := range earlier {
-				stop.ID, stop.Steps = task, []job.Step{{Locks: []job.Need{{Lock: job.GuestLock(j.Asked.VMID), Alone: true}}}}
+			for vmid := range stopped {
+				stop.ID, stop.Steps = task, []job.Step{{Locks: []job.Need{{Lock: job.GuestLock(vmid), Alone: true}}}}
 				tx.Overtook(&stop)
 			}
 		})
