@@ -3,7 +3,9 @@ package rules
 import (
 	"slices"
 
+	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
@@ -26,6 +28,10 @@ func (p *plan) useFiles() {
 	}
 	for _, id := range copied[:min(len(copied), maxLanes)] { // Proxmox locks the guest that owns an imported disk, as it does a clone's source.
 		if owner, isDisk := pve.VolumeOwner(id); isDisk && owner != p.Asked.VMID {
+			making := engine.ReadFresh(p.Call, func(v core.View) *job.Job { return v.Locks().Claim(owner) })
+			if making == nil || making.Asked.Caller != p.Caller { // A guest that is still to be made has no ACL yet.
+				p.need(onGuest(owner, "VM.Clone"))
+			}
 			p.Step.Take(job.GuestLock(owner), job.Shared)
 		}
 	}

@@ -18,7 +18,7 @@ func (tx *Tx) CallOff(vmid int) {
 		return j.Asked.Effect == job.Removes && !j.Asked.Doubtful && j.Asked.Caller == making.Asked.Caller &&
 			j.Asked.GuestType == making.Asked.GuestType && job.ByArrival(making, j) < 0 && !j.Control.Parked
 	}
-	needsIt := func(j *job.Job) bool { return j.Asked.Lasting || j.Asked.Source == vmid || j.Asked.GuestType == "" }
+	needsIt := func(j *job.Job) bool { return j.Asked.Lasting || j.Asked.VMID != vmid || j.Asked.GuestType == "" }
 	if !slices.ContainsFunc(line, removesIt) || slices.ContainsFunc(line, needsIt) {
 		return
 	}
