@@ -28,6 +28,7 @@ var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
 	Before: confirmSource,
 	NewLog: newCloneLog,
 	Judge:  judgeClone,
+	After:  noteCloneLocks,
 	Find:   findClone,
 
 	NewGuestLock: map[string]string{pve.QEMU: "clone"},
@@ -126,7 +127,7 @@ func judgeClone(a *engine.Attempt, text string) job.Outcome {
 	switch {
 	case pve.IDInUse(text):
 		return job.IDTaken
-	case a.Job.Asked.GuestType == pve.LXC && (pve.WorkerNotStarted(text) || text == stateChanged): // Both configs stay locked.
+	case leavesBothLocked(a, text):
 		return job.FailedInProxmox
 	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == stateChanged:
 		return job.Transient
@@ -136,6 +137,17 @@ func judgeClone(a *engine.Attempt, text string) job.Outcome {
 		return engine.NoQuorum
 	}
 	return judgeWrite(a, text)
+}
+
+// leavesBothLocked reports whether a container's clone has failed after it locked both configs, and before it could clean up.
+func leavesBothLocked(a *engine.Attempt, text string) bool {
+	return a.Job.Asked.GuestType == pve.LXC && (pve.WorkerNotStarted(text) || text == stateChanged)
+}
+
+func noteCloneLocks(_ context.Context, a *engine.Attempt, o *core.Result) {
+	if leavesBothLocked(a, o.Exit) {
+		o.LocksLeft = map[int]string{a.Job.Asked.Source: "disk", a.Job.Asked.VMID: "create"}
+	}
 }
 
 // findClone reads the candidates' logs, because a clone's task bears the ID of its source.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"context"
 	"regexp"
 	"slices"
 
@@ -14,6 +15,7 @@ var destroy = &kind{plan: planDestroy, forms: forms{"purge": flag, "destroy-unre
 	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
 	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
 	Judge:  judgeDestroy,
+	After:  noteDestroyLock,
 }}
 
 // planDestroy is not repeatable for a VM: a destroy that times out on a storage's lock still
@@ -72,4 +74,11 @@ func judgeDestroy(a *engine.Attempt, text string) job.Outcome {
 		return job.GuestGone
 	}
 	return judgeWrite(a, text)
+}
+
+// noteDestroyLock is for a destroy that has freed the disks, and then timed out as it removed the guest's ACL. No repeat can finish it.
+func noteDestroyLock(_ context.Context, a *engine.Attempt, o *core.Result) {
+	if usersLocked.MatchString(o.Exit) {
+		o.LocksLeft = map[int]string{a.Job.Asked.VMID: "destroyed"}
+	}
 }

@@ -95,7 +95,8 @@ func afterMigration(ctx context.Context, a *engine.Attempt, o *core.Result) {
 	if a.Job.At > 0 || len(a.Log) > 0 {
 		config, err = a.Proxmox.Config(ctx, guest, "")
 	}
-	if (pve.IsMissing(err) || pve.Unanswered(err)) && slices.ContainsFunc(a.Log, foundLocal.MatchString) {
+	mayHaveCopied := slices.ContainsFunc(a.Log, foundLocal.MatchString) && !slices.ContainsFunc(a.Log, scanFailed.MatchString)
+	if (pve.IsMissing(err) || pve.Unanswered(err)) && mayHaveCopied {
 		o.Orphans, o.OrphansOn = copiesLeft(ctx, a), guest.Node
 	}
 	// A client's own migration ends as Proxmox ended it. As a step of a clone, it has done its work if the guest has arrived.

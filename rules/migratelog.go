@@ -15,6 +15,7 @@ const logged = `^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d `
 
 var (
 	foundLocal   = regexp.MustCompile(logged + `found (?:local|generated)(?:, replicated)? (?:disk|volume) '`)
+	scanFailed   = regexp.MustCompile(logged + `ERROR: (?:Problem found while scanning volumes|can't migrate CT - check log)`)
 	arrived      = regexp.MustCompile(logged + `volume '[^']+' is '[^']+' on the target$`)
 	copyBegun    = regexp.MustCompile(logged + ` *(?:Logical volume "[^"]+" created\.|starting (?:storage migration|online/live migration on .*))$`)
 	switchedOver = regexp.MustCompile(logged + `migration status: completed$`)

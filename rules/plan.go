@@ -242,6 +242,7 @@ func (p *plan) readConfig(snapshot string) pve.Params {
 
 // missing ends a call whose guest is not on the node that it names, and will not be.
 func (p *plan) missing(refusal error) {
+	p.GuestMissing = true
 	if p.Asked.Effect == job.Removes { // Passed through, it could hit the ID's next owner.
 		p.fail(refusal)
 	}

@@ -30,8 +30,7 @@ func (tx *Tx) obstructed(j job.Job, o Result) {
 		outwaited := tx.Now.Sub(j.Waiting.BusySince) >= limit
 		stale := h.MayBeStale() && (tx.Locks().IsStale(h) || (outwaited && limit > 0))
 		if stale {
-			tx.Locks().NoteStaleLock(h)
-			tx.Events.Add(event.LockLeft, j.Asked.Caller, h.Lock.Guest, j.Asked.GuestType+" "+h.Word)
+			tx.noteStaleLock(&j, h)
 		}
 		// A job that has overtaken another has already used up its wait.
 		waits = waits && !outwaited && !stale && !tx.Locks().HasOvertaken(&j)
@@ -57,4 +56,10 @@ func (tx *Tx) obstructed(j job.Job, o Result) {
 	}
 	j.Tries--
 	tx.requeue(j, pause, "it waits for "+h.String())
+}
+
+// noteStaleLock has later writes refused at once for a lock that no task will remove.
+func (tx *Tx) noteStaleLock(j *job.Job, h locks.Obstacle) {
+	tx.Locks().NoteStaleLock(h)
+	tx.Events.Add(event.LockLeft, j.Asked.Caller, h.Lock.Guest, j.Asked.GuestType+" "+h.Word)
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ type Result struct {
 	// Orphans names the disks that the attempt left behind. They are on the node OrphansOn, or else on the step's.
 	Orphans   []string
 	OrphansOn string
+	// LocksLeft has the "lock" that the attempt has left for good in the config of each of these guests.
+	LocksLeft map[int]string
 	// Met is the identity of the job's guest, if the attempt has learnt it.
 	Met string
 	// FoundOn is the node that has the guest, if the step's does not.
@@ -48,10 +51,15 @@ func (tx *Tx) Conclude(run job.Run, o Result) *job.Job {
 		if o.FoundOn != "" && o.Outcome != job.Moved {
 			tx.reportJob(event.GuestElsewhere, new(j), o.FoundOn)
 		}
+		for _, vmid := range slices.Sorted(maps.Keys(o.LocksLeft)) {
+			tx.noteStaleLock(&j, locks.Obstacle{Lock: job.GuestLock(vmid), Reason: locks.GuestLocked, Word: o.LocksLeft[vmid]})
+		}
 		switch o.Outcome {
 		case job.Succeeded:
 			tx.measure(&j, o.Progress.Disks)
-			tx.Locks().ForgetStaleLock(j.Asked.VMID)
+			for _, vmid := range j.Guests() {
+				tx.Locks().ForgetStaleLock(vmid)
+			}
 			tx.end(j, job.Succeeded, o.Exit)
 		case job.Moved:
 			j.Follow(o.FoundOn)

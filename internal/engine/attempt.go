@@ -23,7 +23,7 @@ type Attempt struct {
 	Proxmox pve.Client
 	// Reply is what Proxmox answered, if that was not a task.
 	Reply *pve.Reply
-	// Log has the last lines of its task's log, once that has ended.
+	// Log has the first and the last lines of its task's log, if that has failed.
 	Log []string
 	// SawNoEffect is set by a Kind that has looked, before the call was sent, and found its effect not yet there.
 	SawNoEffect bool

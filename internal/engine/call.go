@@ -86,6 +86,8 @@ type Call struct {
 	Offer Offer
 	// Advice is shown to people if Proxmox refuses the call in the way that the route expects.
 	Advice *finding.Advice
+	// GuestMissing is set if the node in the path was seen to lack the guest. Proxmox may say so only in a task.
+	GuestMissing bool
 	// Unrecorded is a write that is not in the history yet. If it is still set when the call is answered, it is added then.
 	Unrecorded *job.Request
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.

@@ -31,8 +31,9 @@ const (
 	// run at once, and all their polls go through one node's proxy, which has other clients too.
 	// A task's firstPolls do not count, so that short ones are not held up by long ones.
 	pollsPerSecond, firstPolls = 500, 3
-	recentLines                = 100
-	pollWithin                 = 35 * time.Second
+	// A failure is judged by the lines with which its log begins, which say how far the task got, and those with which it ends.
+	firstLines, lastLines = 50, 100
+	pollWithin            = 35 * time.Second
 )
 
 // tail is a task's log as far as it has been read.
@@ -43,8 +44,8 @@ type tail struct {
 	// unsaved holds the lines not yet stored with the job. measured counts the disks already reported to the core.
 	unsaved        []string
 	read, measured int
-	// recent holds the last lines that are not of progress.
-	recent []string
+	// kept holds the first and the last lines that are not of progress.
+	kept []string
 	// closing means that the last line looks like the end of the task. A caller could forge it, so the status must confirm it.
 	closing bool
 	exit    string
@@ -124,7 +125,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
 	outcome := &core.Result{Outcome: job.Succeeded, Exit: t.exit}
 	if !pve.Succeeded(t.exit) {
-		a.Log = t.recent
+		a.Log = t.kept
 		outcome = a.judge(ctx, t.exit)
 	}
 	outcome.Progress = t.take()
@@ -181,8 +182,11 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 		t.unsaved, t.read = append(t.unsaved, lines...), t.read+len(lines)
 		for _, line := range lines {
 			if _, progress := pve.Transferred(line); !progress {
-				t.recent = append(t.recent[max(len(t.recent)-recentLines, 0):], line)
+				t.kept = append(t.kept, line)
 			}
+		}
+		if len(t.kept) > firstLines+lastLines {
+			t.kept = slices.Delete(t.kept, firstLines, len(t.kept)-lastLines)
 		}
 		if t.reader != nil {
 			for _, line := range lines {

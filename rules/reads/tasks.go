@@ -38,12 +38,19 @@ func withTask(c *engine.Call, privilege string, answer func(*job.Job) engine.Res
 
 // askItsNode leaves a call about a task to the node in the task's ID. An upload's task runs on
 // the node that received it, and a client that polls the node which it named is told "no such task".
+// If that fails, the call passes through: a node that was renamed still has the tasks of its old name.
 func askItsNode(c *engine.Call) engine.Result {
 	upid, _ := pve.ParseUPID(c.Item)
 	if upid.Node == c.Guest.Node || upid.Issued() || c.Params.Bool("download") {
 		return engine.Pass
 	}
-	return engine.Answer(c.Proxmox.Do(c.Ctx, c.Request().OnNode(upid.Node)))
+	if err := c.Verify(); err != nil {
+		return engine.Fail(err)
+	}
+	if reply, err := c.Proxmox.Do(c.Ctx, c.Request().OnNode(upid.Node)); err == nil && reply.OK() {
+		return engine.Answer(reply, nil)
+	}
+	return engine.Pass
 }
 
 // TaskStatus reads "running" until the job's last attempt ends, which hides a repeat.

@@ -22,12 +22,12 @@ var staleLocks = record.Define[string]("stale-lock")
 // MayBeStale reports whether the obstacle is a lock in a config, and no task has been seen behind it.
 func (o *Obstacle) MayBeStale() bool { return o.Word != "" && (o.Task == "" || o.Task == UnseenBackup) }
 
-// IsStale reports whether a write has already waited in vain for this lock.
+// IsStale reports whether this lock is known not to go by itself.
 func (v View) IsStale(o Obstacle) bool {
 	return staleLocks.Value(v.records, strconv.Itoa(o.Lock.Guest)) == o.Word
 }
 
-// NoteStaleLock records that a lock has outlasted a write's wait. The other writes that wait for it stop waiting.
+// NoteStaleLock records that a lock will not go by itself. The other writes that wait for it stop waiting.
 func (tx *Tx) NoteStaleLock(o Obstacle) {
 	staleLocks.PutFor(tx.Batch, strconv.Itoa(o.Lock.Guest), o.Word, staleFor)
 	tx.Lift(&o)

@@ -39,7 +39,8 @@ func staleLock(e event.Event) finding.Finding {
 	guestType, word, _ := strings.Cut(e.Detail, " ")
 	f := aboutGuest(finding.StaleLock, e.VMID, e.Caller)
 	f.Title = fmt.Sprintf("Guest %d seems to have a lock (%s) that a dead task has left", e.VMID, word)
-	f.Cause = "A write waited for it in vain, and its caller could see no task behind it. Later writes now get Proxmox's refusal at once."
+	f.Cause = "A job's task has failed in a way that leaves it, or a write waited for it in vain and its caller could see no task behind it. " +
+		"Later writes now get Proxmox's refusal at once."
 	f.Cure = fmt.Sprintf("Check that no task is at work on the guest. Then run `%s unlock %d` on its node.", map[string]string{pve.QEMU: "qm", pve.LXC: "pct"}[guestType], e.VMID)
 	return f
 }

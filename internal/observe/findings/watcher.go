@@ -159,6 +159,8 @@ func (w *Watcher) Saw(o observe.Answer) {
 func (w *Watcher) observeGuest(o *observe.Answer, g pve.Guest, rest []string) {
 	agent := len(rest) == 2 && rest[0] == "agent"
 	switch {
+	case o.Status == http.StatusOK && o.GuestMissing:
+		w.findAtOnce(g, o)
 	case o.Status == http.StatusOK:
 		w.cured(finding.GuestMissing, g.VMID, o)
 		if o.Request.Method != http.MethodGet {
