@@ -19,7 +19,7 @@ const fullFor = 5 * time.Minute
 func (tx *Tx) obstructed(j job.Job, o Result) {
 	h, lasts, pause := o.Obstacle, time.Duration(0), time.Duration(0)
 	known := tx.Locks().Obstacle(h.Lock, h.Reason)
-	waits := j.Waiting.Before < tx.Policy.QueueWait && !j.Control.Cancelled && mayResend(&j)
+	waits := j.Waiting.Before < tx.Policy.QueueWait && !j.Control.Cancelled && !j.Control.NoRepeat
 	switch h.Reason {
 	case locks.GuestLocked:
 		j.Waiting.BusySince = cmp.Or(j.Waiting.BusySince, tx.Now)

@@ -106,11 +106,8 @@ func (tx *Tx) mayRepeat(j *job.Job) bool {
 	if j.Synchronous() {
 		limit = tx.Policy.TasklessAttempts
 	}
-	return j.Tries < limit && mayResend(j)
+	return j.Tries < limit && !j.Control.NoRepeat
 }
-
-// mayResend is false once an attempt has left a disk behind, since the next could leave another.
-func mayResend(j *job.Job) bool { return !j.Control.NoRepeat && (len(j.Orphans) == 0 || j.Step().Undo) }
 
 // retry requeues the job after a pause if that is safe and it has attempts left. Otherwise the job fails.
 func (tx *Tx) retry(j job.Job, o Result, safe bool) {
@@ -197,6 +194,7 @@ func (tx *Tx) noteVolumes(j *job.Job, o Result) {
 	for _, disk := range o.Orphans {
 		disk = job.Clip(disk)
 		j.Orphans = append(slices.Clip(j.Orphans), disk)
+		j.Control.NoRepeat = true // Another attempt could leave another disk.
 		node := cmp.Or(o.OrphansOn, j.Node())
 		j.Note("left behind, to be removed by hand: " + disk + " (node " + node + ")")
 		tx.reportJob(event.DiskOrphaned, new(*j), disk)

@@ -55,13 +55,13 @@ func TestAnIssuedTaskIDReadsBackAndFitsAnInt32(t *testing.T) {
 
 func TestDisks(t *testing.T) {
 	require.Equal(t, []Disk{
-		{Key: "efidisk0", Storage: "a", New: true},
-		{Key: "ide1", Storage: "a", CloudInit: true},
-		{Key: "ide2", Storage: "b", New: true, CloudInit: true},
-		{Key: "rootfs", New: true},
-		{Key: "scsi0", Storage: "a"},
-		{Key: "scsi1", Storage: "b", New: true},
-		{Key: "unused0", Storage: "c", Unused: true},
+		{Key: "efidisk0", Storage: "a", Volume: "a:1", New: true},
+		{Key: "ide1", Storage: "a", Volume: "a:100/vm-100-cloudinit.qcow2", CloudInit: true},
+		{Key: "ide2", Storage: "b", Volume: "b:cloudinit", New: true, CloudInit: true},
+		{Key: "rootfs", Volume: "8", New: true},
+		{Key: "scsi0", Storage: "a", Volume: "a:vm-100-disk-0"},
+		{Key: "scsi1", Storage: "b", Volume: "b:0.5", New: true},
+		{Key: "unused0", Storage: "c", Volume: "c:vm-100-disk-3", Unused: true},
 	}, Params{
 		"efidisk0": "a:1,efitype=4m", "ide0": "local:iso/a.iso,media=cdrom", "ide1": "a:100/vm-100-cloudinit.qcow2,media=cdrom",
 		"ide2": "b:cloudinit", "ide3": "none,media=cdrom", "rootfs": "8", "mp0": "/srv/data,mp=/data", "scsi0": "a:vm-100-disk-0,size=8G",

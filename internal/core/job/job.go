@@ -77,7 +77,8 @@ type Control struct {
 	Parked bool `json:"parked,omitempty"`
 	// Hurried means that another call waits for the job, which therefore goes before its caller's others.
 	Hurried bool `json:"hurried,omitempty"`
-	// NoRepeat makes the present attempt the last: the request was not kept, or a later call has built on this attempt.
+	// NoRepeat makes the present attempt the last of its step: the request was not kept, a later call has built on
+	// this attempt, or it has left a disk behind.
 	NoRepeat bool `json:"no_repeat,omitempty"`
 	// NoUndo means that someone may be using the guest that the job has made, so it stays even if the job fails.
 	NoUndo bool `json:"no_undo,omitempty"`

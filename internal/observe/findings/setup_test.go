@@ -179,11 +179,11 @@ func TestOnlyAnUploadThatOutlastsItsClientIsFound(t *testing.T) {
 
 func TestAGuestOnAnotherNodeIsLocatedForThoseWhoMaySeeIt(t *testing.T) {
 	twoNodes := rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}}
-	t.Run("the source of one clone", func(t *testing.T) {
-		s := start(t, time.Hour, twoNodes)
+	t.Run("a template that a client reads before it clones", func(t *testing.T) {
+		s := start(t, soon, twoNodes)
 		c := s.Root(rig.Terraform)
-		require.False(t, c.Do(http.MethodPost, "nodes/pve2/qemu/9000/clone", "newid=300").OK())
-		require.Regexp(t, `^Template 9000 .*is on node pve1`, s.find(finding.GuestMissing, nothing).Title)
+		read := func() { require.False(t, c.Get("nodes/pve2/qemu/9000/config").OK()) }
+		require.Regexp(t, `^Template 9000 .*is on node pve1`, s.find(finding.GuestMissing, read).Title)
 		require.True(t, c.Clone(301, "").OK())
 		s.cure(nothing)
 	})
