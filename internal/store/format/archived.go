@@ -65,9 +65,11 @@ var compressors = sync.Pool{New: func() any {
 func split(j *job.Job) (head, job.Job) {
 	asked := j.Asked
 	rest := job.Job{
-		Asked: job.Request{Client: asked.Client, Origin: asked.Origin, Node: asked.Node, GuestType: asked.GuestType, Source: asked.Source, Settings: asked.Settings},
+		Asked: job.Request{
+			Client: asked.Client, Origin: asked.Origin, Node: asked.Node, Home: asked.Home, GuestType: asked.GuestType, Source: asked.Source, Settings: asked.Settings,
+		},
 		Reply: job.Reply{TaskID: j.Reply.TaskID}, Waiting: job.Waiting{Before: j.Waiting.Before},
-		At: j.At, Tries: j.Tries, Tasks: j.Tasks, Log: withoutProgress(j.Log), Orphans: j.Orphans,
+		At: j.At, Tries: j.Tries, Tasks: j.Tasks, Log: withoutProgress(j.Log), Orphans: j.Orphans, End: job.End{Undone: j.End.Undone},
 	}
 	for _, step := range j.Steps {
 		rest.Steps = append(rest.Steps, job.Step{Kind: step.Kind, Node: step.Node, Lanes: step.Lanes, Undo: step.Undo})

@@ -49,6 +49,17 @@ func TestAnArchivedJobLosesOnlyItsProgress(t *testing.T) {
 	}
 }
 
+func TestAnArchivedJobKeepsItsStepsAndWhetherItWasUndone(t *testing.T) {
+	want := endedClone()
+	want.Steps = append(want.Steps, job.Step{Kind: "qemu-migrate", Node: "pve1"}, job.Step{Kind: "qemu-destroy", Node: "pve1", Undo: true})
+	want.Asked.Home, want.At, want.End.Undone = "pve2", 2, true
+	value, err := Archive(want, archivedTask)
+	require.NoError(t, err)
+	got, err := Unarchive(archivedTask, value)
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+}
+
 func TestAnArchivedJobsHeadIsReadAlone(t *testing.T) {
 	want := endedClone(0, 100)
 	value, err := Archive(want, archivedTask)
