@@ -100,14 +100,41 @@ func TestAWaitFollowsTheGuest(t *testing.T) {
 	start.Take(job.GuestLock(101), job.Exclusive)
 	_, err := tx.Admit(core.Application{Job: start})
 	require.NoError(t, err)
-	startsIn := func(id string) float64 {
-		jobs := Source{}.of(v, Operator, 9).Jobs
-		return jobs[slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id })].StartsInSeconds
-	}
-	require.EqualValues(t, 90, startsIn("start"), "when its guest's clone has ended")
+	require.EqualValues(t, 90, startsIn(v, "start"), "when its guest's clone has ended")
 
 	v.Policy.Copies["lvm"] = 3
-	require.Zero(t, startsIn("start"), "that clone may be slowed by the others beside it")
+	require.Zero(t, startsIn(v, "start"), "that clone may be slowed by the others beside it")
+}
+
+func TestAWaitForAGuestIsNotToldWhileItsCloneHasStepsToCome(t *testing.T) {
+	for name, c := range map[string]struct {
+		later job.Step
+		want  float64
+	}{"a migration": {job.Step{Kind: "qemu-migrate"}, 0}, "only an undo": {job.Step{Kind: "qemu-destroy", Undo: true}, 30}} {
+		v := queued(1, "vm")
+		v.Job("0").Steps = append(v.Job("0").Steps, c.later)
+		start := job.Job{ID: "start", Steps: []job.Step{{Class: job.Short}}}
+		start.Asked = job.Request{Kind: "qemu-start", Caller: "a@pve", Node: "pve1", VMID: 100, At: now}
+		start.Take(job.GuestLock(100), job.Exclusive)
+		_, err := v.Begin("here").Admit(core.Application{Job: start})
+		require.NoError(t, err)
+		require.Equal(t, c.want, startsIn(v, "start"), name)
+		require.EqualValues(t, 30, startsIn(v, "1"), "the storage is free once the first step has ended")
+	}
+}
+
+func TestAMigrationIsNotTimedByTheClonesOnItsStorage(t *testing.T) {
+	v := queued(2, "vm")
+	second := v.Job("2")
+	second.Steps, second.At = append(second.Steps, second.Steps[0]), 1
+	require.NotZero(t, startsIn(v, "2"))
+	second.Steps[1].Kind = "qemu-migrate"
+	require.Zero(t, startsIn(v, "2"))
+}
+
+func startsIn(v core.View, id string) float64 {
+	jobs := Source{}.of(v, Operator, 9).Jobs
+	return jobs[slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id })].StartsInSeconds
 }
 
 func TestNamesCannotSteerTheTerminal(t *testing.T) {

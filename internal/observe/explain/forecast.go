@@ -20,7 +20,7 @@ const (
 
 // Forecast returns how soon each queued job is likely to start, by ID. It simulates the queue, with each job
 // taking as long as similar ones did. It leaves out a job that is parked, or that waits for an obstacle or for
-// work that has not been timed or is overdue.
+// work that has not been timed or is overdue. Of a job with several steps it times only the current one.
 func (t *Table) Forecast(queue []*job.Job) map[string]time.Duration {
 	if len(queue) == 0 {
 		return nil
@@ -77,7 +77,7 @@ type likeness struct {
 }
 
 func likenessOf(j *job.Job) likeness {
-	like := likeness{kind: j.Asked.Kind, source: j.Asked.Source, short: j.Step().Class == job.Short}
+	like := likeness{kind: j.Kind(), source: j.Asked.Source, short: j.Step().Class == job.Short}
 	if len(j.Step().Lanes) > 0 {
 		like.lane = j.Step().Lanes[len(j.Step().Lanes)-1]
 	}
@@ -193,7 +193,7 @@ func (f *forecast) freeAt(j *job.Job, need job.Need) (at time.Duration) {
 				continue
 			}
 			end, known := f.ends[other]
-			if !known {
+			if !known || keepsForLaterSteps(other, need.Lock) {
 				return unknown
 			}
 			at = max(at, end)
@@ -206,6 +206,11 @@ func (f *forecast) freeAt(j *job.Job, need job.Need) (at time.Duration) {
 	}
 	f.busy[need.Lock] = busy[len(busy)-room:]
 	return busy[len(busy)-room]
+}
+
+// keepsForLaterSteps reports whether a job will still have a lock when its current step has succeeded.
+func keepsForLaterSteps(j *job.Job, lock job.Lock) bool {
+	return lock == job.GuestLock(j.Asked.VMID) && j.At+1 < len(j.Steps) && j.Steps[j.At+1].Undo == j.Step().Undo
 }
 
 // room is how many jobs use a lock at once in the long run.
