@@ -103,6 +103,9 @@ func printTable(out io.Writer, jobs []status.Job) error {
 
 func historyRow(j status.Job) string {
 	outcome, vmid := j.Outcome, ""
+	if j.Undone {
+		outcome += " and undone"
+	}
 	if j.Settings != "" {
 		outcome += " (" + j.Settings + ")"
 	}
@@ -112,7 +115,7 @@ func historyRow(j status.Job) string {
 	if j.VMID != 0 {
 		vmid = strconv.Itoa(j.VMID)
 	}
-	cells := []string{j.Created.Local().Format(time.DateTime), j.Call, vmid, j.Name, j.Caller, j.Address, j.Client, j.ID, outcome}
+	cells := []string{j.Created.Local().Format(time.DateTime), j.Call, vmid, j.Name, j.Caller, j.Address, j.Client, j.ID, outcome + j.StepsText()}
 	for i, cell := range cells {
 		cells[i] = cmp.Or(config.Printable(cell), "-")
 	}

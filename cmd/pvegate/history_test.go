@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
+	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
 
@@ -36,6 +37,23 @@ func TestHistoryIsATableOrJSONLines(t *testing.T) {
 	require.Empty(t, mustRun(t, "history", "--json", "--until=1h"))
 	mustFail(t, "--since", "history", "--since=yesterday")
 	mustFail(t, "outcome must be", "history", "--outcome=fine")
+}
+
+func TestStatusAndHistoryShowTheStepsOfACloneToAnotherNode(t *testing.T) {
+	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{"pve1", "pve2"}}})
+	onHostOf(t, r, 0)
+	root, release := r.Root(rig.Terraform), r.Sim.HoldTasks("qmigrate")
+	r.Sim.FailNextTask("qmigrate", "migration aborted")
+	task := root.Data(root.Clone(400, "&target=pve2"))
+	r.AwaitSim("the migration has begun", func() bool { return len(r.Sim.Tasks("qmigrate")) == 1 })
+	require.Contains(t, mustRun(t, "status"), " [clone on pve1 ✓, migrate to pve2 (now)]\n")
+
+	release()
+	root.Wait(task)
+	for _, command := range []string{"status", "history"} {
+		require.Regexp(t, `failed and undone: .*migration aborted.* \[clone on pve1 ✓, migrate to pve2 ✗, undo: destroy on pve1 ✓\]\n`, mustRun(t, command))
+	}
+	require.Contains(t, mustRun(t, "history", "--json"), `"client":"go","node":"pve2"`)
 }
 
 func TestTimesAreLocalUnlessTheySayOtherwise(t *testing.T) {

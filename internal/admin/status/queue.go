@@ -48,7 +48,7 @@ func (q queue) startsIn(id string) float64 {
 
 func (q queue) place(j Job) Job {
 	j.Position, j.StartsInSeconds = q.places[j.ID], q.startsIn(j.ID)
-	if j.WaitsFor != nil && j.WaitsFor.Lock != job.NodeLock(j.Node).String() {
+	if j.WaitsFor != nil && !strings.HasPrefix(j.WaitsFor.Lock, string(job.NodeKind)+"/") {
 		j.LikelyWaitSeconds = cmp.Or(j.StartsInSeconds, seconds(time.Duration(j.Position)*q.longestTurn))
 	}
 	return j

@@ -127,10 +127,11 @@ type Lane struct {
 
 // Job is one call that needed a claim or a turn.
 type Job struct {
-	ID     string   `json:"id"`
-	Call   string   `json:"call"`
-	Caller string   `json:"caller"`
-	Client string   `json:"client"`
+	ID     string `json:"id"`
+	Call   string `json:"call"`
+	Caller string `json:"caller"`
+	Client string `json:"client"`
+	// Node is where the call runs or, for a clone, where its caller wants the new guest.
 	Node   string   `json:"node"`
 	VMID   int      `json:"vmid,omitempty"`
 	Source int      `json:"source,omitempty"`
@@ -145,6 +146,10 @@ type Job struct {
 	Settings string `json:"settings,omitempty"`
 	// Activity says in words what an unfinished job does or waits for.
 	Activity string `json:"activity,omitempty"`
+	// Steps is there for a job that has several. Lanes, Attempts and Percent are then those of the latest to begin.
+	Steps []Step `json:"steps,omitempty"`
+	// Undone means that the job failed, and pvegate has taken back what it had done.
+	Undone bool `json:"undone,omitempty"`
 	// WaitsFor is there for a queued job.
 	WaitsFor *Wait `json:"waits_for,omitempty"`
 	// TaskID is the one that the client polls.
@@ -171,6 +176,18 @@ type Job struct {
 	Log         []string `json:"log,omitempty"`
 	Cancellable bool     `json:"cancellable"`
 	Parked      bool     `json:"parked,omitempty"`
+}
+
+// Step is one of a job's calls to Proxmox.
+type Step struct {
+	Call string `json:"call"`
+	Node string `json:"node"`
+	// Text says in words what it does, such as "migrate to pve2".
+	Text string `json:"text"`
+	// State is "pending", "current", "done", "failed" or "skipped". The current step may be queued.
+	State string `json:"state"`
+	// Undo marks a step that takes back what the job has done. It is listed only once it is needed.
+	Undo bool `json:"undo,omitempty"`
 }
 
 // Wait is the lock that a queued job waits for.

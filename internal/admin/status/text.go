@@ -175,13 +175,15 @@ func (j Job) outcome() string {
 	if j.Percent > 0 {
 		text += fmt.Sprintf(" %.0f%%", j.Percent)
 	}
-	if j.State == "failed" {
+	if j.Undone {
+		text = "failed and undone: " + text
+	} else if j.State == "failed" {
 		text = "failed: " + text
 	}
 	if j.Attempts > 1 {
 		text += fmt.Sprintf(" (attempt %d)", j.Attempts)
 	}
-	return text
+	return text + j.StepsText()
 }
 
 func number(n int) string {

@@ -48,7 +48,8 @@ export function jobRow(job, now, ticks = false) {
       h("p", {}, job.vmid ? guestLink(job.vmid, job.name) : job.name ?? job.node),
       h("p", { class: "muted small" }, jobLink(job), ` · ${job.caller}`)),
     h("div", { class: "doing small" }, job.ended ? ending(job, state) : doing(job), job.attempts > 1 && ` (attempt ${job.attempts})`,
-      job.percent > 0 && h("progress", { max: 100, value: job.percent, "aria-label": `Copy of ${guest(job)}` })),
+      job.percent > 0 && h("progress", { max: 100, value: job.percent, "aria-label": `Copy of ${guest(job)}` }),
+      job.steps && h("ol", { class: "steps", "aria-label": "Steps" }, job.steps.map(step))),
     h("div", { class: "time small" }, h("span", {}, time), h("span", { class: "muted" }, note)),
     h("div", { class: "act" },
       job.cancellable && job.parked && action("unpark", job.id, { "data-name": `the job for ${guest(job)}`, "aria-label": `Start ${guest(job)}` }, "Start"),
@@ -57,9 +58,13 @@ export function jobRow(job, now, ticks = false) {
 
 const doing = (job) => [prose(capital(job.activity)), job.percent > 0 && ` ${Math.round(job.percent)}%`];
 
+const stepNotes = { current: " (now)", skipped: " (not run)" };
+
+const step = ({ text, state }) => h("li", { class: state }, mark(state), h("span", {}, text, stepNotes[state]));
+
 function ending(job, state) {
   const detail = job.exit && job.exit !== "OK" ? job.exit.replace(/^pvegate: (cancelled )?/, "") : job.settings && `set ${job.settings}`;
-  return [h("b", {}, capital(state)), detail && ` · ${detail}`];
+  return [h("b", {}, capital(state), job.undone && " and undone"), detail && ` · ${detail}`];
 }
 
 function times(job, now) {
