@@ -12,7 +12,7 @@ func newDemoCommand() *cobra.Command {
 	var options demo.Options
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Show three faults and their cure against a simulated Proxmox",
+		Short: "Show four faults and their cure against a simulated Proxmox",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Live = config.IsTerminal(cmd.OutOrStdout())

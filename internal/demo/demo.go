@@ -31,12 +31,18 @@ type round struct {
 	firstID int
 	// hasty tools configure and start their VM as soon as its clone is accepted.
 	hasty bool
+	// spread tools share their VMs out among the nodes.
+	spread bool
 }
+
+// nodes are each cluster's. The template is on the first one's own disk.
+var nodes = []string{node, "pve2", "pve3"}
 
 var rounds = []round{
 	{title: "Ten tools each ask for the next VMID, then clone", allocate: 300 * time.Millisecond},
 	{title: "Ten clones with VMIDs of their own, onto slow storage", allocate: 3 * time.Second, firstID: 500},
 	{title: "Ten tools each clone, then configure and start the VM while it is still busy", allocate: 300 * time.Millisecond, firstID: 600, hasty: true},
+	{title: "Ten clones for three nodes, from one template on the first node's own disk", allocate: 300 * time.Millisecond, firstID: 700, spread: true},
 }
 
 // Options places the proxy and the simulator behind it.

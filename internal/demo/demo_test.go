@@ -29,8 +29,10 @@ func TestTheDemoReportsWhatTheSimulatorsHold(t *testing.T) {
 	require.Regexp(t, `VMs running +\d of 10 +10 of 10\n`, out.String())
 	require.Contains(t, out.String(), "pve-storage-local-lvm' - got timeout")
 	require.Equal(t, len(rounds), strings.Count(out.String(), "through pvegate [##########]"))
-	require.Len(t, d.proxied.sim.Created(), 30)
-	require.Less(t, len(d.direct.sim.Created()), 29)
+	require.Regexp(t, `VMs made +4 of 10 +10 of 10\n +nodes with VMs +1 of 3 +3 of 3\n`, out.String())
+	require.Contains(t, out.String(), "(VM uses local storage)")
+	require.Len(t, d.proxied.sim.Created(), 40)
+	require.Less(t, len(d.direct.sim.Created()), 33)
 
 	d.Invite(&out)
 	printed := func(pattern string) string { return regexp.MustCompile(pattern).FindStringSubmatch(out.String())[1] }

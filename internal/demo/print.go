@@ -57,9 +57,12 @@ func (p printer) compare(r round, direct, proxied *tally) {
 		fmt.Fprintf(p.w, "   %-16s %10s %18s\n", name, cell(direct), cell(proxied))
 	}
 	row("VMs made", func(t *tally) string { return fmt.Sprintf("%d of %d", t.made, tools) })
-	if r.hasty {
+	switch {
+	case r.hasty:
 		row("VMs running", func(t *tally) string { return fmt.Sprintf("%d of %d", t.running, tools) })
-	} else {
+	case r.spread:
+		row("nodes with VMs", func(t *tally) string { return fmt.Sprintf("%d of %d", len(t.nodes), len(nodes)) })
+	default:
 		row("distinct VMIDs", func(t *tally) string { return fmt.Sprint(len(t.ids)) })
 	}
 	row("tools failed", func(t *tally) string { return fmt.Sprint(len(t.errors)) })

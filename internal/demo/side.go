@@ -44,7 +44,7 @@ func (s *side) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func startDirect(listen string) (*side, error) {
-	sim, err := pvesim.Start(pvesim.Config{Timings: pvesim.Real().Scaled(pace), Listen: map[string]string{node: listen}, KeepTasks: 1000})
+	sim, err := pvesim.Start(pvesim.Config{Nodes: nodes, Timings: pvesim.Real().Scaled(pace), Listen: map[string]string{node: listen}, KeepTasks: 1000})
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the simulator: %w", err)
 	}

@@ -21,8 +21,9 @@ type tally struct {
 	succeeded int
 	errors    []error
 	ids       map[int]bool
-	// made counts the VMs that the simulator gained, and running those that it runs.
+	// made counts the VMs that the simulator gained, and running those that it runs. nodes has the nodes that they are on.
 	made, running int
+	nodes         map[string]bool
 	took          time.Duration
 }
 
@@ -50,7 +51,10 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 	s.sim.UpdateTimings(func(timings *pvesim.Timings) { timings.Allocate = time.Duration(float64(r.allocate) * pace) })
 	token := s.sim.RootToken()
 	client := pve.Client{Transport: s, Credential: pve.Credential{Token: token.ID + "=" + token.Secret}}
-	before, began := len(s.sim.Created()), time.Now()
+	before, began := map[int]bool{}, time.Now()
+	for _, guest := range s.sim.Created() {
+		before[guest.VMID] = true
+	}
 	var wg contain.Group
 	for i := range tools {
 		wg.Go(func() {
@@ -59,7 +63,7 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 				vmid, err = client.NextID(ctx)
 			}
 			if err == nil {
-				err = r.provision(ctx, client, vmid, fmt.Sprint("tool-", i+1))
+				err = r.provision(ctx, client, vmid, i)
 			}
 			t.add(vmid, err)
 		})
@@ -67,9 +71,13 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 	wg.Wait()
 	t.took = time.Since(began)
 	_ = s.sim.WaitIdle(ctx) // A tool that failed may have left its clone running. Run reports the end of ctx.
-	made := s.sim.Created()
-	t.made = len(made) - before
-	for _, guest := range made {
+	t.nodes = map[string]bool{}
+	for _, guest := range s.sim.Created() {
+		if before[guest.VMID] {
+			continue
+		}
+		t.made++
+		t.nodes[guest.Node] = true
 		if guest.Running {
 			t.running++
 		}
@@ -77,7 +85,7 @@ func (s *side) play(ctx context.Context, r round, t *tally) {
 }
 
 // provision is one tool's work. It waits only for the task of its last call.
-func (r round) provision(ctx context.Context, client pve.Client, vmid int, name string) error {
+func (r round) provision(ctx context.Context, client pve.Client, vmid, tool int) error {
 	call := func(method string, guest int, path, form string) (string, error) {
 		reply, err := client.Do(ctx, pve.Request{Method: method, Target: fmt.Sprintf("/api2/json/nodes/%s/qemu/%d/%s", node, guest, path), Body: []byte(form)})
 		if err != nil {
@@ -86,7 +94,11 @@ func (r round) provision(ctx context.Context, client pve.Client, vmid int, name 
 		answer, err := pve.Decode[string](reply)
 		return answer.Data, err
 	}
-	upid, err := call(http.MethodPost, template, "clone", fmt.Sprintf("full=1&newid=%d&name=%s", vmid, name))
+	form := fmt.Sprintf("full=1&newid=%d&name=tool-%d", vmid, tool+1)
+	if r.spread {
+		form += "&target=" + nodes[tool%len(nodes)]
+	}
+	upid, err := call(http.MethodPost, template, "clone", form)
 	if r.hasty && err == nil {
 		time.Sleep(pollEvery) // By then Proxmox has the new VM, and has it locked.
 		if _, err = call(http.MethodPut, vmid, "config", "memory=2048"); err == nil {
