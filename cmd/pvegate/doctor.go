@@ -23,7 +23,8 @@ check fails.
 Give it the settings that "pvegate serve" has or, from another machine, --url.
 With a Proxmox API token in PVEGATE_TOKEN, or in the file that PVEGATE_TOKEN_FILE
 names, it also checks the token's privileges, the ID ranges, the names of callers and
-storages in the settings, and that all upstreams are one cluster.`,
+storages in the settings, that all upstreams are one cluster, and to which nodes the
+token can clone each template.`,
 		Example: "  pvegate doctor --config /etc/pvegate/pvegate.yaml\n  docker compose exec -e PVEGATE_TOKEN pvegate pvegate doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

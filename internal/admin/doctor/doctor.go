@@ -56,6 +56,9 @@ type doctor struct {
 	// identities are the nodes', and accepted is set once Proxmox has taken the token.
 	identities []string
 	accepted   *pve.Client
+	// privileges are the accepted token's, and members are the cluster's nodes as it sees them.
+	privileges privileges
+	members    map[string]pve.Params
 	closers    []func()
 	// private means that clients need pvegate's own certificate to verify it.
 	private bool
@@ -69,7 +72,7 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 			release()
 		}
 	}()
-	for _, check := range []func(context.Context){d.checkRunning, d.checkUpstreams, d.checkCertificate, d.checkStore, d.checkToken, d.checkNames, d.checkNotify} {
+	for _, check := range []func(context.Context){d.checkRunning, d.checkUpstreams, d.checkCertificate, d.checkStore, d.checkToken, d.checkTemplates, d.checkNames, d.checkNotify} {
 		limited, cancel := context.WithTimeout(ctx, checkWithin)
 		check(limited)
 		cancel()

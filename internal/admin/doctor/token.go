@@ -27,6 +27,7 @@ var needs = []struct {
 	{"VM.Config.Disk", warning, "it cannot add or resize disks"},
 	{"VM.PowerMgmt", warning, "it cannot start guests"},
 	{"SDN.Use", warning, "it cannot make a guest that has a network device"},
+	{"VM.Migrate", warning, "it cannot clone from one node's own disks to another node"},
 }
 
 func (d *doctor) checkToken(ctx context.Context) {
@@ -41,7 +42,7 @@ func (d *doctor) checkToken(ctx context.Context) {
 	}
 	proxmox := d.proxmox(d.nodes[0])
 	name := proxmox.Credential.Name()
-	paths, err := pve.Get[map[string]pve.Params](ctx, proxmox, nil, "access", "permissions")
+	paths, err := pve.Get[privileges](ctx, proxmox, nil, "access", "permissions")
 	if pve.StatusOf(err) == http.StatusUnauthorized {
 		d.say(failed, topic, "%s does not accept %s: check its secret, and that it has not expired", d.nodes[0].url, name)
 		return
@@ -49,7 +50,10 @@ func (d *doctor) checkToken(ctx context.Context) {
 		d.say(failed, topic, "cannot read the privileges of %s: %v", name, err)
 		return
 	}
-	d.accepted = &proxmox
+	d.accepted, d.privileges = &proxmox, paths
+	if d.members, err = listMembers(ctx, proxmox); err != nil {
+		d.say(skipped, templates, "cannot list the nodes: %v", err)
+	}
 	d.judgePrivileges(name, paths)
 	d.checkRanges(ctx, proxmox, paths["/"].Has("Sys.Audit"))
 	if d.Remote() {
@@ -59,7 +63,7 @@ func (d *doctor) checkToken(ctx context.Context) {
 	d.checkCluster(ctx)
 }
 
-func (d *doctor) judgePrivileges(name string, paths map[string]pve.Params) {
+func (d *doctor) judgePrivileges(name string, paths privileges) {
 	const topic = "token"
 	if len(paths) == 0 {
 		d.say(failed, topic, "%s has no privilege: with privilege separation, grant the roles to the token as well as to its user", name)
@@ -67,6 +71,9 @@ func (d *doctor) judgePrivileges(name string, paths map[string]pve.Params) {
 	}
 	complete := true
 	for _, need := range needs {
+		if need.privilege == "VM.Migrate" && len(d.members) < 2 {
+			continue
+		}
 		if !slices.ContainsFunc(slices.Collect(maps.Values(paths)), func(held pve.Params) bool { return held.Has(need.privilege) }) {
 			complete = false
 			d.say(need.lacking, topic, "%s has %s nowhere, so %s", name, need.privilege, need.effect)

@@ -75,20 +75,30 @@ func (d *doctor) checkUpstream(ctx context.Context, u *url.URL) {
 	d.nodes = append(d.nodes, node{u.String(), pool})
 }
 
+// listMembers returns the cluster's nodes by name. Proxmox shows them all to any token.
+func listMembers(ctx context.Context, proxmox pve.Client) (map[string]pve.Params, error) {
+	listed, err := pve.Get[[]pve.Params](ctx, proxmox, nil, "nodes")
+	members := map[string]pve.Params{}
+	for _, member := range listed {
+		members[member["node"]] = member
+	}
+	return members, err
+}
+
 // checkCluster compares the members that each upstream lists. Two clusters may
 // share names, but not certificates.
 func (d *doctor) checkCluster(ctx context.Context) {
 	const topic = "cluster"
 	var first map[string]string
 	for i, n := range d.nodes {
-		listed, err := pve.Get[[]pve.Params](ctx, d.proxmox(n), nil, "nodes")
+		listed, err := listMembers(ctx, d.proxmox(n))
 		if err != nil {
 			d.say(failed, topic, "%s does not answer for the token (%v): is it in the same cluster as %s?", n.url, err, d.nodes[0].url)
 			return
 		}
 		members := map[string]string{}
-		for _, member := range listed {
-			members[member["node"]] = member["ssl_fingerprint"]
+		for name, member := range listed {
+			members[name] = member["ssl_fingerprint"]
 		}
 		if i == 0 {
 			first = members
