@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/pvesim"
+	"github.com/pvegate/pvegate/test/rig"
 )
 
 // The callers. Each has one token.
@@ -49,6 +50,33 @@ func seededGuests() []*planned {
 	}
 }
 
+// movingGuests are for the scripts on two nodes.
+func movingGuests() []*planned {
+	return []*planned{
+		{id: 210, storage: "local-lvm"},
+		{id: 211, storage: "local-lvm", running: true},
+		{id: 212, storage: "shared"},
+		{id: 310, storage: "local-lvm", container: true},
+		{id: 220, storage: "shared", managed: true},
+		{id: 221, storage: "shared", managed: true, running: true},
+		{id: 320, storage: "shared", managed: true, running: true, container: true},
+	}
+}
+
+func templates() []*planned {
+	return []*planned{
+		{id: 9010, storage: "local-lvm"},
+		{id: 9011, storage: "shared"},
+		{id: 9012, storage: "local-lvm", container: true},
+		{id: 9013, storage: "shared", container: true},
+	}
+}
+
+func (g *planned) seed() pvesim.Guest {
+	disk := map[bool]string{false: "scsi0", true: "rootfs"}[g.container]
+	return pvesim.Guest{VMID: g.id, Container: g.container, Running: g.running, Pool: alice, Config: map[string]string{disk: g.storage + ":1"}}
+}
+
 // clusterConfig describes a cluster in which work takes no time unless a script holds it. It has workers to
 // spare, as three calls that wait for a lock would otherwise keep the next from arriving at all.
 func clusterConfig() pvesim.Config {
@@ -75,10 +103,19 @@ func populate(sim *pvesim.Sim) map[string]pvesim.Token {
 	}
 
 	for _, g := range seededGuests() {
-		disk := map[bool]string{false: "scsi0", true: "rootfs"}[g.container]
-		sim.AddGuest(pvesim.Guest{VMID: g.id, Container: g.container, Running: g.running, Pool: alice, Config: map[string]string{disk: g.storage + ":1"}})
+		sim.AddGuest(g.seed())
 	}
-	sim.AddGuest(pvesim.Guest{VMID: 9001, Container: true, Template: true, Pool: pvesim.TemplatePool, Config: map[string]string{"rootfs": "local-lvm:1"}})
+	for _, g := range slices.Concat(movingGuests(), templates()) {
+		guest := g.seed()
+		guest.Name = fmt.Sprint("guest", g.id) // pvegate follows only a guest that it can tell from another.
+		if g.id > rig.Template {
+			guest.Template, guest.Pool = true, pvesim.TemplatePool
+		}
+		if sim.AddGuest(guest); g.managed {
+			sim.Manage(g.id)
+		}
+	}
+	sim.AddGuest(pvesim.Guest{VMID: 9001, Name: "template", Container: true, Template: true, Pool: pvesim.TemplatePool, Config: map[string]string{"rootfs": "local-lvm:1"}})
 	spares := map[string]string{}
 	for n := range spareVolumes {
 		spares[fmt.Sprint("scsi", n)] = "local:1"
@@ -98,6 +135,10 @@ func hold(sim *pvesim.Sim, what, subject string) (release func()) {
 		return sim.HoldCopies(subject)
 	case "work":
 		return sim.HoldWork(subject)
+	case "handovers":
+		return sim.HoldHandovers()
+	case "ha":
+		return map[string]func() func(){"manager": sim.HoldHA, "nodes": sim.HoldHAWork}[subject]()
 	case "storage":
 		if sim.StorageStats("pve1", subject).Locked { // by an earlier hold, which would never let go
 			return func() {}
@@ -131,7 +172,7 @@ func state(sim *pvesim.Sim) map[string][]string {
 		}
 	}
 	for _, g := range sim.Guests() {
-		add(g.VMID, "running:", g.Running, "on:", g.Node, "pool:", g.Pool)
+		add(g.VMID, "running:", g.Running, "on:", g.Node, "pool:", g.Pool, "HA:", sim.HAState(g.VMID))
 		addConfig(g.VMID, "config", g.Config)
 		for _, name := range g.Snapshots {
 			config, _ := sim.Snapshot(g.VMID, name)
@@ -145,7 +186,7 @@ func state(sim *pvesim.Sim) map[string][]string {
 		switch {
 		case v.Content == "backup":
 		case v.VMID != 0:
-			add(v.VMID, "volume", v.ID, v.Size)
+			add(v.VMID, "volume", v.ID, v.Size, v.Node)
 		default:
 			out[path.Base(v.ID)] = []string{fmt.Sprintf("%d bytes with SHA-256 %.8q", v.Size, v.SHA256)}
 		}

@@ -87,6 +87,9 @@ func TestFixedSeeds(t *testing.T) {
 	for seed := uint64(1001); seed <= 1024 && !testing.Short(); seed++ {
 		seeds = append(seeds, seed)
 	}
+	for seed := uint64(10_001); seed < 10_008 || seed < 10_048 && !testing.Short(); seed += 2 { // These are on two nodes.
+		seeds = append(seeds, seed)
+	}
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

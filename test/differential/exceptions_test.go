@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,7 +68,7 @@ func (tr *trial) joined(c *call) bool {
 // mayFail has the exceptions to the promise that pvegate is never worse than no proxy.
 func (tr *trial) mayFail(c *call) bool {
 	overtaken := (c.says("stop") || c.says("interrupt")) && tr.any(c, func(stop *call) bool {
-		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == "pve1"
+		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == cmp.Or(stop.guestOn, "pve1")
 	})
 	// A destroy may be meant for the ID's last guest, and so may a read by a client that adopts what it
 	// finds. A firewall file that has no guest would fall to the ID's next.
@@ -81,6 +82,14 @@ func (tr *trial) mayFail(c *call) bool {
 		return m.line < c.line && m.makesGuestOf(c.step) && m.successes() == 0 && inForce
 	})
 	return overtaken || harmsAnother || neverMade || tr.calledOff(c)
+}
+
+// mayStay reports whether a clone may fail to reach its node, as it does directly. pvegate chooses its way
+// on arrival, and cannot if an earlier call has yet to make its source or to move it.
+func (tr *trial) mayStay(c *call) bool {
+	return tr.any(c, func(other *call) bool {
+		return other.line < c.line && other.guest() == c.inPath() && (other.makes() != "" || other.isMigration())
+	})
 }
 
 // endedAsDirectly reports whether the same calls on a guest or file succeeded directly, and left it the same. Proxmox

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -13,6 +14,9 @@ type planned struct {
 	id                 int
 	container, running bool
 	storage            string
+	// node is empty for pve1. managed means that it is under HA.
+	node    string
+	managed bool
 	// maker is set until the round in which the guest is made has ended.
 	maker     string
 	disks     int
@@ -21,23 +25,27 @@ type planned struct {
 
 func (g *planned) path() string {
 	if g.container {
-		return fmt.Sprint("pve1/lxc/", g.id)
+		return fmt.Sprint(cmp.Or(g.node, "pve1"), "/lxc/", g.id)
 	}
-	return fmt.Sprint("pve1/qemu/", g.id)
+	return fmt.Sprint(cmp.Or(g.node, "pve1"), "/qemu/", g.id)
 }
 
 // generator draws scripts in rounds. Each sets up an obstacle, and makes a few calls, most of them on one guest.
 // The calls mostly suit that guest's planned state. Whether Proxmox accepts them is for the direct run to find out.
 type generator struct {
 	*rand.Rand
-	script  script
-	callers []string
-	guests  []*planned
-	focus   *planned
+	script   script
+	callers  []string
+	guests   []*planned
+	focus    *planned
+	twoNodes bool
 }
 
 func generate(seed uint64) script {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), guests: seededGuests()}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), guests: seededGuests(), twoNodes: onTwoNodes(seed)}
+	if g.twoNodes {
+		g.guests = movingGuests()
+	}
 	g.callers = []string{root, alice, bob}
 	g.Shuffle(len(g.callers), func(i, j int) { g.callers[i], g.callers[j] = g.callers[j], g.callers[i] })
 	g.callers = g.callers[:2+g.IntN(2)]
@@ -100,6 +108,10 @@ func (g *generator) round() {
 }
 
 func (g *generator) obstacle() {
+	if g.twoNodes && (g.focus.managed || g.chance(35)) {
+		g.obstacleToMoves()
+		return
+	}
 	storage := pick(g, g.focus.storage, g.focus.storage, g.storage())
 	occupy := func(who, hold string) {
 		g.line("hold %s %s", hold, storage)
@@ -162,6 +174,10 @@ func (g *generator) anyCall() {
 	if guest.maker != "" && g.chance(85) {
 		who = guest.maker
 	}
+	if g.twoNodes && (guest.managed || g.chance(35)) {
+		g.callOnTwoNodes(who, guest)
+		return
+	}
 	g.choose(
 		choice{5, func() { g.makeGuest(who, g.serial()) }},
 		choice{10, func() { g.power(who, guest) }},
@@ -187,7 +203,7 @@ func (g *generator) makeGuest(who string, id int) {
 		create += "&cdrom=local:iso/" + g.iso()
 	}
 	if !guest.container && !g.focus.container && g.chance(25) {
-		source = g.focus.path()
+		source, guest.node = g.focus.path(), g.focus.node
 	}
 	path, form := source+"/clone", fmt.Sprintf("newid=%d&full=1&storage=%s", id, guest.storage)
 	switch roll := g.IntN(4); {

@@ -3,6 +3,7 @@ package differential
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -15,13 +16,14 @@ import (
 type rule string
 
 const (
-	neverWorse    rule = "what succeeds directly succeeds through pvegate"
-	sameMeaning   rule = "what Proxmox would refuse does not succeed by waiting"
-	sameEnd       rule = "the end state is that of the successful calls, run in turn"
-	refusedIsVoid rule = "a call runs once, and not at all if it was refused"
-	overIsOver    rule = "a read does not send a call that is over"
-	stopInTime    rule = "a stop is never late"
-	comesToAnEnd  rule = "every call ends"
+	neverWorse     rule = "what succeeds directly succeeds through pvegate"
+	reachesItsNode rule = "a clone that its caller could bring to its node by hand gets there"
+	sameMeaning    rule = "what Proxmox would refuse does not succeed by waiting"
+	sameEnd        rule = "the end state is that of the successful calls, run in turn"
+	refusedIsVoid  rule = "a call runs once, and not at all if it was refused"
+	overIsOver     rule = "a read does not send a call that is over"
+	stopInTime     rule = "a stop is never late"
+	comesToAnEnd   rule = "every call ends"
 )
 
 type fault struct {
@@ -56,11 +58,15 @@ func try(t *testing.T, s script, with setup) *trial {
 	return tr
 }
 
-// successes counts the times that Proxmox carried a call out.
+// successes counts the times that Proxmox carried a call out. Of a clone's further steps only the undo counts, and against it.
 func (c *call) successes() (n int) {
 	for _, w := range c.writes {
-		if w.Error == "" {
+		switch {
+		case w.Error != "":
+		case !c.isClone() || w.NewID != 0:
 			n++
+		case w.Method == http.MethodDelete:
+			n--
 		}
 	}
 	return n
@@ -98,15 +104,18 @@ func (tr *trial) judgeOutcomes(t *testing.T) {
 	inTurn := model.inTurn(effective)
 	for i, c := range tr.gated.calls {
 		directly := tr.direct.calls[i]
+		// A call need not succeed if those ahead of it forbid that. Directly, one of them failed or lost a race to it.
+		succeedsInTurn := func() bool {
+			ahead := slices.DeleteFunc(slices.Clone(effective), func(other *call) bool { return other.line >= c.line })
+			return direct(t, tr.script).inTurn(append(ahead, c))[c] == nil
+		}
 		switch {
 		case c.err == nil && directly.failed() && inTurn[c] != nil && !tr.maySucceed(c, inTurn):
 			tr.blame(sameMeaning, c.request(), "in its turn it gets: %v", inTurn[c])
-		case c.failed() && directly.err == nil && !tr.mayFail(c):
-			// It need not succeed if the calls ahead of it forbid that. Directly, one of them failed or lost a race to it.
-			ahead := slices.DeleteFunc(slices.Clone(effective), func(other *call) bool { return other.line >= c.line })
-			if direct(t, tr.script).inTurn(append(ahead, c))[c] == nil {
-				tr.blame(neverWorse, c.request(), "%v", c.err)
-			}
+		case c.failed() && directly.err == nil && !tr.mayFail(c) && succeedsInTurn():
+			tr.blame(neverWorse, c.request(), "%v", c.err)
+		case c.failed() && c.refusedForItsPlace(directly.err) && !tr.mayFail(c) && !tr.mayStay(c) && succeedsInTurn():
+			tr.blame(reachesItsNode, c.request(), "%v", c.err)
 		}
 	}
 	tr.judgeEnd(t, state(model.sim))

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -24,6 +25,8 @@ type call struct {
 	line  int
 	round int // how many rests came before it
 
+	// guestOn is the node that had the guest in its path just before it was sent.
+	guestOn string
 	// It arrived between sentAt and arrivedAt.
 	sentAt, arrivedAt time.Time
 	// answered is closed once upid and answeredAt are set, and err if the call itself was refused.
@@ -180,8 +183,27 @@ func (p *player) queue() (q queue, err error) {
 	return q, err
 }
 
-func (p *player) writesOf(c *call) []pvesim.Write {
-	return slices.DeleteFunc(p.sim.Writes(), func(w pvesim.Write) bool { return !strings.HasPrefix(w.Query+"&", c.mark(c.line)+"&") })
+// writesOf goes by a call's mark. A clone that pvegate has rewritten has none, and is known by its description.
+// The unmarked writes to its guest that follow are its further steps.
+func (p *player) writesOf(c *call) (writes []pvesim.Write) {
+	travels := false
+	for _, w := range p.sim.Writes() {
+		marked, onItsGuest := w.Query != "", strconv.Itoa(cmp.Or(w.NewID, w.VMID)) == c.makes()
+		if onItsGuest && w.NewID != 0 {
+			travels = !marked && w.Params["description"] == c.param("description")
+		}
+		if strings.HasPrefix(w.Query+"&", c.mark(c.line)+"&") || travels && onItsGuest && !marked {
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+// nodeOf returns the node that has a guest, or "".
+func (p *player) nodeOf(guest string) string {
+	id, _ := strconv.Atoi(guest)
+	g, _ := p.sim.Guest(id)
+	return g.Node
 }
 
 func (c *call) isAnswered() bool {
@@ -202,7 +224,7 @@ func (p *player) begin(line int, s step) {
 			p.insist(earlier.String()+" to be answered", earlier.isAnswered)
 		}
 	}
-	p.calls, c.sentAt = append(p.calls, c), time.Now()
+	p.calls, c.sentAt, c.guestOn = append(p.calls, c), time.Now(), p.nodeOf(s.inPath())
 	before, _ := p.queue()
 	ctx, hangUp := context.WithCancel(p.ctx)
 	p.calling.Go(func() {
@@ -254,10 +276,15 @@ func (p *player) hasArrived(c *call, sent time.Time) bool {
 
 // isLate watches a stop for as long as it has no reason to wait, and reports whether it waits all the same.
 func (p *player) isLate(stop *call) bool {
-	if slices.ContainsFunc(p.calls, func(c *call) bool { return c.round == p.round && c.makesGuestOf(stop.step) }) {
+	id, _ := strconv.Atoi(stop.guest())
+	if slices.ContainsFunc(p.calls, func(c *call) bool {
+		bringsIt := c.isMigration() && c.param("target") == stop.node()
+		// HA would drop a stop that came while it starts or moves the guest.
+		occupiesHA := p.sim.HAState(id) != "" && (c.isMigration() || strings.HasSuffix(c.target, "/start"))
+		return c.round == p.round && (c.makesGuestOf(stop.step) || c.guest() == stop.guest() && (bringsIt || occupiesHA))
+	}) {
 		return false
 	}
-	id, _ := strconv.Atoi(stop.guest())
 	for range p.patience {
 		g, exists := p.sim.Guest(id)
 		busy := slices.ContainsFunc(p.sim.Writes(), func(w pvesim.Write) bool {
@@ -324,18 +351,22 @@ func (p *player) rest() {
 func (p *player) inTurn(calls []*call) map[*call]error {
 	errs := map[*call]error{}
 	for _, c := range calls {
-		caller := p.clients[c.who]
 		if c.verb == "ATTACH" {
-			errs[c] = caller.checkSlot(p.ctx, c.step)
+			errs[c] = p.clients[c.who].checkSlot(p.ctx, p.asMeant(c))
 		}
-		upid, err := caller.send(p.ctx, c.line, c.step)
-		_ = p.sim.WaitIdle(p.ctx)
-		if err == nil {
-			err = caller.await(p.ctx, upid)
-		}
-		if err != nil {
+		if err := p.byHand(c); err != nil {
 			errs[c] = err
 		}
 	}
 	return errs
+}
+
+// run sends a step in a call's name, and returns once it and all that HA does about it have ended.
+func (p *player) run(c *call, s step) error {
+	upid, err := p.clients[c.who].send(p.ctx, c.line, s)
+	_ = p.sim.WaitHA(p.ctx)
+	if err != nil {
+		return err
+	}
+	return p.clients[c.who].await(p.ctx, upid)
 }

@@ -15,6 +15,8 @@ import (
 //	hold allocations STORAGE        each allocation there stands still, with the storage's lock held
 //	hold copies STORAGE             each copy to it stands still
 //	hold work [TYPE]                each task of that type, or of any, stands still in its main step
+//	hold handovers                  each migration stands still with its config on the target, and locked
+//	hold ha manager, hold ha nodes  HA reads no request, or begins no task
 //	hold storage STORAGE            something outside the API holds the storage's lock
 //	hold guest VMID                 the guest's config has a lock, and no task is behind it
 //	skip SECONDS                    that long passes for those who wait for a lock
@@ -79,6 +81,13 @@ func (s step) isRead() bool { return s.verb == "GET" }
 
 func (s step) isStop() bool { return strings.HasSuffix(s.target, "/status/stop") }
 
+func (s step) isClone() bool { return strings.HasSuffix(s.target, "/clone") }
+
+func (s step) isMigration() bool { return strings.HasSuffix(s.target, "/migrate") }
+
+// node returns the one that a call names in its path.
+func (s step) node() string { return strings.Split(s.target, "/")[0] }
+
 func (s step) isDestroy() bool {
 	return s.verb == "DELETE" && strings.HasSuffix(s.target, "/"+s.guest())
 }
@@ -115,7 +124,7 @@ func (s step) makesGuestOf(other step) bool { return s.makes() != "" && s.makes(
 
 // copies reports whether a call keeps a guest's present state, in a snapshot or a clone.
 func (s step) copies() bool {
-	return s.verb == "POST" && (strings.HasSuffix(s.target, "/snapshot") || strings.HasSuffix(s.target, "/clone"))
+	return s.verb == "POST" && (strings.HasSuffix(s.target, "/snapshot") || s.isClone())
 }
 
 func (s step) bringsFile() bool {
