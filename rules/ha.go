@@ -88,6 +88,12 @@ func (g *haGuest) look(ctx context.Context, a *engine.Attempt) error {
 	return nil
 }
 
+// goesToHA reports whether the call is known to become a request to HA that any node takes, as an earlier call has shown.
+func (p *plan) goesToHA() bool {
+	return slices.Contains([]string{"qemu-start", "qemu-shutdown", "lxc-start"}, p.Asked.Kind) &&
+		slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Attempt.AsksHA })
+}
+
 // rebootWithin is how long a VM may stay stopped after its reboot's task has ended.
 const rebootWithin = 20 * time.Second
 

@@ -224,7 +224,7 @@ func (p *plan) readConfig(snapshot string) pve.Params {
 	}
 	config, err := p.Proxmox.Config(p.Ctx, p.Guest, snapshot)
 	switch status := pve.StatusOf(err); {
-	case pve.IsMissing(err) && !p.arrives():
+	case pve.IsMissing(err) && !p.arrives() && !p.goesToHA():
 		if p.followSource() {
 			return p.readConfig(snapshot)
 		}

@@ -138,7 +138,9 @@ func (c client) send(ctx context.Context, line int, s step) (upid string, err er
 	}
 	var data json.RawMessage
 	err = c.api(ctx, method, target, contentType, body, &data)
-	_ = json.Unmarshal(data, &upid) // Any other data is no task ID.
+	if strings.HasPrefix(string(data), `"UPID:`) {
+		err = cmp.Or(err, json.Unmarshal(data, &upid))
+	}
 	return upid, err
 }
 

@@ -1,7 +1,6 @@
 package differential
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 )
@@ -46,7 +45,7 @@ func (g *generator) cloneToAnyNode(who string) {
 	if source.managed {
 		source = *templates()[0]
 	}
-	guest := &planned{id: g.serial(), container: source.container, storage: source.storage, maker: who, node: otherNode(source.node)}
+	guest := &planned{id: g.serial(), container: source.container, storage: source.storage, maker: who, node: otherNode(source.on())}
 	form := fmt.Sprintf("newid=%d&description=d%[1]d%s", guest.id, poolOf(who))
 	if g.chance(60) {
 		guest.storage = g.storage()
@@ -67,7 +66,7 @@ func (g *generator) cloneToAnyNode(who string) {
 
 // migrate may leave the guest's planned node as it was, and later calls then name the one that it has left.
 func (g *generator) migrate(who string, guest *planned) {
-	target := otherNode(cmp.Or(guest.node, "pve1"))
+	target := otherNode(guest.on())
 	form := []string{"target=" + target}
 	if guest.running == g.chance(90) {
 		form = append(form, map[bool]string{false: "online=1&with-local-disks=1", true: "restart=1"}[guest.container])

@@ -23,11 +23,13 @@ type planned struct {
 	snapshots []string
 }
 
+func (g *planned) on() string { return cmp.Or(g.node, "pve1") }
+
 func (g *planned) path() string {
 	if g.container {
-		return fmt.Sprint(cmp.Or(g.node, "pve1"), "/lxc/", g.id)
+		return fmt.Sprint(g.on(), "/lxc/", g.id)
 	}
-	return fmt.Sprint(cmp.Or(g.node, "pve1"), "/qemu/", g.id)
+	return fmt.Sprint(g.on(), "/qemu/", g.id)
 }
 
 // generator draws scripts in rounds. Each sets up an obstacle, and makes a few calls, most of them on one guest.
@@ -123,7 +125,7 @@ func (g *generator) obstacle() {
 		choice{1, func() { occupy(g.callers[0], "copies") }},
 		choice{2, func() { g.line("hold storage %s", pick(g, storage, "local")) }},
 		choice{3, func() { g.line("hold guest %d", g.focus.id) }},
-		choice{1, func() { g.line("hold work vzdump\noutsider POST pve1/vzdump vmid=%d", g.focus.id) }},
+		choice{1, func() { g.line("hold work vzdump\noutsider POST %s/vzdump vmid=%d", g.focus.on(), g.focus.id) }},
 		choice{3, func() { g.line("hold work %s", pick(g, "", "", "qmshutdown", "qmshutdown", "qmstart", "imgcopy")) }},
 		choice{1, func() {}},
 	)

@@ -64,10 +64,11 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 
 // isElsewhere reports whether an immediate job's task runs on another node than j names, and is not bringing their
 // guest here. Proxmox locks a guest on one node only, and HA may have moved it from a node that died in mid-task.
+// But HA takes a request on any node.
 func isElsewhere(other, j *job.Job) bool {
 	sameGuest := other.Asked.VMID == j.Asked.VMID && other.Asked.GuestType != "" && j.Asked.GuestType != ""
 	stays := other.Asked.Effect == "" && j.Asked.Effect != job.Makes && (other.Asked.Home == "" || other.Asked.Home == other.Node())
-	return sameGuest && stays && other.Asked.Immediate && other.State == job.Running && other.Node() != j.Node()
+	return sameGuest && stays && other.Asked.Immediate && other.State == job.Running && other.Node() != j.Node() && !other.Attempt.AsksHA
 }
 
 // outwaited reports whether j has waited for another caller's job for as long as it may.
@@ -97,11 +98,11 @@ func (v View) waitsForAQueue(j *job.Job, lock job.Lock) bool {
 }
 
 // justStarting returns a job that was sent a moment ago to start the guest. A stop could reach the guest first, and so do nothing.
-// Under HA that lasts until the guest runs, since the manager drops a stop for a guest that it has yet to start.
+// Under HA that lasts until the guest runs, since the manager drops a stop for a guest that it has yet to start, or is moving.
 func (v View) justStarting(stop *job.Job, need job.Need) *job.Job {
 	for other := range v.EarlierInLine(stop, need) {
 		starts := other.State != job.Queued && other.Asked.Touch.Changes&job.Power == job.Started
-		if starts && (other.Attempt.AsksHA || v.Now.Sub(other.Attempt.Sent) < lockedWithin) {
+		if (other.Attempt.AsksHA && (starts || other.Asked.Home != "")) || (starts && v.Now.Sub(other.Attempt.Sent) < lockedWithin) {
 			return other
 		}
 	}
