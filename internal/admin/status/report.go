@@ -180,14 +180,11 @@ func MarkOf(h *ids.Hold) string {
 func JobOf(j *job.Job, viewer Viewer, table *explain.Table) Job {
 	now := table.Now
 	own := Job{
-		ID: j.ID, Call: j.Asked.Kind, Caller: j.Asked.Caller, Client: j.Asked.Client, Node: j.Asked.Node, VMID: j.Asked.VMID, Source: j.Asked.Source, Name: j.Asked.Name,
+		ID: j.ID, Call: j.Asked.Kind, Caller: j.Asked.Caller, Client: j.Asked.Client, Node: j.ShownOn(), VMID: j.Asked.VMID, Source: j.Asked.Source, Name: j.Asked.Name,
 		Lanes: make([]string, len(j.Step().Lanes)), State: string(j.State), Activity: table.Activity(j, viewer.Sees), TaskID: j.Reply.TaskID, Attempts: j.Tries,
 		Created: j.Asked.At, Ended: j.End.At, WaitSeconds: seconds(j.TimeQueued(now)), RunSeconds: seconds(Ran(j, now)),
 		Exit: j.End.Exit, Cause: causeOf(j), Orphans: j.Orphans, Parked: j.Control.Parked, Cancellable: j.Cancellable() && viewer.Changes(j.Asked.Caller),
 		Steps: stepsOf(j), Undone: j.End.Undone,
-	}
-	if j.Claims() {
-		own.Node = j.EndsOn()
 	}
 	for i, l := range j.Step().Lanes {
 		own.Lanes[i] = l.String()

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -43,27 +42,18 @@ func nodeAfter(j *job.Job, i int) string {
 }
 
 func stateOfStep(j *job.Job, i int) string {
-	// Once a job has gone on to its undo steps, only the lines that job.Advance adds to its log tell how far it came.
-	noted := func(format string, step int) bool {
-		prefix := "pvegate: " + fmt.Sprintf(format, step+1)
-		return slices.ContainsFunc(j.Log, func(line string) bool { return strings.HasPrefix(line, prefix) })
-	}
-	const began, couldNotUndo = "step %d: ", "step %d ("
-	switch undo := j.Steps[i].Undo; {
-	case i == j.At && !j.Finished():
-		return "current"
-	case i > j.At && !j.Finished():
-		return "pending"
-	case i > j.At:
+	afterFailure := slices.ContainsFunc(j.Steps[:i], func(s job.Step) bool { return s.Failed })
+	switch step := j.Steps[i]; {
+	case step.Failed:
+		return "failed"
+	case afterFailure && !step.Undo, i > j.At && j.Finished():
 		return "skipped"
-	case undo && noted(couldNotUndo, i), !undo && i == j.At && j.State == job.Failed:
-		return "failed"
-	case undo, !j.Step().Undo, noted(began, i+1):
+	case i < j.At, j.Finished():
 		return "done"
-	case noted(began, i):
-		return "failed"
+	case i == j.At:
+		return "current"
 	}
-	return "skipped"
+	return "pending"
 }
 
 var stepMarks = map[string]string{"done": " ✓", "failed": " ✗", "current": " (now)", "skipped": " (not run)"}

@@ -27,6 +27,8 @@ type Step struct {
 	Repeatable bool `json:"repeatable,omitempty"`
 	// Undo means that the step runs only if the job fails after its first step has succeeded. Such steps come last.
 	Undo bool `json:"undo,omitempty"`
+	// Failed is set when the step has ended badly, in a job of several steps.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // Class orders one caller's own jobs.
@@ -69,6 +71,9 @@ func (j *Job) Size() (size int) {
 // Advance moves to the next step, given how the current one ended. If none is left, it returns how the job ends.
 func (j *Job) Advance(ended End) (end End, over bool) {
 	failed := ended.Outcome != Succeeded
+	if failed && len(j.Steps) > 1 {
+		j.ownStep().Failed = true
+	}
 	switch {
 	case j.Step().Undo && failed:
 		j.Note(fmt.Sprintf("step %d (%s) could not undo what the job had done: %s", j.At+1, j.Kind(), ended.Exit))
@@ -109,6 +114,14 @@ func (j *Job) MadeOn() string {
 	return j.EndsOn()
 }
 
+// ShownOn returns the node under which people see the job: where its call runs or, for a clone, where the new guest is to be.
+func (j *Job) ShownOn() string {
+	if j.Claims() {
+		return j.EndsOn()
+	}
+	return j.Asked.Node
+}
+
 // Follow moves the current step, with its locks, to the node that its guest has gone to.
 func (j *Job) Follow(node string) {
 	from, old := j.Node(), *j.Step()
@@ -121,15 +134,17 @@ func (j *Job) Follow(node string) {
 		}
 		step.Take(need.Lock, need.Alone)
 	}
-	j.Steps = slices.Clone(j.Steps) // A stored job may share them.
-	j.Steps[j.At] = step
+	*j.ownStep() = step
+}
+
+// ownStep returns the current step, to be changed. It copies the steps first, since a stored job may share them.
+func (j *Job) ownStep() *Step {
+	j.Steps = slices.Clone(j.Steps)
+	return &j.Steps[j.At]
 }
 
 // Take adds a lock to those of the current step.
-func (j *Job) Take(lock Lock, alone bool) {
-	j.Steps = slices.Clone(j.Steps) // A stored job may share them.
-	j.Steps[j.At].Take(lock, alone)
-}
+func (j *Job) Take(lock Lock, alone bool) { j.ownStep().Take(lock, alone) }
 
 // Take adds a lock to those that the step needs.
 func (s *Step) Take(lock Lock, alone bool) {

@@ -55,8 +55,8 @@ func failureTitle(j *job.Job, vmid int) string {
 	if j.Asked.Name != "" {
 		title += " " + finding.Quoted(j.Asked.Name)
 	}
-	if j.Asked.Node != "" {
-		title += " on node " + j.Asked.Node
+	if node := j.ShownOn(); node != "" {
+		title += " on node " + node
 	}
 	if !j.End.At.IsZero() {
 		return title + " failed at " + j.End.At.UTC().Format("2006-01-02 15:04 UTC")

@@ -72,7 +72,7 @@ func split(j *job.Job) (head, job.Job) {
 		At: j.At, Tries: j.Tries, Tasks: j.Tasks, Log: withoutProgress(j.Log), Orphans: j.Orphans, End: job.End{Undone: j.End.Undone},
 	}
 	for _, step := range j.Steps {
-		rest.Steps = append(rest.Steps, job.Step{Kind: step.Kind, Node: step.Node, Lanes: step.Lanes, Undo: step.Undo})
+		rest.Steps = append(rest.Steps, job.Step{Kind: step.Kind, Node: step.Node, Lanes: step.Lanes, Undo: step.Undo, Failed: step.Failed})
 	}
 	rest.End.Thinned = j.End.Thinned || len(rest.Log) < len(j.Log) || j.LogIsCut()
 	return head{j.ID, j.State, asked.Kind, asked.Caller, asked.VMID, asked.Name, asked.Effect, asked.At, j.End.At, j.End.Exit, j.End.Outcome}, rest

@@ -51,7 +51,7 @@ func TestAnArchivedJobLosesOnlyItsProgress(t *testing.T) {
 
 func TestAnArchivedJobKeepsItsStepsAndWhetherItWasUndone(t *testing.T) {
 	want := endedClone()
-	want.Steps = append(want.Steps, job.Step{Kind: "qemu-migrate", Node: "pve1"}, job.Step{Kind: "qemu-destroy", Node: "pve1", Undo: true})
+	want.Steps = append(want.Steps, job.Step{Kind: "qemu-migrate", Node: "pve1", Failed: true}, job.Step{Kind: "qemu-destroy", Node: "pve1", Undo: true})
 	want.Asked.Home, want.At, want.End.Undone = "pve2", 2, true
 	value, err := Archive(want, archivedTask)
 	require.NoError(t, err)
