@@ -27,11 +27,11 @@ type haGuest struct {
 func (g haGuest) isMoving() bool { return g.state == "migrate" || g.state == "relocate" }
 
 // hasDone reports whether the manager has carried out a job's request. It must also have
-// settled, since it drops a request that it reads while a guest stops or moves.
+// settled, since it drops a request that it reads while a guest stops or moves. A container moves stopped, and is then started.
 func (g haGuest) hasDone(j *job.Job) bool {
 	switch changes := j.Asked.Touch.Changes; {
 	case changes&job.Whole != 0:
-		return g.node == j.EndsOn() && g.Lock == "" && !g.isMoving() && g.state != "request_stop"
+		return g.node == j.EndsOn() && g.Lock == "" && !g.isMoving() && g.state != "request_stop" && (g.state != "started" || g.Status.Status == "running")
 	case changes&job.Started != 0:
 		return g.Status.Status == "running"
 	}

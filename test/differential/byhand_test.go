@@ -2,11 +2,8 @@ package differential
 
 import (
 	"cmp"
-	"maps"
 	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/pve"
@@ -25,7 +22,7 @@ func (s step) refusedForItsPlace(err error) bool {
 // byHand runs one call to its end.
 func (p *player) byHand(c *call) error {
 	err := p.run(c, p.asMeant(c))
-	if c.refusedForItsPlace(err) && p.nodeOf(c.inPath()) != "" {
+	if c.refusedForItsPlace(err) && p.guest(c.inPath()).Node != "" {
 		return p.cloneByHand(c)
 	}
 	return err
@@ -34,8 +31,8 @@ func (p *player) byHand(c *call) error {
 // asMeant returns a call for the node that has its guest now, if it followed that guest and had the right to: the guest
 // was on the named node when the call was made. A destroy never has that right.
 func (p *player) asMeant(c *call) step {
-	if !c.isClone() && !c.isDestroy() && c.guestOn == c.node() && len(c.writes) > 0 && c.writes[len(c.writes)-1].Node != c.node() {
-		return c.on(p.nodeOf(c.inPath()))
+	if !c.isClone() && !c.isDestroy() && c.found.Node == c.node() && len(c.writes) > 0 && c.writes[len(c.writes)-1].Node != c.node() {
+		return c.on(p.guest(c.inPath()).Node)
 	}
 	return c.step
 }
@@ -43,7 +40,7 @@ func (p *player) asMeant(c *call) step {
 // cloneByHand looks at the source, and asks its node for the clone. If that cannot put it in its place, it is
 // made on the target and its disks are moved, or else it is made beside its source and migrated.
 func (p *player) cloneByHand(c *call) error {
-	from, to, storage := p.nodeOf(c.inPath()), cmp.Or(c.param("target"), c.node()), c.param("storage")
+	from, to, storage := p.guest(c.inPath()).Node, cmp.Or(c.param("target"), c.node()), c.param("storage")
 	clone := c.on(from).with("target", to)
 	if err := p.clients[c.who].get(p.ctx, strings.TrimSuffix(clone.target, "clone")+"config", nil); err != nil {
 		return err
@@ -57,14 +54,10 @@ func (p *player) cloneByHand(c *call) error {
 		return p.run(c, step{who: c.who, verb: "POST", target: path, form: form})
 	}
 	if storage != "" && p.run(c, clone.with("storage", "")) == nil {
-		id, _ := strconv.Atoi(c.makes())
-		made, _ := p.sim.Guest(id)
 		move := map[bool][2]string{false: {"/move_disk", "disk="}, true: {"/move_volume", "volume="}}[container]
-		for _, key := range slices.Sorted(maps.Keys(made.Config)) {
-			if _, isDisk := pve.Params(made.Config).Disk(key); isDisk {
-				if err := post(to, move[0], move[1]+key+"&delete=1&storage="+storage); err != nil {
-					return err
-				}
+		for _, disk := range pve.Params(p.guest(c.makes()).Config).Disks() {
+			if err := post(to, move[0], move[1]+disk.Key+"&delete=1&storage="+storage); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -69,6 +69,24 @@ var shrunk = map[string]string{
 		alice PUT pve1/qemu/200/config scsi1=local:9999/vm-9999-disk-0.qcow2
 		skip 6
 		rest`,
+	"a shutdown passed a start that HA had taken on another node": `
+		hold ha manager
+		alice POST pve2/qemu/220/status/start
+		alice POST pve1/qemu/220/status/shutdown`,
+	"a start on another node was lost behind a shutdown under HA": `
+		hold ha manager
+		alice POST pve1/qemu/221/status/shutdown
+		alice POST pve2/qemu/221/status/start
+		alice POST pve1/qemu/221/snapshot vmstate=1&snapname=one`,
+	"a person's start did not wait for a shutdown under HA, which then never ended": `
+		root is web-ui
+		hold ha manager
+		alice POST pve1/qemu/221/status/shutdown
+		root POST pve1/qemu/221/status/start`,
+	"HA dropped a migration for a later stop": `
+		hold ha manager
+		alice POST pve1/qemu/221/migrate target=pve2&online=1
+		alice POST pve1/qemu/221/status/stop`,
 }
 
 func TestShrunkScripts(t *testing.T) {

@@ -41,7 +41,9 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
 		// A container's stop has its effect, though nothing runs, if it calls off a queued start.
 		keptStopped := c.isStop() && other.line < c.line && other.says("lxc-stop")
-		return doomed && len(c.writes) == 0 || raced || keptStopped || other.bringsFile() && passedHarmlessly(other, c)
+		// A stop passes a shutdown that HA has yet to carry out, though that one's task has ended.
+		passedHA := c.isStop() && c.underHA && c.found.Running && other.line < c.line && strings.Contains(other.target, "/status/")
+		return doomed && len(c.writes) == 0 || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
 	})
 }
 
@@ -68,7 +70,7 @@ func (tr *trial) joined(c *call) bool {
 // mayFail has the exceptions to the promise that pvegate is never worse than no proxy.
 func (tr *trial) mayFail(c *call) bool {
 	overtaken := (c.says("stop") || c.says("interrupt")) && tr.any(c, func(stop *call) bool {
-		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == cmp.Or(stop.guestOn, "pve1")
+		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == cmp.Or(stop.found.Node, "pve1")
 	})
 	// A destroy may be meant for the ID's last guest, and so may a read by a client that adopts what it
 	// finds. A firewall file that has no guest would fall to the ID's next.
@@ -81,7 +83,10 @@ func (tr *trial) mayFail(c *call) bool {
 		inForce := m.round == c.round || m.who == c.who && programs[tr.script.programOf(c.who)].adopts
 		return m.line < c.line && m.makesGuestOf(c.step) && m.successes() == 0 && inForce
 	})
-	return overtaken || harmsAnother || neverMade || tr.calledOff(c)
+	// A read does not wait, and finds no guest on a node to which it is still to migrate.
+	tooEarly := (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") && c.found.Node != c.node() &&
+		tr.any(c, func(m *call) bool { return m.line < c.line && m.isMigration() && m.param("target") == c.node() })
+	return overtaken || harmsAnother || neverMade || tooEarly || tr.calledOff(c)
 }
 
 // mayStay reports whether a clone may fail to reach its node, as it does directly. pvegate chooses its way

@@ -25,8 +25,9 @@ type call struct {
 	line  int
 	round int // how many rests came before it
 
-	// guestOn is the node that had the guest in its path just before it was sent.
-	guestOn string
+	// found is the guest in its path just before it was sent, and underHA whether HA managed that.
+	found   pvesim.Guest
+	underHA bool
 	// It arrived between sentAt and arrivedAt.
 	sentAt, arrivedAt time.Time
 	// answered is closed once upid and answeredAt are set, and err if the call itself was refused.
@@ -199,11 +200,11 @@ func (p *player) writesOf(c *call) (writes []pvesim.Write) {
 	return writes
 }
 
-// nodeOf returns the node that has a guest, or "".
-func (p *player) nodeOf(guest string) string {
-	id, _ := strconv.Atoi(guest)
-	g, _ := p.sim.Guest(id)
-	return g.Node
+// guest is empty if there is none with that ID.
+func (p *player) guest(id string) pvesim.Guest {
+	vmid, _ := strconv.Atoi(id)
+	g, _ := p.sim.Guest(vmid)
+	return g
 }
 
 func (c *call) isAnswered() bool {
@@ -224,7 +225,9 @@ func (p *player) begin(line int, s step) {
 			p.insist(earlier.String()+" to be answered", earlier.isAnswered)
 		}
 	}
-	p.calls, c.sentAt, c.guestOn = append(p.calls, c), time.Now(), p.nodeOf(s.inPath())
+	c.found = p.guest(s.inPath())
+	c.underHA = p.sim.HAState(c.found.VMID) != ""
+	p.calls, c.sentAt = append(p.calls, c), time.Now()
 	before, _ := p.queue()
 	ctx, hangUp := context.WithCancel(p.ctx)
 	p.calling.Go(func() {
@@ -280,7 +283,7 @@ func (p *player) isLate(stop *call) bool {
 	if slices.ContainsFunc(p.calls, func(c *call) bool {
 		bringsIt := c.isMigration() && c.param("target") == stop.node()
 		// HA would drop a stop that came while it starts or moves the guest.
-		occupiesHA := p.sim.HAState(id) != "" && (c.isMigration() || strings.HasSuffix(c.target, "/start"))
+		occupiesHA := stop.underHA && (c.isMigration() || strings.HasSuffix(c.target, "/start"))
 		return c.round == p.round && (c.makesGuestOf(stop.step) || c.guest() == stop.guest() && (bringsIt || occupiesHA))
 	}) {
 		return false

@@ -73,7 +73,8 @@ func isElsewhere(other, j *job.Job) bool {
 
 // outwaited reports whether j has waited for another caller's job for as long as it may.
 func (v View) outwaited(j, other *job.Job) bool {
-	if other.Unstarted() {
+	// Even a person's request to HA waits for another: Proxmox would not refuse it, but lose one of the two.
+	if other.Unstarted() || (other.Attempt.AsksHA && j.Asked.Touch.Changes.Has(job.Power|job.Whole)) {
 		return v.Now.Sub(j.Asked.At) >= v.Policy.GuestWait
 	}
 	since := j.Asked.At
