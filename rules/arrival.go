@@ -119,7 +119,7 @@ func (p *plan) judgePower() {
 	switch settled := len(earlier) == 0 && now != 0; {
 	case settled && p.power == job.Power:
 		p.Notes.Premises.Power = status.Status
-	case settled && now != p.power && !p.powerTaskAtWork():
+	case settled && now != p.power && !p.goesToHA() && !p.powerTaskAtWork():
 		p.passThrough()
 	case after != p.power && p.power != job.Power:
 		p.Asked.Doubtful = true

@@ -88,10 +88,11 @@ func (g *haGuest) look(ctx context.Context, a *engine.Attempt) error {
 	return nil
 }
 
-// goesToHA reports whether the call is known to become a request to HA that any node takes, as an earlier call has shown.
+// goesToHA reports whether the call is known to become a request to HA which Proxmox takes on any node, whether or not
+// the VM runs. If it passed through, it could replace an earlier request that the manager has yet to read.
 func (p *plan) goesToHA() bool {
-	return slices.Contains([]string{"qemu-start", "qemu-shutdown", "lxc-start"}, p.Asked.Kind) &&
-		slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Attempt.AsksHA })
+	managed := slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Attempt.AsksHA }) || (p.statusRead != nil && p.statusRead.HA.Bool("managed"))
+	return managed && (p.Asked.Kind == "qemu-start" || p.Asked.Kind == "qemu-shutdown")
 }
 
 // rebootWithin is how long a VM may stay stopped after its reboot's task has ended.

@@ -62,7 +62,9 @@ var stop = &kind{plan: planStop, forms: forms{}, Kind: engine.Kind{
 
 // judgeStop takes a container for stopped if it is not running only because the stop has passed its queued start.
 func judgeStop(a *engine.Attempt, text string) job.Outcome {
-	starts := func(j *job.Job) bool { return j.State == job.Queued && j.Asked.Touch.Changes&job.Started != 0 }
+	starts := func(j *job.Job) bool { // On another node, Proxmox says the same of a container that runs.
+		return j.State == job.Queued && j.Asked.Touch.Changes&job.Started != 0 && j.Node() == a.Job.Node()
+	}
 	passedAStart := func(v core.View) bool { return slices.ContainsFunc(v.Locks().SpoiltBy(a.Job), starts) }
 	if a.Job.Asked.Kind == "lxc-stop" && pve.WrongPowerState(text) && a.View(passedAStart) {
 		return job.Succeeded

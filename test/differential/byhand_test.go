@@ -31,7 +31,8 @@ func (p *player) byHand(c *call) error {
 // asMeant returns a call for the node that has its guest now, if it followed that guest and had the right to: the guest
 // was on the named node when the call was made. A destroy never has that right.
 func (p *player) asMeant(c *call) step {
-	if !c.isClone() && !c.isDestroy() && c.found.Node == c.node() && len(c.writes) > 0 && c.writes[len(c.writes)-1].Node != c.node() {
+	followed := len(c.writes) > 0 && (c.underHA || c.writes[len(c.writes)-1].Node != c.node()) // HA follows a guest itself.
+	if followed && !c.isClone() && !c.isDestroy() && c.found.Node == c.node() {
 		return c.on(p.guest(c.inPath()).Node)
 	}
 	return c.step

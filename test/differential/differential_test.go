@@ -83,6 +83,15 @@ var shrunk = map[string]string{
 		hold ha manager
 		alice POST pve1/qemu/221/status/shutdown
 		root POST pve1/qemu/221/status/start`,
+	"HA dropped a migration for a later shutdown of the stopped VM": `
+		hold ha manager
+		root POST pve1/qemu/220/migrate target=pve2
+		alice POST pve1/qemu/220/status/shutdown`,
+	"a container's stop on the wrong node was called a success": `
+		hold work vzshutdown
+		alice POST pve1/lxc/301/status/shutdown
+		alice POST pve1/lxc/301/status/start
+		alice POST pve2/lxc/301/status/stop`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

@@ -34,15 +34,18 @@ func (tr *trial) calledOff(c *call) bool {
 
 // maySucceed has the cases in which a call rightly succeeds, though in its turn it would fail.
 func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
-	return tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
+	// Proxmox takes the start of a VM that runs for a resume, if the VM is being backed up.
+	resumed := strings.HasSuffix(c.target, "/start") && c.found.Running && c.found.Config["lock"] == "backup" && len(c.writes) == 1
+	return resumed || tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
 		// Nobody can know that a queued guest will not come to be, so until then it may be read or called off.
 		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
 		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
 		// A container's stop has its effect, though nothing runs, if it calls off a queued start.
 		keptStopped := c.isStop() && other.line < c.line && other.says("lxc-stop")
-		// A stop passes a shutdown that HA has yet to carry out, though that one's task has ended.
-		passedHA := c.isStop() && c.underHA && c.found.Running && other.line < c.line && strings.Contains(other.target, "/status/")
+		// A stop passes a shutdown, and a read a migration, that HA has yet to carry out, though Proxmox's task for it has ended.
+		passedHA := c.underHA && other.line < c.line && (c.isStop() && c.found.Running && strings.Contains(other.target, "/status/") ||
+			c.isRead() && c.found.Node == c.node() && other.isMigration())
 		return doomed && len(c.writes) == 0 || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
 	})
 }
@@ -70,7 +73,7 @@ func (tr *trial) joined(c *call) bool {
 // mayFail has the exceptions to the promise that pvegate is never worse than no proxy.
 func (tr *trial) mayFail(c *call) bool {
 	overtaken := (c.says("stop") || c.says("interrupt")) && tr.any(c, func(stop *call) bool {
-		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && stop.writes[0].Node == cmp.Or(stop.found.Node, "pve1")
+		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && (stop.underHA || stop.writes[0].Node == cmp.Or(stop.found.Node, "pve1"))
 	})
 	// A destroy may be meant for the ID's last guest, and so may a read by a client that adopts what it
 	// finds. A firewall file that has no guest would fall to the ID's next.
