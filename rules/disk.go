@@ -25,18 +25,25 @@ var move = &kind{plan: planMove, Kind: engine.Kind{
 }}
 
 // confirmMoved is for a move that is a step of a clone. If it was sent twice, the second is refused although the disk
-// has moved. And if the storage is full, only the log says so.
+// has moved. And if the storage is full, only the log says so. The moves were chosen on arrival, so the last
+// checks that no disk has been left out.
 func confirmMoved(ctx context.Context, a *engine.Attempt, o *core.Result) {
-	if a.Job.At == 0 || o.Outcome != job.FailedInProxmox {
+	if a.Job.At == 0 || (o.Outcome != job.FailedInProxmox && o.Outcome != job.Succeeded) {
 		return
 	}
 	params := a.Params()
-	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "") // If it cannot be read, the failure stands.
+	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "") // If it cannot be read, the outcome stands.
 	disk, _ := config.Disk(params["disk"] + params["volume"])
 	if disk.Storage == params["storage"] && disk.Format() == cmp.Or(params["format"], disk.Format()) && config.Identity() == a.Job.Identity() {
 		o.Outcome, o.Exit = job.Succeeded, "OK"
 	} else if at := slices.IndexFunc(a.Log, pve.SaysFull); at >= 0 {
 		o.Exit = "storage migration failed: " + a.Log[at]
+	}
+	isLast := !slices.ContainsFunc(a.Job.Steps[a.Job.At+1:], func(s job.Step) bool { return !s.Undo })
+	for _, disk := range config.Disks() {
+		if isLast && o.Outcome == job.Succeeded && !disk.Unused && disk.Storage != params["storage"] {
+			o.Outcome, o.Exit = job.GuestChanged, "its source has gained the disk "+disk.Key+" since the clone was asked for"
+		}
 	}
 }
 

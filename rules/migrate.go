@@ -96,7 +96,9 @@ func afterMigration(ctx context.Context, a *engine.Attempt, o *core.Result) {
 		config, err = a.Proxmox.Config(ctx, guest, "")
 	}
 	mayHaveCopied := slices.ContainsFunc(a.Log, foundLocal.MatchString) && !slices.ContainsFunc(a.Log, scanFailed.MatchString)
-	if (pve.IsMissing(err) || pve.Unanswered(err)) && mayHaveCopied {
+	// If the guest may have moved, what is on the target may be its only disks.
+	stayed := pve.IsMissing(err) || (err != nil && slices.ContainsFunc(a.Log, aborted.MatchString))
+	if stayed && mayHaveCopied {
 		o.Orphans, o.OrphansOn = copiesLeft(ctx, a), guest.Node
 	}
 	// A client's own migration ends as Proxmox ended it. As a step of a clone, it has done its work if the guest has arrived.

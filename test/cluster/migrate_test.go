@@ -83,3 +83,20 @@ func TestManyMigrationsOfLocalDisksOverlapAndLeaveNothing(t *testing.T) {
 		})
 	}
 }
+
+// Whoever followed that advice would free the disk that the guest now uses.
+func TestTheNewDiskOfAGuestThatMayHaveMovedIsNeverNamed(t *testing.T) {
+	s := start(t)
+	s.add(settings{"scsi0": "local:1"})
+	s.Sim.InjectLockTimeouts(pvesim.LockFault{Count: 1, Frees: true})
+	s.Sim.OnRequest(func(r pvesim.Request) pvesim.Fault {
+		if r.Is(pvesim.RouteConfig) && r.Node == "pve2" {
+			return pvesim.Fault{Status: 596}
+		}
+		return pvesim.Pass
+	})
+	task := s.gate.Data(s.gate.Do(http.MethodPost, vm("pve1", "/migrate"), "target=pve2&targetstorage=far-dir"))
+	require.Equal(t, "migration problems", s.gate.Wait(task))
+	require.Equal(t, []string{"local:500/vm-500-disk-0.qcow2 on pve1"}, s.orphans())
+	s.requireNamed(task)
+}

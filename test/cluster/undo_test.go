@@ -177,3 +177,15 @@ func TestTheUndoFollowsAGuestThatHasAlreadyMigrated(t *testing.T) {
 	require.Equal(t, "no", outcome(s.gate, s.clone(s.gate, "pve1", toFarDir+"&format=qcow2")))
 	s.requireNothingLeft()
 }
+
+func TestACloneIsNoSuccessIfADiskThatItsSourceGainedMeanwhileIsNotOnItsStorage(t *testing.T) {
+	s := start(t)
+	s.template(settings{"scsi0": "nas:1"})
+	owner, release := s.Root(rig.Capmox), s.Sim.HoldAllocations("nas")
+	require.True(t, owner.Clone(199, "&storage=nas").OK())
+	require.True(t, owner.Do(http.MethodPost, "nodes/pve1/qemu/9100/config", "scsi1=nas:1").OK())
+	task := owner.Data(s.clone(owner, "pve1", toFarDir))
+	release()
+	require.Contains(t, owner.Wait(task), "its source has gained the disk scsi1")
+	s.requireNothingLeft()
+}

@@ -3,6 +3,7 @@ package differential
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -92,11 +93,13 @@ func (tr *trial) mayFail(c *call) bool {
 	return overtaken || harmsAnother || neverMade || tooEarly || tr.calledOff(c)
 }
 
+var changesDisks = regexp.MustCompile(`ATTACH|/move_|/rollback|/config \S*(scsi|mp|cdrom)`)
+
 // mayStay reports whether a clone may fail to reach its node, as it does directly. pvegate chooses its way
-// on arrival, and cannot if an earlier call has yet to make its source or to move it.
+// on arrival, and cannot if an earlier call has yet to make its source, to move it or to change its disks.
 func (tr *trial) mayStay(c *call) bool {
 	return tr.any(c, func(other *call) bool {
-		return other.line < c.line && other.guest() == c.inPath() && (other.makes() != "" || other.isMigration())
+		return other.line < c.line && other.guest() == c.inPath() && (other.makes() != "" || other.isMigration() || changesDisks.MatchString(other.String()))
 	})
 }
 
