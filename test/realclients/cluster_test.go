@@ -43,11 +43,16 @@ type pace struct{ allocate, free time.Duration }
 // newCluster keeps Proxmox's real timeouts.
 func newCluster(t *testing.T, p pace, privileges string, settings ...string) cluster {
 	t.Helper()
+	return newClusterOf(t, []string{node}, p, privileges, settings...)
+}
+
+func newClusterOf(t *testing.T, nodes []string, p pace, privileges string, settings ...string) cluster {
+	t.Helper()
 	timings := pvesim.Real()
 	timings.Allocate, timings.Free, timings.Copy = p.allocate, p.free, 2*time.Second
 	// A real pvedaemon needs about this long to accept a clone, whose ID reads free meanwhile.
 	timings.Daemon = 40 * time.Millisecond
-	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: []string{node}, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings},
+	r := rig.Start(t, rig.Options{Sim: pvesim.Config{Nodes: nodes, Storages: []pvesim.Storage{{ID: storage}}, Timings: timings},
 		YAML: strings.Join(settings, "\n"), Patience: commandLimit})
 
 	// A client would wait for the address of a guest that has an agent.

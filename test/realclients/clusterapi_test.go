@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,31 +44,44 @@ type management struct {
 	joined map[string]bool
 	made   int
 	leased int
+	// allowedNodes, if any, are those over which capmox spreads a cluster's machines.
+	allowedNodes []string
 }
 
 // startManagement runs capmox through pvegate, with the least privileges that it documents.
 func startManagement(t *testing.T, config string) *management {
 	t.Helper()
-	capmox, etcd, apiServer := program(t, "PVEGATE_TEST_CAPMOX"), program(t, "PVEGATE_TEST_ETCD"), program(t, "PVEGATE_TEST_KUBE_APISERVER")
+	m := newManagement(t, rig.Options{YAML: config})
+	m.runCapmox(endpoint{m.URL(0), m.CAPEM, m.Sim.PoolToken(capmoxPool)})
+	return m
+}
+
+// newManagement starts all but capmox.
+func newManagement(t *testing.T, o rig.Options) *management {
+	t.Helper()
+	program(t, "PVEGATE_TEST_CAPMOX")
+	etcd, apiServer := program(t, "PVEGATE_TEST_ETCD"), program(t, "PVEGATE_TEST_KUBE_APISERVER")
 	definitions := filepath.SplitList(os.Getenv("PVEGATE_TEST_CRDS"))
 	if len(definitions) == 0 {
 		testenv.Skip(t, "PVEGATE_TEST_CRDS is not set")
 	}
-	timings := pvesim.Real()
-	timings.Copy = time.Second
-	m := &management{joined: map[string]bool{}}
-	m.Rig = rig.Start(t, rig.Options{Sim: pvesim.Config{Timings: timings}, YAML: config, Patience: 5 * kubePatience})
+	o.Sim.Timings, o.Patience = pvesim.Real(), 5*kubePatience
+	o.Sim.Timings.Copy = time.Second
+	m := &management{Rig: rig.Start(t, o), joined: map[string]bool{}}
 	m.kubernetes = startKubernetes(t, etcd, apiServer)
 	m.install(definitions, clusters, machines, addressPools, addressClaims, addresses, proxmoxClusters, proxmoxMachines)
 	m.create(secrets, "kind: Secret\nmetadata: {name: bootstrap}\nstringData: {format: cloud-config, value: '#cloud-config'}")
-
-	token, ca := m.Sim.PoolToken(capmoxPool), filepath.Join(t.TempDir(), "ca.pem")
-	require.NoError(t, os.WriteFile(ca, m.CAPEM, 0o600))
-	// Its webhooks, probes and metrics would listen on every interface.
-	m.run([]string{"PROXMOX_URL=" + m.URL(0), "PROXMOX_TOKEN=" + token.ID, "PROXMOX_SECRET=" + token.Secret},
-		capmox, "--kubeconfig="+m.kubeconfig, "--proxmox-insecure=false", "--proxmox-root-cert-file="+ca,
-		"--enable-webhooks=false", "--health-probe-bind-address=0", "--diagnostics-address=0")
 	return m
+}
+
+func (m *management) runCapmox(at endpoint) {
+	m.t.Helper()
+	ca := filepath.Join(m.t.TempDir(), "ca.pem")
+	require.NoError(m.t, os.WriteFile(ca, at.ca, 0o600))
+	// Its webhooks, probes and metrics would listen on every interface.
+	m.run([]string{"PROXMOX_URL=" + at.url, "PROXMOX_TOKEN=" + at.token.ID, "PROXMOX_SECRET=" + at.token.Secret},
+		program(m.t, "PVEGATE_TEST_CAPMOX"), "--kubeconfig="+m.kubeconfig, "--proxmox-insecure=false", "--proxmox-root-cert-file="+ca,
+		"--enable-webhooks=false", "--health-probe-bind-address=0", "--diagnostics-address=0")
 }
 
 // addCluster returns once capmox has made the cluster's address pool.
@@ -84,7 +98,9 @@ metadata:
 spec:
   controlPlaneEndpoint: {host: 203.0.113.2, port: 6443}
   ipv4Config: {addresses: [203.0.113.10-203.0.113.250], prefix: 24, gateway: 203.0.113.1}
-  dnsServers: [203.0.113.1]`, name, uid))
+  dnsServers: [203.0.113.1]
+  allowedNodes: [%[3]s]
+  schedulerHints: {memoryAdjustment: 0}`, name, uid, strings.Join(m.allowedNodes, ", ")))
 	m.await(func() error {
 		for _, c := range m.list(proxmoxClusters) {
 			if !c.Status.Initialization.Provisioned {

@@ -8,6 +8,10 @@ terraform {
 variable "prefix" { type = string }
 variable "vms" { type = number }
 variable "node" { type = string }
+variable "targets" { # The nodes to spread the VMs over, if not the template's.
+  type    = list(string)
+  default = []
+}
 variable "storage" { type = string }
 variable "template" { type = number }
 
@@ -23,7 +27,7 @@ provider "proxmox" {
 resource "proxmox_vm_qemu" "vm" {
   count       = var.vms
   name        = "${var.prefix}-${count.index}"
-  target_node = var.node
+  target_node = element(coalescelist(var.targets, [var.node]), count.index)
   clone_id    = var.template
   os_type     = "cloud-init"
   ipconfig0   = "ip=dhcp"
