@@ -105,7 +105,8 @@ func TestAnOldReplicaThatWasMissedChangesNothing(t *testing.T) {
 
 			r := s.serve(to)
 			require.NoError(t, old.cmd.Process.Signal(syscall.SIGCONT))
-			require.Contains(t, old.await("the store is down: governed calls wait, and all others pass through", 1)["error"], "run a newer pvegate")
+			// It logs only its first error, which is a timeout if it was frozen in the middle of a call to Redis.
+			require.Regexp(t, "run a newer pvegate|no answer in time", old.await("the store is down: governed calls wait, and all others pass through", 1)["error"])
 			finishCopies()
 			oldClient.http.Timeout = 2 * time.Second // It would wait for its store to come back.
 			require.NotEqual(t, http.StatusOK, oldClient.do(http.MethodGet, "cluster/nextid", "").code)
