@@ -8,7 +8,6 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
-	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // bulk starts, stops, suspends or migrates many guests of a node, each in a task of its own. It passes
@@ -55,11 +54,9 @@ func (p *plan) stopsAll(earlier []*job.Job, covered func(vmid int) bool) {
 	stop.Asked.At, stop.Asked.Touch.Changes = p.ArrivedAt(), job.Stopped
 	p.OnTask = func(task string) {
 		if len(stopped) > 0 && !p.Params.Has("vms") { // Proxmox then skips the guests under HA.
-			_ = p.Proxmox.EachGuest(p.Ctx, func(guest pve.Entry) { // Without the list, none is known to be.
-				if state := guest.Text("hastate"); state != "" && state != "ignored" {
-					delete(stopped, guest.Int("vmid"))
-				}
-			})
+			for vmid := range p.underHA() {
+				delete(stopped, vmid)
+			}
 		}
 		p.Engine.Ledger.Later(func(tx *core.Tx) {
 			for vmid := range stopped {

@@ -91,8 +91,24 @@ func (g *haGuest) look(ctx context.Context, a *engine.Attempt) error {
 // goesToHA reports whether the call is known to become a request to HA which Proxmox takes on any node, whether or not
 // the VM runs. If it passed through, it could replace an earlier request that the manager has yet to read.
 func (p *plan) goesToHA() bool {
-	managed := slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Attempt.AsksHA }) || (p.statusRead != nil && p.statusRead.HA.Bool("managed"))
-	return managed && (p.Asked.Kind == "qemu-start" || p.Asked.Kind == "qemu-shutdown")
+	if p.Asked.Kind != "qemu-start" && p.Asked.Kind != "qemu-shutdown" {
+		return false
+	}
+	if status := p.status(); status.Status != "" {
+		return status.HA.Bool("managed")
+	}
+	return p.underHA()[p.Guest.VMID]
+}
+
+// underHA returns the guests on any node that HA manages, as far as the caller can see.
+func (p *plan) underHA() map[int]bool {
+	managed := map[int]bool{}
+	_ = p.Proxmox.EachGuest(p.Ctx, func(guest pve.Entry) { // Without the list, none is known.
+		if state := guest.Text("hastate"); state != "" && state != "ignored" {
+			managed[guest.Int("vmid")] = true
+		}
+	})
+	return managed
 }
 
 // rebootWithin is how long a VM may stay stopped after its reboot's task has ended.

@@ -35,6 +35,8 @@ type Attempt struct {
 	kind   *Kind
 	// silentSince is when the node stopped answering, and zero while it answers.
 	silentSince time.Time
+	// guestIsMissing is set if a refusal has turned out to mean that the step's node lacks the guest.
+	guestIsMissing bool
 	// lostAt is when the request was sent that is being looked for.
 	lostAt time.Time
 }

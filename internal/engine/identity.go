@@ -38,7 +38,7 @@ func (a *Attempt) meetNewGuest(ctx context.Context, o *core.Result) {
 func (a *Attempt) lookElsewhere(ctx context.Context, o *core.Result) {
 	j := a.Job
 	refused := o.Outcome == job.FailedInProxmox || o.Outcome == job.GuestGone
-	if !refused || !pve.SaysMissing(o.Exit) || j.Asked.GuestType == "" || (j.Claims() && !j.Step().Undo) {
+	if !refused || (!pve.SaysMissing(o.Exit) && !a.guestIsMissing) || j.Asked.GuestType == "" || (j.Claims() && !j.Step().Undo) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, pollWithin)

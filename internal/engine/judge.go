@@ -43,7 +43,14 @@ func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Payload.Notes.Qu
 
 // judge turns the text of a failed call or task into an outcome.
 func (a *Attempt) judge(ctx context.Context, text string) *core.Result {
-	o := &core.Result{Exit: text}
+	o := &core.Result{Outcome: job.FailedInProxmox, Exit: text}
+	if a.Job.Asked.GuestType == pve.LXC && !a.Job.Claims() && pve.WrongPowerState(text) { // A container is also "not running" on a node that lacks it.
+		_, err := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "")
+		a.guestIsMissing = pve.IsMissing(err)
+		if a.guestIsMissing {
+			return o
+		}
+	}
 	if a.kind.Cause != nil {
 		text = cmp.Or(a.kind.Cause(a.Log), text)
 	}

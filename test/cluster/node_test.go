@@ -65,6 +65,17 @@ func TestAWaitingCallFollowsItsGuest(t *testing.T) {
 	}
 }
 
+func TestACallOnTheTargetOfAnotherCallersQueuedMigrationWaitsForIt(t *testing.T) {
+	s := start(t)
+	s.Sim.AddGuest(pvesim.Guest{VMID: guest, Running: true, Config: settings{"scsi0": "local:1"}})
+	_, release := s.queueBehindAClone(http.MethodPost, vm("pve1", "/migrate"), "target=pve2&online=1&with-local-disks=1")
+	other := s.Caller(s.Sim.AddToken("root@pam!other", false), rig.Capmox)
+	shuttingDown := other.Data(other.Do(http.MethodPost, vm("pve2", "/status/shutdown"), ""))
+	release()
+	require.Equal(t, ok, other.Wait(shuttingDown))
+	require.False(t, s.guest().Running)
+}
+
 // queueBehindAClone makes a call that needs the storage "local" wait, until release is called.
 func (s *scene) queueBehindAClone(method, path, form string) (task string, release func()) {
 	release, c := s.Sim.HoldAllocations("local"), s.Root(rig.Capmox)
@@ -97,23 +108,24 @@ func TestAWaitingDestroyDoesNotFollowItsGuest(t *testing.T) {
 func TestACallOnTheWrongNodeGetsProxmoxsRefusal(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ method, path, form string }{
-		"a read":        {http.MethodGet, vm("pve2", "/config"), ""},
-		"a destroy":     {http.MethodDelete, vm("pve2", ""), ""},
-		"a start":       {http.MethodPost, vm("pve2", "/status/start"), ""},
-		"a shutdown":    {http.MethodPost, vm("pve2", "/status/shutdown"), ""},
-		"a setting":     {http.MethodPut, vm("pve2", "/config"), "memory=64"},
-		"a new disk":    {http.MethodPost, vm("pve2", "/config"), "scsi1=local:1"},
-		"a snapshot":    {http.MethodPost, vm("pve2", "/snapshot"), "snapname=one"},
-		"a resize":      {http.MethodPut, vm("pve2", "/resize"), "disk=scsi0&size=2G"},
-		"a migration":   {http.MethodPost, vm("pve2", "/migrate"), "target=pve3"},
-		"a conversion":  {http.MethodPost, vm("pve2", "/template"), ""},
-		"a container's": {http.MethodPost, ct("pve2", "/status/start"), ""},
+		"a read":              {http.MethodGet, vm("pve2", "/config"), ""},
+		"a destroy":           {http.MethodDelete, vm("pve2", ""), ""},
+		"a start":             {http.MethodPost, vm("pve2", "/status/start"), ""},
+		"a shutdown":          {http.MethodPost, vm("pve2", "/status/shutdown"), ""},
+		"a setting":           {http.MethodPut, vm("pve2", "/config"), "memory=64"},
+		"a new disk":          {http.MethodPost, vm("pve2", "/config"), "scsi1=local:1"},
+		"a snapshot":          {http.MethodPost, vm("pve2", "/snapshot"), "snapname=one"},
+		"a resize":            {http.MethodPut, vm("pve2", "/resize"), "disk=scsi0&size=2G"},
+		"a migration":         {http.MethodPost, vm("pve2", "/migrate"), "target=pve3"},
+		"a conversion":        {http.MethodPost, vm("pve2", "/template"), ""},
+		"a container's start": {http.MethodPost, ct("pve2", "/status/start"), ""},
+		"a container's stop":  {http.MethodPost, ct("pve2", "/status/stop"), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t)
 			s.add(map[bool]settings{false: vmOn("ceph"), true: {"rootfs": "ceph:1"}}[strings.Contains(c.path, "lxc")])
 			before, direct := s.guest(), run(s.direct, c.method, c.path, c.form)
-			require.Regexp(t, missing, direct)
+			require.Regexp(t, missing+"|not running", direct)
 			require.Equal(t, direct, run(s.gate, c.method, c.path, c.form))
 			require.Equal(t, before, s.guest())
 			if c.method != http.MethodGet {

@@ -92,6 +92,10 @@ var shrunk = map[string]string{
 		alice POST pve1/lxc/301/status/shutdown
 		alice POST pve1/lxc/301/status/start
 		alice POST pve2/lxc/301/status/stop`,
+	"a container's stop did not follow it when HA had moved it": `
+		hold ha manager
+		alice POST pve1/lxc/320/migrate target=pve2&restart=1
+		alice POST pve1/lxc/320/status/stop`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

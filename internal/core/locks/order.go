@@ -54,6 +54,8 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 		return (!need.Alone && need.Kind == job.GuestKind) || !v.outwaited(j, other)
 	case other.Asked.Effect == job.Makes && need.Lock == job.GuestLock(other.Asked.VMID):
 		return true // There is no guest to act on yet. Upkeep ends this wait.
+	case other.Asked.Home == j.Node() && other.Node() != j.Node() && need.Lock == job.GuestLock(other.Asked.VMID):
+		return !v.outwaited(j, other) // The guest has yet to come to the node that j names.
 	case !need.Alone || !j.Harms(other) || v.outwaited(j, other):
 		return false
 	}
