@@ -89,13 +89,13 @@ func (g *haGuest) look(ctx context.Context, a *engine.Attempt) error {
 }
 
 // goesToHA reports whether the call is known to become a request to HA which Proxmox takes on any node, whether or not
-// the VM runs. If it passed through, it could replace an earlier request that the manager has yet to read.
+// the guest runs. If it passed through, it could replace an earlier request that the manager has yet to read.
 func (p *plan) goesToHA() bool {
-	if p.Asked.Kind != "qemu-start" && p.Asked.Kind != "qemu-shutdown" {
+	if !slices.Contains([]string{"qemu-start", "qemu-shutdown", "lxc-start"}, p.Asked.Kind) {
 		return false
 	}
 	if status := p.status(); status.Status != "" {
-		return status.HA.Bool("managed")
+		return status.HA.Bool("managed") && p.Guest.Type == pve.QEMU // A container's own node refuses to start it twice.
 	}
 	return p.underHA()[p.Guest.VMID]
 }

@@ -29,6 +29,7 @@ func planMigrate(p *plan) {
 	}
 	p.needOnGuest("VM.Migrate")
 	p.Asked.Home, p.Asked.Touch.Changes = target, job.Whole
+	p.Asked.Lasting = true // A removal that names this node would then be refused.
 	if !p.Params.Bool("online") && !p.Params.Bool("restart") {
 		p.requires(job.Stopped)
 	}

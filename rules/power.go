@@ -85,8 +85,8 @@ func planStop(p *plan) {
 	}
 	moving := func(j *job.Job) bool { return j.Asked.Node != p.Guest.Node && j.Asked.Home == p.Guest.Node }
 	p.Asked.Emergency = p.Params.Bool("skiplock") || !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return beingMade(j) || moving(j) })
-	if slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Attempt.AsksHA && j.Asked.Node == p.Guest.Node && j.EndsOn() != p.Guest.Node }) {
-		p.config("") // It waits while HA moves the guest, and needs its identity to follow it.
+	if slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return j.Asked.Node == p.Guest.Node && !j.Claims() && j.EndsOn() != p.Guest.Node }) {
+		p.config("") // It may have to wait for that migration, and needs the identity to follow its guest.
 	}
 }
 

@@ -28,11 +28,11 @@ func (p *player) byHand(c *call) error {
 	return err
 }
 
-// asMeant returns a call for the node that has its guest now, if it followed that guest and had the right to: the guest
-// was on the named node when the call was made. A destroy never has that right.
+// asMeant returns a call for the node that has its guest now, if it reached that guest and had the right to: the guest
+// was on the named node when the call was made. A destroy must find it still there.
 func (p *player) asMeant(c *call) step {
-	followed := len(c.writes) > 0 && (c.underHA || c.writes[len(c.writes)-1].Node != c.node()) // HA follows a guest itself.
-	if followed && !c.isClone() && !c.isDestroy() && c.found.Node == c.node() {
+	reachedIt := c.successes() > 0 || len(c.writes) > 0 && (c.underHA || c.writes[len(c.writes)-1].Node != c.node())
+	if reachedIt && !c.isClone() && !c.isDestroy() && c.found.Node == c.node() {
 		return c.on(p.guest(c.inPath()).Node)
 	}
 	return c.step

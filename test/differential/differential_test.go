@@ -96,6 +96,13 @@ var shrunk = map[string]string{
 		hold ha manager
 		alice POST pve1/lxc/320/migrate target=pve2&restart=1
 		alice POST pve1/lxc/320/status/stop`,
+	"a destroy on the node that a queued guest was to leave called its clone off": `
+		alice is capmox
+		hold allocations local-lvm
+		root POST pve1/qemu/9000/clone newid=500&full=1&storage=local-lvm
+		alice POST pve1/qemu/9000/clone newid=501&full=1&storage=local-lvm&pool=alice
+		alice POST pve1/qemu/501/migrate target=pve2
+		alice DELETE pve1/qemu/501`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

@@ -43,7 +43,7 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
 		// A container's stop has its effect, though nothing runs, if it calls off a queued start.
-		keptStopped := c.isStop() && other.line < c.line && other.says("lxc-stop")
+		keptStopped := c.isStop() && other.line < c.line && (other.says("lxc-stop") || strings.HasSuffix(other.target, "/start") && other.says("CT is locked"))
 		// A stop passes a shutdown, and a read a migration, that HA has yet to carry out, though Proxmox's task for it has ended.
 		passedHA := c.underHA && other.line < c.line && (c.isStop() && c.found.Running && strings.Contains(other.target, "/status/") ||
 			c.isRead() && c.found.Node == c.node() && other.isMigration())

@@ -63,7 +63,7 @@ func (c *call) successes() (n int) {
 	for _, w := range c.writes {
 		switch {
 		case w.Error != "":
-		case !c.isClone() || w.NewID != 0:
+		case !c.isFurtherStep(w):
 			n++
 		case w.Method == http.MethodDelete:
 			n--
@@ -78,8 +78,14 @@ func (c *call) failed() bool { return c.err != nil && !c.abandoned }
 func (c *call) says(text string) bool { return c.failed() && strings.Contains(c.err.Error(), text) }
 
 // began and over are when Proxmox last took a call up, and was done with it. The call must have reached it.
-func (c *call) began() time.Time { return c.writes[len(c.writes)-1].Began }
-func (c *call) over() time.Time  { return c.writes[len(c.writes)-1].Ended }
+func (c *call) began() time.Time {
+	own := slices.DeleteFunc(slices.Clone(c.writes), c.isFurtherStep)
+	return own[len(own)-1].Began
+}
+
+func (c *call) over() time.Time { return c.writes[len(c.writes)-1].Ended }
+
+func (c *call) isFurtherStep(w pvesim.Write) bool { return c.isClone() && w.NewID == 0 }
 
 // judgeWrites checks what reached Proxmox, and when.
 func (tr *trial) judgeWrites() {

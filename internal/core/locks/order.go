@@ -100,12 +100,12 @@ func (v View) waitsForAQueue(j *job.Job, lock job.Lock) bool {
 	return false
 }
 
-// justStarting returns a job that was sent a moment ago to start the guest. A stop could reach the guest first, and so do nothing.
-// Under HA that lasts until the guest runs, since the manager drops a stop for a guest that it has yet to start, or is moving.
+// justStarting returns a job that was sent a moment ago to start or move the guest. A stop could reach the guest first, and so do nothing.
+// Under HA that lasts until the job ends, since the manager would drop one of the two requests.
 func (v View) justStarting(stop *job.Job, need job.Need) *job.Job {
 	for other := range v.EarlierInLine(stop, need) {
-		starts := other.State != job.Queued && other.Asked.Touch.Changes&job.Power == job.Started
-		if (other.Attempt.AsksHA && (starts || other.Asked.Home != "")) || (starts && v.Now.Sub(other.Attempt.Sent) < lockedWithin) {
+		starts, moves := other.Asked.Touch.Changes&job.Power == job.Started, other.Asked.Home != "" && !other.Claims()
+		if other.State != job.Queued && (starts || moves) && (other.Attempt.AsksHA || v.Now.Sub(other.Attempt.Sent) < lockedWithin) {
 			return other
 		}
 	}
