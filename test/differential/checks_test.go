@@ -33,8 +33,9 @@ func TestEachRuleCanBeBroken(t *testing.T) {
 		script   string
 		sabotage func(*pvesim.Sim)
 	}{
-		neverWorse:    {"alice POST pve1/qemu/200/status/start", on("/start", always(pvesim.Fault{Status: 400, Reason: "no"}))},
-		refusedIsVoid: {"alice POST pve1/qemu/200/status/start", on("/start", always(pvesim.Fault{Run: true, Status: 400, Reason: "no"}))},
+		neverWorse:     {"alice POST pve1/qemu/200/status/start", on("/start", always(pvesim.Fault{Status: 400, Reason: "no"}))},
+		refusedIsVoid:  {"alice POST pve1/qemu/200/status/start", on("/start", always(pvesim.Fault{Run: true, Status: 400, Reason: "no"}))},
+		reachesItsNode: {"alice POST pve1/qemu/9010/clone newid=500&pool=alice&target=pve2", on("/migrate", always(pvesim.Fault{Status: 400, Reason: "no"}))},
 		sameMeaning: {"alice POST pve1/qemu/200/config cdrom=local:iso/new.iso", on("/config", func(sim *pvesim.Sim, _ pvesim.Request) pvesim.Fault {
 			sim.AddFile("pve1", "local:iso/new.iso", 1)
 			return pvesim.Pass
@@ -65,6 +66,19 @@ func TestEachRuleCanBeBroken(t *testing.T) {
 			require.True(t, tr.breaks(broken), "%s", tr)
 		})
 	}
+}
+
+func TestACloneThatEndsOtherwiseThanByHandIsNoticed(t *testing.T) {
+	t.Parallel()
+	s := parse("alice POST pve1/qemu/9011/clone newid=500&pool=alice&target=pve2&full=1&storage=local-lvm")
+	require.Empty(t, try(t, s, patiently).faults)
+	with := patiently
+	with.sabotage = on("/move_disk", func(sim *pvesim.Sim, _ pvesim.Request) pvesim.Fault {
+		sim.SetOption(500, "onboot", "1")
+		return pvesim.Pass
+	})
+	tr := try(t, s, with)
+	require.True(t, tr.breaks(sameEnd), "%s", tr)
 }
 
 // stopAgain sends the second line of a script once more.
@@ -99,7 +113,8 @@ func TestAFailureShrinksToAShortScript(t *testing.T) {
 func TestAPrintedScriptReadsBackTheSame(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(100) {
-		s := generate(seed)
-		require.Equal(t, s, parse((&trial{script: s}).String()))
+		for _, s := range []script{generate(seed), generate(10_001 + 2*seed)} {
+			require.Equal(t, s, parse((&trial{script: s}).String()))
+		}
 	}
 }

@@ -36,17 +36,18 @@ func (tr *trial) calledOff(c *call) bool {
 // maySucceed has the cases in which a call rightly succeeds, though in its turn it would fail.
 func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 	// Proxmox takes the start of a VM that runs for a resume, if the VM is being backed up.
-	resumed := strings.HasSuffix(c.target, "/start") && c.found.Running && c.found.Config["lock"] == "backup" && len(c.writes) == 1
+	resumed := c.isStart() && c.found.Running && c.found.Config["lock"] == "backup" && len(c.writes) == 1
 	return resumed || tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
 		// Nobody can know that a queued guest will not come to be, so until then it may be read or called off.
 		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
 		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
 		// A container's stop has its effect, though nothing runs, if it calls off a queued start.
-		keptStopped := c.isStop() && other.line < c.line && (other.says("lxc-stop") || strings.HasSuffix(other.target, "/start") && other.says("CT is locked"))
+		keptStopped := c.isStop() && other.line < c.line && (other.says("lxc-stop") || other.isStart() && other.says("CT is locked"))
 		// A stop passes a shutdown, and a read a migration, that HA has yet to carry out, though Proxmox's task for it has ended.
+		// And HA takes the start of a container that runs, if that is on its way to another node.
 		passedHA := c.underHA && other.line < c.line && (c.isStop() && c.found.Running && strings.Contains(other.target, "/status/") ||
-			c.isRead() && c.found.Node == c.node() && other.isMigration())
+			(c.isRead() || c.isStart()) && c.found.Node == c.node() && other.isMigration())
 		return doomed && len(c.writes) == 0 || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
 	})
 }
@@ -96,9 +97,10 @@ func (tr *trial) mayFail(c *call) bool {
 var changesDisks = regexp.MustCompile(`ATTACH|/move_|/rollback|/config \S*(scsi|mp|cdrom)`)
 
 // mayStay reports whether a clone may fail to reach its node, as it does directly. pvegate chooses its way
-// on arrival, and cannot if an earlier call has yet to make its source, to move it or to change its disks.
+// on arrival, and cannot if an earlier call has yet to make its source, to move it or to change its disks. And a person
+// is told at once that the source is locked.
 func (tr *trial) mayStay(c *call) bool {
-	return tr.any(c, func(other *call) bool {
+	return tr.script.programOf(c.who) == "web-ui" && c.says("is locked") || tr.any(c, func(other *call) bool {
 		return other.line < c.line && other.guest() == c.inPath() && (other.makes() != "" || other.isMigration() || changesDisks.MatchString(other.String()))
 	})
 }

@@ -303,7 +303,9 @@ func (g *generator) destroy(who string, guest *planned) {
 	}
 	g.guests = slices.DeleteFunc(g.guests, func(other *planned) bool { return other == guest })
 	g.focus = pick(g, guest, pick(g, g.guests...))
-	if (guest.maker == "" || guest.maker == who) && g.chance(30) {
+	// On two nodes many destroys are refused. A client that adopts would then be kept from the guest that it failed to replace.
+	risksItsGuest := g.twoNodes && programs[g.script.programOf(who)].adopts
+	if (guest.maker == "" || guest.maker == who) && !risksItsGuest && g.chance(30) {
 		g.focus = pick(g, g.guests...)
 		g.makeGuest(who, guest.id)
 	}

@@ -283,7 +283,7 @@ func (p *player) isLate(stop *call) bool {
 	if slices.ContainsFunc(p.calls, func(c *call) bool {
 		bringsIt := c.isMigration() && c.param("target") == stop.node()
 		// HA would drop a stop that came while it starts or moves the guest.
-		occupiesHA := stop.underHA && (c.isMigration() || strings.HasSuffix(c.target, "/start"))
+		occupiesHA := stop.underHA && (c.isMigration() || c.isStart())
 		return c.round == p.round && (c.makesGuestOf(stop.step) || c.guest() == stop.guest() && (bringsIt || occupiesHA))
 	}) {
 		return false

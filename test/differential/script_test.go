@@ -81,6 +81,8 @@ func (s step) isRead() bool { return s.verb == "GET" }
 
 func (s step) isStop() bool { return strings.HasSuffix(s.target, "/status/stop") }
 
+func (s step) isStart() bool { return strings.HasSuffix(s.target, "/status/start") }
+
 func (s step) isClone() bool { return strings.HasSuffix(s.target, "/clone") }
 
 func (s step) isMigration() bool { return strings.HasSuffix(s.target, "/migrate") }
