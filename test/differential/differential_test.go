@@ -95,6 +95,7 @@ var shrunk = map[string]string{
 	"a container's stop did not follow it when HA had moved it": `
 		hold ha manager
 		alice POST pve1/lxc/320/migrate target=pve2&restart=1
+		alice PUT pve1/lxc/320/config memory=64
 		alice POST pve1/lxc/320/status/stop`,
 	"a destroy on the node that a queued guest was to leave called its clone off": `
 		alice is capmox

@@ -20,8 +20,12 @@ func (tr *trial) any(c *call, is func(other *call) bool) bool {
 	})
 }
 
+// keptOldDisks is how a migration ends that has moved its guest, and could not free what it left.
+const keptOldDisks = "migration problems"
+
 func (tr *trial) tookEffect(c *call) bool {
-	return c.err == nil || c.successes() > 0 || tr.calledOff(c) || c.isDestroy() && tr.any(c, tr.calledOff)
+	movedAnyway := c.isMigration() && len(c.writes) > 0 && c.writes[len(c.writes)-1].Error == keptOldDisks
+	return c.err == nil || c.successes() > 0 || movedAnyway || tr.calledOff(c) || c.isDestroy() && tr.any(c, tr.calledOff)
 }
 
 // calledOff reports whether a call was dropped because its guest's destroy came before the guest was made.
@@ -148,7 +152,7 @@ func (tr *trial) endedAsItRan(t *testing.T, subject string) bool {
 func (tr *trial) keptAVolume(guest string) bool {
 	heldOutside := slices.ContainsFunc(tr.script, func(s step) bool { return s.verb == "hold" && s.target == "storage" })
 	return slices.ContainsFunc(tr.gated.tasks, func(task pvesim.Task) bool {
-		succeeded := task.ExitStatus == "OK" || strings.HasPrefix(task.ExitStatus, "WARNINGS")
+		succeeded := task.ExitStatus == "OK" || task.ExitStatus == keptOldDisks || strings.HasPrefix(task.ExitStatus, "WARNINGS")
 		gaveUp := succeeded && strings.Contains(strings.Join(task.Log, "\n"), "timeout")
 		return gaveUp && fmt.Sprint(task.VMID) == guest && (heldOutside || strings.Contains(task.Type, "move"))
 	})
