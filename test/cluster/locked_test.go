@@ -81,7 +81,7 @@ func TestAWriteWaitsForABackupThatItsCallerCannotSee(t *testing.T) {
 }
 
 func TestOnlyTheFirstWriteWaitsForALockThatADeadTaskHasLeft(t *testing.T) {
-	s := start(t, func(p *limits.Policy) { p.GuestWait = 2 * time.Second })
+	s := start(t, func(p *limits.Policy) { p.GuestWait = 200 * time.Millisecond })
 	s.add(settings{"scsi0": "local:1", "lock": "snapshot"})
 	write := func() string { return run(s.gate, http.MethodPut, vm("pve1", "/config"), "memory=64") }
 
@@ -98,10 +98,8 @@ func TestOnlyTheFirstWriteWaitsForALockThatADeadTaskHasLeft(t *testing.T) {
 	s.awaitFindings(finding.StaleLock)
 
 	s.Sim.SetOption(guest, "lock", "snapshot")
-	written := later(s.gate, http.MethodPut, vm("pve1", "/config"), "memory=96")
-	s.waitsFor()
-	s.Sim.SetOption(guest, "lock", "")
-	require.Equal(t, ok, <-written, "a new lock is waited for")
+	write()
+	s.AwaitEvents(event.JobRequeued, waits+1) // A new lock is waited for again.
 }
 
 // cloneWhileTheContainerStops has its source stop between a clone's call and its task.

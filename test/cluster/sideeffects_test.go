@@ -20,7 +20,7 @@ func TestACallAfterARebootFindsTheVMRunning(t *testing.T) {
 		s.Sim.AddGuest(pvesim.Guest{VMID: guest, Running: true})
 		s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Restart = time.Hour })
 		rebooting := c.Data(c.Do(http.MethodPost, vm("pve1", "/status/reboot"), ""))
-		s.AwaitSim("Proxmox's task has ended", func() bool { return s.Sim.Tasks("qmreboot")[0].ExitStatus == ok })
+		s.AwaitSim("Proxmox's task has ended", func() bool { return len(s.Sim.Tasks()) > 0 && s.Sim.Tasks()[0].ExitStatus == ok })
 		require.False(s.t, s.guest().Running)
 
 		suspending := c.Do(http.MethodPost, vm("pve1", "/status/suspend"), "")

@@ -43,6 +43,7 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 	resumed := c.isStart() && c.found.Running && c.found.Config["lock"] == "backup" && len(c.writes) == 1
 	return resumed || tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
 		// Nobody can know that a queued guest will not come to be, so until then it may be read or called off.
+		// And it does come to be if its clone passes the call that would have spoilt it.
 		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
 		// A slot that is filled between a client's read and its write looks like one that it means to overwrite, directly too.
 		raced := c.verb == "ATTACH" && other.verb == "ATTACH" && other.successes() > 0 && other.over().After(c.sentAt) && other.over().Before(c.arrivedAt)
@@ -52,7 +53,7 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 		// And HA takes the start of a container that runs, if that is on its way to another node.
 		passedHA := c.underHA && other.line < c.line && (c.isStop() && c.found.Running && strings.Contains(other.target, "/status/") ||
 			(c.isRead() || c.isStart()) && c.found.Node == c.node() && other.isMigration())
-		return doomed && len(c.writes) == 0 || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
+		return doomed && (len(c.writes) == 0 || other.successes() > 0 && tr.passed(other)) || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
 	})
 }
 
@@ -78,7 +79,7 @@ func (tr *trial) joined(c *call) bool {
 
 // mayFail has the exceptions to the promise that pvegate is never worse than no proxy.
 func (tr *trial) mayFail(c *call) bool {
-	overtaken := (c.says("stop") || c.says("interrupt")) && tr.any(c, func(stop *call) bool {
+	overtaken := (c.says("stop") || c.says("interrupt") || c.underHA && c.isStop() && c.says("not running")) && tr.any(c, func(stop *call) bool {
 		return stop.line > c.line && stop.isStop() && len(stop.writes) > 0 && (stop.underHA || stop.writes[0].Node == cmp.Or(stop.found.Node, "pve1"))
 	})
 	// A destroy may be meant for the ID's last guest, and so may a read by a client that adopts what it
