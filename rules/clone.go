@@ -12,6 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 // A clone, from request to result:
@@ -19,14 +20,14 @@ import (
 //  1. planClone checks the caller, and names the ID to claim, the source and the storages.
 //  2. plan.submit makes locks of those. engine.Submit stores the job, and keeps the client until there is a task ID.
 //  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
-//  4. cloneLog follows the task, and frees the storage for the next job while this one copies.
+//  4. tasklog.Clone follows the task, and frees the storage for the next job while this one copies.
 //  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
 //
 // A clone that Proxmox would not make on another node gets further steps from travel.go.
 var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
-	NewLog: newCloneLog,
+	NewLog: tasklog.Clone,
 	Judge:  judgeClone,
 	After:  noteCloneLocks,
 	Find:   findClone,
@@ -163,10 +164,9 @@ func findClone(ctx context.Context, a *engine.Attempt) (engine.Found, error) {
 		if err != nil {
 			return engine.Found{}, err
 		}
-		at := slices.IndexFunc(lines, cloneTarget.MatchString)
-		if at < 0 { // Releases before spring 2026 do not say what they make.
+		if target, says := tasklog.CloneTarget(lines); !says {
 			mute = append(mute, task)
-		} else if target, _ := pve.ParseVMID(cloneTarget.FindStringSubmatch(lines[at])[1]); target == a.Job.Asked.VMID {
+		} else if target == a.Job.Asked.VMID {
 			return engine.Found{Task: task.UPID}, nil
 		}
 	}

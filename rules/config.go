@@ -12,6 +12,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 var config = &kind{plan: planConfig, Kind: engine.Kind{
@@ -29,7 +30,7 @@ func newConfigLog(j *job.Job, notes engine.Notes) engine.LogReader {
 	if !notes.PlainLog {
 		return nil
 	}
-	return newCreateLog(j, notes)
+	return tasklog.Create(j, notes)
 }
 
 // configPrivileges are those of which Proxmox demands one before it looks at each setting.

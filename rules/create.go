@@ -10,12 +10,13 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 // create covers restores too, which are the same call with an archive.
 var create = &kind{plan: planCreate, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-create": "qmcreate", "lxc-create": "vzcreate", "qemu-restore": "qmrestore", "lxc-restore": "vzrestore"},
-	NewLog: newCreateLog,
+	NewLog: tasklog.Create,
 	Judge:  judgeCreate,
 	Find:   findCreate,
 }}

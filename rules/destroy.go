@@ -2,18 +2,18 @@ package rules
 
 import (
 	"context"
-	"regexp"
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 var destroy = &kind{plan: planDestroy, forms: forms{"purge": flag, "destroy-unreferenced-disks": flag, "lxc force": flag}, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-destroy": "qmdestroy", "lxc-destroy": "vzdestroy"},
-	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader { return &destroyLog{diskLog: diskLog{job: j}} },
+	NewLog: tasklog.Destroy,
 	Judge:  judgeDestroy,
 	After:  noteDestroyLock,
 }}
@@ -44,29 +44,6 @@ func planDestroy(p *plan) {
 // guarded returns an error if the caller takes another's guest for its own.
 func guarded(c *engine.Call) error {
 	return engine.Read(c, func(v core.View) error { return v.IDs().CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) })
-}
-
-var keptDisk = regexp.MustCompile(`^(?:WARN: )?(?:Could not remove disk '([^']+)', check manually|failed to delete (?:mountpoint )?volume '?([^' ]+?)'?):? `)
-
-// destroyLog finds the warning with which Proxmox gives up on a disk. No line shows that
-// a disk has been freed, and the task ends just after the last, so the turn lasts until then.
-type destroyLog struct {
-	diskLog
-	kept []string
-}
-
-func (l *destroyLog) Read(line string) {
-	if m := keptDisk.FindStringSubmatch(line); m != nil && l.owns(m[1]+m[2]) {
-		note(&l.kept, orphan(m[1]+m[2]))
-	}
-}
-
-// Orphans names no disk of a guest that is still there.
-func (l *destroyLog) Orphans(succeeded bool) []string {
-	if !succeeded {
-		return nil
-	}
-	return l.kept
 }
 
 func judgeDestroy(a *engine.Attempt, text string) job.Outcome {

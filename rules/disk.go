@@ -13,15 +13,14 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 var move = &kind{plan: planMove, Kind: engine.Kind{
-	Tasks: map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
-	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader {
-		return &moveLog{cloneLog{diskLog: diskLog{job: j}}}
-	},
-	Judge: judgeWrite,
-	After: confirmMoved,
+	Tasks:  map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
+	NewLog: tasklog.Move,
+	Judge:  judgeWrite,
+	After:  confirmMoved,
 }}
 
 // confirmMoved is for a move that is a step of a clone. If it was sent twice, the second is refused although the disk
@@ -78,28 +77,6 @@ func diskNamed(config pve.Params, key string) []pve.Disk {
 		return []pve.Disk{disk}
 	}
 	return nil
-}
-
-// moveLog is that of a clone of one disk, which may end by taking the lock again to free the original.
-// A container's says nothing of that, which comes just after rsync's summary.
-type moveLog struct{ cloneLog }
-
-func (l *moveLog) Read(line string) {
-	if strings.HasPrefix(line, "removing source volume ") || strings.HasPrefix(line, "Number of files: ") {
-		l.step.Copying = false
-	}
-	l.cloneLog.Read(line)
-}
-
-// Orphans names the original if the move succeeded, because the new disk is then the live one.
-func (l *moveLog) Orphans(succeeded bool) []string {
-	switch {
-	case !succeeded:
-		return l.leftOf(l.made)
-	case l.owns(l.original):
-		return l.leftOf([]string{l.original})
-	}
-	return l.leftOf(nil)
 }
 
 var resize = &kind{plan: planResize, Kind: engine.Kind{

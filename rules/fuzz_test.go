@@ -28,12 +28,13 @@ func FuzzAnyLogCanBeStoredAndNamesOnlyTheJobsOwnDisks(f *testing.F) {
 		"tank:" + strings.Repeat("a", 150) + "/vm-120-" + strings.Repeat("b", 150),
 	} {
 		f.Add(strings.ReplaceAll("create full clone of drive scsi0 (VOLUME)\nallocated target volume 'VOLUME'\n"+
-			"scsi0: successfully created disk 'VOLUME'\nCould not remove disk 'VOLUME', check manually: no\n", "VOLUME", volume) + tankTimeout)
+			"scsi0: successfully created disk 'VOLUME'\nCould not remove disk 'VOLUME', check manually: no\n"+
+			"2026-01-01 00:00:00 ERROR: removing local copy of 'VOLUME' failed\n", "VOLUME", volume) + tankTimeout)
 	}
 	f.Add("transferred 1 of 2 (NaN%)\ntransferred 1 of 2 (1e999%)\ntransferred 1 of 2 (999.99%)")
 	f.Add("cfs-lock 'storage-" + strings.Repeat("a", 5000) + "' error: got lock request timeout\ncfs-lock 'storage-nfs' error: got lock request timeout")
 	f.Fuzz(func(t *testing.T, log string) {
-		read := map[*kind]job.Effect{clone: job.Makes, create: job.Makes, move: "", destroy: job.Removes}
+		read := map[*kind]job.Effect{clone: job.Makes, create: job.Makes, move: "", migrate: "", destroy: job.Removes}
 		for k, effect := range read {
 			for _, result := range []job.Outcome{job.Succeeded, job.FailedInProxmox} {
 				for _, orphan := range storeLog(t, k, effect, result, strings.Split(log, "\n")).Orphans {
@@ -79,7 +80,7 @@ func storeLog(t *testing.T, k *kind, effect job.Effect, result job.Outcome, line
 		for _, line := range lines[from:to] {
 			reader.Read(line)
 		}
-		step := reader.Step()
+		step := reader.Stage()
 		return core.Progress{Lines: lines[from:to], Read: to, Copying: step.Copying, Disks: step.Disks, Percent: step.Percent}
 	}
 	commit(func(tx *core.Tx) {

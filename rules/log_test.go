@@ -124,10 +124,10 @@ func TestTheLogShowsWhenTheLockIsLetGo(t *testing.T) {
 		reader := readerOf(c.kind)
 		for marked := range strings.SplitSeq(c.log[1:], "\n") {
 			reader.Read(marked[2:])
-			require.Equal(t, marked[0] == 'C', reader.Step().Copying, "%s: %s", name, marked)
+			require.Equal(t, marked[0] == 'C', reader.Stage().Copying, "%s: %s", name, marked)
 		}
 		if c.kind != create {
-			require.Equal(t, strings.Count(c.log, "clone of drive")+strings.Count(c.log, formatting), reader.Step().Disks, name)
+			require.Equal(t, strings.Count(c.log, "clone of drive")+strings.Count(c.log, "Creating filesystem with "), reader.Stage().Disks, name)
 		}
 		require.Empty(t, reader.Orphans(true), name)
 		require.Empty(t, reader.Orphans(false), name)
@@ -138,9 +138,9 @@ func TestATurnEndsWithTheLastDiskThatWasAskedFor(t *testing.T) {
 	for _, line := range []string{"scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'", "Creating filesystem with 9 4k blocks"} {
 		reader := create.NewLog(new(onTankAndCeph()), engine.Notes{NewDisks: 2})
 		reader.Read(line)
-		require.False(t, reader.Step().Copying, line)
+		require.False(t, reader.Stage().Copying, line)
 		reader.Read(line)
-		require.True(t, reader.Step().Copying, line)
+		require.True(t, reader.Stage().Copying, line)
 	}
 }
 
@@ -149,18 +149,18 @@ func TestEachCopyHasItsOwnPercentage(t *testing.T) {
 	reader := readerOf(clone)
 	for _, c := range []struct {
 		line string
-		step engine.Step
+		step engine.Stage
 	}{
-		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", engine.Step{Disks: 1, Allocating: true}},
-		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", engine.Step{Disks: 2, Allocating: true}},
-		{"transferred 0.0 B of 8.0 GiB (0.00%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true}},
-		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 12.5}},
-		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
-		{"transferred 8.1 GiB of 8.0 GiB (101.25%)", engine.Step{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
-		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", engine.Step{Disks: 3, Allocating: true}},
+		{"create full clone of drive ide2 (tank:vm-9000-cloudinit)", engine.Stage{Disks: 1, Allocating: true}},
+		{"create full clone of drive scsi0 (tank:base-9000-disk-0)", engine.Stage{Disks: 2, Allocating: true}},
+		{"transferred 0.0 B of 8.0 GiB (0.00%)", engine.Stage{Disks: 2, Source: disk, Copying: true, MoreDisks: true}},
+		{"transferred 1.0 GiB of 8.0 GiB (12.50%)", engine.Stage{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 12.5}},
+		{"transferred 8.0 GiB of 8.0 GiB (100.00%)", engine.Stage{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
+		{"transferred 8.1 GiB of 8.0 GiB (101.25%)", engine.Stage{Disks: 2, Source: disk, Copying: true, MoreDisks: true, Percent: 100}},
+		{"create full clone of drive scsi1 (tank:base-9000-disk-1)", engine.Stage{Disks: 3, Allocating: true}},
 	} {
 		reader.Read(c.line)
-		require.Equal(t, c.step, reader.Step(), c.line)
+		require.Equal(t, c.step, reader.Stage(), c.line)
 	}
 }
 

@@ -9,13 +9,14 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 var migrate = &kind{plan: planMigrate, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-migrate": "qmigrate", "lxc-migrate": "vzmigrate", "ha-migrate": "hamigrate"},
 	Before: listTargetVolumes,
-	NewLog: newMigrateLog,
-	Cause:  migrationCause,
+	NewLog: tasklog.Migration,
+	Cause:  tasklog.MigrationCause,
 	Judge:  judgeMigrate,
 	After:  afterMigration,
 }}
@@ -53,10 +54,10 @@ func planMigrate(p *plan) {
 // judgeMigrate waits for a lock on the guest, which a migration checks before it does anything else. It repeats one
 // that timed out on its target's lock and was aborted, unless that has left a copy there.
 func judgeMigrate(a *engine.Attempt, text string) job.Outcome {
-	switch {
-	case !slices.ContainsFunc(a.Log, foundLocal.MatchString):
+	switch end := tasklog.EndOfMigration(a.Log); {
+	case !end.FoundDisks:
 		return judgeWrite(a, text)
-	case pve.CleanUpTimeout(text) != "" && slices.ContainsFunc(a.Log, aborted.MatchString):
+	case pve.CleanUpTimeout(text) != "" && end.Aborted:
 		return job.Transient
 	}
 	return job.FailedInProxmox
@@ -96,14 +97,14 @@ func afterMigration(ctx context.Context, a *engine.Attempt, o *core.Result) {
 	if a.Job.At > 0 || len(a.Log) > 0 {
 		config, err = a.Proxmox.Config(ctx, guest, "")
 	}
-	mayHaveCopied := slices.ContainsFunc(a.Log, foundLocal.MatchString) && !slices.ContainsFunc(a.Log, scanFailed.MatchString)
+	end := tasklog.EndOfMigration(a.Log)
 	// If the guest may have moved, what is on the target may be its only disks.
-	stayed := pve.IsMissing(err) || (err != nil && slices.ContainsFunc(a.Log, aborted.MatchString))
-	if stayed && mayHaveCopied {
+	stayed := pve.IsMissing(err) || (err != nil && end.Aborted)
+	if stayed && end.MayHaveCopied {
 		o.Orphans, o.OrphansOn = copiesLeft(ctx, a), guest.Node
 	}
 	// A client's own migration ends as Proxmox ended it. As a step of a clone, it has done its work if the guest has arrived.
-	switch cause := migrationCause(a.Log); {
+	switch cause := tasklog.MigrationCause(a.Log); {
 	case a.Job.At == 0:
 	case err == nil && config.Identity() == a.Job.Identity() && !config.Has("lock"):
 		o.Outcome, o.Exit = job.Succeeded, "OK"
@@ -119,16 +120,16 @@ func copiesLeft(ctx context.Context, a *engine.Attempt) (left []string) {
 		before, listed := a.VolumesBefore[storage]
 		// A guest that this job has made has no replica.
 		if err != nil || (!listed && len(volumes) > 0 && a.Job.At == 0) {
-			note(&left, core.UnnamedDisk+storage)
+			left = append(left, core.UnnamedDisk+storage)
 			continue
 		}
 		for _, volume := range volumes {
 			if owner, _ := pve.VolumeOwner(volume); owner == a.Job.Asked.VMID && !slices.Contains(before, volume) {
-				note(&left, orphan(volume))
+				left = append(left, tasklog.Orphan(volume))
 			}
 		}
 	}
-	return left
+	return left[:min(len(left), tasklog.MaxDisks)]
 }
 
 // mapStorage applies a list of "from:to" pairs and a default, where "1" means no change.

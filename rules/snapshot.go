@@ -8,6 +8,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/rules/tasklog"
 )
 
 // These take their guest's lock twice or more, with a "lock" in the config in between
@@ -16,7 +17,7 @@ import (
 
 var snapshot = &kind{plan: planSnapshot, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-snapshot": "qmsnapshot", "lxc-snapshot": "vzsnapshot"},
-	NewLog: func(j *job.Job, _ engine.Notes) engine.LogReader { return &snapshotLog{diskLog{job: j}} },
+	NewLog: tasklog.Snapshot,
 	Judge:  judgeSnapshot,
 }}
 
@@ -71,17 +72,6 @@ func (p *plan) useChains(config pve.Params) {
 		if s := p.storage(disk.Storage); s.Chains && s.Type == "lvm" && !disk.Unused {
 			p.use(p.Guest.Node, disk.Storage)
 		}
-	}
-}
-
-// snapshotLog frees the storage while the memory is saved.
-type snapshotLog struct{ diskLog }
-
-func (l *snapshotLog) Read(line string) {
-	if strings.HasPrefix(line, "saving VM state and RAM using storage ") {
-		l.step.Copying = true
-	} else if strings.HasPrefix(line, "snapshotting '") {
-		l.step.Copying = l.step.Copying && l.job.Step().Repeatable // If not, it has volume chains to lock.
 	}
 }
 

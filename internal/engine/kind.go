@@ -44,13 +44,13 @@ func (e *Engine) kindNamed(name string) *Kind { return cmp.Or(e.kinds[name], &Ki
 // of task writes, and limits how much it keeps.
 type LogReader interface {
 	Read(line string)
-	Step() Step
+	Stage() Stage
 	// Orphans names the disks that the task has surely left behind.
 	Orphans(succeeded bool) []string
 }
 
-// Step is the stage that a task has reached, according to its log. It is unrelated to job.Step.
-type Step struct {
+// Stage is how far a task has come, according to its log.
+type Stage struct {
 	// Copying means that the task has let go of the storage's lock, for now.
 	Copying bool
 	// Allocating means that it is surely making a disk, and that the log will show when that is over.

@@ -99,7 +99,7 @@ func (a *Attempt) meetsForeignWork(ctx context.Context) bool {
 	})
 	return slices.ContainsFunc(tasks[:min(len(tasks), maxForeign)], func(task pve.UPID) bool {
 		t := tail{task: task, reader: a.engine.byTask[task.Type].NewLog(&job.Job{}, Notes{})}
-		return t.readLog(ctx, a.Proxmox) == nil && !t.closing && !t.step.Copying
+		return t.readLog(ctx, a.Proxmox) == nil && !t.closing && !t.stage.Copying
 	})
 }
 

@@ -15,20 +15,20 @@ const (
 
 // needsTurn reports whether the task must keep its storage lock beyond the usual time, or while it copies.
 func (t *tail) needsTurn(policy *limits.Policy) bool {
-	elapsed := time.Since(t.stepBegan)
-	if !t.step.Copying {
-		return t.step.Allocating && (t.keepsTurn || elapsed > policy.Turn/renewals)
+	elapsed := time.Since(t.stageBegan)
+	if !t.stage.Copying {
+		return t.stage.Allocating && (t.keepsTurn || elapsed > policy.Turn/renewals)
 	}
 	// The task will take Proxmox's lock again for its next disk, and we cannot delay that. If one allocation takes
 	// nearly as long as the lock's timeout, no other job may start allocating when that moment is near.
-	if !t.step.MoreDisks || t.allocation < policy.LockTimeout*9/10 {
+	if !t.stage.MoreDisks || t.allocation < policy.LockTimeout*9/10 {
 		return false
 	}
 	othersTurn := usualDisks * t.allocation
-	if t.step.Percent == 0 {
+	if t.stage.Percent == 0 {
 		return elapsed < othersTurn
 	}
-	return float64(elapsed)*(100-t.step.Percent)/t.step.Percent < float64(othersTurn)
+	return float64(elapsed)*(100-t.stage.Percent)/t.stage.Percent < float64(othersTurn)
 }
 
 // reviewTurn updates keepsTurn, and reports whether the job must be saved to record or renew it.

@@ -40,7 +40,7 @@ const (
 type tail struct {
 	task   pve.UPID
 	reader LogReader
-	step   Step
+	stage  Stage
 	// unsaved holds the lines not yet stored with the job. measured counts the disks already reported to the core.
 	unsaved        []string
 	read, measured int
@@ -49,14 +49,14 @@ type tail struct {
 	// closing means that the last line looks like the end of the task. A caller could forge it, so the status must confirm it.
 	closing bool
 	exit    string
-	// stepBegan is when the task began to allocate, to copy, or to tidy up after a copy.
-	stepBegan time.Time
+	// stageBegan is when the task began to allocate, to copy, or to tidy up after a copy.
+	stageBegan time.Time
 	// alive is when the task was last known to be running.
 	alive time.Time
 	// opening means that the copy's first speed sample is not reported yet. opened is the percentage at which it began.
 	opening bool
 	opened  float64
-	// reported is the Step.Source that was last stored.
+	// reported is the Stage.Source that was last stored.
 	reported string
 	// allocation is how long the task last took to allocate a disk.
 	allocation time.Duration
@@ -74,7 +74,7 @@ func (a *Attempt) follow(ctx context.Context, task string) *core.Result {
 
 // watch polls the job's task until it ends, whether or not the client does.
 func (a *Attempt) watch(ctx context.Context) *core.Result {
-	t := &tail{stepBegan: time.Now(), alive: time.Now()}
+	t := &tail{stageBegan: time.Now(), alive: time.Now()}
 	t.task, _ = pve.ParseUPID(a.Job.Task())
 	if a.kind.NewLog != nil {
 		t.reader = a.kind.NewLog(a.Job, a.Payload.Notes)
@@ -86,7 +86,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		if outcome := a.awaitEndQuietly(ctx, t.task); outcome != nil {
 			return outcome
 		}
-		t.stepBegan, t.alive = time.Now(), time.Time{} // So the next poll comes at once, and asks for the status.
+		t.stageBegan, t.alive = time.Now(), time.Time{} // So the next poll comes at once, and asks for the status.
 	}
 	run, saved := a.Job.Run(), time.Now()
 	for polls := 0; pause.Sleep(ctx, a.untilNextPoll(t)); polls++ {
@@ -104,14 +104,14 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 			return a.ending(ctx, t)
 		}
 		phase := job.Allocating
-		if t.step.Copying {
+		if t.stage.Copying {
 			phase = job.Copying
 		}
 		// Other jobs may be waiting for this copy's first speed sample. One shorter than copyPoll is too inexact to use.
-		opened := t.opening && t.step.Percent >= t.opened+pace.Stretch && time.Since(t.stepBegan) >= copyPoll
+		opened := t.opening && t.stage.Percent >= t.opened+pace.Stretch && time.Since(t.stageBegan) >= copyPoll
 		t.opening = t.opening && !opened
 		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
-		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.step.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.stage.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
 			saved = time.Now()
 			if !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Saw(run, progress) }) {
@@ -137,12 +137,12 @@ func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
 
 // take returns the progress that has not been stored yet, and marks it as stored.
 func (t *tail) take() core.Progress {
-	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.step.Copying, Disks: t.step.Disks - t.measured, Percent: t.step.Percent}
+	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.stage.Copying, Disks: t.stage.Disks - t.measured, Percent: t.stage.Percent}
 	p.KeepsTurn, t.unsaved = t.keepsTurn && t.exit == "", nil
 	if p.Copying {
-		t.measured = t.step.Disks
+		t.measured = t.stage.Disks
 	}
-	t.reported = t.step.Source
+	t.reported = t.stage.Source
 	if t.reported != "" {
 		p.Disk = crc32.ChecksumIEEE([]byte(t.reported))
 	}
@@ -192,7 +192,7 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 			for _, line := range lines {
 				t.reader.Read(line)
 			}
-			t.advance(t.reader.Step())
+			t.advance(t.reader.Stage())
 		}
 		if err != nil || !more {
 			return err
@@ -201,25 +201,25 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 }
 
 // advance starts the clock again whenever a copy begins or ends.
-func (t *tail) advance(step Step) {
-	if step.Copying && !t.step.Copying {
-		t.allocation = time.Since(t.stepBegan) / time.Duration(max(step.Disks-t.measured, 1))
+func (t *tail) advance(stage Stage) {
+	if stage.Copying && !t.stage.Copying {
+		t.allocation = time.Since(t.stageBegan) / time.Duration(max(stage.Disks-t.measured, 1))
 	}
-	nextCopy := step.Disks != t.step.Disks || (step.Percent >= 100) != (t.step.Percent >= 100)
-	if step.Copying != t.step.Copying || (step.Copying && nextCopy) {
-		t.stepBegan = time.Now()
+	nextCopy := stage.Disks != t.stage.Disks || (stage.Percent >= 100) != (t.stage.Percent >= 100)
+	if stage.Copying != t.stage.Copying || (stage.Copying && nextCopy) {
+		t.stageBegan = time.Now()
 	}
-	if step.Source != t.step.Source {
-		t.opening, t.opened = step.Source != "" && step.Percent < 100-pace.Stretch, step.Percent
+	if stage.Source != t.stage.Source {
+		t.opening, t.opened = stage.Source != "" && stage.Percent < 100-pace.Stretch, stage.Percent
 	}
-	t.step = step
+	t.stage = stage
 }
 
 // untilNextPoll returns the wait before the next poll. During an allocation it goes by how long earlier ones took.
 func (a *Attempt) untilNextPoll(t *tail) time.Duration {
-	elapsed := time.Since(t.stepBegan)
+	elapsed := time.Since(t.stageBegan)
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
-		allocating := !t.step.Copying && !t.closing && t.step.Disks > t.measured
+		allocating := !t.stage.Copying && !t.closing && t.stage.Disks > t.measured
 		if wait := v.Pace().NextLook(a.Job, elapsed); allocating && wait > 0 {
 			return max(wait, fastestPoll/4) // Such quick polls last only while the allocation is about to end.
 		}
@@ -230,15 +230,15 @@ func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 // pause returns the wait before the next poll, given how long the stage has lasted. It is short while other jobs
 // may be waiting for the storage or the end is near, and grows during a copy.
 func (t *tail) pause(elapsed, turn time.Duration) time.Duration {
-	wait, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.step.Percent
+	wait, percent := max(elapsed/lateness, min(elapsed/2, copyPoll)), t.stage.Percent
 	switch {
-	case t.closing, !t.step.Copying && (elapsed < turn || t.step.Allocating):
+	case t.closing, !t.stage.Copying && (elapsed < turn || t.stage.Allocating):
 		wait = min(elapsed/lateness, slowestTurnPoll)
 	case t.opening && percent == t.opened: // It has not moved yet.
 		wait = max(wait, elapsed/8, 2*fastestPoll)
 	case t.opening: // Its time is a sample of the storage's speed.
 		wait = max(elapsed/8, 2*fastestPoll)
-	case t.step.Copying && percent > 0 && percent < 100:
+	case t.stage.Copying && percent > 0 && percent < 100:
 		// A copy can leap ahead over an empty stretch of disk, so the estimate is trusted only so far.
 		remaining := float64(elapsed) * (100 - percent) / percent
 		wait = time.Duration(max(min(remaining/2, float64(max(elapsed/4, 2*copyPoll))), float64(copyPoll/2)))

@@ -7,23 +7,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// pollThrough follows one step of a task, and returns the polls made and how late the last saw the end.
-func pollThrough(length time.Duration, progressAt func(part float64) Step) (polls int, late time.Duration) {
+// pollThrough follows one stage of a task, and returns the polls made and how late the last saw the end.
+func pollThrough(length time.Duration, progressAt func(part float64) Stage) (polls int, late time.Duration) {
 	var elapsed time.Duration
 	for ; elapsed < length; polls++ {
-		t := tail{step: progressAt(float64(elapsed) / float64(length))}
+		t := tail{stage: progressAt(float64(elapsed) / float64(length))}
 		elapsed += t.pause(elapsed, 15*time.Second)
 	}
 	return polls, elapsed - length
 }
 
 func TestPollingIsPromptAndBacksOff(t *testing.T) {
-	allocating := func(float64) Step { return Step{} }
-	silent := func(float64) Step { return Step{Copying: true} }
-	steady := func(part float64) Step { return Step{Copying: true, Percent: float64(int(100 * part))} }
-	leaping := func(part float64) Step { return Step{Copying: true, Percent: 10 * part} }
+	allocating := func(float64) Stage { return Stage{} }
+	silent := func(float64) Stage { return Stage{Copying: true} }
+	steady := func(part float64) Stage { return Stage{Copying: true, Percent: float64(int(100 * part))} }
+	leaping := func(part float64) Stage { return Stage{Copying: true, Percent: 10 * part} }
 	for name, c := range map[string]struct {
-		progress     func(float64) Step
+		progress     func(float64) Stage
 		length, late time.Duration
 		polls        int
 	}{

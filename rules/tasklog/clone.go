@@ -1,9 +1,10 @@
-package rules
+package tasklog
 
 import (
 	"cmp"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/core/job"
@@ -36,34 +37,44 @@ type cloneLog struct {
 	disks int
 }
 
-// newCloneLog assumes that more disks follow if the caller could not read how many the source has.
-func newCloneLog(j *job.Job, notes engine.Notes) engine.LogReader {
+// Clone reads a clone's log. It assumes that more disks follow if the caller could not read how many the source has.
+func Clone(j *job.Job, notes engine.Notes) engine.LogReader {
 	return &cloneLog{diskLog: diskLog{job: j}, disks: cmp.Or(notes.NewDisks, math.MaxInt)}
 }
 
 func (l *cloneLog) Read(line string) {
 	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
 		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
-		l.step = engine.Step{Disks: l.step.Disks + 1, Allocating: true}
+		l.stage = engine.Stage{Disks: l.stage.Disks + 1, Allocating: true}
 	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
 		l.noteMade(m[1])
 		l.copying(0)
 	} else if percent, ok := pve.Transferred(line); ok {
 		l.copying(percent)
 	} else if strings.HasPrefix(line, formatting) {
-		l.step = engine.Step{Disks: l.step.Disks + 1, Copying: true}
+		l.stage = engine.Stage{Disks: l.stage.Disks + 1, Copying: true}
 	} else if strings.HasPrefix(line, "create full clone of mountpoint ") {
-		l.step.Copying = false
+		l.stage.Copying = false
 	} else {
 		l.noteTimeout(line)
 	}
 }
 
 func (l *cloneLog) copying(percent float64) {
-	l.step.Percent = percent
+	l.stage.Percent = percent
 	if !l.tiny {
-		l.step.Allocating, l.step.MoreDisks = false, l.step.Disks < l.disks
+		l.stage.Allocating, l.stage.MoreDisks = false, l.stage.Disks < l.disks
 		// An import from a path names no original, so it is like no other job's.
-		l.step.Copying, l.step.Source = true, cmp.Or(l.original, l.job.ID)
+		l.stage.Copying, l.stage.Source = true, cmp.Or(l.original, l.job.ID)
 	}
+}
+
+// CloneTarget returns the ID that a clone's log says it is making. Releases before spring 2026 do not say.
+func CloneTarget(log []string) (vmid int, says bool) {
+	at := slices.IndexFunc(log, cloneTarget.MatchString)
+	if at < 0 {
+		return 0, false
+	}
+	vmid, _ = pve.ParseVMID(cloneTarget.FindStringSubmatch(log[at])[1])
+	return vmid, true
 }

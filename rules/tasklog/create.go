@@ -1,4 +1,4 @@
-package rules
+package tasklog
 
 import (
 	"regexp"
@@ -31,16 +31,17 @@ type createLog struct {
 	extracting, restoring bool
 }
 
-func newCreateLog(j *job.Job, notes engine.Notes) engine.LogReader {
+// Create reads the log of a create, a restore or a config change.
+func Create(j *job.Job, notes engine.Notes) engine.LogReader {
 	return &createLog{cloneLog: cloneLog{diskLog: diskLog{job: j}}, left: notes.NewDisks}
 }
 
-// Step counts on the disks that are left, since no line announces the allocation of one.
-func (l *createLog) Step() engine.Step {
-	step := l.step
-	step.Allocating = !step.Copying && (step.Allocating || l.restoring || (l.left > 0 && !l.extracting))
-	step.MoreDisks = step.Copying && l.left > 1
-	return step
+// Stage counts on the disks that are left, since no line announces the allocation of one.
+func (l *createLog) Stage() engine.Stage {
+	stage := l.stage
+	stage.Allocating = !stage.Copying && (stage.Allocating || l.restoring || (l.left > 0 && !l.extracting))
+	stage.MoreDisks = stage.Copying && l.left > 1
+	return stage
 }
 
 func (l *createLog) Read(line string) {
@@ -52,17 +53,17 @@ func (l *createLog) Read(line string) {
 	switch {
 	case m != nil, strings.HasPrefix(line, formatting):
 		l.left--
-		l.step, l.original, l.tiny = engine.Step{Disks: l.step.Disks, Copying: l.left == 0}, "", false
+		l.stage, l.original, l.tiny = engine.Stage{Disks: l.stage.Disks, Copying: l.left == 0}, "", false
 		if m == nil { // Nothing else counts a container's volumes.
-			l.step.Disks++
+			l.stage.Disks++
 		}
 	case unpacking.MatchString(line):
-		l.step.Copying = true
+		l.stage.Copying = true
 		if l.job.Asked.GuestType == pve.LXC { // Subvolumes are not formatted, and so have not been counted.
-			l.step.Disks, l.left = max(l.step.Disks+max(l.left, 0), 1), 0
+			l.stage.Disks, l.left = max(l.stage.Disks+max(l.left, 0), 1), 0
 		}
 	case converting.MatchString(line):
-		l.step.Copying = false
+		l.stage.Copying = false
 	default:
 		l.cloneLog.Read(line)
 	}

@@ -1,4 +1,4 @@
-package rules
+package tasklog
 
 import (
 	"regexp"
@@ -37,8 +37,9 @@ type migrateLog struct {
 	kept           []string
 }
 
-func newMigrateLog(j *job.Job, notes engine.Notes) engine.LogReader {
-	return &migrateLog{diskLog: diskLog{job: j, step: engine.Step{Copying: !notes.LocksTarget}}, locksTarget: notes.LocksTarget}
+// Migration reads a migration's log.
+func Migration(j *job.Job, notes engine.Notes) engine.LogReader {
+	return &migrateLog{diskLog: diskLog{job: j, stage: engine.Stage{Copying: !notes.LocksTarget}}, locksTarget: notes.LocksTarget}
 }
 
 func (l *migrateLog) Read(line string) {
@@ -47,14 +48,14 @@ func (l *migrateLog) Read(line string) {
 		l.found++
 	case arrived.MatchString(line):
 		l.arrived++
-		l.step.Copying = l.arrived < l.found && !l.locksTarget
+		l.stage.Copying = l.arrived < l.found && !l.locksTarget
 	case copyBegun.MatchString(line):
-		l.step.Copying = true
+		l.stage.Copying = true
 	case switchedOver.MatchString(line):
-		l.step.Copying = false
+		l.stage.Copying = false
 	}
 	if m := keptOriginal.FindStringSubmatch(line); m != nil && l.owns(m[1]) {
-		note(&l.kept, orphan(m[1]))
+		note(&l.kept, Orphan(m[1]))
 	}
 }
 
@@ -71,8 +72,8 @@ func migrationError(log []string) string {
 	return ""
 }
 
-// migrationCause is migrationError, but prefers what the target has said. If a copy fails, Proxmox's own error names only a command and its exit code.
-func migrationCause(log []string) string {
+// MigrationCause is migrationError, but prefers what the target has said. If a copy fails, Proxmox's own error names only a command and its exit code.
+func MigrationCause(log []string) string {
 	for _, line := range log {
 		text := stamp.ReplaceAllString(line, "")
 		if !strings.HasPrefix(text, "ERROR: ") && (pve.SaysFull(text) || pve.CleanUpTimeout(text) != "" || strings.HasSuffix(text, " already exists")) {
@@ -80,4 +81,18 @@ func migrationCause(log []string) string {
 		}
 	}
 	return copyCommand.ReplaceAllString(migrationError(log), "")
+}
+
+// MigrationEnd is how far a failed migration came.
+type MigrationEnd struct {
+	// FoundDisks means that it got as far as listing the guest's local disks, and MayHaveCopied that it accepted them.
+	FoundDisks, MayHaveCopied bool
+	// Aborted means that the guest has stayed where it was.
+	Aborted bool
+}
+
+// EndOfMigration reads the log of one that has failed.
+func EndOfMigration(log []string) MigrationEnd {
+	has := func(line *regexp.Regexp) bool { return slices.ContainsFunc(log, line.MatchString) }
+	return MigrationEnd{FoundDisks: has(foundLocal), MayHaveCopied: has(foundLocal) && !has(scanFailed), Aborted: has(aborted)}
 }

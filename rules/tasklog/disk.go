@@ -1,4 +1,6 @@
-package rules
+// Package tasklog reads the logs of Proxmox's tasks, in one file for each kind. A log shows when the task has let go
+// of a storage's lock, so that the next job can have its turn, and which disks it has left behind.
+package tasklog
 
 import (
 	"regexp"
@@ -11,20 +13,20 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 )
 
-// maxNoted bounds each list that is taken from a log. No guest has more disks worth naming.
-const maxNoted = 64
+// MaxDisks bounds each list that is taken from a log. No guest has more disks worth naming.
+const MaxDisks = 64
 
 // diskLog is what the log readers of tasks that make or free disks have in common.
 // People delete what it names, so it names only volumes that the job's own ID owns,
 // and only storages that the job uses.
 type diskLog struct {
-	job  *job.Job
-	step engine.Step
+	job   *job.Job
+	stage engine.Stage
 	// made lists the volumes that the task has made, and blocked the storages where it could not free one.
 	made, blocked []string
 }
 
-func (l *diskLog) Step() engine.Step { return l.step }
+func (l *diskLog) Stage() engine.Stage { return l.stage }
 
 func (l *diskLog) owns(volume string) bool {
 	owner, _ := pve.VolumeOwner(volume)
@@ -32,7 +34,7 @@ func (l *diskLog) owns(volume string) bool {
 }
 
 func note(list *[]string, entry string) {
-	if len(*list) < maxNoted && !slices.Contains(*list, entry) {
+	if len(*list) < MaxDisks && !slices.Contains(*list, entry) {
 		*list = append(*list, entry)
 	}
 }
@@ -66,16 +68,16 @@ func (l *diskLog) leftOf(volumes []string) []string {
 		if len(there) != 1 {
 			there = []string{storage + ":?"}
 		}
-		left = append(left, orphan(there[0]))
+		left = append(left, Orphan(there[0]))
 	}
 	return left
 }
 
 var plainVolume = regexp.MustCompile(`^[\w.:@+/-]+$`)
 
-// orphan names a disk for people, who will paste the name into a shell. One whose
+// Orphan names a disk for people, who will paste the name into a shell. One whose
 // name could mean anything there is known by its storage alone.
-func orphan(volume string) string {
+func Orphan(volume string) string {
 	if storage, _, _ := strings.Cut(volume, ":"); !plainVolume.MatchString(volume) {
 		return core.UnnamedDisk + storage
 	}
