@@ -160,7 +160,7 @@ func (s *scene) orphans() (volumes []string) {
 // finding waits for the first finding of a kind, and returns its words.
 func (s *scene) finding(kind finding.Kind) string {
 	s.t.Helper()
-	isIt := func(f status.Finding) bool { return string(f.Kind) == string(kind) }
+	isIt := func(f status.Finding) bool { return f.Kind == string(kind) }
 	all := s.gate.AwaitOverview("there is a finding "+string(kind), func(o status.Status) bool { return slices.ContainsFunc(o.Findings, isIt) }).Findings
 	f := all[slices.IndexFunc(all, isIt)]
 	return f.Title + "\n" + f.Cause + "\n" + f.Cure
@@ -170,7 +170,7 @@ func (s *scene) finding(kind finding.Kind) string {
 func (s *scene) awaitFindings(kind finding.Kind, cures ...string) {
 	s.t.Helper()
 	s.gate.AwaitOverview(fmt.Sprintf("the findings %s say %q", kind, cures), func(o status.Status) bool {
-		found := slices.DeleteFunc(o.Findings, func(f status.Finding) bool { return string(f.Kind) != string(kind) })
+		found := slices.DeleteFunc(o.Findings, func(f status.Finding) bool { return f.Kind != string(kind) })
 		return len(found) == len(cures) && !slices.ContainsFunc(cures, func(cure string) bool {
 			return !slices.ContainsFunc(found, func(f status.Finding) bool { return strings.Contains(f.Cure, cure) })
 		})
