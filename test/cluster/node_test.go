@@ -135,6 +135,24 @@ func TestACallOnTheWrongNodeGetsProxmoxsRefusal(t *testing.T) {
 	}
 }
 
+// Proxmox says "not running" there, as it does when a stop has passed the container's queued start, which is a success.
+func TestAContainersStopOnTheWrongNodeIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	for name, privileges := range map[string][]string{"its caller may read it": {"VM.PowerMgmt", "VM.Audit"}, "its caller may not": {"VM.PowerMgmt"}} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t)
+			c := s.narrow(rig.Capmox, privileges...)
+			s.Sim.AddGuest(pvesim.Guest{VMID: guest, Container: true, Running: true, Pool: "ci", Config: settings{"rootfs": "local:1"}})
+			release := s.Sim.HoldWork("vzshutdown")
+			require.True(t, c.Do(http.MethodPost, ct("pve1", "/status/shutdown"), "").OK())
+			starting := c.Data(c.Do(http.MethodPost, ct("pve1", "/status/start"), ""))
+			require.Equal(t, "CT 500 not running", run(c, http.MethodPost, ct("pve2", "/status/stop"), ""))
+			release()
+			require.Equal(t, ok, c.Wait(starting))
+		})
+	}
+}
+
 // under returns the path of a task that runs on pve1, under another node.
 func under(node, task string) string {
 	return strings.Replace(rig.TaskPath(task), "nodes/pve1/", "nodes/"+node+"/", 1)

@@ -87,11 +87,6 @@ var shrunk = map[string]string{
 		hold ha manager
 		root POST pve1/qemu/220/migrate target=pve2
 		alice POST pve1/qemu/220/status/shutdown`,
-	"a container's stop on the wrong node was called a success": `
-		hold work vzshutdown
-		alice POST pve1/lxc/301/status/shutdown
-		alice POST pve1/lxc/301/status/start
-		alice POST pve2/lxc/301/status/stop`,
 	"a container's stop did not follow it when HA had moved it": `
 		hold ha manager
 		alice POST pve1/lxc/320/migrate target=pve2&restart=1
