@@ -11,14 +11,6 @@ var stepped = record.Define[record.Flag]("clock-stepped")
 // SteppedKey names the record that each Shift rewrites, which tells other replicas that the step has been dealt with.
 var SteppedKey = stepped.Key("")
 
-// Latest returns the time of the latest write.
-func (s *State) Latest() (latest time.Time) {
-	for _, r := range s.Records() {
-		latest = record.Later(latest, r.Written)
-	}
-	return latest
-}
-
 // Shift moves every stored time by d after the store's clock has jumped, so that leases, waits and holds keep their length.
 func (tx *Tx) Shift(d time.Duration) {
 	stepped.Put(tx.Batch, "", record.Flag{})

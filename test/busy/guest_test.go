@@ -171,8 +171,9 @@ func TestSomeCallsNeverWaitForABusyGuest(t *testing.T) {
 	for _, what := range []call{
 		get(runningVM + "/config"), get(runningVM + "/status/current"), get(runningVM + "/snapshot"),
 		post(runningVM+"/agent/ping", ""), post(runningVM+"/vncproxy", ""), post(runningVM+"/termproxy", ""),
+		put(runningVM+"/firewall/options", "enable=1"),
 		// The simulator answers these with a 501, which shows as well that they reached it.
-		post(runningVM+"/monitor", "command=info"), put(runningVM+"/sendkey", "key=a"), put(runningVM+"/firewall/options", "enable=1"),
+		post(runningVM+"/monitor", "command=info"), put(runningVM+"/sendkey", "key=a"),
 	} {
 		assert.Equal(t, control.run(what), c.run(what), what)
 	}
