@@ -11,7 +11,8 @@ var cloudInit = &kind{plan: planCloudInit, Kind: engine.Kind{
 	Judge: judgeWrite,
 }}
 
-// planCloudInit takes no turn: Proxmox locks a storage only if the drive's volume is missing. So only a repeat takes one.
+// planCloudInit asks for no turn on a storage, since Proxmox locks one only if the drive's volume is missing.
+// Should the call time out on that lock, it is repeated, and then with a turn.
 func planCloudInit(p *plan) {
 	p.needOnGuest("VM.Config.Cloudinit")
 	p.changes(job.Options, job.Options|job.Started)

@@ -59,6 +59,7 @@ func write(method, path, name string, k *kind) engine.Route {
 	}}
 }
 
+// A job.Touch says which parts of its guest a call changes, and which it relies on. That decides who may pass whom.
 // usualTouch is safe for any call: it passes no other caller's job, and few calls pass it. A kind's plan may narrow it
 // with plan.changes, and with plan.requires if Proxmox takes the call only from a guest that runs, or does not.
 var usualTouch = job.Touch{
@@ -120,8 +121,8 @@ func (p *plan) submit(k *kind) engine.Result {
 // takeTurns gives a step the locks of some storages.
 func takeTurns(step *job.Step, lanes []job.Lane) {
 	for _, lane := range lanes {
-		// A step that cannot be repeated cannot afford to wait at Proxmox's lock behind another.
-		step.Take(job.StorageLock(lane), !step.Repeatable)
+		exclusive := !step.Repeatable // Such a step cannot afford to wait at Proxmox's lock behind another.
+		step.Take(job.StorageLock(lane), exclusive)
 		if step.Class != job.Short {
 			step.Take(job.CopyLock(lane), job.Shared)
 		}
