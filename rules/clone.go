@@ -21,7 +21,8 @@ import (
 //  2. plan.submit makes locks of those. engine.Submit stores the job, and keeps the client until there is a task ID.
 //  3. When the job has its locks, confirmSource looks at the source, and the call is sent.
 //  4. tasklog.Clone follows the task, and frees the storage for the next job while this one copies.
-//  5. If it fails, judgeClone says whether to repeat it. If its reply is lost, findClone looks for it.
+//  5. It is repeated after a timeout on a storage's lock, as any Repeatable step is, and after the errors that
+//     judgeClone knows. If its reply is lost, findClone looks for it.
 //
 // A clone that Proxmox would not make on another node gets further steps from travel.go.
 var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
@@ -50,7 +51,8 @@ func planClone(p *plan) {
 	// Clones share their source, and a later write to it waits until they have ended.
 	p.Step.Take(job.GuestLock(source), job.Shared)
 
-	p.Asked.Touch.Needs |= job.Started // A copy of a guest that runs is like one of a guest that has crashed.
+	// The clone fails if a later start of its source goes first, since a copy of a running guest is like one of a crashed guest.
+	p.Asked.Touch.Needs |= job.Started
 	if p.Params.Has("snapname") {
 		p.Asked.Touch.Needs |= job.Snapshots
 	}

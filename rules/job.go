@@ -97,13 +97,13 @@ func (p *plan) submit(k *kind) engine.Result {
 	takeTurns(&p.Step, p.lanes)
 	for _, lane := range p.lanes {
 		if p.Asked.Effect.Claims() && p.Client.FailureIsFinal && lane.Storage != job.AnyStorage {
-			p.Step.Take(job.RoomLock(lane), job.Shared)
+			p.Step.Take(job.RoomLock(lane), job.Shared) // It waits for room if the storage is full.
 		}
 		if p.Asked.Synchronous {
-			p.Step.Take(job.WorkerLock(p.Asked.Node), job.Shared)
+			p.Step.Take(job.WorkerLock(p.Asked.Node), job.Shared) // It keeps one of the node's few API workers busy.
 		}
 	}
-	if onlyItsGuest {
+	if onlyItsGuest { // If it can be sent at once, Proxmox checks its privileges and parameters. Only a call that must wait is checked here.
 		p.Asked.Immediate = true
 		if result := p.Engine.Submit(p.Call, &p.Plan); !errors.Is(result.Err, core.ErrWouldWait) {
 			return result

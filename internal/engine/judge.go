@@ -39,6 +39,7 @@ func (a *Attempt) meaning(text string) job.Outcome {
 	return job.FailedInProxmox
 }
 
+// mayBeEcho reports whether the words of a refusal may be the caller's own, and so prove nothing.
 func (a *Attempt) mayBeEcho() bool { return a.Reply != nil && a.Payload.Notes.QuotesError }
 
 // judge turns the text of a failed call or task into an outcome.

@@ -47,15 +47,15 @@ func (w *waiter) answer() Result {
 	if err != nil {
 		return Fail(err)
 	}
-	if w.errorAsTask && w.job.End.Outcome == job.FailedInProxmox && !w.job.Reply.HasTask() && w.mayPassAway() {
+	if w.errorAsTask && w.job.End.Outcome == job.FailedInProxmox && !w.job.Reply.HasTask() && w.mayBeTemporary() {
 		w.issueUnstored()
 	}
 	w.departure.Answered = w.Ctx.Err() == nil
 	return w.result()
 }
 
-// mayPassAway reports whether the job's error may be temporary.
-func (w *waiter) mayPassAway() bool {
+// mayBeTemporary reports whether the job's error may be temporary.
+func (w *waiter) mayBeTemporary() bool {
 	own := w.last.reply()
 	return !pve.SaysMissing(w.job.End.Exit) && (own == nil || own.Status == http.StatusInternalServerError)
 }

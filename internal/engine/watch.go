@@ -63,7 +63,7 @@ type tail struct {
 	keepsTurn  bool
 }
 
-// follow records the job's task and watches it.
+// follow records the job's task and watches it. A client that has no task ID yet gets this one, unless the job will outlast the task.
 func (a *Attempt) follow(ctx context.Context, task string) *core.Result {
 	run := a.Job.Run()
 	if !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Begun(run, task) }) {
@@ -114,6 +114,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.stage.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
 			saved = time.Now()
+			// This stores the phase and runs the scheduler, so the next job starts in the commit that ends this one's turn.
 			if !a.record(ctx, func(tx *core.Tx) *job.Job { return tx.Saw(run, progress) }) {
 				return nil
 			}

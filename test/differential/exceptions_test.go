@@ -96,8 +96,17 @@ func (tr *trial) mayFail(c *call) bool {
 	// A read does not wait, and finds no guest on a node to which it is still to migrate.
 	tooEarly := (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") && c.found.Node != c.node() &&
 		tr.any(c, func(m *call) bool { return m.line < c.line && m.isMigration() && m.param("target") == c.node() })
-	return overtaken || harmsAnother || neverMade || tooEarly || tr.calledOff(c)
+	// An ID is still another's while the destroy of its guest is unfinished, and so may yet fail. Directly, that is a race.
+	stillAnothers := c.says("a guest has this ID") && tr.any(c, func(d *call) bool {
+		return d.line < c.line && d.isDestroy() && d.guest() == c.makes() && d.who != c.who && (len(d.writes) == 0 || d.over().After(c.sentAt))
+	})
+	// A person is told at once of a lock. Directly the guest was in another state, as an earlier call had failed.
+	toldOfALock := tr.script.programOf(c.who) == "web-ui" && c.says("is locked") && c.found.Running != tr.directly(c).found.Running
+	return overtaken || harmsAnother || neverMade || tooEarly || stillAnothers || toldOfALock || tr.calledOff(c)
 }
+
+// directly returns how the same call went without pvegate.
+func (tr *trial) directly(c *call) *call { return tr.direct.calls[slices.Index(tr.gated.calls, c)] }
 
 var changesDisks = regexp.MustCompile(`ATTACH|/move_|/rollback|/config \S*(scsi|mp|cdrom)`)
 

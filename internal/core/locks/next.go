@@ -31,6 +31,16 @@ func (t *Table) Next(queues []string, replica string, takesWork bool) *job.Job {
 	return nil
 }
 
+// HasTurn reports whether a started job may be holding or awaiting Proxmox's storage lock, or is about to. Nothing
+// releases a turn: it is over once the job is stored with the phase Copying.
+// Some copies never show in the log, so a job that copies is presumed to have begun after a while,
+// unless its watcher keeps extending the turn.
+func (v View) HasTurn(j *job.Job) bool {
+	allocates := j.Attempt.Phase == job.Allocating && !j.Attempt.AsksHA
+	presumedCopying := j.Copies() && v.Now.Sub(j.Attempt.PhaseSince) >= v.Policy.Turn
+	return (allocates && !presumedCopying) || v.Now.Before(j.Attempt.TurnUntil)
+}
+
 // contenders returns the first ready job of each queue, in the order in which they are served.
 func (t *Table) contenders(queues []string) []*job.Job {
 	var ranks []rank
