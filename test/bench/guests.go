@@ -17,6 +17,11 @@ import (
 // guests measures the order of calls on one guest: what it costs when nothing waits, and how soon a wait ends.
 func (l *lab) guests(ctx context.Context) ([]line, error) {
 	lines, err := l.idleWrites(ctx)
+	if err == nil {
+		var added line
+		added, err = l.idleDelay(ctx)
+		lines = append(lines, added)
+	}
 	for _, bypass := range []bool{false, true} {
 		if err != nil {
 			break
@@ -94,6 +99,43 @@ func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
 		})
 	}
 	return lines, nil
+}
+
+// idleDelay times writes to idle guests on the embedded store, in turn with the same writes sent direct.
+func (l *lab) idleDelay(ctx context.Context) (line, error) {
+	const writes = 200
+	sim, err := l.simulate(pvesim.Fast())
+	if err != nil {
+		return line{}, err
+	}
+	defer sim.Close()
+	sim.SeedGuests(node, firstID, writes)
+	gated, _, done, err := l.reach(ctx, sim.proxmox, true, "")
+	if err != nil {
+		return line{}, err
+	}
+	defer done()
+	direct, err := sim.connect()
+	if err != nil {
+		return line{}, err
+	}
+	defer direct.CloseIdleConnections()
+	times := map[*client][]time.Duration{}
+	for i := range writes {
+		for _, c := range []*client{direct, gated} {
+			began := time.Now()
+			if _, err := c.write(ctx, http.MethodPut, firstID+i, "config", "cores=2"); err != nil {
+				return line{}, err
+			}
+			times[c] = append(times[c], time.Since(began))
+		}
+	}
+	return line{
+		work:    "config write on an idle guest, embedded store",
+		pvegate: fmt.Sprintf("median %s of %d", millis(median(times[gated])), writes),
+		beside:  "direct " + millis(median(times[direct])),
+		target:  "adds under 5 ms", met: median(times[gated])-median(times[direct]) < 5*time.Millisecond,
+	}, nil
 }
 
 // waitingWrites sends config writes to a guest that a snapshot has locked, and nobody else polls.
