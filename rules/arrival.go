@@ -18,8 +18,8 @@ import (
 // calls have run, it is refused now: later, something else might have made it acceptable. What it
 // relies on is noted too, for engine.Premises.
 
-// judge runs for every call that is about to become a job.
-func (p *plan) judge(known forms) {
+// checkOnArrival runs for every call that is about to become a job.
+func (p *plan) checkOnArrival(known forms) {
 	if !p.authorized() {
 		return
 	}

@@ -59,7 +59,8 @@ func write(method, path, name string, k *kind) engine.Route {
 	}}
 }
 
-// A job.Touch says which parts of its guest a call changes, and which it relies on. That decides who may pass whom.
+// A job.Touch decides who may pass whom. It lists the parts of its guest that a call Changes, those whose change by another
+// caller must wait for it (Minds), and those whose change would make it fail (Needs).
 // usualTouch is safe for any call: it passes no other caller's job, and few calls pass it. A kind's plan may narrow it
 // with plan.changes, and with plan.requires if Proxmox takes the call only from a guest that runs, or does not.
 var usualTouch = job.Touch{
@@ -111,7 +112,7 @@ func (p *plan) submit(k *kind) engine.Result {
 		p.Asked.Immediate = false
 		p.about(p.Guest)
 	}
-	p.judge(k.forms)
+	p.checkOnArrival(k.forms)
 	if !p.authorized() {
 		return p.result
 	}

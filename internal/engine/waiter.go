@@ -66,7 +66,7 @@ func (w *waiter) wait() error {
 	changed, stop := e.Ledger.Watch(core.JobKey(id))
 	defer stop()
 	var impatient, storeCheck <-chan time.Time
-	var handOver <-chan struct{}
+	var handOver <-chan struct{} // It is closed if this replica stops or is cut off, so that another must answer the polls.
 	switch {
 	case w.job.Synchronous():
 		storeCheck = time.Tick(issueWithin / 4)

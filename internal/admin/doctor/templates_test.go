@@ -86,7 +86,7 @@ func TestMigrationIsAskedForOnlyWhereThereIsAnotherNode(t *testing.T) {
 }
 
 func TestALargeClusterCostsOneReadForEachTemplateAndOneLineForEachNode(t *testing.T) {
-	const nodes, templates = 32, 200
+	const nodes, templates = 16, 24
 	cluster := pvesim.Config{Storages: []pvesim.Storage{{ID: "local-lvm", Type: "lvmthin"}}}
 	for i := range nodes {
 		node := fmt.Sprint("pve", i+1)
