@@ -83,7 +83,7 @@ func (tx *Tx) Cancel(id, why string) *job.Job {
 		tx.fail(stopped, job.OutcomeUnknown, "outcome unknown: its credential had expired, and it was "+why)
 	default:
 		stopped := *j
-		stopped.Control.Cancelled = true
+		stopped.Control.Cancelled, stopped.Control.CancelledFor = true, job.Clip(why)
 		tx.save(stopped)
 	}
 	return tx.Job(id)

@@ -35,3 +35,9 @@ func (tx *Tx) forbidUndo(id string) {
 		tx.save(kept)
 	}
 }
+
+// MustNotSend reports whether a job that has left the queue has since been cancelled, or a stop has come that would spoil it.
+func (v View) MustNotSend(id string) bool {
+	j := v.Job(id)
+	return j != nil && (j.Control.Cancelled || v.Locks().StopHasCome(j))
+}

@@ -136,7 +136,7 @@ func (tx *Tx) retry(j job.Job, o Result, safe bool) {
 func (tx *Tx) requeue(j job.Job, pause time.Duration, why string) {
 	switch {
 	case j.Control.Cancelled:
-		tx.fail(j, job.Cancelled, "cancelled before it could run")
+		tx.fail(j, job.Cancelled, cmp.Or(j.Control.CancelledFor, "cancelled before it could run"))
 	case j.Reply.Gone():
 		tx.fail(j, job.Dropped, hungUp)
 	default:

@@ -29,6 +29,9 @@ func (a *Attempt) send(ctx context.Context) *core.Result {
 	if outcome != nil {
 		return outcome
 	}
+	if a.View(func(v core.View) bool { return v.MustNotSend(a.Job.ID) }) { // The checks above took time.
+		return &core.Result{Outcome: job.NotSent}
+	}
 	deadline := a.sendBy()
 	// With less time than this, a failure to send is not blamed on the node.
 	hurried := time.Until(deadline) < a.engine.Ledger.Policy().Lease/4

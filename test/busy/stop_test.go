@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/limits"
+	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -183,4 +185,31 @@ func TestAUsersHeldClonesKeepNoneOfItsOtherCallsOut(t *testing.T) {
 			require.Equal(t, ok, c.run(put(stoppedVM+"/config", "description="+strings.Repeat("b", 7000))))
 		})
 	}
+}
+
+// The destroy has left the queue, and pvegate is still checking that its guest is the same one.
+func TestAStopFailsADestroyThatIsAboutToBeSent(t *testing.T) {
+	t.Parallel()
+	s := start(t, rig.Options{})
+	s.Sim.SetOption(200, "smbios1", "uuid=0e7c5d0c-58b1-4c0e-8f55-000000000200")
+	c := s.client(ansible)
+	_, release := s.working(c, "qmstart", post(stoppedVM+"/status/start", ""))
+	destroying := s.task(c, remove(stoppedVM))
+	checking, stopped := make(chan struct{}), make(chan struct{})
+	var caught atomic.Bool
+	s.Sim.OnRequest(func(r pvesim.Request) pvesim.Fault {
+		if r.Is(pvesim.RouteConfig) && !caught.Swap(true) {
+			close(checking)
+			<-stopped
+		}
+		return pvesim.Pass
+	})
+	release()
+	<-checking
+	stop := s.client(terraform).run(post(stoppedVM+"/status/stop", ""))
+	close(stopped)
+
+	require.Equal(t, ok, stop)
+	require.Contains(t, c.wait(destroying), "qemu-stop")
+	require.True(t, s.exists(200))
 }

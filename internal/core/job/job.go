@@ -73,6 +73,8 @@ type Waiting struct {
 type Control struct {
 	// Cancelled means that no further attempt may start, except to undo.
 	Cancelled bool `json:"cancelled,omitempty"`
+	// CancelledFor is the reason, which the client is given if the attempt ends without an error of Proxmox's.
+	CancelledFor string `json:"cancelled_for,omitempty"`
 	// Parked means that no attempt may start until someone shows that the job is still wanted.
 	Parked bool `json:"parked,omitempty"`
 	// Hurried means that another call waits for the job, which therefore goes before its caller's others.

@@ -65,3 +65,15 @@ func (v View) PassedInMidTask(j *job.Job) (passed []*job.Job) {
 	}
 	return passed
 }
+
+// StopHasCome reports whether a later stop is under way that will spoil a job, if it succeeds.
+func (v View) StopHasCome(j *job.Job) bool {
+	for _, need := range j.Step().Locks {
+		for later := range v.laterInLine(j, need) {
+			if later.Asked.Emergency && later.State != job.Queued && !j.Asked.Emergency && later.Spoils(j) {
+				return true
+			}
+		}
+	}
+	return false
+}
