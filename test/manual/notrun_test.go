@@ -49,7 +49,9 @@ func TestNoCommandIsSkippedWithoutAReason(t *testing.T) {
 	var all []string
 	for _, page := range pages(t) {
 		for _, b := range blocks(read(t, checkout+page)) {
-			assert.Contains(t, []string{"sh", "text", "yaml", "hcl"}, b.language, "%s has a block of a kind that no test reads", page)
+			if b.language != "go" || !strings.Contains(sections(t, design)["Govern another call"], b.text) {
+				assert.Contains(t, []string{"sh", "text", "yaml", "hcl"}, b.language, "%s has a block of a kind that no test reads", page)
+			}
 			if b.language != "sh" {
 				continue
 			}

@@ -15,6 +15,7 @@ const (
 	checkout  = "../../"
 	readme    = "README.md"
 	operating = "docs/operating.md"
+	design    = "docs/how-it-works.md"
 )
 
 var fence = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```\n")
@@ -94,7 +95,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 }
 
 func TestTheClonesPathNamesFunctionsThatAreThere(t *testing.T) {
-	steps := regexp.MustCompile("`(\\w+)` in \\[[^]]*\\]\\(\\.\\./([^)]*)\\)").FindAllStringSubmatch(sections(t, "docs/how-it-works.md")["One clone"], -1)
+	steps := regexp.MustCompile("`(\\w+)` in \\[[^]]*\\]\\(\\.\\./([^)]*)\\)").FindAllStringSubmatch(sections(t, design)["One clone"], -1)
 	require.NotEmpty(t, steps)
 	for _, step := range steps {
 		require.True(t, regexp.MustCompile(`(?m)^(func|type) (\(.*\) )?`+step[1]+`\b`).MatchString(read(t, checkout+step[2])), "%s has no %s", step[2], step[1])
