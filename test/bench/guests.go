@@ -39,7 +39,7 @@ func (c *client) write(ctx context.Context, method string, vmid int, path, form 
 
 // idleWrites runs on Redis, where another process can read how many commits there have been.
 func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
-	const writes = 200
+	const writes, upkeep = 200, 10 // A replica's own upkeep commits about once a second.
 	sim, err := l.simulate(pvesim.Fast())
 	if err != nil {
 		return nil, err
@@ -94,8 +94,8 @@ func (l *lab) idleWrites(ctx context.Context) (lines []line, err error) {
 			work:    fmt.Sprintf("%s on each of %d idle guests", w.name, writes),
 			pvegate: fmt.Sprintf("%d commits, %d calls, median %s", commits, calls, millis(median(times))),
 			beside:  fmt.Sprintf("direct %d calls, with one poll of each task", writes+w.tasks),
-			target:  "a commit to send it, one for its task and one for its end, and no extra call",
-			met:     commits <= 2*writes+w.tasks && calls <= writes+w.tasks,
+			target:  "a commit each to send it, for its task, for its answer and for its end, and no extra call",
+			met:     commits <= 3*writes+w.tasks+upkeep && calls <= writes+w.tasks,
 		})
 	}
 	return lines, nil
