@@ -158,11 +158,9 @@ func (p *plan) relyOnSlots(config pve.Params, keys ...string) {
 		fills := occupant == "" && strings.TrimSpace(p.Params[key]) != ""
 		relies := (fills && pve.IsSlot(key)) || (!unsettled && pve.IsDiskKey(key))
 		if config == nil {
-			// A guest that is still to be made reads as empty. If an earlier write to the slot
-			// has not been answered yet, this one cannot mean to replace what that one puts there.
-			relies = fills && pve.IsDiskKey(key) && p.making() != nil && slices.ContainsFunc(p.ahead, func(j *job.Job) bool {
-				return j.Synchronous() && slices.Contains(strings.Split(j.Asked.Settings, ", "), key)
-			})
+			// A guest that is still to be made reads as empty, so the client may take any slot for free. A cloud-init drive holds no data.
+			disk, _ := p.Params.Disk(key)
+			relies = fills && pve.IsDiskKey(key) && p.making() != nil && !disk.CloudInit
 		}
 		if !relies {
 			continue

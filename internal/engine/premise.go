@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -77,6 +78,7 @@ func (a *Attempt) ConfirmGuest(ctx context.Context, vmid int, identity string) *
 func (a *Attempt) confirmedConfig(ctx context.Context, vmid int, identity string) (pve.Params, *core.Result) {
 	config, err := a.Proxmox.Config(ctx, a.Guest(vmid), "")
 	switch {
+	case identity == "" && pve.StatusOf(err) == http.StatusForbidden: // A caller who may not read the config has relied on nothing in it.
 	case err != nil:
 		return nil, a.unreadable(ctx, err)
 	case identity != "" && config.Identity() != identity:

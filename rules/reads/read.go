@@ -101,6 +101,11 @@ func GuestNotFound(c *engine.Call, status int, reason string) *pve.Reply {
 	if (!pending && !leaving) || c.Verify() != nil {
 		return nil
 	}
+	if pending && making.Finished() {
+		if node, _ := c.Proxmox.Locate(c.Ctx, c.Guest); node != "" && node != c.Guest.Node { // It has migrated since.
+			return nil
+		}
+	}
 	if pending {
 		return unmade(c, making)
 	}

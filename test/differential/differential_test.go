@@ -99,6 +99,17 @@ var shrunk = map[string]string{
 		alice POST pve1/qemu/9000/clone newid=501&full=1&storage=local-lvm&pool=alice
 		alice POST pve1/qemu/501/migrate target=pve2
 		alice DELETE pve1/qemu/501`,
+	"a disk replaced one that its queued guest was to get from the source": `
+		alice PUT pve1/qemu/200/config scsi1=local:9999/vm-9999-disk-0.qcow2
+		rest
+		hold guest 200
+		root POST pve1/qemu/200/clone newid=525&full=1&storage=local-lvm
+		root ATTACH pve1/qemu/525 scsi1=shared:1`,
+	"a guest that was made a moment ago was still shown on the node that it had left": `
+		root POST pve1/qemu/9000/clone newid=511&full=1&storage=shared awaited
+		root POST pve1/qemu/511/migrate target=pve2 awaited
+		rest
+		root GET pve1/qemu/511/status/current`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

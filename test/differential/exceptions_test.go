@@ -41,7 +41,7 @@ func (tr *trial) calledOff(c *call) bool {
 func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 	// Proxmox takes the start of a VM that runs for a resume, if the VM is being backed up.
 	resumed := c.isStart() && c.found.Running && c.found.Config["lock"] == "backup" && len(c.writes) == 1
-	return resumed || tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
+	return resumed || tr.startedInTime(c) || tr.passed(c) || tr.joined(c) || tr.any(c, func(other *call) bool {
 		// Nobody can know that a queued guest will not come to be, so until then it may be read or called off.
 		// And it does come to be if its clone passes the call that would have spoilt it.
 		doomed := other.line < c.line && other.makesGuestOf(c.step) && (inTurn[other] != nil || !tr.tookEffect(other))
@@ -54,6 +54,16 @@ func (tr *trial) maySucceed(c *call, inTurn map[*call]error) bool {
 		passedHA := c.underHA && other.line < c.line && (c.isStop() && c.found.Running && strings.Contains(other.target, "/status/") ||
 			(c.isRead() || c.isStart()) && c.found.Node == c.node() && other.isMigration())
 		return doomed && (len(c.writes) == 0 || other.successes() > 0 && tr.passed(other)) || raced || keptStopped || passedHA || other.bringsFile() && passedHarmlessly(other, c)
+	})
+}
+
+// startedInTime reports whether a start went before the queued deletion of an ISO. pvegate keeps the two in order only if it
+// can read on arrival that the ISO is in the guest's drive. Nothing is lost, and directly too the deletion is a task that may come second.
+func (tr *trial) startedInTime(c *call) bool {
+	return c.isStart() && c.successes() > 0 && slices.ContainsFunc(tr.gated.calls, func(d *call) bool {
+		iso := isoName.FindString(d.target)
+		inDrive := iso != "" && slices.ContainsFunc(tr.gated.state[c.guest()], func(line string) bool { return strings.Contains(line, iso) })
+		return d.line < c.line && d.verb == "DELETE" && inDrive && d.successes() > 0 && d.over().After(c.began())
 	})
 }
 
@@ -144,7 +154,7 @@ func passedHarmlessly(later, earlier *call) bool {
 func (tr *trial) endedAsItRan(t *testing.T, subject string) bool {
 	ran := slices.DeleteFunc(slices.Clone(tr.gated.calls), func(c *call) bool { return c.successes() == 0 })
 	wasPassed := func(c *call) bool {
-		return tr.any(c, func(later *call) bool {
+		return c.isAbout(subject) && tr.startedInTime(c) || tr.any(c, func(later *call) bool {
 			return passedHarmlessly(later, c) && (c.isAbout(subject) || later.isAbout(subject))
 		})
 	}
