@@ -153,9 +153,12 @@ func passedHarmlessly(later, earlier *call) bool {
 // endedAsItRan reports whether there was a harmless pass on a guest or file, and it is as the calls leave it in the order in which they ran.
 func (tr *trial) endedAsItRan(t *testing.T, subject string) bool {
 	ran := slices.DeleteFunc(slices.Clone(tr.gated.calls), func(c *call) bool { return c.successes() == 0 })
+	showsIn := func(c *call) bool { // A clone inherits what was done to its source.
+		return c.isAbout(subject) || slices.ContainsFunc(ran, func(m *call) bool { return m.makes() == subject && c.isAbout(m.inPath()) })
+	}
 	wasPassed := func(c *call) bool {
 		return c.isAbout(subject) && tr.startedInTime(c) || tr.any(c, func(later *call) bool {
-			return passedHarmlessly(later, c) && (c.isAbout(subject) || later.isAbout(subject))
+			return passedHarmlessly(later, c) && (showsIn(c) || later.isAbout(subject))
 		})
 	}
 	if !slices.ContainsFunc(ran, wasPassed) {
