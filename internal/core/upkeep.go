@@ -55,7 +55,7 @@ func (tx *Tx) giveUpOn(j job.Job) {
 	case tx.Locks().Overdue(&j):
 		tx.fail(j, job.WaitedTooLong, fmt.Sprintf("gave up after %s in the queue for %s", tx.Policy.QueueWait, cmp.Or(j.LaneNames(), job.Lane{Guest: j.Asked.VMID}.String())))
 	case tx.Locks().AwaitsAnothersGuest(&j):
-		tx.fail(j, job.WaitedTooLong, fmt.Sprintf("gave up after %s: the guest is still to be made, by another caller's queued job", tx.Policy.GuestWait))
+		tx.fail(j, job.WaitedTooLong, fmt.Sprintf("gave up after %s: the guest is still to be made, by another caller's job", tx.Policy.GuestWait))
 	case down != nil && tx.Now.Sub(down.Since) > tx.Policy.NodeDown:
 		tx.fail(j, job.NodeDown, fmt.Sprintf("node %s has been unreachable for %s", j.Node(), tx.Policy.NodeDown))
 	}

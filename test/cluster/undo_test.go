@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -188,4 +190,18 @@ func TestACloneIsNoSuccessIfADiskThatItsSourceGainedMeanwhileIsNotOnItsStorage(t
 	release()
 	require.Contains(t, owner.Wait(task), "its source has gained the disk scsi1")
 	s.requireNothingLeft()
+}
+
+// Between and during the later steps Proxmox would let the call in, and the undo could then take its work along.
+func TestAnotherCallerCannotChangeAGuestThatIsOnItsWay(t *testing.T) {
+	s := start(t, func(p *limits.Policy) { p.GuestWait = 0 })
+	s.template(settings{"rootfs": "nas:1"})
+	release := s.Sim.HoldTasks("move_volume")
+	task := s.gate.Data(s.clone(s.gate, "pve1", toFarDir))
+	s.AwaitSim("its disk is about to move", func() bool { return len(s.Sim.Tasks("move_volume")) == 1 })
+
+	other := s.Caller(s.Sim.AddToken("root@pam!other", false), rig.Terraform)
+	require.Contains(t, run(other, http.MethodPut, fmt.Sprintf("nodes/pve2/lxc/%d/config", guest), "mp1=nas:1,mp=/data"), "still to be made")
+	release()
+	require.Equal(t, ok, s.gate.Wait(task))
 }

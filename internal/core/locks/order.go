@@ -49,11 +49,11 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 		return false
 	case other.Asked.Caller == j.Asked.Caller, other.Asked.Emergency, other.State == job.Sending:
 		return true
+	case isUnmade(other) && need.Lock == job.GuestLock(other.Asked.VMID):
+		return true // There is no guest to act on yet. Upkeep ends this wait.
 	case !other.Unstarted():
 		// A clone has no other way to get its source, so it waits to the end.
 		return (!need.Alone && need.Kind == job.GuestKind) || !v.outwaited(j, other)
-	case other.Asked.Effect == job.Makes && need.Lock == job.GuestLock(other.Asked.VMID):
-		return true // There is no guest to act on yet. Upkeep ends this wait.
 	case other.Asked.Home == j.Node() && other.Node() != j.Node() && need.Lock == job.GuestLock(other.Asked.VMID):
 		return !v.outwaited(j, other) // The guest has yet to come to the node that j names.
 	case !need.Alone || !j.Harms(other) || v.outwaited(j, other):
@@ -62,6 +62,12 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 	// One caller's wait for another's queue is not passed on to a third.
 	heldUp[other.Asked.Caller] = heldUp[other.Asked.Caller] || v.waitsForAQueue(other, need.Lock)
 	return !heldUp[other.Asked.Caller] || j.Spoils(other)
+}
+
+// isUnmade reports whether a job is to make a guest, and Proxmox would not keep other calls off that guest meanwhile.
+// It does once a job of one step has begun, but it leaves the guest unlocked between steps.
+func isUnmade(j *job.Job) bool {
+	return j.Asked.Effect == job.Makes && (j.Unstarted() || len(j.Steps) > 1)
 }
 
 // isElsewhere reports whether an immediate job's task runs on another node than j names, and is not bringing their
@@ -161,11 +167,11 @@ func (v View) HasOvertaken(j *job.Job) bool {
 	return false
 }
 
-// AwaitsAnothersGuest reports whether j has waited too long for a guest that another caller's queued job is to make.
+// AwaitsAnothersGuest reports whether j has waited too long for a guest that another caller's job has yet to make.
 func (v View) AwaitsAnothersGuest(j *job.Job) bool {
 	return slices.ContainsFunc(j.Guests(), func(vmid int) bool {
 		making := v.Claim(vmid)
-		return making != nil && making.Asked.Effect == job.Makes && making.Unstarted() && making.Asked.Caller != j.Asked.Caller &&
+		return making != nil && isUnmade(making) && making.Asked.Caller != j.Asked.Caller &&
 			job.ByArrival(making, j) < 0 && !j.Control.Parked && v.outwaited(j, making)
 	})
 }
