@@ -76,6 +76,9 @@ func (tx *Tx) Admit(a Application) (*job.Job, error) {
 	if tx.Locks().Claim(j.Asked.VMID) != nil { // The call is for the guest being made, so the identity that was read is out of date.
 		j.Asked.Identity = ""
 	}
+	if a.Exists && j.Asked.Effect == job.Makes { // It counts on a removal that may yet fail.
+		j.Asked.Doubtful = true
+	}
 	j.State, j.Reply.WaitsAt, j.Asked.Name = job.Queued, tx.Replica, job.Clip(j.Asked.Name)
 	j.Asked.At, j.Waiting.Since = tx.Locks().Arrival(&j), tx.Now
 	tx.reportJob(event.JobQueued, tx.save(j), "")

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/core/job"
 )
@@ -34,6 +36,23 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 		tx.spareRemovals(&j)
 	case j.Asked.Effect == job.Removes:
 		tx.IDs().EndRemoval(&j)
+	case j.State == job.Done && j.Asked.Home != "" && j.Asked.Home != j.Node():
+		tx.leadAlong(&j)
+	}
+}
+
+// leadAlong has the jobs that waited for a migration follow its guest. They have stood in one line with it, so it is the
+// same guest, even where they cannot tell that by its settings. A destroy does not follow, and what comes after is for another guest.
+func (tx *Tx) leadAlong(migration *job.Job) {
+	for _, listed := range slices.Clone(tx.Locks().Writes(migration.Asked.VMID)) {
+		j := *tx.Job(listed.ID)
+		if j.Asked.Effect != "" {
+			return
+		}
+		if j.Unstarted() && j.Node() == migration.Node() && j.Asked.GuestType == migration.Asked.GuestType && job.ByArrival(migration, &j) < 0 {
+			j.Follow(migration.EndsOn())
+			tx.save(j)
+		}
 	}
 }
 
@@ -48,7 +67,8 @@ func (tx *Tx) spareRemovals(making *job.Job) {
 	for _, j := range tx.Locks().Writes(making.Asked.VMID) {
 		switch {
 		case j.Asked.Effect != job.Removes || j.State != job.Queued || j.Asked.Caller != making.Asked.Caller || job.ByArrival(j, making) < 0:
-		case j.Asked.Doubtful: // Proxmox might have refused it, so it is no success.
+		// It is no success if Proxmox might have refused it, or if the guest that was to make way is still there.
+		case j.Asked.Doubtful, making.Asked.Doubtful && making.End.Outcome == job.IDTaken:
 			tx.fail(*j, job.GuestGone, nothingToDestroy)
 		default:
 			spared := *j

@@ -63,7 +63,6 @@ func (tx *Tx) Conclude(run job.Run, o Result) *job.Job {
 			tx.end(j, job.Succeeded, o.Exit)
 		case job.Moved:
 			j.Follow(o.FoundOn)
-			j.Note("following the guest to node " + o.FoundOn)
 			tx.requeue(j, 0, "its guest has moved")
 		case job.StorageTimeout:
 			tx.contended(&j, o.Storage)

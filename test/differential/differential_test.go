@@ -110,6 +110,21 @@ var shrunk = map[string]string{
 		root POST pve1/qemu/511/migrate target=pve2 awaited
 		rest
 		root GET pve1/qemu/511/status/current`,
+	"the second of two writes did not follow its guest": `
+		hold ha manager
+		root POST pve1/qemu/220/migrate target=pve2
+		alice POST pve1/qemu/220/config memory=506
+		alice POST pve1/qemu/220/config memory=507`,
+	"a destroy ended OK, though the guest that was to make way was still there": `
+		alice PUT pve1/qemu/210/config scsi1=local:9999/vm-9999-disk-0.qcow2
+		root is capmox
+		hold work qmigrate
+		hold allocations local-lvm
+		alice POST pve1/qemu/9000/clone newid=500&full=1&storage=local-lvm&pool=alice
+		alice POST pve1/qemu/210/migrate target=pve2
+		root DELETE pve2/qemu/210 purge=1
+		root POST pve1/qemu/9000/clone newid=210
+		root DELETE pve1/qemu/210 purge=1`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

@@ -106,13 +106,26 @@ func (tr *trial) mayFail(c *call) bool {
 	// A read does not wait, and finds no guest on a node to which it is still to migrate.
 	tooEarly := (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") && c.found.Node != c.node() &&
 		tr.any(c, func(m *call) bool { return m.line < c.line && m.isMigration() && m.param("target") == c.node() })
+	// Nor does it find one whose clone has not even been answered.
+	tooEarly = tooEarly || (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") &&
+		tr.any(c, func(m *call) bool {
+			return m.line < c.line && m.who != c.who && m.makesGuestOf(c.step) && m.answeredAt.After(c.sentAt)
+		})
 	// An ID is still another's while the destroy of its guest is unfinished, and so may yet fail. Directly, that is a race.
 	stillAnothers := c.says("a guest has this ID") && tr.any(c, func(d *call) bool {
 		return d.line < c.line && d.isDestroy() && d.guest() == c.makes() && d.who != c.who && (len(d.writes) == 0 || d.over().After(c.sentAt))
 	})
-	// A person is told at once of a lock. Directly the guest was in another state, as an earlier call had failed.
-	toldOfALock := tr.script.programOf(c.who) == "web-ui" && c.says("is locked") && c.found.Running != tr.directly(c).found.Running
-	return overtaken || harmsAnother || neverMade || tooEarly || stillAnothers || toldOfALock || tr.calledOff(c)
+	// Directly, a lock lets the start of a running guest through. Here an earlier call has gone otherwise, and the guest is in another state.
+	toldOfALock := c.isStart() && c.says("is locked") && c.found.Running != tr.directly(c).found.Running
+	// A queued clone does not follow its source, which stays behind if its migration is dropped.
+	sourceStayed := c.isClone() && c.says("unable to find configuration file") &&
+		tr.any(c, func(m *call) bool {
+			return m.line < c.line && m.isMigration() && m.guest() == c.inPath() && !tr.tookEffect(m)
+		})
+	// A destroy is for the guest that its caller's queued job was to make, and so spares the one that is still there.
+	spared := c.isDestroy() && c.says("never created") &&
+		tr.any(c, func(m *call) bool { return m.line < c.line && m.makesGuestOf(c.step) && m.says("already exists") })
+	return sourceStayed || spared || overtaken || harmsAnother || neverMade || tooEarly || stillAnothers || toldOfALock || tr.calledOff(c)
 }
 
 // directly returns how the same call went without pvegate.

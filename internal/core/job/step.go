@@ -135,6 +135,7 @@ func (j *Job) Follow(node string) {
 		step.Take(need.Lock, need.Alone)
 	}
 	*j.ownStep() = step
+	j.Note("following the guest to node " + node)
 }
 
 // ownStep returns the current step, to be changed. It copies the steps first, since a stored job may share them.
