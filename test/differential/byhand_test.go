@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pvegate/pvegate/internal/pve"
@@ -20,8 +21,8 @@ func (s step) refusedForItsPlace(err error) bool {
 }
 
 // byHand runs one call to its end.
-func (p *player) byHand(c *call) error {
-	err := p.run(c, p.asMeant(c))
+func (p *player) byHand(c *call, earlier []*call) error {
+	err := p.run(c, p.asMeant(c, earlier))
 	if c.refusedForItsPlace(err) && p.guest(c.inPath()).Node != "" {
 		return p.cloneByHand(c)
 	}
@@ -29,10 +30,14 @@ func (p *player) byHand(c *call) error {
 }
 
 // asMeant returns a call for the node that has its guest now, if it reached that guest and had the right to: the guest
-// was on the named node when the call was made. A destroy must find it still there.
-func (p *player) asMeant(c *call) step {
+// was on the named node when the call was made, or a migration from there had yet to end. A destroy must find it still there.
+func (p *player) asMeant(c *call, earlier []*call) step {
 	reachedIt := c.successes() > 0 || len(c.writes) > 0 && (c.underHA || c.writes[len(c.writes)-1].Node != c.node())
-	if reachedIt && !c.isClone() && !c.isDestroy() && c.found.Node == c.node() {
+	migrating := slices.ContainsFunc(earlier, func(m *call) bool {
+		unfinished := len(m.writes) > 0 && (m.over().After(c.sentAt) || m.underHA && m.round == c.round)
+		return m.isMigration() && m.guest() == c.guest() && unfinished && m.writes[len(m.writes)-1].Node == c.node()
+	})
+	if reachedIt && !c.isClone() && !c.isDestroy() && (c.found.Node == c.node() || migrating) {
 		return c.on(p.guest(c.inPath()).Node)
 	}
 	return c.step

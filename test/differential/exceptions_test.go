@@ -115,8 +115,9 @@ func (tr *trial) mayFail(c *call) bool {
 	stillAnothers := c.says("a guest has this ID") && tr.any(c, func(d *call) bool {
 		return d.line < c.line && d.isDestroy() && d.guest() == c.makes() && d.who != c.who && (len(d.writes) == 0 || d.over().After(c.sentAt))
 	})
-	// Directly, a lock lets the start of a running guest through. Here an earlier call has gone otherwise, and the guest is in another state.
-	toldOfALock := c.isStart() && c.says("is locked") && c.found.Running != tr.directly(c).found.Running
+	// Directly, a lock lets through the start of a guest that runs, and the stop of one that does not.
+	// Here an earlier call has gone otherwise, and the guest is in another state.
+	toldOfALock := (c.isStart() || c.isStop()) && c.says("is locked") && c.found.Running != tr.directly(c).found.Running
 	// A queued clone does not follow its source, which stays behind if its migration is dropped.
 	sourceStayed := c.isClone() && c.says("unable to find configuration file") &&
 		tr.any(c, func(m *call) bool {

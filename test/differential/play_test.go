@@ -353,11 +353,11 @@ func (p *player) rest() {
 // slot taken has failed, but still writes, since the call that it stands for did.
 func (p *player) inTurn(calls []*call) map[*call]error {
 	errs := map[*call]error{}
-	for _, c := range calls {
+	for i, c := range calls {
 		if c.verb == "ATTACH" {
-			errs[c] = p.clients[c.who].checkSlot(p.ctx, p.asMeant(c))
+			errs[c] = p.clients[c.who].checkSlot(p.ctx, p.asMeant(c, calls[:i]))
 		}
-		if err := p.byHand(c); err != nil {
+		if err := p.byHand(c, calls[:i]); err != nil {
 			errs[c] = err
 		}
 	}
