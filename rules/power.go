@@ -85,11 +85,6 @@ func planStop(p *plan) {
 	}
 	moving := func(j *job.Job) bool { return j.Asked.Node != p.Guest.Node && j.Asked.Home == p.Guest.Node }
 	p.Asked.Emergency = p.Params.Bool("skiplock") || !slices.ContainsFunc(p.ahead, func(j *job.Job) bool { return beingMade(j) || moving(j) })
-	leaving := func(j *job.Job) bool { return j.Asked.Node == p.Guest.Node && j.EndsOn() != p.Guest.Node }
-	if p.making() == nil && slices.ContainsFunc(p.ahead, leaving) {
-		// It may have to wait for that migration, and follow its guest. It passes the writes that could change the identity.
-		p.Asked.Identity = p.config("").Identity()
-	}
 }
 
 // shutdown also serves a reboot.

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe/finding"
+	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 )
@@ -189,4 +191,21 @@ func TestAnEnrolmentWaitsForItsQueuedGuest(t *testing.T) {
 			require.Equal(t, "pve2", s.guest().Node)
 		})
 	}
+}
+
+func TestAStopBehindAMigrationUnderHAFailsTheStartThatWaitedToo(t *testing.T) {
+	s := start(t)
+	owner, person := s.managed(false), s.Root("Mozilla/5.0")
+	release := s.Sim.HoldHA()
+	migrating := person.Data(person.Do(http.MethodPost, vm("pve1", "/migrate"), "target=pve2"))
+	starting := owner.Data(owner.Do(http.MethodPost, vm("pve1", "/status/start"), ""))
+	stopped := make(chan *pve.Reply, 1)
+	go func() { stopped <- person.Do(http.MethodPost, vm("pve1", "/status/stop"), "") }()
+	s.AwaitEvents(event.JobQueued, 3)
+	release()
+
+	require.Equal(t, []string{ok, ok}, []string{person.Wait(migrating), outcome(person, <-stopped)})
+	require.Contains(t, owner.Wait(starting), "qemu-stop")
+	require.NoError(t, s.Sim.WaitHA(s.Ctx))
+	require.False(t, s.guest().Running)
 }

@@ -125,6 +125,10 @@ var shrunk = map[string]string{
 		root DELETE pve2/qemu/210 purge=1
 		root POST pve1/qemu/9000/clone newid=210
 		root DELETE pve1/qemu/210 purge=1`,
+	"a stop passed through when its guest had just left, and a queued start undid it": `
+		root POST pve1/qemu/220/migrate target=pve2
+		alice POST pve1/qemu/220/status/start
+		root POST pve1/qemu/220/status/stop`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1
