@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/pve"
 )
@@ -34,7 +35,8 @@ func (p *player) byHand(c *call, earlier []*call) error {
 func (p *player) asMeant(c *call, earlier []*call) step {
 	reachedIt := c.successes() > 0 || len(c.writes) > 0 && (c.underHA || c.writes[len(c.writes)-1].Node != c.node())
 	migrating := slices.ContainsFunc(earlier, func(m *call) bool {
-		unfinished := len(m.writes) > 0 && (m.over().After(c.sentAt) || m.underHA && m.round == c.round)
+		// pvegate sees the end of a task a moment late.
+		unfinished := len(m.writes) > 0 && (m.over().Add(time.Second).After(c.sentAt) || m.underHA && m.round == c.round)
 		return m.isMigration() && m.guest() == c.guest() && unfinished && m.writes[len(m.writes)-1].Node == c.node()
 	})
 	if reachedIt && !c.isClone() && !c.isDestroy() && (c.found.Node == c.node() || migrating) {
