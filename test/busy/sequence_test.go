@@ -33,7 +33,7 @@ func TestALargeWriteIsNotCutShortByTheNextCall(t *testing.T) {
 
 // This client reads its results from the list of tasks.
 func TestAFailureThatItsClientHasReadIsNotRepeated(t *testing.T) {
-	bothWays(t, rig.Options{}, func(t *testing.T, s *scene) {
+	bothWays(t, rig.Options{YAML: "guest-wait: 1s"}, func(t *testing.T, s *scene) {
 		s.impatient()
 		s.addVM(210, "local", false)
 		c, grow := s.client(k8sProxmox), put("qemu/210/resize", "disk=scsi0&size=%2B1G")

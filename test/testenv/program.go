@@ -61,7 +61,7 @@ func RunManyAtOnceIfShort() {
 	}
 }
 
-// Slow leaves a test out of `go test -short`, which is meant to take under a minute on two cores.
+// Slow leaves a test out of `go test -short`, which is meant to be quick.
 func Slow(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
