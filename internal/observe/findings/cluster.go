@@ -31,7 +31,7 @@ func halfMade(j *job.Job) finding.Finding {
 	f.Title = "Guest " + label(j.Asked.VMID, j.Asked.Name) + " may be left over from a clone that failed"
 	f.Cause = fmt.Sprintf("The clone of %s to node %s failed with %s after the guest had been made, and pvegate could not or might not remove it again. "+
 		"The log of job %s says why.", j.Asked.Caller, j.EndsOn(), finding.Quoted(j.End.Exit), j.ID)
-	f.Cure = fmt.Sprintf("Look for it on %s. If nobody uses it, destroy it, and dismiss this finding.", strings.Join([]string{j.Asked.Node, j.EndsOn()}, " and "))
+	f.Cure = fmt.Sprintf("Look for it on %s and %s. If nobody uses it, destroy it, and dismiss this finding.", j.Asked.Node, j.EndsOn())
 	return f
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core/job"
@@ -58,24 +57,23 @@ const movedCure = "If it is the client's guest, move it back or tell the client 
 	"remove it from the client's state without letting the client delete it."
 
 // locate words the finding if the caller can see the guest on another node.
-func locate(ctx context.Context, t *trouble) bool {
-	guests, _ := pve.Get[[]pve.Params](ctx, t.proxmox, url.Values{"type": {"vm"}}, "cluster", "resources") // Without them, nothing is found.
-	for _, g := range guests {
-		if g.Int("vmid", 0) != t.VMID || g["type"] != t.guest.Type || g["node"] == t.guest.Node || t.guest.Node == "localhost" {
-			continue
+func locate(ctx context.Context, t *trouble) (found bool) {
+	_ = t.proxmox.EachGuest(ctx, func(g pve.Entry) { // Without the list, nothing is found.
+		if found || g.Int("vmid") != t.VMID || g.Text("type") != t.guest.Type || g.Text("node") == t.guest.Node || t.guest.Node == "localhost" {
+			return
 		}
 		what := "Guest"
 		t.Cure = movedCure
-		if g.Bool("template") {
+		if g.Int("template") == 1 {
 			what = "Template"
-			t.Cure = "Name " + g["node"] + " as the source's node in the client (sourceNode in capmox). " +
+			t.Cure = "Name " + g.Text("node") + " as the source's node in the client (sourceNode in capmox). " +
 				"pvegate finds the template for a clone, but not for a read."
 		}
-		t.Title = fmt.Sprintf("%s %s is on node %s, where its client does not look", what, label(t.VMID, g["name"]), g["node"])
+		t.Title = fmt.Sprintf("%s %s is on node %s, where its client does not look", what, label(t.VMID, g.Text("name")), g.Text("node"))
 		t.Cause = t.asked() + " It is on another node, and Proxmox looks only on the one that a call names."
-		return true
-	}
-	return false
+		found = true
+	})
+	return found
 }
 
 // findAtOnce does not wait for a write to fail again: most clients give up at once.
