@@ -77,7 +77,12 @@ func planClone(p *plan) {
 	if !possible {
 		return
 	}
-	p.copies()
+	if !linked || p.Instead.Get("full") == "1" { // A linked clone copies nothing, and so waits for no copy to end.
+		p.copies()
+	}
+	if len(p.Then) > 0 { // A batch ends soonest if those with the longest way go first.
+		p.Step.Class = min(p.Step.Class, job.Prompt)
+	}
 	if locksItsSource(p, config) {
 		p.Step.Take(job.SourceLock(source), job.Exclusive)
 	}

@@ -129,3 +129,11 @@ func takeTurns(step *job.Step, lanes []job.Lane) {
 		}
 	}
 }
+
+// freeAtTheEnd gives a step the locks of the storages that it copies from, and then frees disks on.
+func freeAtTheEnd(step *job.Step, lanes []job.Lane) {
+	for _, lane := range lanes {
+		step.Take(job.FreeLock(lane), job.Shared)
+		step.Take(job.CopyLock(lane), job.Shared)
+	}
+}

@@ -46,7 +46,7 @@ func planMigrate(p *plan) {
 			to := mapStorage(mapping, disk.Storage)
 			p.Notes.LocksTarget = p.Notes.LocksTarget || p.storage(to).LocksToImport() || p.Params.Bool("online")
 			p.use(target, to)
-			p.use(p.Guest.Node, disk.Storage)
+			freeAtTheEnd(&p.Step, p.lanesOf(p.Guest.Node, disk.Storage))
 		}
 	}
 }

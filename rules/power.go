@@ -113,6 +113,8 @@ func planShutdown(p *plan) {
 var suspend = &kind{plan: planSuspend, Kind: engine.Kind{
 	Tasks: map[string]string{"qemu-pause": "qmpause", "qemu-suspend": "qmsuspend", "lxc-suspend": "vzsuspend"},
 	Judge: judgeSuspend,
+
+	IsCopying: savesMemory,
 }}
 
 // planSuspend is repeatable because hibernation allocates room for the memory before it writes anything.
@@ -129,6 +131,12 @@ func planSuspend(p *plan) {
 	}
 	p.Step.Repeatable, p.Asked.Touch.Changes = true, job.Stopped|job.Disks
 	p.saveMemory(p.config(""), p.Params["statestorage"])
+}
+
+// savesMemory reads the config, which names the volume for the memory once that is allocated. The log says nothing until the end.
+func savesMemory(ctx context.Context, a *engine.Attempt) bool {
+	config, _ := a.Proxmox.Config(ctx, a.Guest(a.Job.Asked.VMID), "") // If it cannot be read, the turn ends with its time.
+	return config["lock"] == "suspending"
 }
 
 // judgeSuspend knows that hibernation takes the guest's lock a second time, once the memory is saved.

@@ -152,10 +152,12 @@ func (p *plan) take(c journey.Clone, route journey.Route) {
 		// A disk on shared storage stays where it is.
 		staying := func(storage string) bool { return c.Storages[storage].Shared }
 		var lanes []job.Lane
+		step := job.Step{Kind: "migrate", Node: madeOn, Class: p.copyClass()}
 		if carried := slices.DeleteFunc(slices.Clone(made), staying); len(carried) > 0 {
-			lanes = slices.Concat(p.lanesOfAll(madeOn, carried), p.lanesOfAll(c.To, slices.DeleteFunc(c.Destinations(), staying)))
+			lanes = p.lanesOfAll(c.To, slices.DeleteFunc(c.Destinations(), staying))
+			freeAtTheEnd(&step, p.lanesOfAll(madeOn, carried))
 		}
-		p.then(job.Step{Kind: "migrate", Node: madeOn, Class: p.copyClass()}, lanes, post, "migrate", p.limited(form))
+		p.then(step, lanes, post, "migrate", p.limited(form))
 		p.Then[0].Notes.LocksTarget = slices.ContainsFunc(arrived, func(name string) bool { return c.Storages[name].LocksToImport() })
 	}
 	p.sendInstead(first)

@@ -79,6 +79,8 @@ type Progress struct {
 	Lines   []string
 	Read    int
 	Copying bool
+	// Freeing means that the task has copied all, and goes on to free the originals.
+	Freeing bool
 	// Disks counts the allocations begun since the task last copied.
 	Disks   int
 	Percent float64
@@ -86,6 +88,17 @@ type Progress struct {
 	Disk uint32
 	// KeepsTurn means that the task surely needs the storage's lock, now or very soon.
 	KeepsTurn bool
+}
+
+// PhaseOf returns the phase that this progress puts a job in.
+func (p Progress) PhaseOf(j *job.Job) job.Phase {
+	switch {
+	case p.Copying:
+		return job.Copying
+	case p.Freeing && j.FreesLate():
+		return job.Freeing
+	}
+	return job.Allocating
 }
 
 // Saw records progress. A turn ends when copying begins, and resumes for the next disk.
@@ -102,12 +115,10 @@ func (tx *Tx) see(j *job.Job, p Progress) {
 		j.Attempt.LinesRead = p.Read
 	}
 	tx.meter(j, p)
-	phase := job.Allocating
 	if p.Copying {
 		tx.measure(j, p.Disks)
-		phase = job.Copying
 	}
-	if phase != j.Attempt.Phase {
+	if phase := p.PhaseOf(j); phase != j.Attempt.Phase {
 		j.Attempt.Phase, j.Attempt.PhaseSince = phase, tx.Now
 	}
 	j.Attempt.Percent, j.Attempt.TurnUntil = p.Percent, time.Time{}

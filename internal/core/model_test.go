@@ -105,7 +105,7 @@ type model struct {
 	checking           map[callerID]period
 	nodeDown           map[string]bool
 	obstacles          map[job.Lock]obstacle
-	// measured marks the storages that have allocated a disk since they last timed out.
+	// measured marks the storages on which a turn has ended since they last timed out.
 	measured map[job.Lane]bool
 	served   map[callerLane]time.Duration
 	// met collects, over all runs, the situations that have come up.

@@ -143,10 +143,10 @@ func TestALockTimeoutHalvesTheCapOnlyIfCopiesWereRunning(t *testing.T) {
 	require.Equal(t, firstCap, l.cap())
 
 	l.allocateEach(slices.Repeat([]time.Duration{time.Second}, 9)...)
-	require.Equal(t, 2, l.view().Pace().Width(localLane))
+	require.Equal(t, 2, l.view().Pace().Width(localLane, nil))
 	l.conclude(l.oldest(false), job.StorageTimeout)
 	require.Equal(t, 5, l.cap())
-	require.Equal(t, 1, l.view().Pace().Width(localLane))
+	require.Equal(t, 1, l.view().Pace().Width(localLane, nil))
 
 	l.now = l.now.Add(paceFor)
 	require.Equal(t, firstCap, l.cap(), "a bad day is forgotten")
@@ -210,8 +210,8 @@ func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 20)
 	l.saturate()
 	require.Equal(t, minCap, l.cap())
-	require.Equal(t, load{Copies: 4}, l.load())
-	for range 3 {
+	require.Equal(t, load{Copies: 3}, l.load())
+	for range 2 {
 		l.conclude(l.oldest(true), job.Succeeded)
 	}
 	require.Equal(t, load{Turns: 1, Copies: 2}, l.load())
@@ -229,21 +229,28 @@ func TestTheKneeIsRememberedAndBindsOnlyCopiesThatReportProgress(t *testing.T) {
 	require.Equal(t, 9, l.view().capacity(job.CopyLock(sharedLane)))
 }
 
-func TestAnIdleStorageWaitsOnlySoLongForItsFirstProgress(t *testing.T) {
-	l := newPacedLane(t, sharedLane, 5)
-	for range minCap {
-		j := l.oldest(false)
-		l.do(func(tx *Tx) { tx.Saw(j.Run(), Progress{Copying: true, Disk: 7}) })
+func TestCopiesAreHeldBackOnlyOnceOneReportsProgress(t *testing.T) {
+	l := newPacedLane(t, sharedLane, 20)
+	report := func(j *job.Job, percent float64) {
+		l.do(func(tx *Tx) { tx.Saw(j.Run(), Progress{Copying: true, Disk: 7, Percent: percent}) })
 	}
-	require.Equal(t, load{Copies: minCap}, l.load())
-	l.pass(l.policy.FirstProgress)
-	require.Equal(t, 1, l.load().Turns)
+	for range 10 {
+		report(l.oldest(false), 0)
+	}
+	require.Equal(t, load{Turns: 1, Copies: 11}, l.load())
+
+	l.now = l.now.Add(time.Second)
+	report(l.oldest(true), 1)
+	report(l.oldest(false), 0)
+	require.Equal(t, load{Copies: 11}, l.load(), "a sample of their speed is about to come")
+	l.pass(5 * time.Second)
+	require.Equal(t, 1, l.load().Turns, "it has not come")
 }
 
 func TestALogGoesUnreadOnlyWhileNoAllocationHasBeenThatQuick(t *testing.T) {
 	l := newPacedLane(t, sharedLane, 4)
 	unread := func(elapsed time.Duration) time.Duration {
-		return l.state.At(l.now.Add(elapsed), &l.policy).Pace().NextLook(l.oldest(false), elapsed)
+		return l.state.At(l.now.Add(elapsed), &l.policy).Pace().NextLook(l.oldest(false), true, elapsed)
 	}
 	require.Zero(t, unread(0))
 	l.allocate(3 * time.Second)
@@ -259,7 +266,7 @@ func TestAQuickAllocationIsWatchedCloselyUntilItEnds(t *testing.T) {
 	const quick = 300 * time.Millisecond
 	l := newPacedLane(t, sharedLane, 4)
 	l.allocate(quick)
-	wait := l.state.At(l.now.Add(quick), &l.policy).Pace().NextLook(l.oldest(false), quick)
+	wait := l.state.At(l.now.Add(quick), &l.policy).Pace().NextLook(l.oldest(false), true, quick)
 	require.Positive(t, wait)
 	require.Less(t, wait, 10*time.Millisecond)
 }
@@ -286,5 +293,24 @@ func TestOnlyAnotherCallersTaskOnAGuestIsOutwaited(t *testing.T) {
 		require.Equal(t, job.Queued, w.view().Job(second.ID).State, caller)
 		w.pass(2 * time.Second)
 		require.Equal(t, state, w.view().Job(second.ID).State, caller)
+	}
+}
+
+func TestATurnThatCountsNoDisksIsTimedByItsKind(t *testing.T) {
+	for took, width := range map[time.Duration]int{time.Second: 2, 5 * time.Second: 1} {
+		l := newPacedLane(t, localLane, 0)
+		for vmid := 500; vmid < 504; vmid++ {
+			resize := l.write("bulk", vmid, "")
+			resize.Step().Repeatable = true
+			resize.Take(job.StorageLock(localLane), job.Shared)
+			_, err := l.apply(resize)
+			require.NoError(t, err)
+		}
+		require.Equal(t, 1, l.load().Turns)
+		l.now = l.now.Add(took)
+		l.conclude(l.oldest(false), job.Succeeded)
+		require.Equal(t, width, l.load().Turns)
+		require.Equal(t, min(took/3, time.Second), l.view().Pace().NextLook(l.oldest(false), false, 0))
+		require.Equal(t, 1, l.view().Pace().Width(localLane, nil), "it says nothing of a clone's allocation")
 	}
 }

@@ -15,7 +15,11 @@ import (
 // capacity returns how many jobs may share a storage lock or a copy lock right now.
 func (v View) capacity(lock job.Lock) int {
 	if lock.Kind != job.CopyKind {
-		return v.Pace().Width(lock.Lane)
+		var holder *job.Job
+		if holding := v.Locks().Holding(lock); len(holding) > 0 {
+			holder = holding[0]
+		}
+		return v.Pace().Width(lock.Lane, holder)
 	}
 	return v.Pace().CopiesNow(lock.Lane, v.copying(lock.Lane), v.Locks().Queued(lock))
 }
@@ -47,12 +51,16 @@ func (tx *Tx) meter(j *job.Job, p Progress) {
 	}
 }
 
-// measure learns from a turn in which a job allocated some disks.
+// measure learns from a turn that has ended, in which the job's log showed it to allocate some disks.
 func (tx *Tx) measure(j *job.Job, disks int) {
-	if disks > 0 && j.Attempt.Phase == job.Allocating && !j.Attempt.TakenOver {
+	switch lanes := j.TurnLanes(); {
+	case j.Attempt.Phase != job.Allocating || j.Attempt.TakenOver:
+	case disks > 0:
 		tx.eachStorage(j, func(lane job.Lane, copying int) {
 			tx.Pace().Measure(tx.Batch, lane, j.Attempt.PhaseSince, disks, copying)
 		})
+	case len(lanes) == 1 && tx.Locks().HasTurn(j):
+		tx.Pace().MeasureTurn(tx.Batch, lanes[0], j)
 	}
 }
 
@@ -63,12 +71,10 @@ func (tx *Tx) slowDown(j *job.Job) {
 
 // eachStorage calls learn for each of a job's storages, with the number of other jobs that are copying there.
 func (tx *Tx) eachStorage(j *job.Job, learn func(lane job.Lane, copying int)) {
-	for _, lane := range j.Step().Lanes {
-		if lane.Guest == 0 {
-			before := tx.Pace().Cap(lane)
-			learn(lane, len(slices.DeleteFunc(slices.Collect(tx.copying(lane)), func(id string) bool { return id == j.ID })))
-			tx.reportCap(j, lane, before)
-		}
+	for _, lane := range j.TurnLanes() {
+		before := tx.Pace().Cap(lane)
+		learn(lane, len(slices.DeleteFunc(slices.Collect(tx.copying(lane)), func(id string) bool { return id == j.ID })))
+		tx.reportCap(j, lane, before)
 	}
 }
 

@@ -380,6 +380,9 @@ func (m *model) conclude(c *call, o Result) {
 	switch o.Outcome {
 	case job.Succeeded:
 		m.noteSuccess(c, o)
+		if len(c.storages) == 1 {
+			m.measured[c.storages[0]] = true
+		}
 	case job.StorageTimeout:
 		c.mayRepeat = c.repeatable && o.Orphans == nil
 		for _, storage := range c.storages {

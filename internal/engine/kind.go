@@ -21,6 +21,8 @@ type Kind struct {
 	// NewLog returns a parser for the task's log, or nil. Without one, the job keeps its storage locks until it ends
 	// or, if it copies, for Policy.Turn.
 	NewLog func(*job.Job, Notes) LogReader
+	// IsCopying serves in place of NewLog if the log does not show when the task lets go of the storage's lock, for good.
+	IsCopying func(context.Context, *Attempt) bool
 	// Cause finds in a failed task's log the error to judge, if its exit status does not say what went wrong.
 	Cause func(log []string) string
 	// Judge classifies the error text of a failed call or task, or returns "" if it does not recognise it. A call is
@@ -55,6 +57,8 @@ type Stage struct {
 	Copying bool
 	// Allocating means that it is surely making a disk, and that the log will show when that is over.
 	Allocating bool
+	// Freeing means that it has copied all, and needs only the storages of the originals.
+	Freeing bool
 	// MoreDisks means that it will allocate again after the present copy.
 	MoreDisks bool
 	// Disks counts the disks that it has begun to allocate.

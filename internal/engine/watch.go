@@ -56,6 +56,8 @@ type tail struct {
 	// opening means that the copy's first speed sample is not reported yet. opened is the percentage at which it began.
 	opening bool
 	opened  float64
+	// stirred means that some progress of that copy has been reported.
+	stirred bool
 	// reported is the Stage.Source that was last stored.
 	reported string
 	// allocation is how long the task last took to allocate a disk.
@@ -103,15 +105,17 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		if t.exit != "" {
 			return a.ending(ctx, t)
 		}
-		phase := job.Allocating
-		if t.stage.Copying {
-			phase = job.Copying
+		if a.kind.IsCopying != nil && !t.closing && !t.stage.Copying && a.Job.Copies() && a.kind.IsCopying(ctx, a) {
+			t.advance(Stage{Copying: true})
 		}
+		phase := core.Progress{Copying: t.stage.Copying, Freeing: t.stage.Freeing}.PhaseOf(a.Job)
 		// Other jobs may be waiting for this copy's first speed sample. One shorter than copyPoll is too inexact to use.
 		opened := t.opening && t.stage.Percent >= t.opened+pace.Stretch && time.Since(t.stageBegan) >= copyPoll
-		t.opening = t.opening && !opened
+		// Its first progress shows that such a sample will come, which is news only if that is not soon.
+		stirred := t.opening && !t.stirred && t.stage.Percent > t.opened && time.Since(t.stageBegan) >= copyPoll
+		t.opening, t.stirred = t.opening && !opened, t.stirred || stirred
 		turnChanged := t.reviewTurn(a.engine.Ledger.Policy(), saved)
-		if phase != a.Job.Attempt.Phase || opened || turnChanged || t.stage.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
+		if phase != a.Job.Attempt.Phase || opened || stirred || turnChanged || t.stage.Source != t.reported || (len(t.unsaved) > 0 && time.Since(saved) >= storeLogEvery) {
 			progress := t.take()
 			saved = time.Now()
 			// This stores the phase and runs the scheduler, so the next job starts in the commit that ends this one's turn.
@@ -139,7 +143,7 @@ func (a *Attempt) ending(ctx context.Context, t *tail) *core.Result {
 // take returns the progress that has not been stored yet, and marks it as stored.
 func (t *tail) take() core.Progress {
 	p := core.Progress{Lines: slices.Clip(t.unsaved), Read: t.read, Copying: t.stage.Copying, Disks: t.stage.Disks - t.measured, Percent: t.stage.Percent}
-	p.KeepsTurn, t.unsaved = t.keepsTurn && t.exit == "", nil
+	p.Freeing, p.KeepsTurn, t.unsaved = t.stage.Freeing, t.keepsTurn && t.exit == "", nil
 	if p.Copying {
 		t.measured = t.stage.Disks
 	}
@@ -211,7 +215,7 @@ func (t *tail) advance(stage Stage) {
 		t.stageBegan = time.Now()
 	}
 	if stage.Source != t.stage.Source {
-		t.opening, t.opened = stage.Source != "" && stage.Percent < 100-pace.Stretch, stage.Percent
+		t.opening, t.opened, t.stirred = stage.Source != "" && stage.Percent < 100-pace.Stretch, stage.Percent, false
 	}
 	t.stage = stage
 }
@@ -220,9 +224,9 @@ func (t *tail) advance(stage Stage) {
 func (a *Attempt) untilNextPoll(t *tail) time.Duration {
 	elapsed := time.Since(t.stageBegan)
 	return store.Read(a.engine.Ledger, func(v core.View) time.Duration {
-		allocating := !t.stage.Copying && !t.closing && t.stage.Disks > t.measured
-		if wait := v.Pace().NextLook(a.Job, elapsed); allocating && wait > 0 {
-			return max(wait, fastestPoll/4) // Such quick polls last only while the allocation is about to end.
+		inTurn := !t.stage.Copying && !t.stage.Freeing && !t.closing
+		if wait := v.Pace().NextLook(a.Job, t.stage.Disks > t.measured, elapsed); inTurn && wait > 0 {
+			return max(wait, fastestPoll/4) // Such quick polls last only while the turn is about to end.
 		}
 		return t.pause(elapsed, v.Policy.Turn)
 	})

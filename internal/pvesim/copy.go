@@ -54,7 +54,9 @@ func (p *proc) transfer(st *store, progress func(done float64)) error {
 		if st.overflows() {
 			return errFull
 		}
-		progress(float64(step+1) / float64(steps))
+		if !st.NoProgress || step == steps-1 {
+			progress(float64(step+1) / float64(steps))
+		}
 	}
 	return nil
 }

@@ -132,11 +132,15 @@ func (m *migration) copyLive(disks []localVolume) error {
 		m.begun, m.arrived[v.ID] = append(m.begun, v.ID), made.ID
 		m.note("volume '%s' is '%s' on the target", v.ID, made.ID)
 	}
+	if len(disks) > 0 {
+		m.note("starting storage migration")
+	}
 	for _, v := range disks {
 		if err := m.convert(v.to, v.Size, v.use.drive); err != nil {
 			return err
 		}
 	}
+	m.note("starting online/live migration on unix:/run/qemu-server/%d.migrate", m.vmid)
 	m.note("migration status: completed")
 	return nil
 }

@@ -31,6 +31,8 @@ type Storage struct {
 	Saturates int
 	// CopySlowdown is what each running copy adds to an allocation: 0.5 is half as long again.
 	CopySlowdown float64
+	// NoProgress makes a copy log only 0% and 100%.
+	NoProgress bool
 }
 
 // DefaultStorages is a stock installation's local and local-lvm, and a Ceph pool named shared.

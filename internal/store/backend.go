@@ -84,6 +84,12 @@ type Retention struct {
 	Bytes int
 }
 
+// TurnGiver is a Backend that can give a turn, as described at Commit, before the commit has been tried.
+type TurnGiver interface {
+	// SinceInTurn is Since, and also asks for a turn.
+	SinceInTurn(ctx context.Context, v Version, turn time.Duration) (Changes, error)
+}
+
 // Backend is where the records lie.
 type Backend interface {
 	// Since returns what changed after v. For the zero Version that is everything.

@@ -21,15 +21,18 @@ func (l *Ledger) follow() {
 	}
 }
 
-// catchUp brings the mirror to the store's present version.
-func (l *Ledger) catchUp(ctx context.Context) error {
+// catchUp brings the mirror to the store's present version. Unless turn is zero, it asks for one.
+func (l *Ledger) catchUp(ctx context.Context, turn time.Duration) error {
 	asked := time.Now()
-	since, err := l.store.Since(ctx, l.version)
+	since, err := l.since(ctx, turn)
 	if err != nil {
 		return err
 	}
 	if l.Shared() && l.clock.Load() != nil { // The first reading sets the clock.
-		l.watchDistance(time.Since(asked))
+		if l.race.reading = time.Since(asked); since.Version != l.version {
+			l.race.rivalSeen = asked
+		}
+		l.watchDistance(l.race.reading)
 		l.watchLease()
 	}
 	changes := make([]core.Change, len(since.Live))

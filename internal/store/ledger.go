@@ -79,7 +79,7 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 	}
 	l.policy.Store(&o.Policy)
 	l.health.Store(&health{since: time.Now()})
-	if err := l.catchUp(ctx); err != nil {
+	if err := l.catchUp(ctx, 0); err != nil {
 		return nil, fmt.Errorf("cannot read the store: %w", err)
 	}
 	l.committed = l.version

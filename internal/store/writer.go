@@ -69,7 +69,7 @@ func (l *Ledger) startOver(batch []request, fault error) {
 
 // serve takes one step, and returns the requests that are still to be answered.
 func (l *Ledger) serve(batch []request) ([]request, error) {
-	if err := l.catchUp(l.life); err != nil {
+	if err := l.catchUp(l.life, l.turnBeforeReading(batch)); err != nil {
 		if !errors.Is(err, ErrConflict) { // That means that another replica is repairing the store too.
 			l.setHealth(err, false)
 		}
@@ -93,13 +93,7 @@ func (l *Ledger) serve(batch []request) ([]request, error) {
 // decideAll commits a batch. If one of its decisions is at fault, it halves the
 // batch until that one stands alone, so that it fails and the rest carry on.
 func (l *Ledger) decideAll(batch []request) ([]request, error) {
-	err := l.decide(func(tx *core.Tx) {
-		for _, r := range batch {
-			if r.decide != nil {
-				r.decide(tx)
-			}
-		}
-	})
+	err := l.decide(inOrder(batch))
 	switch {
 	case err == nil:
 		return slices.DeleteFunc(batch, func(r request) bool { return r.answer(nil) }), nil
@@ -112,6 +106,16 @@ func (l *Ledger) decideAll(batch []request) ([]request, error) {
 	}
 	left, err := l.decideAll(slices.Clone(batch[:len(batch)/2]))
 	return append(left, batch[len(batch)/2:]...), err
+}
+
+func inOrder(batch []request) func(*core.Tx) {
+	return func(tx *core.Tx) {
+		for _, r := range batch {
+			if r.decide != nil {
+				r.decide(tx)
+			}
+		}
+	}
 }
 
 // decide runs decisions on the mirror, and commits what they wrote.

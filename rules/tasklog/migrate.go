@@ -49,10 +49,11 @@ func (l *migrateLog) Read(line string) {
 	case arrived.MatchString(line):
 		l.arrived++
 		l.stage.Copying = l.arrived < l.found && !l.locksTarget
+		l.stage.Freeing = l.arrived >= l.found
 	case copyBegun.MatchString(line):
-		l.stage.Copying = true
+		l.stage.Copying, l.stage.Freeing = true, false
 	case switchedOver.MatchString(line):
-		l.stage.Copying = false
+		l.stage.Copying, l.stage.Freeing = false, true
 	}
 	if m := keptOriginal.FindStringSubmatch(line); m != nil && l.owns(m[1]) {
 		note(&l.kept, Orphan(m[1]))

@@ -1,13 +1,18 @@
 package main
 
 import (
+	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/pvesim"
+	"github.com/pvegate/pvegate/rules"
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
@@ -76,4 +81,29 @@ func TestTheQuickRowsRun(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, lines, 6)
 	require.Regexp(t, `^direct \d+/s, nginx \d+/s .*, HAProxy \d+/s .*, Caddy \d+/s`, lines[0].beside)
+}
+
+func TestTheSweepHasEveryGovernedCall(t *testing.T) {
+	for _, route := range rules.Table.Routes {
+		if route.Kind == nil || strings.HasSuffix(route.Path, "/mtunnel") {
+			continue
+		}
+		pattern := regexp.MustCompile(`^` + strings.NewReplacer("{what...}", ".+", "{volume...}", ".+").Replace(route.Path) + `(\?|$)`)
+		pattern = regexp.MustCompile(regexp.MustCompile(`\{\w+\}`).ReplaceAllString(pattern.String(), "[^/]+"))
+		assert.True(t, slices.ContainsFunc(callKinds(), func(k callKind) bool {
+			method, path, _ := splitRequest(k.request, node)
+			return method == route.Method && pattern.MatchString(path)
+		}), "callKinds lacks %s %s", route.Method, route.Path)
+	}
+}
+
+func TestEveryCallOfTheSweepSucceeds(t *testing.T) {
+	l := &lab{dir: t.TempDir()}
+	for _, kind := range callKinds() {
+		w := kind.work(1)
+		w.timings, w.storage.Allocate, w.storage.Copy = pvesim.Fast(), 0, 0
+		b, err := l.run(t.Context(), w, 1, false, "")
+		require.NoError(t, err, kind.name)
+		assert.True(t, b.whole(), "%s: %s", kind.name, b)
+	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/pvesim"
@@ -58,6 +59,20 @@ func (l *lab) clones(ctx context.Context) ([]line, error) {
 	return play(ctx, scenes)
 }
 
+// unreported clones onto a storage never seen before, whose copies log no progress and do not slow each other.
+func (l *lab) unreported(ctx context.Context) ([]line, error) {
+	storage := healthy
+	storage.NoProgress = true
+	w := fullClones(storage, 10)
+	r, err := l.race(ctx, w, w.n)
+	least := limit(storage, w.n)
+	toLimit := r.gated.took.Seconds() / least.Seconds()
+	return []line{{
+		work: w.cloneName("copies that log only 0% and 100%"), pvegate: r.gated.String(), beside: fmt.Sprintf("%s; limit %s", r.controls(), seconds(least)),
+		ratio: fmt.Sprintf("%.2fx limit", toLimit), target: "no failure; at most 1.1x", met: r.gated.whole() && toLimit <= 1.1,
+	}}, err
+}
+
 // limit is the least time that n clones can take: every allocation in turn and
 // then the last copy, or the first allocation and then all the data.
 func limit(storage pvesim.Storage, n int) time.Duration {
@@ -83,7 +98,7 @@ func cloneLine(w work, r race) line {
 // runs beside one that has seen a batch of 12, and one whose cap is pinned too high to matter.
 func (l *lab) knee(ctx context.Context) ([]line, error) {
 	var scenes []scene
-	for _, n := range []int{50, 12} {
+	for _, n := range slices.Backward(l.batches) {
 		for _, saturates := range []int{1, 4, 0} {
 			storage := healthy
 			storage.Saturates = saturates
@@ -131,7 +146,7 @@ func kneeLine(w work, cold, warm, uncapped batch) line {
 		pvegate: fmt.Sprintf("cold %s, warm %s; the last after %s and %s", seconds(cold.mean), seconds(warm.mean), cold, warm),
 		beside:  fmt.Sprintf("with no cap %s (%.2fx); limit %s, and %s for the last", seconds(uncapped.mean), mean(uncapped), seconds(leastMean), seconds(leastLast)),
 		ratio:   fmt.Sprintf("cold %.2fx, warm %.2fx, the last %.2fx", mean(cold), mean(warm), last),
-		target:  "at most 1.5x, 1.2x and 1.1x", met: cold.failed+warm.failed == 0 && mean(cold) <= 1.5 && mean(warm) <= 1.2 && last <= 1.1,
+		target:  "at most 1.15x, 1.15x and 1.1x", met: cold.whole() && warm.whole() && max(mean(cold), mean(warm)) <= 1.15 && last <= 1.1,
 	}
 }
 

@@ -38,7 +38,7 @@ func (l *lab) distance(ctx context.Context) ([]line, error) {
 		work:    fmt.Sprintf("nextid on a replica %d ms from Redis, while two near ones are busy", farRoundTrip.Milliseconds()),
 		pvegate: spread(far), beside: "on a third near one: " + spread(near),
 		ratio:  fmt.Sprintf("the busy ones clone at %.2fx their rate", busyBesideFar/busyBesideNear),
-		target: "under 2 s", met: slices.Max(far) < 2*time.Second,
+		target: "two round trips more than a near one", met: median(far)-median(near) <= 2*farRoundTrip,
 	}}, nil
 }
 

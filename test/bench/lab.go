@@ -28,6 +28,9 @@ const (
 	firstID = 100_000
 )
 
+// otherNodes are those that guests are sent to.
+var otherNodes = []string{"pve2", "pve3"}
+
 // lab holds what all rows share.
 type lab struct {
 	options
@@ -98,7 +101,12 @@ type cluster struct {
 }
 
 func (l *lab) simulate(timings pvesim.Timings, storages ...pvesim.Storage) (*cluster, error) {
-	sim, err := pvesim.Start(pvesim.Config{Nodes: []string{node}, Timings: timings, Storages: storages})
+	return l.simulateOn(nil, timings, storages...)
+}
+
+// simulateOn is simulate with further nodes.
+func (l *lab) simulateOn(others []string, timings pvesim.Timings, storages ...pvesim.Storage) (*cluster, error) {
+	sim, err := pvesim.Start(pvesim.Config{Nodes: append([]string{node}, others...), Timings: timings, Storages: storages})
 	if err != nil {
 		return nil, err
 	}

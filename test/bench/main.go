@@ -29,7 +29,11 @@ type row struct {
 var rows = []row{
 	{name: "clones", run: (*lab).clones, waits: true},
 	{name: "knee", run: (*lab).knee, waits: true},
+	{name: "unreported", run: (*lab).unreported, waits: true},
 	{name: "calls", run: (*lab).calls, waits: true},
+	{name: "migrations", run: (*lab).migrations, waits: true},
+	{name: "spread", run: (*lab).spread, waits: true},
+	{name: "sweep", run: (*lab).sweep},
 	{name: "polls", run: (*lab).ownPolls, waits: true},
 	{name: "fairness", run: (*lab).fairness, waits: true},
 	{name: "handoff", run: (*lab).handoff},
@@ -40,10 +44,12 @@ var rows = []row{
 	{name: "nextid", run: (*lab).nextID},
 	{name: "lists", run: (*lab).lists, reads: true},
 	{name: "readers", run: (*lab).readers},
+	{name: "readers-cpu", run: (*lab).readersCPU},
 	{name: "distance", run: (*lab).distance},
 	{name: "range", run: (*lab).fullRange},
 	{name: "cluster", run: (*lab).largeCluster},
 	{name: "queue", run: (*lab).queue},
+	{name: "cpu", run: (*lab).cpuPerJob},
 	{name: "history", run: (*lab).history},
 	{name: "upload", run: (*lab).upload},
 }
@@ -51,7 +57,10 @@ var rows = []row{
 const tokenVariable = "BENCH_TOKEN"
 
 type options struct {
-	binary string
+	// against is the other build in the cpu row.
+	binary, against string
+	// only is a part of the names of the calls that the calls and sweep rows are to make.
+	only string
 	// batches and jobs are the sizes of the clones and queue rows.
 	batches, jobs []int
 	rounds        int
@@ -97,7 +106,9 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 		fmt.Fprintf(os.Stderr, "go run ./test/bench [flags] [%s]...\n%s", strings.Join(names, "|"), flags.FlagUsages())
 	}
 	flags.StringVar(&o.binary, "pvegate", "", "binary to measure; by default it is built from this checkout")
-	flags.IntSliceVar(&o.batches, "clones", []int{10, 50}, "batch sizes in the clones row")
+	flags.StringVar(&o.against, "against", "", "another binary, which the cpu row compares it with")
+	flags.StringVar(&o.only, "only", "", "a part of the names of the calls to make in the calls and sweep rows")
+	flags.IntSliceVar(&o.batches, "clones", []int{12, 50}, "batch sizes in the clones and knee rows")
 	flags.IntSliceVar(&o.jobs, "jobs", []int{1000, 10_000}, "queue lengths in the queue row, the baseline first")
 	flags.IntVar(&o.rounds, "rounds", 5, "rounds of the status, config and lists rows, of which the median counts")
 	flags.DurationVar(&o.round, "round", 2*time.Second, "length of each such round")
@@ -123,6 +134,9 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 		} else if isReal && !rows[at].reads {
 			return o, nil, fmt.Errorf("the %s row runs only against the simulator: leave out --upstream", name)
 		}
+	}
+	if slices.Contains(flags.Args(), "cpu") && o.against == "" {
+		return o, nil, errors.New("the cpu row needs --against")
 	}
 	for _, r := range rows {
 		if slices.Contains(flags.Args(), r.name) || (flags.NArg() == 0 && (r.reads || !isReal)) {

@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
+	"path/filepath"
 	"time"
 
-	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 )
 
@@ -18,6 +14,10 @@ type queueCost struct {
 	// cpu is for one job, and covers Redis if it is used.
 	cpu    time.Duration
 	memory int64
+}
+
+func (c queueCost) String() string {
+	return fmt.Sprintf("%.2f ms of CPU a job, %s", c.cpu.Seconds()*1000, megabytes(c.memory))
 }
 
 func (l *lab) queue(ctx context.Context) (lines []line, err error) {
@@ -30,7 +30,7 @@ func (l *lab) queue(ctx context.Context) (lines []line, err error) {
 			}
 			result := line{
 				work:    fmt.Sprintf("%d queued jobs, %s", n, store),
-				pvegate: fmt.Sprintf("%.2f ms of CPU a job, %s", cost.cpu.Seconds()*1000, megabytes(cost.memory)),
+				pvegate: cost.String(),
 				target:  "under 150 MB", met: cost.memory < 150e6,
 			}
 			if i == 0 {
@@ -42,6 +42,30 @@ func (l *lab) queue(ctx context.Context) (lines []line, err error) {
 			}
 			lines = append(lines, result)
 		}
+	}
+	return lines, nil
+}
+
+// cpuPerJob runs one queue through this build and another at once, since the machine's speed drifts from run to run.
+func (l *lab) cpuPerJob(ctx context.Context) (lines []line, err error) {
+	if l.against == "" {
+		return nil, nil
+	}
+	other := *l
+	other.binary = l.against
+	for _, store := range []string{"embedded store", "Redis"} {
+		var costs [2]queueCost
+		if err := together(2, 2, func(i int) (err error) {
+			costs[i], err = []*lab{l, &other}[i].fillAndDrain(ctx, l.jobs[0], store == "Redis")
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		ratio := costs[0].cpu.Seconds() / costs[1].cpu.Seconds()
+		lines = append(lines, line{
+			work: fmt.Sprintf("CPU for one of %d queued jobs, %s", l.jobs[0], store), pvegate: costs[0].String(),
+			beside: filepath.Base(l.against) + " " + costs[1].String(), ratio: fmt.Sprintf("%.2fx", ratio), target: "no more", met: ratio <= 1,
+		})
 	}
 	return lines, nil
 }
@@ -92,66 +116,4 @@ func (l *lab) fillAndDrain(ctx context.Context, n int, onRedis bool) (cost queue
 	}
 	cost.memory, err = gate.peakMemory()
 	return cost, err
-}
-
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) {
-	clear(p)
-	return len(p), nil
-}
-
-func (l *lab) upload(ctx context.Context) ([]line, error) {
-	sim, err := l.simulate(pvesim.Fast())
-	if err != nil {
-		return nil, err
-	}
-	defer sim.Close()
-	c, gate, done, err := l.reach(ctx, sim.proxmox, true, "")
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	if _, err := call[pve.Params](ctx, c, http.MethodGet, "version", ""); err != nil {
-		return nil, err
-	}
-	idle, idleErr := gate.peakMemory()
-	began, size := time.Now(), l.uploadMiB<<20
-	if err := c.upload(ctx, size); err != nil {
-		return nil, err
-	}
-	took := time.Since(began)
-	peak, err := gate.peakMemory()
-	if err := errors.Join(idleErr, err); err != nil {
-		return nil, err
-	}
-	return []line{{
-		work: fmt.Sprintf("%d MiB upload", l.uploadMiB), pvegate: fmt.Sprintf("%s, in %s", megabytes(peak), seconds(took)),
-		beside: "idle " + megabytes(idle), ratio: megabytes(peak-idle) + " more",
-		target: "under 20 MB more; under 30 MB idle", met: peak-idle < 20e6 && idle < 30e6,
-	}}, nil
-}
-
-func (c *client) upload(ctx context.Context, size int64) error {
-	const (
-		head = "--b\r\nContent-Disposition: form-data; name=\"content\"\r\n\r\niso\r\n" +
-			"--b\r\nContent-Disposition: form-data; name=\"filename\"; filename=\"bench.iso\"\r\n\r\n"
-		tail = "\r\n--b--\r\n"
-	)
-	body := io.MultiReader(strings.NewReader(head), io.LimitReader(zeros{}, size), strings.NewReader(tail))
-	req, err := c.request(ctx, http.MethodPost, "nodes/"+c.node+"/storage/local/upload", body)
-	if err != nil {
-		return err
-	}
-	req.ContentLength = int64(len(head)+len(tail)) + size
-	req.Header.Set("Content-Type", "multipart/form-data; boundary=b")
-	reply, err := c.send(req)
-	if err != nil {
-		return err
-	}
-	task, err := pve.Decode[string](reply)
-	if err != nil {
-		return err
-	}
-	return c.await(ctx, task.Data, pollEvery)
 }

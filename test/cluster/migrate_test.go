@@ -7,6 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/job"
+	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
@@ -99,4 +102,24 @@ func TestTheNewDiskOfAGuestThatMayHaveMovedIsNeverNamed(t *testing.T) {
 	require.Equal(t, "migration problems", s.gate.Wait(task))
 	require.Equal(t, []string{"local:500/vm-500-disk-0.qcow2 on pve1"}, s.orphans())
 	s.requireNamed(task)
+}
+
+func TestAMigrationThatFreesItsDisksHasOnlyTheirStorage(t *testing.T) {
+	s := start(t, func(p *limits.Policy) { p.Turn = p.QueueWait })
+	for id := 600; id < 603; id++ {
+		s.Sim.AddGuest(pvesim.Guest{VMID: id, Config: settings{"scsi0": "local-lvm:1"}})
+	}
+	release, c := s.Sim.HoldHandovers(), s.Root(rig.Capmox)
+	var tasks []string
+	for id := 600; id < 602; id++ { // The second needs the target's lock while the first stands still.
+		tasks = append(tasks, c.Data(c.Do(http.MethodPost, fmt.Sprintf("nodes/pve1/qemu/%d/migrate", id), "target=pve2")))
+		s.Await("it is about to free its disk", func(v core.View) bool { return v.Locks().Writes(id)[0].Attempt.Phase == job.Freeing })
+	}
+	tasks = append(tasks, c.Data(c.Do(http.MethodDelete, "nodes/pve1/qemu/602", "")))
+	require.Empty(t, s.Sim.Tasks("qmdestroy"), "a destroy could lose its disk at that lock")
+	release()
+	for _, task := range tasks {
+		require.Equal(t, ok, c.Wait(task))
+	}
+	require.Empty(t, s.orphans())
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
-	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
@@ -36,11 +35,13 @@ func TestEveryKindOfCopyLetsTheNextAllocate(t *testing.T) {
 		"create with import":   {vm, "qemu", "vmid=NEW&ide2=shared:cloudinit&scsi0=shared:0,import-from%3D" + image},
 		"config with import":   {vm, "qemu/OLD/config", "scsi1=shared:0,import-from%3D" + image},
 		"move":                 {vm, "qemu/OLD/move_disk", "disk=scsi0&storage=shared&delete=1"},
+		"hibernation":          {vm, "qemu/OLD/status/suspend", "todisk=1"},
+		"live migration":       {vm, "qemu/OLD/migrate", "target=pve2&online=1&with-local-disks=1&targetstorage=shared"},
 		"snapshot with memory": {vm, "qemu/OLD/snapshot", "snapname=before&vmstate=1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.Start(t, turnRig(pvesim.Config{}, ""))
+			r := rig.Start(t, turnRig(pvesim.Config{Nodes: []string{"pve1", "pve2"}}, ""))
 			r.Sim.AddFile("pve1", image, 1<<30)
 			r.Sim.AddFile("pve1", rootImage, 1<<20)
 			copyDisks, root := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
@@ -76,8 +77,19 @@ func TestAnImportsDescriptionDoesNotEndItsTurn(t *testing.T) {
 func TestTheKneeIsLearntFromTheLogs(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	r := rig.Start(t, turnRig(pvesim.Config{}, "", func(p *limits.Policy) { p.FirstProgress = time.Minute }))
+	r := rig.Start(t, turnRig(pvesim.Config{}, ""))
 	r.Sim.UpdateStorage("shared", func(s *pvesim.Storage) { s.Copy, s.Saturates = 10*time.Second, 1 })
 	queueOnShared(r, r.Root(rig.Capmox), 200, 30)
 	r.Await("the cap has fallen", func(v core.View) bool { return v.Pace().Cap(sharedLane) < 16 })
+}
+
+func TestALinkedCloneWaitsForNoCopy(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, turnRig(pvesim.Config{}, "copies:\n  local-lvm: 1\n"))
+	copyDisks, root := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
+	full := root.Data(root.Clone(200, ""))
+	r.AwaitSim("the full clone copies", func() bool { return r.Sim.StorageStats("pve1", "local-lvm").Copies == 1 })
+	require.Equal(t, "OK", root.Run(root.Do(http.MethodPost, "nodes/pve1/qemu/9000/clone", "newid=201")))
+	copyDisks()
+	require.Equal(t, "OK", root.Wait(full))
 }

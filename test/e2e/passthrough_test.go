@@ -89,7 +89,7 @@ func TestATicketLoginClonesOnlyWithItsCSRFToken(t *testing.T) {
 	require.Len(t, r.Events(event.JobQueued), 1)
 
 	browser.Header.Set("CSRFPreventionToken", login.Data["CSRFPreventionToken"])
-	reply := browser.Do(http.MethodPost, "/api2/extjs/nodes/pve1/qemu/9000/clone", "newid=300")
+	reply := browser.Do(http.MethodPost, "/api2/extjs/nodes/pve1/qemu/9000/clone", "newid=300&full=1")
 	require.Contains(t, string(reply.Body), `"success":1`)
 	require.Equal(t, "OK", browser.Run(reply))
 	j := r.Events(event.JobQueued)[1].Job

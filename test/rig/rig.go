@@ -141,7 +141,7 @@ func (r *Rig) Settings() config.Settings {
 // NewGate starts one more replica, or a successor to one that has been closed.
 func (r *Rig) NewGate() *gateway.Gateway {
 	o := gateway.Options{Settings: r.Settings(), Log: zerolog.Nop(), Tune: func(p *limits.Policy) {
-		p.Backoff, p.FirstProgress = 50*time.Millisecond, 50*time.Millisecond
+		p.Backoff = 50 * time.Millisecond
 		if r.options.Tune != nil {
 			r.options.Tune(p)
 		}

@@ -28,7 +28,7 @@ func queued(n int, name string) core.View { return scene(n, name, 0, 50) }
 func scene(n int, name string, later time.Duration, percent float64) core.View {
 	state, policy := core.NewState(), limits.Default()
 	policy.Copies = map[string]int{"lvm": 1}
-	state.Put("pace/pve1/lvm", &record.Record{Value: &pace.Pace{Lane: lvm, Allocation: time.Second, Cap: 1}})
+	state.Put("pace/pve1/lvm", &record.Record{Value: &pace.Pace{Lane: lvm, Times: pace.Times{Allocation: time.Second}, Cap: 1}})
 	for i := range n + 1 {
 		j := job.Job{ID: strconv.Itoa(i), State: job.Queued, Steps: []job.Step{{Class: job.Bulk}}}
 		j.Asked = job.Request{Kind: "qemu-clone", Caller: "a@pve", Node: "pve1", VMID: 100 + i, Name: name}

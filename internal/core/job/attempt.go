@@ -31,6 +31,8 @@ const (
 	Allocating Phase = "allocating"
 	// Copying means that it has let go of that lock, for now.
 	Copying Phase = "copying"
+	// Freeing means that it has copied all, and now needs only the storages of its FreeLocks.
+	Freeing Phase = "freeing"
 	// Silent means that its node does not answer.
 	Silent Phase = "silent"
 	// LockedOut means that Proxmox no longer accepts the job's credential.

@@ -48,13 +48,14 @@ const (
 	RoomKind    LockKind = "room"
 	CopyKind    LockKind = "copy"
 	StorageKind LockKind = "storage"
+	FreeKind    LockKind = "free"
 	WorkerKind  LockKind = "worker"
 	TeamKind    LockKind = "team"
 )
 
 // lockOrder is the order in which a job asks for its locks. It queues only for the first kind that it lacks, so
 // a job that waits for its guest or for a copy slot does not block the storage's queue.
-var lockOrder = []LockKind{NodeKind, GuestKind, FileKind, SourceKind, RoomKind, CopyKind, StorageKind, WorkerKind}
+var lockOrder = []LockKind{NodeKind, GuestKind, FileKind, SourceKind, RoomKind, CopyKind, StorageKind, FreeKind, WorkerKind}
 
 // NodeLock is shared by all jobs on a node. It blocks them only while the node is down or has no quorum.
 func NodeLock(node string) Lock { return Lock{Kind: NodeKind, Lane: Lane{Node: node}} }
@@ -83,6 +84,10 @@ func CopyLock(storage Lane) Lock { return Lock{Kind: CopyKind, Lane: storage} }
 // job that copies has a turn for each allocation. Any other has one for its whole task.
 func StorageLock(storage Lane) Lock { return Lock{Kind: StorageKind, Lane: storage} }
 
+// FreeLock is a turn on the storage that the job needs only at its end, in the phase Freeing. Nobody queues for it, since
+// Proxmox goes on by itself. While it lasts it counts as a shared StorageLock.
+func FreeLock(storage Lane) Lock { return Lock{Kind: FreeKind, Lane: storage} }
+
 func (l Lock) String() string {
 	if l.Guest != 0 {
 		return string(l.Kind) + "/" + strconv.Itoa(l.Guest)
@@ -103,7 +108,7 @@ func (l Lock) Ordered() bool { return l.Kind == GuestKind || l.Kind == FileKind 
 
 // Counted reports whether the lock has a capacity, and a line in which callers take turns.
 func (l Lock) Counted() bool {
-	return l.Kind != NodeKind && !l.Ordered() && l.Kind != RoomKind && l.Kind != TeamKind
+	return l.Kind != NodeKind && !l.Ordered() && l.Kind != RoomKind && l.Kind != FreeKind && l.Kind != TeamKind
 }
 
 // Need is a job's request for a lock.

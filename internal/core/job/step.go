@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ type Class int
 const (
 	// Short work copies nothing, and its clients wait as little as 30 s.
 	Short Class = iota + 1
-	// Prompt work has a person waiting.
+	// Prompt work has a person waiting, or more steps to come.
 	Prompt
 	Bulk
 )
@@ -161,7 +162,7 @@ func (s *Step) Take(lock Lock, alone bool) {
 	}
 	// The list is made anew, as a stored job may share it, and with no room to spare, as thousands are kept.
 	s.Locks = slices.Concat(s.Locks[:at], []Need{need}, rest)
-	if (lock.Kind == StorageKind || lock.Kind == SourceKind) && !slices.Contains(s.Lanes, lock.Lane) {
+	if (lock.Kind == StorageKind || lock.Kind == FreeKind || lock.Kind == SourceKind) && !slices.Contains(s.Lanes, lock.Lane) {
 		s.Lanes = append(slices.Clone(s.Lanes), lock.Lane)
 		slices.SortFunc(s.Lanes, func(a, b Lane) int { return strings.Compare(a.String(), b.String()) })
 	}
@@ -175,6 +176,47 @@ func (j *Job) Guests() (vmids []int) {
 		}
 	}
 	return vmids
+}
+
+// TurnLanes lists the storages on which the current step has a turn from its start.
+func (j *Job) TurnLanes() (lanes []Lane) {
+	for _, need := range j.Step().Locks {
+		if need.Kind == StorageKind {
+			lanes = append(lanes, need.Lane)
+		}
+	}
+	return lanes
+}
+
+// Granted yields the counted locks that a started job has in its present phase.
+func (j *Job) Granted() iter.Seq[Need] {
+	return func(yield func(Need) bool) {
+		for _, need := range j.Step().Locks {
+			if freeing := j.Attempt.Phase == Freeing; freeing && need.Kind == StorageKind {
+				continue
+			} else if freeing && need.Kind == FreeKind {
+				need.Kind = StorageKind
+			}
+			if need.Counted() && !yield(need) {
+				return
+			}
+		}
+	}
+}
+
+// Shares reports whether a started job has a lock, and lets others have it too.
+func (j *Job) Shares(lock Lock) bool {
+	for need := range j.Granted() {
+		if need == (Need{Lock: lock}) {
+			return true
+		}
+	}
+	return false
+}
+
+// FreesLate reports whether the current step has a FreeLock.
+func (j *Job) FreesLate() bool {
+	return slices.ContainsFunc(j.Step().Locks, func(n Need) bool { return n.Kind == FreeKind })
 }
 
 // Copies reports whether the current step copies data, which Proxmox does outside the storage's lock.

@@ -47,9 +47,6 @@ type Policy struct {
 	Turn time.Duration
 	// LockTimeout is Proxmox's wait for a storage lock. Pacing keeps clear of it.
 	LockTimeout time.Duration
-	// FirstProgress is how long an idle storage's first two copies run alone while neither reports progress.
-	// Shorter, and the knee of a storage with long copies is not found.
-	FirstProgress time.Duration
 	// Copies pins the copy cap of storages by name.
 	Copies map[string]int
 
@@ -96,9 +93,8 @@ func Default() Policy {
 		GuardFor:     time.Minute,
 		Reservations: 2000,
 
-		Turn:          15 * time.Second,
-		LockTimeout:   10 * time.Second,
-		FirstProgress: 5 * time.Second,
+		Turn:        15 * time.Second,
+		LockTimeout: 10 * time.Second,
 
 		QueueWait:        2 * time.Hour,
 		QueueLength:      20_000,

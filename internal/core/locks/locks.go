@@ -77,10 +77,9 @@ func (x *Index) updateJob(j *job.Job, sign int) {
 	x.touched.job(j)
 	if j.State != job.Queued {
 		record.List(x.startedOf, j.Asked.Caller, j, sign)
-		for _, need := range j.Step().Locks {
-			if need.Counted() {
-				x.granted.set(need.Lock, j, sign)
-			}
+		for need := range j.Granted() {
+			x.granted.set(need.Lock, j, sign)
+			x.touched.needs[need] = true
 		}
 		return
 	}

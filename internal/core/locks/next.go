@@ -36,7 +36,7 @@ func (t *Table) Next(queues []string, replica string, takesWork bool) *job.Job {
 // Some copies never show in the log, so a job that copies is presumed to have begun after a while,
 // unless its watcher keeps extending the turn.
 func (v View) HasTurn(j *job.Job) bool {
-	allocates := j.Attempt.Phase == job.Allocating && !j.Attempt.AsksHA
+	allocates := (j.Attempt.Phase == job.Allocating || j.Attempt.Phase == job.Freeing) && !j.Attempt.AsksHA
 	presumedCopying := j.Copies() && v.Now.Sub(j.Attempt.PhaseSince) >= v.Policy.Turn
 	return (allocates && !presumedCopying) || v.Now.Before(j.Attempt.TurnUntil)
 }

@@ -70,7 +70,7 @@ func (t *Table) jobsInTheWay(j *job.Job, need job.Need) []*job.Job {
 		// calls each block one of Proxmox's three workers, so they go one by one.
 		return slices.DeleteFunc(holding, func(other *job.Job) bool { return !other.Synchronous() })
 	}
-	alone := need.Alone || slices.ContainsFunc(holding, func(other *job.Job) bool { return !slices.Contains(other.Step().Locks, job.Need{Lock: need.Lock}) })
+	alone := need.Alone || slices.ContainsFunc(holding, func(other *job.Job) bool { return !other.Shares(need.Lock) })
 	if len(holding) > 0 && (alone || len(holding) >= t.Capacity(need.Lock)) {
 		return holding
 	}

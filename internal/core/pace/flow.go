@@ -27,12 +27,16 @@ const (
 	// A copy that keeps more than unhindered of its speed has lost none. One that keeps
 	// less than hindered has lost more than noise would explain.
 	unhindered, hindered = 0.9, 0.68
+	// A copy that keeps more than alike of its speed may only have been less lucky.
+	alike = 0.75
 	// headroom keeps the cap just over the knee. That fills the gaps in which a job
 	// allocates, and shows when the storage has come to take more.
 	headroom = 1.25
 
-	// rampBy is how many times as many copies may start as have been seen to lose no speed.
-	rampBy = 3
+	// A ramp begins with firstRamp copies. From then on, rampBy times as many may run as have been seen to lose no speed.
+	firstRamp, rampBy = 3, 2
+	// firstSample is how long a ramp waits for its first sample.
+	firstSample = 5 * time.Second
 	// countsFor is how long a copy counts against the knee, so that huge or hung ones keep nobody out for long.
 	countsFor = 5 * time.Minute
 	// maxOpenings bounds the disks whose openings are kept.
@@ -49,8 +53,8 @@ type Flow struct {
 	// Untold counts the copies that have ended at the cap since the last useful comparison of speeds.
 	Untold int `json:"untold,omitempty"`
 
-	// Ramp limits the copies until RampEnds, so that speeds are seen while few run.
-	// Copies that report no progress only let it run out.
+	// Ramp limits the copies until RampEnds, so that speeds are seen while few run. It begins when a copy first
+	// reports progress or, on a storage with a knee, when the first copy begins.
 	Ramp     int       `json:"ramp,omitempty"`
 	RampEnds time.Time `json:"ramp_ends,omitzero"`
 
@@ -96,7 +100,7 @@ func (f *Flow) cap() int {
 // their own they would leave the storage underused and make the batch take longer.
 func (f *Flow) limit(now time.Time, queued int) int {
 	limit := f.cap()
-	if f.Knee > 0 && float64(queued) <= math.Round(f.Knee) {
+	if f.Knee > 0 && float64(queued) < math.Round(f.Knee) {
 		limit = maxCap
 	}
 	if now.Before(f.RampEnds) {
@@ -124,15 +128,17 @@ func (f *Flow) count(now time.Time) {
 	f.Counted = now
 }
 
-// see records a job's progress through a disk, and reports whether anything changed. If the storage was idle,
-// the ramp starts again, and waits up to patience for the first sample.
-func (f *Flow) see(now time.Time, job string, disk uint32, percent float64, patience time.Duration) bool {
+// see records a job's progress through a disk, and reports whether anything changed. If the storage was idle, the ramp starts again.
+func (f *Flow) see(now time.Time, job string, disk uint32, percent float64) bool {
 	at := f.meterOf(job)
 	if at < 0 || f.Meters[at].Disk != disk {
 		f.end(now, job)
 		f.count(now)
 		if len(f.Meters) == 0 {
-			f.Openings, f.Suspect, f.Ramp, f.RampEnds = nil, 0, minCap, now.Add(patience)
+			f.Openings, f.Suspect, f.Ramp, f.RampEnds = nil, 0, firstRamp, time.Time{}
+			if f.Knee > 0 {
+				f.Ramp, f.RampEnds = minCap, now.Add(firstSample)
+			}
 		}
 		f.Meters = append(f.Meters, meter{Job: job, Disk: disk, Began: now, Since: now, Percent: percent})
 		return true
@@ -144,6 +150,10 @@ func (f *Flow) see(now time.Time, job string, disk uint32, percent float64, pati
 		whole = whole && percent >= min(f.Openings[kept].End, Stretch)
 	}
 	hasTwin := slices.ContainsFunc(f.Meters, func(other meter) bool { return other.Disk == disk && other.Job != job })
+	if opening && !whole && done > 0 && percent < 100 && len(f.Openings) == 0 && !now.Before(f.RampEnds) {
+		f.RampEnds = now.Add(firstSample) // The copy reports progress, so a sample will come.
+		return true
+	}
 	if !whole || (hasTwin && !opening) {
 		return false
 	}
@@ -153,8 +163,11 @@ func (f *Flow) see(now time.Time, job string, disk uint32, percent float64, pati
 	m.Since, m.Percent, m.Share = now, percent, 0
 
 	if opening {
+		if len(f.Openings) == 0 { // There is nothing to compare the first sample with, until more copies run.
+			f.Ramp = max(f.Ramp, int(math.Ceil(apart*s.Copies))+1)
+		}
 		f.open(s)
-		f.Ramp, f.RampEnds = max(f.Ramp, rampBy*minCap), now.Add(min(8*took, countsFor))
+		f.RampEnds = now.Add(min(8*took, countsFor))
 	}
 	if opening || f.compare(m.Earlier, s) || s.End-m.Earlier.End > nearby {
 		m.Earlier = s
@@ -178,6 +191,8 @@ func (f *Flow) open(s sample) {
 	// If all copies have become slower for some other reason, the cap falls to its least. A new yardstick lets it rise again.
 	if s.Copies < f.Openings[at].Copies || (f.cap() == minCap && s.Copies < minCap*apart) {
 		f.Openings[at] = s
+	} else if f.Knee == 0 && s.Copies <= firstRamp && s.Speed > alike*f.Openings[at].Speed && s.Speed < f.Openings[at].Speed {
+		f.Openings[at].Speed = (f.Openings[at].Speed + s.Speed) / 2 // One lucky yardstick must not make a knee.
 	}
 }
 
@@ -199,7 +214,7 @@ func (f *Flow) compare(few, many sample) bool {
 	f.Untold = 0
 	switch {
 	case f.Knee == 0 && kept >= hindered:
-		f.Suspect, f.Ramp = 0, max(f.Ramp, int(math.Round(rampBy*many.Copies)))
+		f.Suspect, f.Ramp = 0, max(f.Ramp, int(math.Round(rampBy*worth)))
 	case f.Knee == 0 && f.Suspect == 0:
 		f.Suspect = worth
 	case f.Knee == 0:
@@ -208,7 +223,7 @@ func (f *Flow) compare(few, many sample) bool {
 		f.Knee, f.Ramp = max(f.Knee, many.Copies), max(f.Ramp, int(math.Round(rampBy*many.Copies)))
 	case worth > f.Knee && gained: // Numbers that are close prove less.
 		f.Knee += (worth - f.Knee) * min(worth/few.Copies-1, 1) / 2
-	case worth < f.Knee && (kept < hindered || (kept < unhindered && many.Copies > f.Knee)):
+	case worth < f.Knee && (kept < hindered || (kept < unhindered && (many.Copies > f.Knee || many.Copies >= 2*few.Copies))):
 		f.Knee += (worth - f.Knee) / 2
 	}
 	return true

@@ -11,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/pvegate/pvegate/internal/core/limits"
 )
 
 // storageModel runs batches of copies through a Flow, in virtual time.
@@ -93,12 +91,12 @@ func (m *storageModel) run(n, fixed int) (mean, last float64) {
 	return mean, last
 }
 
-// watch reports as the engine does: whole percents, seen late, and after the opening at most once a second.
+// watch reports as the engine does: whole percents, seen late, and but for the first and the opening at most once a second.
 func (m *storageModel) watch(c *modelCopy, now float64) {
 	percent, gap := math.Floor(c.percent), max((now-c.began)/8, 0.05)
 	opens := !c.opened && percent >= Stretch
-	if !m.silent && (!c.seen || opens || (percent > c.was && now-c.saved >= 1)) {
-		m.flow.see(m.now, c.job, c.disk, percent, limits.Default().FirstProgress)
+	if !m.silent && (!c.seen || opens || (percent > c.was && (c.was == 0 || now-c.saved >= 1))) {
+		m.flow.see(m.now, c.job, c.disk, percent)
 		c.saved, c.was = now, percent
 	}
 	if c.seen, c.opened = true, c.opened || opens; c.opened {
@@ -142,15 +140,15 @@ func TestTheCapFindsTheKnee(t *testing.T) {
 		// These bound the mean time of a cold and of a warm batch, and the last copy's.
 		cold, warm, last float64
 	}{
-		"like disks":         {func(*storageModel) {}, 1.5, 1.2, 1.1},
-		"long copies":        {func(m *storageModel) { m.copy = 60 }, 1.5, 1.2, 1.1},
-		"slow allocation":    {func(m *storageModel) { m.allocation = 1 }, 1.5, 1.2, 1.1},
-		"three sizes":        {func(m *storageModel) { m.disks = 3 }, 1.5, 1.2, 1.1},
+		"like disks":         {func(*storageModel) {}, 1.15, 1.1, 1.1},
+		"long copies":        {func(m *storageModel) { m.copy = 60 }, 1.55, 1.2, 1.1},
+		"slow allocation":    {func(m *storageModel) { m.allocation = 1 }, 1.15, 1.1, 1.1},
+		"three sizes":        {func(m *storageModel) { m.disks = 3 }, 1.5, 1.2, 1.2},
 		"no two disks alike": {func(m *storageModel) { m.disks, m.copy = 50, 30 }, 1.5, 1.2, 1.15},
 		"noisy progress":     {func(m *storageModel) { m.noise, m.copy = 0.3, 20 }, 1.5, 1.2, 1.15},
 		"an empty end":       {func(m *storageModel) { m.copy, m.speed = 30, leaps(30, 100) }, 1.5, 1.2, 1.15},
 		"an empty middle":    {func(m *storageModel) { m.copy, m.speed = 30, leaps(10, 60) }, 1.5, 1.2, 1.1},
-		"a quick start":      {func(m *storageModel) { m.copy, m.speed = 30, leaps(0, 2) }, 1.5, 1.4, 1.1},
+		"a quick start":      {func(m *storageModel) { m.copy, m.speed = 30, leaps(0, 2) }, 1.85, 1.4, 1.1},
 	} {
 		for _, knee := range []float64{1, 4, maxCap} {
 			for _, n := range []int{12, 50} {
@@ -242,7 +240,7 @@ func TestNoProgressInALogUpsetsTheFlow(t *testing.T) {
 		if job := fmt.Sprint(random.IntN(5)); random.IntN(8) == 0 {
 			f.end(now, job)
 		} else {
-			f.see(now, job, uint32(random.IntN(1+39*random.IntN(2))), percents[random.IntN(len(percents))], time.Second)
+			f.see(now, job, uint32(random.IntN(1+39*random.IntN(2))), percents[random.IntN(len(percents))])
 		}
 		after, err := json.Marshal(kept)
 		require.NoError(t, err)

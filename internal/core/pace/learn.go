@@ -3,6 +3,7 @@ package pace
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core/job"
@@ -41,7 +42,7 @@ func (v View) Meter(tx *record.Tx, lane job.Lane, c Copy, inSight func(job strin
 		}
 	}
 	if c.Disk != 0 {
-		changed = flow.see(tx.Now, c.Job, c.Disk, c.Percent, v.Policy.FirstProgress) || changed
+		changed = flow.see(tx.Now, c.Job, c.Disk, c.Percent) || changed
 	} else {
 		changed = flow.end(tx.Now, c.Job) || changed
 	}
@@ -56,8 +57,7 @@ func (v View) Meter(tx *record.Tx, lane job.Lane, c Copy, inSight func(job strin
 func (v View) Measure(tx *record.Tx, lane job.Lane, began time.Time, disks, copying int) {
 	pace := v.Of(lane)
 	took := max(tx.Now.Sub(record.Later(began, pace.LastTurn))/time.Duration(disks), time.Millisecond)
-	pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
-	pace.Quickest = min(took, (7*cmp.Or(pace.Quickest, took)+took)/8)
+	pace.Times, pace.LastTurn = pace.with(took), tx.Now
 	switch {
 	case copying == 0:
 		pace.Idle = max(took, (pace.Idle+took)/2)
@@ -67,6 +67,16 @@ func (v View) Measure(tx *record.Tx, lane job.Lane, began time.Time, disks, copy
 	case took < v.Policy.LockTimeout/4 || took < pace.Idle*5/4:
 		pace.Cap++
 	}
+	keep(tx, pace)
+}
+
+// MeasureTurn learns from a turn whose log has counted no disks.
+func (v View) MeasureTurn(tx *record.Tx, lane job.Lane, j *job.Job) {
+	pace := v.Of(lane)
+	turns := map[string]Times{j.Kind(): {}}
+	maps.Copy(turns, pace.Turns)
+	turns[j.Kind()] = turns[j.Kind()].with(max(tx.Now.Sub(record.Later(j.Attempt.PhaseSince, pace.LastTurn)), time.Millisecond))
+	pace.Turns, pace.LastTurn = turns, tx.Now
 	keep(tx, pace)
 }
 

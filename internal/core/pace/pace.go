@@ -26,16 +26,28 @@ const (
 // Pace is what pvegate has measured of a storage.
 type Pace struct {
 	Lane job.Lane `json:"lane"`
-	// Allocation is the time under the lock for one disk. It rises at once and falls slowly.
-	Allocation time.Duration `json:"allocation"`
-	// Quickest is the same time, but falls at once and rises slowly.
-	Quickest time.Duration `json:"quickest,omitempty"`
-	// Idle is that time with no copy running.
+	// Times are those under the lock for one disk.
+	Times
+	// Turns has the times of whole turns, by kind of call, where a call's log does not count its disks.
+	Turns map[string]Times `json:"turns,omitempty"`
+	// Idle is the time for one disk with no copy running.
 	Idle time.Duration `json:"idle,omitempty"`
 	// Cap is how many copies may run before they slow allocation too much.
 	Cap int `json:"cap"`
 	// LastTurn is when a turn last ended. Time before it was spent waiting for the lock.
 	LastTurn time.Time `json:"last_turn,omitzero"`
+}
+
+// Times follows a duration in two ways. Both are zero until it has been measured.
+type Times struct {
+	// Allocation rises at once and falls slowly.
+	Allocation time.Duration `json:"allocation"`
+	// Quickest falls at once and rises slowly.
+	Quickest time.Duration `json:"quickest,omitempty"`
+}
+
+func (t Times) with(took time.Duration) Times {
+	return Times{max(took, (3*t.Allocation+took)/4), min(took, (7*cmp.Or(t.Quickest, took)+took)/8)}
 }
 
 var (
@@ -60,12 +72,16 @@ func (v View) Of(lane job.Lane) Pace {
 // All yields the measurements of every lane that has some.
 func (v View) All() iter.Seq[*Pace] { return paces.Values(v.Records) }
 
-// Width is how many jobs may share a storage's lock. A second one, already waiting
-// at the lock, keeps the storage busy, and is safe while allocation is well under
+// Width is how many jobs may share a storage's lock, given one that has it, or nil. A second one, already
+// waiting at the lock, keeps the storage busy, and is safe while a turn is well under
 // the timeout. Shared storage gets none: its lock is polled, so waiters can starve.
-func (v View) Width(lane job.Lane) int {
-	allocation := v.Of(lane).Allocation
-	if lane.Node == "" || lane.Storage == job.AnyStorage || allocation == 0 || allocation > v.Policy.LockTimeout*2/5 {
+func (v View) Width(lane job.Lane, holder *job.Job) int {
+	pace := v.Of(lane)
+	turn := pace.Allocation
+	if holder != nil {
+		turn = max(turn, pace.Turns[holder.Kind()].Allocation)
+	}
+	if lane.Node == "" || lane.Storage == job.AnyStorage || turn == 0 || turn > v.Policy.LockTimeout*2/5 {
 		return 1
 	}
 	return min(2, v.Cap(lane))
@@ -85,18 +101,23 @@ func (v View) flowOf(lane job.Lane) *Flow {
 	return cmp.Or(flows.Get(v.Records, lane.String()), noFlow)
 }
 
-// NextLook returns how soon to read the log of a job that has been allocating for some time, or zero if the pace
-// does not tell. The waits are long at first, and short around the time that the storage's quickest allocation took.
-func (v View) NextLook(j *job.Job, elapsed time.Duration) time.Duration {
-	if len(j.Step().Lanes) != 1 || !j.Copies() {
+// NextLook returns how soon to read the log of a job that has had its turn for some time, or zero if the pace does not tell.
+// allocates says that the log has announced a disk. The waits are long at first, and short around the time that the quickest turn took.
+func (v View) NextLook(j *job.Job, allocates bool, elapsed time.Duration) time.Duration {
+	lanes := j.TurnLanes()
+	if len(lanes) != 1 {
 		return 0
 	}
-	pace := v.Of(j.Step().Lanes[0])
+	pace := v.Of(lanes[0])
+	quickest := pace.Turns[j.Kind()].Quickest
+	if allocates {
+		quickest = pace.Quickest
+	}
 	const overhead = 50 * time.Millisecond // A measured time includes sending the call, and noticing the end.
 	elapsed = min(elapsed, v.Records.Now.Sub(pace.LastTurn))
-	if elapsed > pace.Quickest*105/100 {
+	if elapsed > quickest*105/100 {
 		return 0
 	}
-	early := pace.Quickest*95/100 - overhead - elapsed
-	return min(max(early, pace.Quickest/80), pace.Quickest/3, time.Second)
+	early := quickest*95/100 - overhead - elapsed
+	return min(max(early, quickest/80), quickest/3, time.Second)
 }

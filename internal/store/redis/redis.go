@@ -48,9 +48,13 @@ func keyNames(prefix string) (keys []string) {
 const metaKey, logKey, archiveKey, orderKey, sizesKey = 0, 2, 3, 4, 5
 
 func (s *backend) Since(ctx context.Context, v store.Version) (store.Changes, error) {
+	return s.SinceInTurn(ctx, v, 0)
+}
+
+func (s *backend) SinceInTurn(ctx context.Context, v store.Version, turn time.Duration) (store.Changes, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	lists, err := stringLists(sinceScript.Run(ctx, s.client, s.keys, store.Format, v.Rev, v.Stamp, rand.Text()), 3)
+	lists, err := stringLists(sinceScript.Run(ctx, s.client, s.keys, store.Format, v.Rev, v.Stamp, rand.Text(), s.name, turn.Milliseconds()), 3)
 	if err != nil {
 		return store.Changes{}, s.explain(err)
 	}

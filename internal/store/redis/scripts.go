@@ -27,7 +27,7 @@ func source(names ...string) (text string) {
 var (
 	// checkScript shows that scripts may run and that the format is known.
 	checkScript = redis.NewScript(source() + "return 1")
-	sinceScript = redis.NewScript(source("since"))
+	sinceScript = redis.NewScript(source("turn", "since"))
 	roomScript  = redis.NewScript(source("archive", "room"))
 	commitText  = source("archive", "turn", "commit")
 	commitHash  = redis.NewScript(commitText).Hash()

@@ -12,6 +12,8 @@ if not intact() then
   advance(1, spareStamp, {}, 1)
 end
 
+if turnLength > 0 then mayCommit(false) end -- That queues for the turn.
+
 local id = whole(myRev) .. '-0'
 local commits = call('XRANGE', log, id, '+')
 local mine = commits[1] and commits[1][1] == id and table.remove(commits, 1)

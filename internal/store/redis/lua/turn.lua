@@ -2,7 +2,7 @@
 -- queues for a turn, in which the others' commits are turned away. The turn ends with its commit or its
 -- time, so a replica that dies is waited for once. Safety rests on compare-and-set alone.
 
--- These two come last, after the commit. The length is in milliseconds. 0 asks for no turn,
+-- These two come after all other arguments. The length is in milliseconds. 0 asks for no turn,
 -- and -1 waits for none.
 local turnLength = tonumber(table.remove(ARGV))
 local replica = table.remove(ARGV)
