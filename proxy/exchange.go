@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -77,6 +79,7 @@ func (x *exchange) identify(at place) {
 	}
 	x.Caller = x.Proxmox.Credential.Name()
 	x.Client = x.Client.With(x.engine.Ledger.Policy().TeamOf(x.Caller))
+	x.AcceptsGzip = httpguts.HeaderValuesContainsToken(x.r.Header["Accept-Encoding"], "gzip")
 	x.Host, _, _ = net.SplitHostPort(x.r.RemoteAddr)
 	x.Conn = x.engine.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
 	x.OnHangUp = func(then func()) { listener.OnHangUp(x.r, then) }

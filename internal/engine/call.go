@@ -71,6 +71,7 @@ type Call struct {
 	ContentType string
 	Body        []byte
 	Params      pve.Params
+	AcceptsGzip bool
 	// Guest, Item and Rest are what the route's path names. Item is a storage, a task or a snapshot.
 	Guest      pve.Guest
 	Item, Rest string

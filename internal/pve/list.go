@@ -109,6 +109,18 @@ func (l *ListReader) data(yield func(Entry) bool) bool {
 	return true
 }
 
+// Shared is the body of one answer to several equal reads, which came with the same credential.
+type Shared interface {
+	// Once returns what the first reader to ask has built for a format.
+	Once(format Format, build func() ([]byte, error)) ([]byte, error)
+}
+
+// Shared returns nil unless others are reading this very answer.
+func (l *ListReader) Shared() Shared {
+	shared, _ := l.body.(Shared)
+	return shared
+}
+
 // Err says why Entries ended before the list did.
 func (l *ListReader) Err() error { return l.err }
 

@@ -2,9 +2,15 @@ package pve
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"fmt"
 	"html"
 	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // Stream is a successful answer that is sent while it is being made. Any answer that can be
@@ -52,6 +58,33 @@ func List(format Format, fill func(*ListWriter) error) *Stream {
 		s.Header.Set("Content-Type", htmlType)
 	}
 	return s
+}
+
+var compressors = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return w
+}}
+
+// Compressed returns the same answer with gzip. Its bytes are made only once for all who share a body.
+func (s *Stream) Compressed(shared Shared, format Format) (*Stream, error) {
+	packed, err := shared.Once(format, s.pack)
+	header := s.Header.Clone()
+	header.Set("Content-Encoding", "gzip")
+	header.Set("Content-Length", strconv.Itoa(len(packed)))
+	return &Stream{Header: header, Write: func(w *bufio.Writer) error {
+		_, _ = w.Write(packed)
+		return nil
+	}}, err
+}
+
+func (s *Stream) pack() ([]byte, error) {
+	var packed bytes.Buffer
+	packer := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(packer)
+	packer.Reset(&packed)
+	w := bufio.NewWriterSize(packer, 64<<10)
+	err := cmp.Or(s.Write(w), w.Flush(), packer.Close())
+	return packed.Bytes(), err
 }
 
 // Put adds an entry.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pvegate/pvegate/internal/contain"
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 const (
@@ -37,6 +38,8 @@ type answer struct {
 	response *http.Response
 	body     []byte
 	err      error
+	// made has what the readers have made of the body.
+	made *madeOnce
 }
 
 func tooLong(resp *http.Response) bool {
@@ -93,23 +96,40 @@ func (s *sharer) readWhole(l *line, r *http.Request) answer {
 		s.room.Release(resp.ContentLength)
 		return answer{}
 	}
-	return answer{response: resp, body: body}
+	return answer{response: resp, body: body, made: &madeOnce{by: map[pve.Format]func() ([]byte, error){}}}
 }
 
 // copyFor gives one reader a response of its own, which calls closed once.
 func (a answer) copyFor(r *http.Request, closed func()) *http.Response {
 	resp := *a.response
 	resp.Request, resp.Header = r, resp.Header.Clone()
-	resp.Body = sharedBody{bytes.NewReader(a.body), sync.OnceFunc(closed)}
+	resp.Body = sharedBody{bytes.NewReader(a.body), a.made, sync.OnceFunc(closed)}
 	return &resp
 }
 
 type sharedBody struct {
 	*bytes.Reader
+	*madeOnce
 	closed func()
 }
 
 func (b sharedBody) Close() error {
 	b.closed()
 	return nil
+}
+
+// madeOnce makes a body a pve.Shared.
+type madeOnce struct {
+	mu sync.Mutex
+	by map[pve.Format]func() ([]byte, error)
+}
+
+func (m *madeOnce) Once(format pve.Format, build func() ([]byte, error)) ([]byte, error) {
+	m.mu.Lock()
+	if m.by[format] == nil {
+		m.by[format] = sync.OnceValues(build)
+	}
+	first := m.by[format]
+	m.mu.Unlock()
+	return first()
 }

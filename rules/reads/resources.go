@@ -29,18 +29,19 @@ func Resources(c *engine.Call) engine.Result {
 		return engine.Pass
 	}
 	c.Engine.ListedGuests(c)
-	made := engine.ReadFresh(c, justMade)
-	travelling := engine.Read(c, func(v core.View) map[int]string { return onTheirWay(v, c.Caller) })
-	if len(made) == 0 && len(travelling) == 0 {
+	if engine.ReadFresh(c, func(v core.View) bool { return len(justMade(v)) == 0 && len(onTheirWay(v, c.Caller)) == 0 }) {
 		return engine.Pass
 	}
-	return editList(c, func(in *pve.ListReader, out *pve.ListWriter) error {
+	return editForAll(c, func(in *pve.ListReader, out *pve.ListWriter) error {
+		made := engine.Read(c, justMade)
+		travelling := engine.Read(c, func(v core.View) map[int]string { return onTheirWay(v, c.Caller) })
 		names := &namer{call: c, timeLeft: namesWithin}
 		for entry := range in.Entries() {
-			if job := made[entry.Int("vmid")]; job != nil && entry.Text("type") == job.Asked.GuestType {
+			vmid := entry.Int("vmid")
+			if job := made[vmid]; job != nil && entry.Text("type") == job.Asked.GuestType {
 				entry = names.named(entry, job)
 			}
-			if node := travelling[entry.Int("vmid")]; node != "" {
+			if node := travelling[vmid]; node != "" {
 				entry = entry.With("node", node).With("lock", "clone")
 			}
 			out.Put(entry)
@@ -105,7 +106,8 @@ func (n *namer) nameInConfig(g pve.Guest) string {
 		return ""
 	}
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(upstream.Share(n.call.Ctx), n.timeLeft)
+	// Other clients may be waiting for this list, so the read goes on if this one hangs up.
+	ctx, cancel := context.WithTimeout(upstream.Share(context.WithoutCancel(n.call.Ctx)), n.timeLeft)
 	defer cancel()
 	config, _ := n.call.Proxmox.Config(ctx, g, "")
 	n.timeLeft -= time.Since(began)

@@ -125,3 +125,14 @@ func TestADistantReplicaCommitsWhileNearOnesAreBusy(t *testing.T) {
 		require.NoError(t, far.Do(ctx, write))
 	}
 }
+
+func TestATurnCanBeAskedForWithAReading(t *testing.T) {
+	o := Options{URL: testenv.Redis(t).URL}
+	near, far := openRedis(t, o), openRedis(t, o)
+	v := storetest.Commit(t, near, storetest.Next(store.Version{}))
+	read, err := far.(store.TurnGiver).SinceInTurn(t.Context(), store.Version{}, time.Hour)
+	require.NoError(t, err)
+	require.Equal(t, v, read.Version)
+	requireKeptOut(t, v, near)
+	storetest.Commit(t, near, storetest.Next(storetest.Commit(t, far, storetest.Next(v))))
+}
