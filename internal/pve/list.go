@@ -160,9 +160,26 @@ func (l *ListReader) split(data []byte, _ bool) (advance int, token []byte, err 
 	if first := rest[0]; first == '}' || first == ']' || (l.enter && (first == '{' || first == '[')) {
 		return skipped + 1, rest[:1], nil
 	}
+	if end := plainObjectEnd(rest); end > 0 {
+		return skipped + end, rest[:end], nil
+	}
 	_, _, end, err := jsonparser.Get(rest)
 	if err != nil || end <= 0 || end >= len(rest) { // More must follow a value, or it may be half of a number.
 		return skipped, nil, nil
 	}
 	return skipped + end, rest[:end], nil
+}
+
+// plainObjectEnd returns the length of the object that data begins with, if that has no other object and no escape in it, or else 0.
+// Nearly every entry is so, and these searches take a tenth of the time of going byte by byte.
+func plainObjectEnd(data []byte) int {
+	end := bytes.IndexByte(data, '}')
+	if data[0] != '{' || end < 0 {
+		return 0
+	}
+	inside := data[1:end]
+	if bytes.IndexByte(inside, '{') >= 0 || bytes.IndexByte(inside, '\\') >= 0 || bytes.Count(inside, []byte(`"`))%2 != 0 {
+		return 0
+	}
+	return end + 1
 }

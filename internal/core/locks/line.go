@@ -18,7 +18,8 @@ func (x *Index) line(lock job.Lock, alone bool) []*job.Job {
 // lineUp replaces one version of a job with the next. Either may be nil. A job
 // that keeps its place is not taken out, as thousands of clones may share one template's line.
 func (x *Index) lineUp(before, after *job.Job) {
-	left, joined := linesOf(before), linesOf(after)
+	var room [2][4]job.Need // Few jobs stand in more lines, so this spares two allocations.
+	left, joined := appendLines(room[0][:0], before), appendLines(room[1][:0], after)
 	if len(left) > 0 && slices.Equal(left, joined) && job.ByArrival(before, after) == 0 {
 		for _, name := range left {
 			at, _ := slices.BinarySearchFunc(x.lines[name], before, job.ByArrival)
@@ -34,7 +35,7 @@ func (x *Index) lineUp(before, after *job.Job) {
 	}
 }
 
-func linesOf(j *job.Job) (lines []job.Need) {
+func appendLines(lines []job.Need, j *job.Job) []job.Need {
 	if j == nil || j.Finished() {
 		return nil
 	}
