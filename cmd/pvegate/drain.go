@@ -54,7 +54,7 @@ func awaitDrain(ctx context.Context, out io.Writer, c *client.Client) error {
 		case err == nil && present.Drain == nil:
 			return errors.New("the drain has been called off, so it is not safe to remove pvegate")
 		case err == nil:
-			news = present.Drain.Text()
+			news = config.Printable(present.Drain.Text())
 		case ctx.Err() == nil:
 			news = "Still waiting: " + config.Printable(err.Error())
 		}

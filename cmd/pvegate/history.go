@@ -24,7 +24,7 @@ import (
 
 func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "history [VMID | NAME | JOB]...",
+		Use:   "history [VMID | NAME | CALLER | JOB]...",
 		Short: "Show who made, changed or destroyed what, and what was refused",
 		Example: "  pvegate history 142\n  pvegate history --caller ci@pve --outcome failed,refused --since 2d\n" +
 			"  pvegate history --json --limit 0 > history.jsonl",
@@ -34,6 +34,7 @@ func newHistoryCommand() *cobra.Command {
 	flags.String("name", "", "only guests whose name has or had this `TEXT` in it")
 	flags.String("caller", "", "only this `USER` with its tokens, or this token")
 	flags.String("outcome", "", "only these `OUTCOMES`: "+job.StandingNames())
+	cancelled := flags.Bool("cancelled", false, "only the failed jobs that were cancelled; --cancelled=false leaves them out")
 	flags.String("since", "", "only from this `TIME` on: 2026-03-01, \"2026-03-01 14:00\", or 2d for two days ago")
 	flags.String("until", "", "only before this `TIME`")
 	limit := flags.Uint("limit", 50, "show the newest `N` entries, or all with 0")
@@ -42,6 +43,9 @@ func newHistoryCommand() *cobra.Command {
 		params := url.Values{"q": {strings.Join(words, " ")}}
 		for _, name := range []string{"vmid", "name", "caller", "outcome"} {
 			params.Set(name, cmd.Flag(name).Value.String())
+		}
+		if flags.Changed("cancelled") {
+			params.Set("cancelled", fmt.Sprint(*cancelled))
 		}
 		for _, name := range []string{"since", "until"} {
 			if text := cmd.Flag(name).Value.String(); text != "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/admin/status"
@@ -66,7 +67,15 @@ func (c call) cancel(tx *core.Tx, name string) (string, error) {
 		return "", refuse(http.StatusConflict, "job %s has started: stop its task in Proxmox instead", j.ID)
 	}
 	tx.Cancel(j.ID, "cancelled by "+c.viewer.Name)
-	return "Cancelled job " + j.ID + ".", nil
+	return fmt.Sprintf("Cancelled job %s, %s.", j.ID, describe(j)), nil
+}
+
+// describe tells a job from others by what a person knows of it.
+func describe(j *job.Job) string {
+	if j.Asked.VMID == 0 {
+		return fmt.Sprintf("the %s on %s", j.Asked.Kind, j.Asked.Node)
+	}
+	return strings.TrimSpace(fmt.Sprintf("the %s of guest %d %s", j.Asked.Kind, j.Asked.VMID, j.Asked.Name))
 }
 
 func (a *API) release(c call) (status.Message, error) {

@@ -77,6 +77,10 @@ func (c call) historySearch(policy *limits.Policy) (s observe.Search, ids map[in
 	if slices.ContainsFunc(outcomes, func(o string) bool { return !slices.Contains(job.Standings, job.State(o)) }) {
 		return bad("outcome must be one or more of %s", job.StandingNames())
 	}
+	cancelled := params.Get("cancelled")
+	if !slices.Contains([]string{"", "true", "false"}, cancelled) {
+		return bad("cancelled must be true or false")
+	}
 	var until time.Time
 	for name, t := range map[string]*time.Time{"since": &s.Since, "until": &until} {
 		if text := params.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
@@ -95,6 +99,7 @@ func (c call) historySearch(policy *limits.Policy) (s observe.Search, ids map[in
 	s.Within = func(j *job.Job) bool { return vmid == 0 || j.Asked.VMID == vmid }
 	s.Matches = func(j *job.Job) bool {
 		return (caller == "" || policy.Covers(caller, j.Asked.Caller)) && (until.IsZero() || j.Asked.At.Before(until)) &&
+			(cancelled == "" || (cancelled == "true") == (j.End.Outcome == job.Cancelled)) &&
 			(len(outcomes) == 0 || slices.Contains(outcomes, string(j.Standing())))
 	}
 	return s, ids, nil

@@ -9,8 +9,12 @@ import (
 	"github.com/pvegate/pvegate/internal/core/record"
 )
 
-// resultOwedFor is how long a drain waits for a client to read a job's result.
-const resultOwedFor = 10 * time.Minute
+const (
+	// pollsWithin is how long a client gets to come for a result. Those that poll do so every 10 s or less.
+	pollsWithin = 20 * time.Second
+	// resultOwedFor bounds the wait for one result, however many others its caller reads meanwhile.
+	resultOwedFor = 10 * time.Minute
+)
 
 var draining = record.Define[record.Flag]("drain")
 
@@ -35,17 +39,35 @@ func (tx *Tx) Drain(on bool, by string) {
 	}
 }
 
-// Outstanding counts what still needs pvegate: unfinished jobs, and unread results that Proxmox could not report
-// correctly under the client's task ID.
-func (v View) Outstanding() (jobs, results int) {
+// Work is what still needs pvegate.
+type Work struct {
+	// Jobs are unfinished. Results are finished jobs whose clients are still expected to read a result that
+	// Proxmox could not report correctly under their task ID.
+	Jobs, Results []*job.Job
+	// ResultsFor is how long the last of the Results is still awaited, if nobody comes for any.
+	ResultsFor time.Duration
+}
+
+// Outstanding returns what a drain or a stop waits for. A caller's results are awaited for as long as it
+// goes on reading some, since a controller with many machines takes a while to get round them all.
+func (v View) Outstanding() (w Work) {
+	lastNews := map[string]time.Time{}
 	for j := range v.Jobs() {
-		if v.owesResult(j) {
-			results++
-		} else if !j.Finished() && !j.Quiet() {
-			jobs++
+		switch caller := j.Asked.Caller; {
+		case !j.Finished() && !j.Quiet():
+			w.Jobs = append(w.Jobs, j)
+		case j.Finished() && j.Reply.Seen:
+			lastNews[caller] = record.Later(lastNews[caller], v.Stored(j))
+		case v.owesResult(j) && !v.Policy.Client(j.Asked.Client).Person:
+			w.Results = append(w.Results, j)
 		}
 	}
-	return jobs, results
+	w.Results = slices.DeleteFunc(w.Results, func(j *job.Job) bool {
+		left := record.Later(j.End.At, lastNews[j.Asked.Caller]).Add(pollsWithin).Sub(v.Now)
+		w.ResultsFor = max(w.ResultsFor, left)
+		return left <= 0
+	})
+	return w
 }
 
 func (v View) owesResult(j *job.Job) bool {

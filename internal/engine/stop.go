@@ -12,9 +12,6 @@ import (
 
 // A replica stops in up to four steps: Withdraw, CloseQueue if nobody will take its place, Leave and Stop.
 
-// resultAwaitedFor is how long shutdown waits for a client to read a result. Clients that poll do so every 10 s or less.
-const resultAwaitedFor = time.Minute
-
 const errQueueClosed = limits.RefusalError("stopping, so this request cannot wait for its turn and was not run; send it again later")
 
 // Withdraw tells the other replicas not to count on this one, and calls the roll so that HasPeer is current. The
@@ -48,10 +45,10 @@ type Remaining struct {
 // Remaining looks at the jobs of all replicas, as the last one to stop must finish them all.
 func (e *Engine) Remaining() Remaining {
 	return store.Read(e.Ledger, func(v core.View) Remaining {
-		left := Remaining{Idle: v.Policy.RecentFor}
+		left := Remaining{Idle: v.Policy.RecentFor, Results: len(v.Outstanding().Results)}
 		for j := range v.Jobs() {
 			switch {
-			case j.Control.Parked && j.State == job.Queued: // It is not going to start by itself.
+			case j.StaysParked():
 			case j.Quiet(), j.Uneventful(): // Proxmox can answer for it.
 			case !j.Finished():
 				left.Jobs++
@@ -59,11 +56,7 @@ func (e *Engine) Remaining() Remaining {
 					left.Held++
 				}
 			case j.Reply.HasTask() && !v.Policy.Client(j.Asked.Client).Person:
-				age := v.Now.Sub(j.End.At)
-				left.Idle = min(left.Idle, age)
-				if j.OwedResult() && age < resultAwaitedFor {
-					left.Results++
-				}
+				left.Idle = min(left.Idle, v.Now.Sub(j.End.At))
 			}
 		}
 		return left

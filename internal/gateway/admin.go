@@ -28,7 +28,9 @@ func (g *Gateway) listenAdmin(addr string) (err error) {
 // AdminAddr is where health checks and metrics are served.
 func (g *Gateway) AdminAddr() net.Addr { return g.admin.Addr() }
 
-func (g *Gateway) source() status.Source { return status.Source{Ledger: g.Ledger, Nodes: g.pool.Nodes} }
+func (g *Gateway) source() status.Source {
+	return status.Source{Ledger: g.Ledger, Nodes: g.pool.Nodes, StopsBy: &g.stopsBy}
+}
 
 func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 	g.metrics = metrics.New(g.source())

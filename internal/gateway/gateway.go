@@ -74,6 +74,7 @@ type Gateway struct {
 	operator admin.Login
 	metrics  *metrics.Metrics
 	stopping atomic.Bool
+	stopsBy  atomic.Pointer[time.Time]
 	failed   chan error
 	// closers release what Start has opened, last first.
 	closers []func()

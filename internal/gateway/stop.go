@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/engine"
 )
 
@@ -73,6 +74,7 @@ func (g *Gateway) clientsAtWork(left engine.Remaining) bool {
 // fifth a queued job could not be expected to end and be read, so then it calls nearlyOver.
 func (g *Gateway) serveUntil(done func(engine.Remaining) bool, nearlyOver func()) {
 	limit := g.settings.Load().StopWait
+	g.stopsBy.Store(new(g.Ledger.Now().Add(limit)))
 	for began, said := time.Now(), -sayEvery; ; time.Sleep(lookEvery) {
 		left, waited := g.engine.Remaining(), time.Since(began)
 		switch {
@@ -88,7 +90,8 @@ func (g *Gateway) serveUntil(done func(engine.Remaining) bool, nearlyOver func()
 		if waited-said >= sayEvery {
 			said = waited
 			g.log.Info().Int("jobs", left.Jobs).Int("unread_results", left.Results).Bool("clients_at_work", g.clientsAtWork(left)).
-				Stringer("at_most", (limit - waited).Round(time.Second)).Msg("finishing before the stop; a second signal stops at once")
+				Stringer("at_most", (limit-waited).Round(time.Second)).Str("waits_for", g.source().Status(status.Operator, 0).Stopping.WaitsFor).
+				Msg("finishing before the stop; a second signal stops at once")
 		}
 	}
 }

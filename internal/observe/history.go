@@ -53,7 +53,7 @@ type Search struct {
 	Within func(*job.Job) bool
 	// Matches, if set, must be true of an entry.
 	Matches func(*job.Job) bool
-	// Each of the Words must be an entry's VMID, job ID or task ID, or else like a Name.
+	// Each of the Words must be an entry's VMID, source, caller, job ID or task ID, or else like a Name.
 	Words []string
 	// Name is a part of a name that the entry's guest had at some time, in any case.
 	Name string
@@ -78,6 +78,8 @@ type entry struct {
 	key, task string
 	live      *job.Job
 	vmid      int
+	source    int
+	caller    string
 	name      string
 	effect    job.Effect
 	// happened means that the call took effect, or still may. wanted means that it passed every filter except the words.
@@ -130,6 +132,7 @@ func (s Search) read(ctx context.Context, l *store.Ledger) (entries []*entry, er
 		outcome := j.Standing()
 		e := entry{
 			Position: Position{j.Asked.At, j.ID}, key: key, task: j.Reply.TaskID, live: live, vmid: j.Asked.VMID, name: j.Asked.Name, effect: j.Asked.Effect,
+			source: j.Asked.Source, caller: j.Asked.Caller,
 			happened: j.State != job.Failed && (outcome != job.Sent || j.Asked.Effect == ""),
 		}
 		e.wanted = !j.Asked.At.Before(s.Since) && (s.After.ID == "" || e.compare(s.After) > 0) && (s.Matches == nil || s.Matches(j))
@@ -205,10 +208,24 @@ func (s Search) wordTest() func(*entry) bool {
 	}
 	return func(e *entry) bool {
 		for i, word := range lower {
-			if (e.vmid == 0 || e.vmid != vmids[i]) && e.ID != word && e.task != s.Words[i] && !named(e, word) {
+			isGuest := vmids[i] != 0 && (e.vmid == vmids[i] || e.source == vmids[i])
+			if !isGuest && !beginsJobID(word, e.ID) && !namesCaller(word, e.caller) && e.task != s.Words[i] && !named(e, word) {
 				return false
 			}
 		}
 		return name == "" || named(e, name)
 	}
+}
+
+// beginsJobID takes four characters or more for the start of an ID. Digits alone are more likely a VMID, so it takes seven of those.
+func beginsJobID(word, id string) bool {
+	return word == id || strings.HasPrefix(id, word) && (len(word) >= 7 || len(word) >= 4 && strings.ContainsAny(word, "abcdef"))
+}
+
+// namesCaller reports whether a word is a caller's user name, or a beginning of the caller that reaches its realm.
+func namesCaller(word, caller string) bool {
+	if len(word) > len(caller) || !strings.EqualFold(word, caller[:len(word)]) {
+		return false
+	}
+	return strings.Contains(word, "@") || strings.HasPrefix(caller[len(word):], "@")
 }

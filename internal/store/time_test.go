@@ -53,13 +53,13 @@ func TestAClockThatWasSetBackDuringAStopKeepsNoLeaseAlive(t *testing.T) {
 	})
 }
 
-func TestDrainKeepsAResultUntilItIsReadOrOld(t *testing.T) {
+func TestDrainAwaitsAResultOnlyWhileItsCallerIsReading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, newStore(t), func(o *Options) { o.Policy.Recent = 0 })
 		owedAfter := func(d time.Duration) int {
 			time.Sleep(d)
 			r.do((*core.Tx).Upkeep)
-			return Read(r.Ledger, func(v core.View) int { _, results := v.Outstanding(); return results })
+			return Read(r.Ledger, func(v core.View) int { return len(v.Outstanding().Results) })
 		}
 		for i, id := range []string{"read", "unread"} {
 			r.promise(id, 200+i)
@@ -67,10 +67,11 @@ func TestDrainKeepsAResultUntilItIsReadOrOld(t *testing.T) {
 			r.do(finish(id))
 		}
 		r.do(func(tx *core.Tx) { tx.Drain(true, "") })
-		require.Equal(t, 2, owedAfter(time.Minute))
+		require.Equal(t, 2, owedAfter(15*time.Second))
 		r.do(func(tx *core.Tx) { tx.MarkSeen("read") })
-		require.Equal(t, 1, owedAfter(time.Minute))
-		require.Zero(t, owedAfter(8*time.Minute))
+		require.Equal(t, 1, owedAfter(15*time.Second))
+		require.Zero(t, owedAfter(5*time.Second))
+		require.Zero(t, owedAfter(10*time.Minute))
 		require.Nil(t, r.job("unread"))
 	})
 }

@@ -119,7 +119,10 @@ func TestSearchFindsAGuestsWholeHistory(t *testing.T) {
 		require.False(t, c.Clone(179, "&name=latecomer").OK())
 		b := openAsAdmin(t, r, r.URL(0), s)
 
-		for _, find := range [][2]string{{c.Overview().Recent[0].ID, "179"}, {"179 db-29", "Clone of 9000"}, {"ledger", "db-29"}, {"latecomer", "Refused"}} {
+		for _, find := range [][2]string{
+			{c.Overview().Recent[0].ID[:7], "179"}, {"9000", "db-29"}, {"root", "ledger"}, {"Root@pam!r", "ledger"},
+			{"179 db-29", "Clone of 9000"}, {"ledger", "db-29"}, {"latecomer", "Refused"},
+		} {
 			b.search(find[0])
 			b.awaitText(`.entries[aria-label$="`+find[0]+`"] .job`, find[1])
 		}
@@ -130,6 +133,10 @@ func TestSearchFindsAGuestsWholeHistory(t *testing.T) {
 		b.look("history")
 		b.back()
 		b.await(`document.forms.search.q.value === "latecomer"`)
+		b.visit("#/guest/179/")
+		b.awaitText(".entries", "History of guest 179")
+		b.visit("#/guests/179")
+		b.awaitText("#page", "There is no page at this address")
 	})
 }
 
@@ -238,7 +245,7 @@ func TestPageThroughListsAndChangeManyAtOnce(t *testing.T) {
 		b.confirm()
 		b.awaitText(".ids", "1 to 50 of 56")
 		require.Equal(t, []bool{true, false, true}, []bool{capmox.Check(1000).OK(), capmox.Check(1001).OK(), capmox.Check(1002).OK()})
-		b.use(".toolbar form button")
+		b.use("form.toolbar button")
 		b.confirm()
 		b.awaitText(".ids", "No ID is reserved or withheld")
 
@@ -249,6 +256,13 @@ func TestPageThroughListsAndChangeManyAtOnce(t *testing.T) {
 		b.back()
 		b.awaitCount(".entries .job", 50)
 		b.await(`scrollY > 500`) // It is where it was left.
+
+		// A tab opens at its top, wherever it was left.
+		b.visit("#/")
+		b.awaitText("#page", "Health")
+		b.use(`nav [data-tab="history"]`)
+		b.awaitCount(".entries .job", 50)
+		require.Zero(t, evaluate[int](b, "scrollY"))
 	})
 }
 

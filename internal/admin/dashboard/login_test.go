@@ -29,7 +29,7 @@ func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {
 	b := open(t, r, r.URL(0), desktop)
 
 	b.logIn("bob", password) // The realm is still pam.
-	b.awaitText("#login-error", "did not accept")
+	b.awaitText("#login-error", "did not accept that login as bob@pam. Check the password, and that pam is the account's realm")
 	b.look("login")
 	evaluate[string](b, `document.querySelector("[name=realm]").value = "pve"`)
 	b.logIn("bob", password)
@@ -59,6 +59,10 @@ func TestLoginByPasswordTokenOrTheWebUIsTicket(t *testing.T) {
 	b.press(r.Sim.RootToken().ID + "=" + r.Sim.RootToken().Secret + kb.Enter)
 	b.awaitText(".entries", "roots-own") // The address has outlasted the login.
 	require.NotContains(t, evaluate[string](b, "JSON.stringify([sessionStorage, localStorage, location.href])"), r.Sim.RootToken().Secret)
+
+	b.do(chromedp.Reload())
+	b.awaitText("#login-error", "does not keep an API token")
+	b.await(`document.activeElement.name === "token" && document.querySelector("[name=realm]").value === "pve"`)
 }
 
 // before puts a handler between the browser and the first replica.

@@ -57,11 +57,16 @@ func busyCluster(t *testing.T) *rig.Rig {
 	return r
 }
 
-// look checks that nothing is wider than the window, and that no text is cut. It may also save a picture.
+// look checks that nothing is wider than the window, that no text is cut, and that a finger can hit
+// each control on a phone. It may also save a picture.
 func (b browser) look(name string) {
 	b.t.Helper()
 	require.Empty(b.t, evaluate[[]string](b, `[...document.querySelectorAll("html, body :not(svg, svg *, input, select)")]
 		.filter(e => e.checkVisibility() && e.clientWidth > 0 && e.scrollWidth > e.clientWidth + 1).map(e => e.cloneNode().outerHTML)`), name)
+	if b.screen == phone {
+		require.Empty(b.t, evaluate[[]string](b, `[...document.querySelectorAll("a, button, input, select, summary")]
+			.filter(e => e.checkVisibility() && Math.min(e.offsetWidth, e.offsetHeight) < 44).map(e => e.outerHTML)`), name)
+	}
 	if *screenshots != "" {
 		shoot := chromedp.CaptureScreenshot()
 		if strings.HasPrefix(name, "board") {

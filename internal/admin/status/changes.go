@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -62,9 +63,9 @@ func (c Changes) Text() string {
 		table(&p, c.Done, len(c.Done), "VMID\tSTATE\tCALLER", func(c Change) []string { return []string{number(c.VMID), c.State, c.Caller} })
 	}
 	for _, left := range c.Left {
-		name := left.Job
-		if name == "" {
-			name = strconv.Itoa(left.VMID)
+		name := cmp.Or(left.Job, strconv.Itoa(left.VMID))
+		if left.Job != "" && left.VMID != 0 {
+			name += " (" + strings.TrimSpace(fmt.Sprint("guest ", left.VMID, " ", left.Name)) + ")"
 		}
 		p.line("Left " + name + ": " + left.Reason)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
@@ -23,6 +24,8 @@ import (
 type Source struct {
 	Ledger *store.Ledger
 	Nodes  func() []upstream.Node
+	// StopsBy is set when the replica is told to stop.
+	StopsBy *atomic.Pointer[time.Time]
 	// Countdown, if there is one, keeps the likely waits from rising.
 	Countdown *Countdown
 }
@@ -59,8 +62,10 @@ func (s Source) of(v core.View, viewer Viewer, limit int) Status {
 	r := report{view: explain.WithLine(v), viewer: viewer, limit: limit, lanes: map[job.Lane]*Lane{}}
 	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
-		jobs, results := v.Outstanding()
-		r.Drain = &Drain{Jobs: jobs, Results: results, Safe: jobs+results == 0 && !v.Repairing()}
+		r.Drain = drainOf(v, viewer)
+	}
+	if s.StopsBy != nil && s.StopsBy.Load() != nil {
+		r.Stopping = stoppingOf(v, viewer, *s.StopsBy.Load())
 	}
 	if viewer.Audit {
 		totals := v.Totals()

@@ -19,6 +19,8 @@ type Status struct {
 	Draining  bool       `json:"draining"`
 	// Drain is there during a drain, for a viewer who may audit or modify.
 	Drain *Drain `json:"drain,omitempty"`
+	// Stopping is there once this replica has been told to stop, while it finishes its work.
+	Stopping *Stopping `json:"stopping,omitempty"`
 	// Totals is there for an auditor.
 	Totals *Totals `json:"totals,omitempty"`
 	// Counts covers all that the viewer may see, where the lists may be cut short.
@@ -74,6 +76,14 @@ type Drain struct {
 	// Results counts the outcomes that a client has yet to read under a task ID of pvegate's.
 	Results int  `json:"results"`
 	Safe    bool `json:"safe"`
+	// WaitsFor says in words whose work is left. It means nothing once the drain is safe.
+	WaitsFor string `json:"waits_for"`
+}
+
+// Stopping says in words what a replica waits for before it stops, and by when it will stop regardless.
+type Stopping struct {
+	WaitsFor string    `json:"waits_for"`
+	By       time.Time `json:"by"`
 }
 
 // Totals counts, since the store was made, what users have been spared.

@@ -51,21 +51,6 @@ func (h History) Text() string {
 	return p.String()
 }
 
-// Text says what a drain still waits for.
-func (d Drain) Text() string {
-	var waits []string
-	if d.Jobs > 0 {
-		waits = append(waits, Plural(d.Jobs, "job")+" to finish")
-	}
-	if d.Results > 0 {
-		waits = append(waits, "clients to read "+Plural(d.Results, "result"))
-	}
-	if d.Safe {
-		return "Drained: it is safe to remove pvegate."
-	}
-	return "Waiting for " + cmp.Or(strings.Join(waits, ", and for "), "the store") + "."
-}
-
 // Plural counts things whose name takes an s.
 func Plural(n int, thing string) string {
 	if n != 1 {
@@ -124,6 +109,9 @@ func (p *page) health(s Status) {
 		p.line(fmt.Sprintf("Spared   %s, %s", Plural(t.ConflictsPrevented, "ID conflict"), Plural(t.RetriesHidden, "lock timeout")))
 	} else {
 		p.line("Showing  only the work of " + s.Viewer.Name + ", which lacks Sys.Audit on /")
+	}
+	if s.Stopping != nil {
+		p.line(fmt.Sprintf("Stop     Waiting for %s. It stops by %s at the latest.", s.Stopping.WaitsFor, s.Stopping.By.Local().Format(time.TimeOnly)))
 	}
 	if s.Draining {
 		p.line("Drain    New requests pass straight through, until `pvegate resume`.")

@@ -46,3 +46,6 @@ func (j *Job) Quiet() bool { return j.State == Running && j.AsIfDirect() }
 func (j *Job) Uneventful() bool {
 	return j.AsIfDirect() && (j.End.Outcome == Succeeded || j.End.Outcome == FailedInProxmox)
 }
+
+// StaysParked reports whether the job is not going to start by itself.
+func (j *Job) StaysParked() bool { return j.Control.Parked && j.State == Queued }

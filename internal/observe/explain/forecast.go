@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -26,7 +28,7 @@ func (t *Table) Forecast(queue []*job.Job) map[string]time.Duration {
 		return nil
 	}
 	f := forecast{
-		Table: t, took: map[likeness]time.Duration{}, busy: map[job.Lock][]time.Duration{},
+		Table: t, took: map[likeness]time.Duration{}, busy: map[job.Lock][]time.Duration{}, firstCopies: map[job.Lock]int{},
 		ends: make(map[*job.Job]time.Duration, len(queue)), starts: make(map[string]time.Duration, len(queue)),
 	}
 	f.learn()
@@ -62,6 +64,8 @@ func (t *Table) Forecast(queue []*job.Job) map[string]time.Duration {
 type forecast struct {
 	*Table
 	took map[likeness]time.Duration
+	// firstCopies has how many copies may run now on each storage where none has ended yet. Its cap is still a guess.
+	firstCopies map[job.Lock]int
 	// busy has, in order, the times at which each lock's users let go of it.
 	busy   map[job.Lock][]time.Duration
 	ends   map[*job.Job]time.Duration
@@ -95,10 +99,12 @@ func (f *forecast) learn() {
 		}
 	}
 	for j := range f.All.Started() {
-		// While a storage is still filling up with its first copies, each new one may slow the rest.
-		like := likenessOf(j)
-		if run, ok := f.byProgress(j); ok && (len(past[like]) > 0 || len(f.Holding(job.CopyLock(like.lane))) >= f.All.Pace().Cap(like.lane)) {
+		if run, ok := f.byProgress(j); ok {
+			like := likenessOf(j)
 			present[like] = append(present[like], run)
+			if len(past[like]) == 0 {
+				f.firstCopies[job.CopyLock(like.lane)] = f.Capacity(job.CopyLock(like.lane))
+			}
 		}
 	}
 	for _, runs := range []map[likeness][]time.Duration{past, present} {
@@ -221,7 +227,7 @@ func (f *forecast) room(j *job.Job, need job.Need) int {
 	case need.Alone, need.Kind == job.StorageKind: // Jobs that share a storage's lock still use it one by one.
 		return 1
 	case need.Kind == job.CopyKind:
-		return f.All.Pace().Cap(need.Lane)
+		return min(f.All.Pace().Cap(need.Lane), cmp.Or(f.firstCopies[need.Lock], math.MaxInt))
 	}
 	return f.Capacity(need.Lock)
 }

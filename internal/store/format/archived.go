@@ -32,6 +32,7 @@ type head struct {
 	Kind    string      `json:"kind"`
 	Caller  string      `json:"caller"`
 	VMID    int         `json:"vmid,omitempty"`
+	Source  int         `json:"source,omitempty"`
 	Name    string      `json:"name,omitempty"`
 	Effect  job.Effect  `json:"effect,omitempty"`
 	Asked   time.Time   `json:"asked"`
@@ -66,7 +67,7 @@ func split(j *job.Job) (head, job.Job) {
 	asked := j.Asked
 	rest := job.Job{
 		Asked: job.Request{
-			Client: asked.Client, Origin: asked.Origin, Node: asked.Node, Home: asked.Home, GuestType: asked.GuestType, Source: asked.Source, Settings: asked.Settings,
+			Client: asked.Client, Origin: asked.Origin, Node: asked.Node, Home: asked.Home, GuestType: asked.GuestType, Settings: asked.Settings,
 		},
 		Reply: job.Reply{TaskID: j.Reply.TaskID}, Waiting: job.Waiting{Before: j.Waiting.Before},
 		At: j.At, Tries: j.Tries, Tasks: j.Tasks, Log: withoutProgress(j.Log), Orphans: j.Orphans, End: job.End{Undone: j.End.Undone},
@@ -75,7 +76,7 @@ func split(j *job.Job) (head, job.Job) {
 		rest.Steps = append(rest.Steps, job.Step{Kind: step.Kind, Node: step.Node, Lanes: step.Lanes, Undo: step.Undo, Failed: step.Failed})
 	}
 	rest.End.Thinned = j.End.Thinned || len(rest.Log) < len(j.Log) || j.LogIsCut()
-	return head{j.ID, j.State, asked.Kind, asked.Caller, asked.VMID, asked.Name, asked.Effect, asked.At, j.End.At, j.End.Exit, j.End.Outcome}, rest
+	return head{j.ID, j.State, asked.Kind, asked.Caller, asked.VMID, asked.Source, asked.Name, asked.Effect, asked.At, j.End.At, j.End.Exit, j.End.Outcome}, rest
 }
 
 // SameInArchive reports whether two versions of a job have both ended, and differ in nothing that the archive keeps.
@@ -140,6 +141,7 @@ func Unarchive(key string, value []byte) (*job.Job, error) {
 func (h head) putInto(j *job.Job, key string) {
 	j.ID, j.State = h.ID, h.State
 	j.Asked.Kind, j.Asked.Caller, j.Asked.VMID, j.Asked.Name, j.Asked.Effect, j.Asked.At = h.Kind, h.Caller, h.VMID, h.Name, h.Effect, h.Asked
+	j.Asked.Source = h.Source
 	j.End.Outcome, j.End.Exit, j.End.At = h.Outcome, h.Exit, h.Ended
 	if core.IsRefusal(key) {
 		j.End.Slot = key
@@ -172,6 +174,8 @@ func ReadHead(key string, value []byte) (j job.Job, err error) {
 			err = h.Ended.UnmarshalText(field)
 		case "vmid":
 			h.VMID, err = strconv.Atoi(string(field))
+		case "source":
+			h.Source, err = strconv.Atoi(string(field))
 		}
 		return err
 	}, "head")

@@ -1,5 +1,5 @@
 import { alarms, notices } from "./board.js";
-import { changes, forgetChanges } from "./change.js";
+import { changes, dropQuestions, forgetChanges } from "./change.js";
 import { byId, h, patch } from "./dom.js";
 import { follow } from "./follow.js";
 import { logIn } from "./login.js";
@@ -14,7 +14,7 @@ let content = null;
 let page = null;
 // leave ends the login, with a notice for the next.
 let leave;
-// scrolled remembers how far down each address was left, for Back.
+// scrolled remembers how far down each entry of the browser's history was left, for Back. A link makes a new entry.
 const scrolled = new Map();
 
 async function run() {
@@ -35,6 +35,7 @@ function forget() {
   content?.stop();
   status = content = page = null;
   scrolled.clear();
+  selection.clear();
   forgetChanges();
   byId("app").hidden = true;
   byId("search").reset();
@@ -44,10 +45,13 @@ function forget() {
 
 function navigate() {
   if (!status) return;
-  if (page) scrolled.set(page.hash, scrollY);
+  const last = page;
+  if (last) scrolled.set(last.entry, scrollY);
+  if (!history.state) history.replaceState(crypto.randomUUID(), "");
   content?.stop();
-  selection.clear();
-  page = { ...pageAt(location.hash), hash: location.hash, arriving: true, moveFocus: page !== null };
+  dropQuestions();
+  page = { ...pageAt(location.hash), entry: history.state, arriving: true, moveFocus: last !== null };
+  if (page.list !== last?.list) selection.clear();
   content = page.path ? follow(page.path, draw, page.costly) : null;
   byId("search").q.value = page.query ?? "";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.tab === page.tab ? "page" : null;
@@ -61,7 +65,7 @@ function draw() {
     return;
   }
   const present = status.answer;
-  const trouble = status.error?.message ?? (status.late ? "pvegate does not answer" : null) ?? (content?.answer ? content.error?.message : null);
+  const trouble = status.error?.message ?? status.late ?? (content?.answer ? content.error?.message : null);
   const asOf = content?.answer?.now ?? present?.now;
   patch(byId("alarms"), trouble
     ? h("p", { class: "banner bad" }, `Not up to date: ${trouble}.`, asOf && ` This is how things stood at ${clock(asOf)}.`)
@@ -82,7 +86,7 @@ function draw() {
   if (page.arriving) {
     page.arriving = false;
     if (page.moveFocus && !document.activeElement.matches("input")) byId("page").focus({ preventScroll: true });
-    scrollTo(0, scrolled.get(page.hash) ?? 0);
+    scrollTo(0, scrolled.get(page.entry) ?? 0);
   }
 }
 
@@ -110,6 +114,7 @@ function tick(keys) {
 document.addEventListener("click", ({ target }) => {
   const asked = target.closest("button[data-action]")?.dataset;
   if (asked?.action === "tick") tick(asked.subject.split(" "));
+  else if (asked?.action === "untick") tick([...selection]);
   else if (asked) changes[asked.action](asked.subject, asked.name).then(refresh);
 });
 byId("page").addEventListener("submit", (event) => {
@@ -117,10 +122,13 @@ byId("page").addEventListener("submit", (event) => {
   changes.matching(event.target.dataset.subject, Object.fromEntries(new FormData(event.target))).then(refresh);
 });
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.target.matches("input")) {
+  if (event.target.matches("input")) return;
+  if (event.key === "/") {
     event.preventDefault();
     byId("search").q.select();
     byId("search").q.focus();
+  } else if (event.key === "Delete" || event.key === "Backspace") { // A Mac's delete key is Backspace.
+    document.querySelector('[data-action="selected"]')?.click();
   }
 });
 document.addEventListener("visibilitychange", refresh);

@@ -1,7 +1,7 @@
 import { h } from "./dom.js";
 import { address, card, empty, findingRow, holdRow, jobRow, mark } from "./rows.js";
 import { timeline } from "./timeline.js";
-import { about, duration, number, plural, prose, secondsBetween } from "./words.js";
+import { about, clock, duration, number, plural, prose, secondsBetween } from "./words.js";
 
 // The board shows the first few rows of each list. The list's own page has them all.
 const fewRows = { findings: 3, abandoned: 5, ids: 6, lane: 5 };
@@ -18,11 +18,11 @@ export const board = (status) => [
 export const alarms = ({ store }) =>
   !store.healthy && h("p", { class: "banner bad" }, "The store is down. New IDs and clones wait, and this is the last state known.");
 
-export function notices({ draining, drain, viewer }) {
-  const waiting = drain && (drain.safe
-    ? " It is safe to remove pvegate."
-    : ` ${plural(drain.jobs, "job")} and ${plural(drain.results, "unread result")} still need pvegate.`);
+export function notices({ draining, drain, stopping, viewer }) {
+  const waiting = drain && (drain.safe ? " It is safe to remove pvegate." : ` It is waiting for ${drain.waits_for}.`);
   return [
+    stopping && h("p", { class: "banner" },
+      `Stopping: pvegate is waiting for ${stopping.waits_for}. It stops by ${clock(stopping.by)} at the latest, and this page with it.`),
     draining && h("p", { class: "banner" }, prose("Draining: new requests pass straight through, until `pvegate resume`."), waiting),
     !viewer.audit && h("p", { class: "banner" }, "You see only your own work. Sys.Audit on / shows everyone's."),
   ];

@@ -1,6 +1,6 @@
 // The pages, by the first word of their address. A page has a title, a tab, and a way to draw
 // itself from the status. If it needs more, it names a path of the status API, and gets that answer too,
-// until it calls one final.
+// until it calls one final. Pages of the same list keep each other's ticks.
 
 import { board, emptyIn } from "./board.js";
 import { h } from "./dom.js";
@@ -11,34 +11,37 @@ const perPage = 50;
 
 // pageAt returns the page at an address such as #/guest/200 or #/queue?lane=shared&page=2.
 export function pageAt(hash) {
-  const [, name, subject = "", query] = hash.match(/^#\/(\w+)(?:\/([\w-]+))?(?:\?(.*))?$/) ?? [];
+  const [, name, subject = "", query] = hash.match(/^#?\/?(\w*)(?:\/([\w-]+))?\/*(?:\?(.*))?$/) ?? [];
   const params = Object.fromEntries(new URLSearchParams(query));
   const page = Math.max(Number.parseInt(params.page, 10) || 1, 1);
   const at = { subject, params, page, offset: (page - 1) * perPage, here: subject ? `${name}/${subject}` : name };
-  return Object.hasOwn(pages, name) ? pages[name](at) : { tab: "board", draw: board };
+  if (name === "") return { tab: "board", draw: board };
+  return Object.hasOwn(pages, name) && Boolean(subject) === ["guest", "job"].includes(name) ? pages[name](at) : missing;
 }
+
+const missing = { title: "No such page", draw: () => h("p", { class: "card empty alone" }, "There is no page at this address.") };
 
 const path = (name, params) => address(name, params).slice("#/".length);
 
 const pages = {
   queue: (at) => ({
-    title: at.params.lane ? `Queue of ${at.params.lane}` : "Queue", tab: "queue",
+    title: at.params.lane ? `Queue of ${at.params.lane}` : "Queue", tab: "queue", list: `queue ${at.params.lane}`,
     path: path("jobs", { lane: at.params.lane, offset: at.offset, limit: perPage }),
     draw(_, list) {
       const total = list.running + list.queued;
       const note = total > 0 && [`${number(list.running)} running, ${number(list.queued)} queued`, emptyIn(list)].filter(Boolean).join(" · ");
       return card("queue", this.title, h("span", { class: "muted small" }, note),
-        list.queued > 0 && toolbar("jobs", "Cancel", list.jobs.filter((job) => job.cancellable).map((job) => job.id), !at.params.lane),
+        list.queued + selection.size > 0 && toolbar("jobs", "Cancel", list.jobs.filter((job) => job.cancellable).map((job) => job.id), !at.params.lane),
         h("ol", { class: "ticks" }, list.jobs.map((job) => jobRow(job, list.now, true))),
         total === 0 ? empty("Nothing is running or waiting.") : pager(at, total));
     },
   }),
 
   ids: (at) => ({
-    title: "Reserved and withheld IDs", tab: "ids", path: path("ids", { offset: at.offset, limit: perPage }),
+    title: "Reserved and withheld IDs", tab: "ids", list: "ids", path: path("ids", { offset: at.offset, limit: perPage }),
     draw(_, { ids, total, now }) {
       return card("ids", this.title, null,
-        total > 0 && toolbar("ids", "Release", ids.filter((hold) => hold.releasable).map(holdKey), true),
+        total + selection.size > 0 && toolbar("ids", "Release", ids.filter((hold) => hold.releasable).map(holdKey), true),
         h("ol", {}, ids.map((hold) => holdRow(hold, now, true))),
         total === 0 ? empty("No ID is reserved or withheld.") : pager(at, total));
     },
@@ -49,7 +52,7 @@ const pages = {
 
   history: (at) => ({
     title: at.params.q ? `Search for ${at.params.q}` : "History", tab: "history", query: at.params.q, costly: true,
-    path: path("history", { q: at.params.q, outcome: at.params.outcome, cursor: at.params.cursor, limit: perPage }),
+    path: path("history", { q: at.params.q, ...filterFor(at), cursor: at.params.cursor, limit: perPage }),
     draw(_, found) {
       return [entries(at, this.title, found), at.params.q && held(found)];
     },
@@ -57,7 +60,7 @@ const pages = {
 
   guest: (at) => ({
     title: `Guest ${at.subject}`, costly: true,
-    path: path("history", { vmid: at.subject, outcome: at.params.outcome, cursor: at.params.cursor, limit: perPage }),
+    path: path("history", { vmid: at.subject, ...filterFor(at), cursor: at.params.cursor, limit: perPage }),
     draw({ findings, now }, found) {
       const own = findings.filter((finding) => String(finding.vmid) === at.subject);
       return [
@@ -83,18 +86,25 @@ const findingsPage = (at, title, belongs) => ({
   },
 });
 
-// toolbar changes many rows at once: those that are ticked among keys, or all that match a caller and a range.
+// toolbar changes many rows at once: those that are ticked, or all that match a caller and a range.
+// keys are those of this page. A tick stays when its row moves to another.
 function toolbar(kind, verb, keys, canMatch) {
-  for (const key of selection) {
-    if (!keys.includes(key)) selection.delete(key);
-  }
+  const elsewhere = selection.size - keys.filter((key) => selection.has(key)).length;
   const field = (name, label, placeholder) => h("input", { name, placeholder, "aria-label": label, autocapitalize: "none", spellcheck: "false" });
-  return h("div", { class: "toolbar small" },
-    keys.length > 0 && tickBox(keys, "Select all on this page"),
-    action("selected", kind, { disabled: selection.size === 0 && "" }, `${verb} ${selection.size || "the"} selected`),
-    canMatch && h("form", { "data-subject": kind },
+  return [
+    h("div", { class: `toolbar small ${selection.size > 0 ? "in-view" : ""}` },
+      keys.length > 0 && tickBox(keys, "Select all on this page"),
+      // A disabled button would lose the focus.
+      action("selected", kind, { "aria-disabled": String(selection.size === 0), "aria-keyshortcuts": "Delete" }, `${verb} ${selection.size || "the"} selected`),
+      selection.size > 0 && [
+        action("untick", "", { class: "quiet" }, "Select none"),
+        elsewhere > 0 && h("span", { class: "muted" }, `${number(elsewhere)} not on this page`),
+        h("span", { class: "muted for-keyboard" }, `The Delete key ${verb.toLowerCase()}s them.`),
+      ]),
+    canMatch && h("form", { class: "toolbar small", "data-subject": kind },
       field("caller", "Caller", "Any caller"), field("range", "Range of IDs, such as 100-199", "Any ID range"),
-      h("button", {}, `${verb} all that match…`)));
+      h("button", {}, `${verb} all that match…`)),
+  ];
 }
 
 const pageLink = (at, params, text) => h("a", { href: address(at.here, { ...at.params, ...params }), "data-key": text }, text);
@@ -109,7 +119,11 @@ function pager(at, total) {
 
 const held = ({ ids, now }) => ids.length > 0 && card("ids", "Reserved or withheld", null, h("ul", {}, ids.map((hold) => holdRow(hold, now))));
 
-const outcomes = { All: "", Failed: "failed", Refused: "refused" };
+const outcomes = { All: "", Failed: "failed", Cancelled: "cancelled", Refused: "refused" };
+
+// To the status API, a cancelled job is one kind of failed job. To a person they are two things.
+const filterFor = ({ params: { outcome } }) =>
+  ({ failed: { outcome, cancelled: "false" }, cancelled: { cancelled: "true" } })[outcome] ?? { outcome };
 
 function entries(at, title, { jobs, next, complete, now }) {
   const filter = ([name, outcome]) =>

@@ -2,6 +2,8 @@
 // UI would beat the credential that was chosen here.
 
 const storageKey = "pvegate-login";
+const tokenMark = "pvegate-token-used";
+const renewEvery = 30 * 1000;
 const renewAfter = 15 * 60 * 1000;
 const answerWithin = 40 * 1000;
 
@@ -32,7 +34,14 @@ export const loggedIn = () => session !== null;
 export function logOut() {
   session = null;
   sessionStorage.removeItem(storageKey);
+  sessionStorage.removeItem(tokenMark);
 }
+
+// lostToken reports whether this tab was logged in with a token until it was reloaded.
+export const lostToken = () => session === null && sessionStorage.getItem(tokenMark) !== null;
+
+// serves resolves once pvegate has sent a file, for which it needs neither Proxmox nor its store.
+export const serves = () => fetch("icon.svg", { cache: "no-store", signal: AbortSignal.timeout(answerWithin) }).then((response) => response.ok, () => false);
 
 export const realms = async () => (await request("/api2/json/access/domains")).data;
 
@@ -44,6 +53,7 @@ async function askTicket(fields) {
 function keep(data) {
   session = { username: data.username, ticket: data.ticket, csrf: data.CSRFPreventionToken, issued: Date.now() };
   sessionStorage.setItem(storageKey, JSON.stringify(session));
+  sessionStorage.removeItem(tokenMark);
 }
 
 // logIn returns Proxmox's challenge if it wants a second factor, and otherwise null.
@@ -63,6 +73,7 @@ export async function useToken(text) {
   session = { token };
   try {
     await api("status?limit=0");
+    sessionStorage.setItem(tokenMark, "yes");
   } catch (error) {
     logOut();
     throw error;
@@ -76,17 +87,22 @@ export function webLogin() {
   return username ? { username, password: ticket } : null;
 }
 
+let lastRenewal = -Infinity;
+
+// renew gets a newer ticket in the background. No call waits for it: the old ticket is good for a long while
+// yet, and Proxmox may be down. A failure needs no notice, since the calls themselves show when a ticket has expired.
 async function renew() {
   const old = session;
-  if (!old.ticket || Date.now() - old.issued < renewAfter) return;
-  const data = await askTicket({ username: old.username, password: old.ticket });
-  if (session === old) keep(data);
+  if (!old.ticket || Date.now() - old.issued < renewAfter || performance.now() - lastRenewal < renewEvery) return;
+  lastRenewal = performance.now();
+  const data = await askTicket({ username: old.username, password: old.ticket }).catch(() => null);
+  if (data && session === old) keep(data);
 }
 
 // api calls the status API, with a body as JSON if there is one.
 export async function api(path, method = "GET", body = undefined) {
-  if (session) await renew();
   if (!session) throw new Refusal(401, "You have logged out");
+  renew();
   const headers = session.token
     ? { Authorization: `PVEAPIToken=${encodeURI(session.token)}` }
     : { Authorization: `PVEAuthCookie=${encodeURIComponent(session.ticket)}`, CSRFPreventionToken: session.csrf };
