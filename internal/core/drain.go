@@ -56,7 +56,7 @@ func (v View) Outstanding() (w Work) {
 		switch caller := j.Asked.Caller; {
 		case !j.Finished() && !j.Quiet():
 			w.Jobs = append(w.Jobs, j)
-		case j.Finished() && j.Reply.Seen:
+		case v.justRead(j):
 			lastNews[caller] = record.Later(lastNews[caller], v.Stored(j))
 		case v.owesResult(j) && !v.Policy.Client(j.Asked.Client).Person:
 			w.Results = append(w.Results, j)
@@ -73,3 +73,5 @@ func (v View) Outstanding() (w Work) {
 func (v View) owesResult(j *job.Job) bool {
 	return j.Finished() && j.OwedResult() && v.Now.Sub(j.End.At) < resultOwedFor
 }
+
+func (v View) justRead(j *job.Job) bool { return j.Reply.Seen && v.Now.Sub(v.Stored(j)) < pollsWithin }

@@ -103,7 +103,7 @@ func TestAWaitFollowsTheGuest(t *testing.T) {
 	require.EqualValues(t, 90, startsIn(v, "start"), "when its guest's clone has ended")
 
 	v.Policy.Copies["lvm"] = 3
-	require.Zero(t, startsIn(v, "start"), "that clone may be slowed by the others beside it")
+	require.EqualValues(t, 60, startsIn(v, "start"), "that clone starts at once, and is timed by the copy beside it")
 }
 
 func TestAWaitForAGuestIsNotToldWhileItsCloneHasStepsToCome(t *testing.T) {

@@ -68,7 +68,7 @@ func TestAnArchivedJobsHeadIsReadAlone(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, job.Job{
 		ID: want.ID, State: job.Failed, Reply: want.Reply, End: want.End,
-		Asked: job.Request{Caller: want.Asked.Caller, At: want.Asked.At, VMID: 301, Name: want.Asked.Name, Effect: job.Makes},
+		Asked: job.Request{Caller: want.Asked.Caller, At: want.Asked.At, VMID: 301, Source: 9000, Name: want.Asked.Name, Effect: job.Makes},
 	}, head)
 
 	_, err = Unarchive(archivedTask, value[:100])

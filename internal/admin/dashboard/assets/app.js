@@ -122,7 +122,7 @@ byId("page").addEventListener("submit", (event) => {
   changes.matching(event.target.dataset.subject, Object.fromEntries(new FormData(event.target))).then(refresh);
 });
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input")) return;
+  if (event.target.matches("input") || byId("confirm").open) return;
   if (event.key === "/") {
     event.preventDefault();
     byId("search").q.select();

@@ -96,8 +96,8 @@ const leftList = (kind, left) => left.length > 0 &&
 
 async function agreed(question, consequence, verb, lines = []) {
   const dialog = byId("confirm");
-  if (dialog.open) return false;
   toast();
+  if (dialog.open) return false;
   patch(byId("confirm-title"), question);
   patch(byId("confirm-text"), consequence);
   patch(byId("confirm-list"), lines);
