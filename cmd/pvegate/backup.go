@@ -36,11 +36,17 @@ is encrypted with the secret key and does not contain it: keep a copy of the key
 		Example: "  pvegate backup /var/backups/pvegate.backup\n  docker compose exec -T pvegate pvegate backup - > pvegate.backup",
 		Args:    oneFile,
 	}
-	dataFile := cmd.Flags().Bool("data-file", false, "read the data file in --data-dir, even if a Redis URL is set")
-	beforeUpgrade := cmd.Flags().Bool("before-upgrade", false, "save Redis as it was before an upgrade changed its format, for the older release to restore")
+	var from origin
+	cmd.Flags().BoolVar(&from.dataFile, "data-file", false, "read the data file in --data-dir, even if a Redis URL is set")
+	cmd.Flags().BoolVar(&from.beforeUpgrade, "before-upgrade", false, "save Redis as it was before an upgrade changed its format, for the older release to restore")
 	config.AddFlags(cmd.Flags(), append(storeFlags, "admin-listen")...)
-	cmd.RunE = withSettings(func(cmd *cobra.Command, s config.Settings) error {
-		path := cmd.Flags().Arg(0)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, whole, err := locate(cmd)
+		if err != nil {
+			return err
+		}
+		path := args[0]
+		from.onlyRunning = !whole
 		if err := checkDestination(cmd, path); err != nil {
 			return err
 		}
@@ -48,7 +54,7 @@ is encrypted with the secret key and does not contain it: keep a copy of the key
 		if err != nil {
 			return err
 		}
-		file, source, err := takeBackup(cmd.Context(), s, sealer, *dataFile, *beforeUpgrade)
+		file, source, err := takeBackup(cmd.Context(), s, sealer, from)
 		if err != nil {
 			return err
 		}
@@ -67,7 +73,7 @@ is encrypted with the secret key and does not contain it: keep a copy of the key
 		fmt.Fprintf(cmd.ErrOrStderr(), "Backed up %s, with %s in its history. A restore needs the secret key, which is not in the backup.\n",
 			config.Printable(source), status.Plural(len(b.Archive), "call"))
 		return nil
-	})
+	}
 	return cmd
 }
 
@@ -115,20 +121,30 @@ func existingSealer(s config.Settings) (*store.Sealer, error) {
 	return store.NewSealer(secret)
 }
 
+// origin says where a backup is to come from, if not from the store in the settings.
+type origin struct {
+	dataFile, beforeUpgrade bool
+	// onlyRunning is for settings with a mistake. They may name the wrong store, but a running pvegate knows its own.
+	onlyRunning bool
+}
+
 // takeBackup also says of what.
-func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, dataFile, beforeUpgrade bool) (file []byte, source string, err error) {
-	if beforeUpgrade && (dataFile || s.RedisURL == "") {
+func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, from origin) (file []byte, source string, err error) {
+	switch {
+	case from.onlyRunning && (from.dataFile || from.beforeUpgrade):
+		return nil, "", errors.New("mend the settings first, since they say where the store is")
+	case from.beforeUpgrade && (from.dataFile || s.RedisURL == ""):
 		return nil, "", errors.New("--before-upgrade needs --redis-url: the backup of a data file is before-upgrade.backup, in the data directory")
-	} else if dataFile {
+	case from.dataFile:
 		s.RedisURL = ""
-	} else if s.RedisURL == "" { // Only the process that has a data file open can read it.
+	case s.RedisURL == "": // Only the process that has a data file open can read it.
 		c, err := client.Local(s)
 		if err != nil {
 			return nil, "", err
 		}
 		defer c.Close()
 		file, err = c.Backup(ctx)
-		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || from.onlyRunning {
 			return file, "the pvegate on " + client.Dialable(s.AdminListen), err
 		}
 	}
@@ -140,7 +156,7 @@ func takeBackup(ctx context.Context, s config.Settings, sealer *store.Sealer, da
 		return nil, "", err
 	}
 	defer records.Close()
-	if beforeUpgrade {
+	if from.beforeUpgrade {
 		records = upgrade.AsItWas(records, sealer)
 	}
 	file, err = backup.Take(ctx, records, sealer)

@@ -16,7 +16,7 @@ func newCertCommand() *cobra.Command {
 		Short:   "Print the certificate for clients to trust",
 		Example: "  pvegate cert > pvegate-ca.pem\n  SSL_CERT_FILE=pvegate-ca.pem tofu apply",
 		Args:    cobra.NoArgs,
-		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
+		RunE: withLocation(func(cmd *cobra.Command, settings config.Settings) error {
 			exported, err := certs.ReadExported(settings.TLS.ExportDir)
 			if err != nil {
 				return err

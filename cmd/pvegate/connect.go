@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func remoteFlags(cmd *cobra.Command) (address, caFile string) {
 func connect(cmd *cobra.Command) (*client.Client, error) {
 	address, caFile := remoteFlags(cmd)
 	if address == "" {
-		settings, err := config.Load(cmd.Flags(), os.Environ())
+		settings, _, err := locate(cmd)
 		if err != nil {
 			return nil, err
 		}

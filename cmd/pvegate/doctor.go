@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +19,8 @@ func newDoctorCommand() *cobra.Command {
 into Terraform, capmox, Packer and Ansible. It changes nothing, and exits 1 if a
 check fails.
 
-Give it the settings that "pvegate serve" has or, from another machine, --url.
+On pvegate's host it asks the running pvegate for its settings. Before the first start,
+give it the settings that "pvegate serve" will have. From another machine, give it --url.
 With a Proxmox API token in PVEGATE_TOKEN, or in the file that PVEGATE_TOKEN_FILE
 names, it also checks the token's privileges, the ID ranges, the names of callers and
 storages in the settings, that all upstreams are one cluster, and to which nodes the
@@ -44,7 +44,7 @@ token can clone each template.`,
 }
 
 func doctorOptions(cmd *cobra.Command) (o doctor.Options, err error) {
-	if o.Settings, err = config.Load(cmd.Flags(), os.Environ()); err != nil {
+	if o.Settings, err = config.Load(cmd.Flags(), environ(cmd)); err != nil {
 		return o, err
 	}
 	if o.Token, err = client.Token(); err != nil {
@@ -53,8 +53,28 @@ func doctorOptions(cmd *cobra.Command) (o doctor.Options, err error) {
 	var address string
 	if address, o.CAFile = remoteFlags(cmd); address != "" {
 		o.URL, err = client.ParseURL(address)
-	} else if err = o.Settings.RequireUpstream(); err != nil {
-		err = fmt.Errorf("%w, or name a running pvegate with --url", err)
+	} else if missing := o.Settings.RequireUpstream(); missing != nil {
+		if o.Settings, err = settingsOfRunning(cmd, o.Settings); err != nil {
+			err = fmt.Errorf("%w, or name a running pvegate with --url (none on this machine told its settings: %w)", missing, err)
+		}
 	}
 	return o, err
+}
+
+// settingsOfRunning asks the pvegate on this machine what it was started with. The command's own settings win.
+func settingsOfRunning(cmd *cobra.Command, own config.Settings) (config.Settings, error) {
+	c, err := client.Local(own)
+	if err != nil {
+		return own, err
+	}
+	defer c.Close()
+	variables, err := c.Variables(cmd.Context())
+	if err != nil {
+		return own, err
+	}
+	s, err := config.Load(cmd.Flags(), config.Over(variables, environ(cmd)))
+	if err != nil {
+		return own, err
+	}
+	return s, s.RequireUpstream()
 }

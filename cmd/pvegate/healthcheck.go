@@ -24,7 +24,7 @@ func newHealthcheckCommand() *cobra.Command {
 		Use:   "healthcheck",
 		Short: "Exit 0 if the pvegate on this machine is alive",
 		Args:  cobra.NoArgs,
-		RunE: withSettings(func(cmd *cobra.Command, settings config.Settings) error {
+		RunE: withLocation(func(cmd *cobra.Command, settings config.Settings) error {
 			path := "/healthz"
 			if ready {
 				path = "/readyz"

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +18,7 @@ does, and print what has changed and what needs a restart. A bad file changes no
 and the exit code is 1. With several replicas, run it on each.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(cmd.Flags(), os.Environ())
+			settings, err := config.Load(cmd.Flags(), environ(cmd))
 			if err != nil {
 				return fmt.Errorf("nothing was changed: %w", err)
 			}

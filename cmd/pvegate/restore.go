@@ -27,14 +27,18 @@ Stop every replica first, and run this with the settings and the secret key of
 the embedded store to Redis, and back. Jobs that were queued are parked.`,
 		Example: "  pvegate restore pvegate.backup\n  docker compose run --rm -T pvegate restore - < pvegate.backup",
 		Args:    oneFile,
-		RunE:    withSettings(restore),
+		RunE:    restore,
 	}
 	config.AddFlags(cmd.Flags(), storeFlags...)
 	return cmd
 }
 
-func restore(cmd *cobra.Command, s config.Settings) error {
-	b, err := readBackup(cmd, s, cmd.Flags().Arg(0))
+func restore(cmd *cobra.Command, args []string) error {
+	s, err := config.Load(cmd.Flags(), environ(cmd))
+	if err != nil {
+		return err
+	}
+	b, err := readBackup(cmd, s, args[0])
 	if err != nil {
 		return err
 	}

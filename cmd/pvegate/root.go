@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		newBackupCommand(),
 		newRestoreCommand(),
 		newDoctorCommand(),
+		newConfigCommand(),
 		newCertCommand(),
 		newHealthcheckCommand(),
 		newVersionCommand(),
@@ -48,17 +48,6 @@ func newRootCommand() *cobra.Command {
 		completeChoices(cmd)
 	}
 	return root
-}
-
-// withSettings loads the settings for a command.
-func withSettings(run func(*cobra.Command, config.Settings) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, _ []string) error {
-		settings, err := config.Load(cmd.Flags(), os.Environ())
-		if err != nil {
-			return err
-		}
-		return run(cmd, settings)
-	}
 }
 
 func rejectUnknownCommand(root *cobra.Command, args []string) error {

@@ -193,3 +193,24 @@ func TestOperatorNeedsTheKeyAndNoKeyIsMade(t *testing.T) {
 	_, err = runRoot(t, "status")
 	require.ErrorContains(t, err, "start `pvegate serve`")
 }
+
+func TestCommandsWorkAndNameATypoInTheConfigFile(t *testing.T) {
+	r := rig.Start(t, rig.Options{Replicas: 1})
+	onHostOf(t, r, 0)
+	t.Setenv("PVEGATE_CONFIG", save(t, "pvegate.yaml", "redis-ulr: "+r.Redis.URL))
+	file := filepath.Join(t.TempDir(), "backup")
+	for _, args := range [][]string{{"status"}, {"history"}, {"cert"}, {"healthcheck"}, {"backup", file}} {
+		var warned strings.Builder
+		root := newRootCommand()
+		root.SetArgs(args)
+		root.SetOut(io.Discard)
+		root.SetErr(&warned)
+		require.NoError(t, root.ExecuteContext(t.Context()), args)
+		require.Contains(t, warned.String(), `line 1: unknown key "redis-ulr"`)
+	}
+	require.FileExists(t, file)
+
+	r.Gates[0].Close()
+	_, err := runRoot(t, "backup", file)
+	require.ErrorContains(t, err, "no answer", "the settings no longer say which store is meant")
+}

@@ -49,12 +49,21 @@ type call struct {
 	viewer status.Viewer
 }
 
-// OperatorHandler is Handler for the admin listener, which has two more calls. No privilege in Proxmox earns a backup.
+// Host is what only the operator on a replica's own machine may ask for. No privilege in Proxmox earns a backup.
 // A reload acts on one replica, which a load balancer would choose, and its errors quote that machine's files.
-func (a *API) OperatorHandler(login Login, reload func(context.Context) (string, error), backup func(context.Context) ([]byte, error)) http.Handler {
+type Host struct {
+	Reload func(context.Context) (string, error)
+	Backup func(context.Context) ([]byte, error)
+	// Variables are those of config.Settings.
+	Variables []string
+}
+
+// OperatorHandler is Handler for the admin listener, which also has the calls of Host.
+func (a *API) OperatorHandler(login Login, host Host) http.Handler {
 	mux, in := a.Handler(login), newDoor(login)
+	mux.Handle("GET "+Root+"variables", serve(in, func(call) ([]string, error) { return host.Variables, nil }))
 	mux.Handle("POST "+Root+"reload", serve(in, func(c call) (status.Message, error) {
-		said, err := reload(c.Context())
+		said, err := host.Reload(c.Context())
 		if err != nil {
 			err = refuse(http.StatusUnprocessableEntity, "%s", err)
 		}
@@ -64,7 +73,7 @@ func (a *API) OperatorHandler(login Login, reload func(context.Context) (string,
 	mux.Handle("GET "+Root+"backup", serve(in, func(c call) ([]byte, error) {
 		one.Lock()
 		defer one.Unlock()
-		file, err := backup(c.Context())
+		file, err := host.Backup(c.Context())
 		if err != nil {
 			err = refuse(http.StatusServiceUnavailable, "no backup was taken: %s", err)
 		}

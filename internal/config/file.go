@@ -28,7 +28,11 @@ func readFile(path, origin string) (found source, callers map[string]Caller, err
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: cannot read %q (%w): check the path and its permissions", origin, path, err)
 	}
-	f, found := yamlFile{path: path}, source{}
+	return yamlFile{path: path}.read(data)
+}
+
+func (f yamlFile) read(data []byte) (found source, callers map[string]Caller, err error) {
+	found = source{}
 	root, err := f.parse(data)
 	if err != nil {
 		return nil, nil, err
@@ -95,7 +99,12 @@ func (f yamlFile) eachKey(mapping *yaml.Node, known []setting, visit func(st set
 			if utf8.RuneCountInString(key.Value) < 32 && keyShaped.MatchString(key.Value) {
 				shown = fmt.Sprintf(" %q", key.Value)
 			}
-			return fmt.Errorf("%s: unknown key%s: did you mean %q?", f.at(key), shown, Nearest(key.Value, names))
+			near := Nearest(key.Value, names)
+			err := fmt.Errorf("%s: unknown key%s: did you mean %q?", f.at(key), shown, near)
+			if distance(key.Value, near) <= typoDistance {
+				return misspelt{err, near}
+			}
+			return err
 		}
 		if line, ok := seen[key.Value]; ok {
 			return fmt.Errorf("%s: %s is already set on line %d: keep one", f.at(key), quote(key.Value), line)

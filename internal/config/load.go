@@ -44,13 +44,11 @@ func (from source) add(name, origin, dir string, values ...string) {
 // Load reads the settings from the flags that AddFlags defined, if any, then environ (as
 // from os.Environ), then the file that either names. Each error is one line.
 func Load(flags *pflag.FlagSet, environ []string) (Settings, error) {
-	env := environment(environ)
-	variables, err := readVariables(env)
+	l, err := newLoader(flags, environ)
 	if err != nil {
 		return Settings{}, err
 	}
-	l := loader{sources: []source{readFlags(flags), variables}, home: env["HOME"]}
-	s := Settings{DataDir: defaultDataDir(env, runtime.GOOS, os.Geteuid())}
+	s := Settings{DataDir: l.dataDir, variables: l.publicVariables()}
 	// find fails only for a secret.
 	if path, _ := l.find(configFile); path.values != nil {
 		var file source
@@ -59,18 +57,31 @@ func Load(flags *pflag.FlagSet, environ []string) (Settings, error) {
 		}
 		l.sources = append(l.sources, file)
 	}
+	return l.complete(s)
+}
+
+// loader holds the sources, the strongest first.
+type loader struct {
+	sources []source
+	// home stands for ~ in a path, and dataDir is the default data directory.
+	home, dataDir string
+}
+
+// newLoader has the flags and the variables. If one of the variables is misspelt, it has the others.
+func newLoader(flags *pflag.FlagSet, environ []string) (loader, error) {
+	env := environment(environ)
+	variables, err := readVariables(env)
+	return loader{sources: []source{readFlags(flags), variables}, home: env["HOME"], dataDir: defaultDataDir(env, runtime.GOOS, os.Geteuid())}, err
+}
+
+// complete fills in s from the sources, and checks it as a whole.
+func (l loader) complete(s Settings) (Settings, error) {
 	if err := l.decode(s.table()); err != nil {
 		return Settings{}, err
 	}
 	s.TLS.ExportDir = s.DataDir
 	s.ListenGiven = slices.ContainsFunc(l.sources, func(from source) bool { return from["listen"].values != nil })
 	return s, s.validate()
-}
-
-// loader holds the sources, the strongest first.
-type loader struct {
-	sources []source
-	home    string
 }
 
 // decode fills the fields that table is bound to. A value that another source overrides is never parsed.
@@ -102,7 +113,7 @@ func (l loader) find(st setting) (entry, error) {
 		file, indirect := from[st.name+fileSuffix]
 		switch {
 		case direct && indirect:
-			return entry{}, fmt.Errorf("%s and %s are both set: keep one", e.origin, file.origin)
+			return entry{}, bothSet(e, file)
 		case indirect:
 			return readSecretFile(l.path(file), file.origin)
 		case direct:
@@ -116,6 +127,10 @@ func (l loader) find(st setting) (entry, error) {
 		return entry{}, nil
 	}
 	return entry{values: []string{st.def}, origin: "--" + st.name}, nil
+}
+
+func bothSet(secret, file entry) error {
+	return fmt.Errorf("%s and %s are both set: keep one", secret.origin, file.origin)
 }
 
 func (l loader) path(e entry) string {
@@ -151,7 +166,7 @@ func defaultDataDir(env map[string]string, goos string, uid int) string {
 	case goos == "windows" && env["LOCALAPPDATA"] != "":
 		return filepath.Join(env["LOCALAPPDATA"], "pvegate")
 	case uid == 0 || home == "":
-		return "/var/lib/pvegate"
+		return packagedData
 	case filepath.IsAbs(env["XDG_STATE_HOME"]):
 		return filepath.Join(env["XDG_STATE_HOME"], "pvegate")
 	case goos == "darwin":

@@ -62,6 +62,7 @@ type Settings struct {
 	LogFormat string
 
 	secretKey string
+	variables []string
 }
 
 // RequireUpstream is for the commands that talk to Proxmox.

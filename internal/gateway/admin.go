@@ -51,7 +51,7 @@ func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Handler {
 	api := admin.New(g.source())
 	mux := http.NewServeMux()
-	mux.Handle(admin.Root, api.OperatorHandler(g.operator, g.Reload, g.backup))
+	mux.Handle(admin.Root, api.OperatorHandler(g.operator, admin.Host{Reload: g.Reload, Backup: g.backup, Variables: g.options.Settings.Variables()}))
 	mux.Handle("GET /metrics", g.metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", g.ready)

@@ -53,6 +53,11 @@ func (c *Client) History(ctx context.Context, params url.Values) (status.History
 	return do[status.History](ctx, c, http.MethodGet, "history?"+params.Encode(), nil)
 }
 
+// Variables returns the flags and variables that the pvegate on this machine was started with, as variables and without secrets.
+func (c *Client) Variables(ctx context.Context) ([]string, error) {
+	return do[[]string](ctx, c, http.MethodGet, "variables", nil)
+}
+
 // Change posts to the path with these segments, and returns what pvegate says it did.
 func (c *Client) Change(ctx context.Context, segments ...string) (string, error) {
 	escaped := make([]string, len(segments))

@@ -40,12 +40,13 @@ username    = "{token}"
 token       = "SECRET"
 
 # Ansible, in each Proxmox task
-api_host: "{host}"
-api_port: {port}
+api_host: "{host}:{port}"
 api_user: "{user}"
 api_token_id: "{name}"
 api_token_secret: "SECRET"
 validate_certs: true
+# In tasks that make or change a guest. The time in pvegate's queue counts towards it.
+timeout: 900
 `
 
 const (

@@ -58,6 +58,10 @@ func (v View) Measure(tx *record.Tx, lane job.Lane, began time.Time, disks, copy
 	took := max(tx.Now.Sub(record.Later(began, pace.LastTurn))/time.Duration(disks), time.Millisecond)
 	pace.Allocation, pace.LastTurn = max(took, (3*pace.Allocation+took)/4), tx.Now
 	pace.Quickest = min(took, (7*cmp.Or(pace.Quickest, took)+took)/8)
+	pace.SlowTurns++
+	if took < v.Policy.LockTimeout*3/5 {
+		pace.SlowTurns = 0
+	}
 	switch {
 	case copying == 0:
 		pace.Idle = max(took, (pace.Idle+took)/2)

@@ -32,6 +32,8 @@ type Pace struct {
 	Quickest time.Duration `json:"quickest,omitempty"`
 	// Idle is that time with no copy running.
 	Idle time.Duration `json:"idle,omitempty"`
+	// SlowTurns counts the latest turns in a row that came near the lock's timeout.
+	SlowTurns int `json:"slow_turns,omitempty"`
 	// Cap is how many copies may run before they slow allocation too much.
 	Cap int `json:"cap"`
 	// LastTurn is when a turn last ended. Time before it was spent waiting for the lock.

@@ -2,10 +2,12 @@ package findings_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,7 +57,9 @@ func TestASlowStorageIsFoundUntilItRecovers(t *testing.T) {
 	root, vmid := s.Root(rig.Terraform), 300
 	clone := func() { vmid++; require.Equal(t, "OK", root.Run(root.Clone(vmid, ""))) }
 	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = 1500 * time.Millisecond })
-	clone()
+	for range 3 {
+		clone()
+	}
 	require.Contains(t, s.find(finding.SlowStorage, nothing).Title, "pve1/local-lvm")
 
 	s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = time.Millisecond })
@@ -78,6 +82,47 @@ func TestARangeIsFoundLowThenEmptyThenWell(t *testing.T) {
 	s.cure(func() {
 		_ = root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+root.Data(root.Get("cluster/nextid"))+"/release", "")
 	})
+}
+
+func TestASlowMomentIsNoSlowStorage(t *testing.T) {
+	testenv.Slow(t)
+	s := start(t, soon, rig.Options{YAML: "id-range: 200-200", Tune: func(p *limits.Policy) { p.LockTimeout = 2 * time.Second }})
+	root := s.Root(rig.Terraform)
+	for i, takes := range []time.Duration{1500, 1500, 1, 1500} {
+		s.Sim.UpdateTimings(func(t *pvesim.Timings) { t.Allocate = takes * time.Millisecond })
+		require.Equal(t, "OK", root.Run(root.Clone(300+i, "")))
+	}
+	// This trouble is real. Once it is found, the storage has been looked at.
+	root.Data(root.Get("cluster/nextid"))
+	s.find(finding.RangeLow, nothing)
+	require.Equal(t, 1, s.timesLogged())
+}
+
+func TestARangesFindingFollowsItsIDsThoughNobodyAsksAgain(t *testing.T) {
+	s := start(t, time.Hour, rig.Options{YAML: "id-range: 200-209"})
+	s.Sim.SeedGuests("pve1", 200, 8)
+	root := s.Root(rig.Terraform)
+	first, second := root.Data(root.Get("cluster/nextid")), root.Data(root.Get("cluster/nextid"))
+	require.False(t, root.Get("cluster/nextid").OK())
+	require.Contains(t, s.find(finding.RangeLow, nothing).Title, "No VMID is left")
+
+	require.True(t, root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+first+"/release", "").OK())
+	s.repeat(nothing, func() bool { return strings.Contains(s.seenBy(root)[0].Cause, "At most 1 of its 10 IDs") })
+	require.True(t, root.Do(http.MethodPost, "/pvegate/api/v1/ids/"+second+"/release", "").OK())
+	s.cure(nothing)
+}
+
+func TestARangesFindingEndsWhenItsCallerLeavesTheTeam(t *testing.T) {
+	s := start(t, soon, rig.Options{YAML: "callers: {web: {members: [root@pam, b@pve], id-range: 200-200, strict: true}}"})
+	root := s.Root(rig.Terraform)
+	require.Equal(t, "200", root.Data(root.Get("cluster/nextid")))
+	s.find(finding.RangeLow, nothing)
+
+	without := *s.Gates[0].Ledger.Policy()
+	without.Callers, without.Digests = maps.Clone(without.Callers), map[string]string{"callers": "changed"}
+	delete(without.Callers, "root@pam")
+	s.Gates[0].Ledger.SetPolicy(without)
+	s.cure(nothing)
 }
 
 // The last trouble is real. Once it is found, all before it have been looked at.

@@ -1,8 +1,10 @@
 package findings
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 const (
 	// wellAbove is the percentage of free IDs that clears the finding.
 	wellAbove = 15
+	// rangeTrueFor ends a finding that no replica is keeping up to date any more.
+	rangeTrueFor = time.Minute
 
 	widen = "Widen the range (`--id-range`, the caller's own, or the datacenter's next-id), destroy guests that are not needed, " +
 		"or free the reserved and withheld IDs that no client still takes for its own: `pvegate release --range %s --dry-run` lists them."
@@ -35,26 +39,41 @@ func unknownRange(caller string) finding.Finding {
 	}
 }
 
+// drawing is a call of nextid that drew from a range. It is kept while that range runs low, so
+// that the range is counted again and again, and its finding ends as soon as it is no longer true.
+type drawing struct {
+	proxmox pve.Client
+	at      time.Time
+	// rules are the digests of the settings, which decide whose range it is.
+	rules map[string]string
+	// refused means that nextid found no ID. The count may still show some free, if the caller cannot see
+	// their guests. So the refusal stands until more are free than freeAtRefusal, which is the first count.
+	refused       bool
+	freeAtRefusal *int
+	renewed       time.Time
+}
+
 // observeOffer hears of nextid's answer, which Proxmox has checked the caller for.
 func (w *Watcher) observeOffer(o *observe.Answer) {
 	if o.Offer.RangeHidden {
 		w.raise(unknownRange(o.Caller), ongoingFor)
 	}
-	exhausted := strings.HasPrefix(o.Reason, "unable to get any free VMID")
-	counted := !exhausted && o.Offer.Bounds.Countable()
-	if counted {
-		w.drawn.Store(o.Offer.Bounds, o.Proxmox)
-	} else {
-		w.drawn.Delete(o.Offer.Bounds)
+	refused := strings.HasPrefix(o.Reason, "unable to get any free VMID")
+	switch bounds := o.Offer.Bounds; {
+	case bounds.Countable():
+		w.drawn.Store(bounds, &drawing{proxmox: o.Proxmox, at: time.Now(), rules: w.Ledger.Policy().Digests, refused: refused})
+	case refused:
+		w.raise(noneLeft(bounds, o.Caller), rangeTrueFor)
+	default:
+		w.clear(finding.ID(finding.RangeLow, bounds.String()))
 	}
-	f := aboutRange(o.Offer.Bounds, o.Caller)
-	if exhausted {
-		f.Title = "No VMID is left for " + f.Caller
-		f.Cause = "Every ID in its range has a guest, or is reserved or withheld, so nextid answers " + finding.Quoted(o.Reason) + "."
-		w.raise(f, ongoingFor)
-	} else if !counted {
-		w.clear(f.ID())
-	}
+}
+
+func noneLeft(bounds limits.Span, caller string) finding.Finding {
+	f := aboutRange(bounds, caller)
+	f.Title = "No VMID is left for " + caller
+	f.Cause = "Every ID that it may have in " + f.Subject + " has a guest, or is reserved or withheld, so nextid fails."
+	return f
 }
 
 // countRanges counts the free IDs of each range that nextid has drawn from. A burst of calls thus causes one count.
@@ -62,38 +81,68 @@ func (w *Watcher) countRanges() {
 	if store.Read(w.Ledger, func(v core.View) *limits.Span { return v.IDs().Datacenter() }) != nil {
 		w.clear(finding.ID(finding.RangeUnknown, "datacenter"))
 	}
-	for bounds, proxmox := range w.drawn.Range {
-		w.drawn.Delete(bounds)
-		w.examine(func(ctx context.Context) { w.countRange(ctx, bounds.(limits.Span), proxmox.(pve.Client)) })
+	for bounds, last := range w.drawn.Range {
+		w.examine(func(ctx context.Context) {
+			if current, _ := w.drawn.Load(bounds); current == last && !w.countRange(ctx, bounds.(limits.Span), last.(*drawing)) {
+				w.drawn.CompareAndDelete(bounds, last)
+			}
+		})
 	}
 }
 
-func (w *Watcher) countRange(ctx context.Context, bounds limits.Span, proxmox pve.Client) {
-	guests, known := w.guests.Get(bounds)
-	if !known {
-		ids, err := proxmox.VisibleIDs(ctx)
-		if err != nil {
-			return
-		}
-		guests = map[int]bool{}
-		for _, id := range ids {
-			guests[id] = true
-		}
-		// A guest that is made meanwhile is missing from the list, but its hold keeps its ID from counting as free.
-		w.guests.Put(bounds, guests, time.Now().Add(w.After/3))
+// countRange brings a range's finding up to date, and reports whether there is one.
+func (w *Watcher) countRange(ctx context.Context, bounds limits.Span, d *drawing) bool {
+	caller := d.proxmox.Credential.Name()
+	f := aboutRange(bounds, caller)
+	if time.Since(d.at) > ongoingFor || !maps.Equal(d.rules, w.Ledger.Policy().Digests) {
+		w.clear(f.ID())
+		return false
+	}
+	guests, err := w.guestsFor(ctx, bounds, d.proxmox)
+	if err != nil {
+		return false
 	}
 	var all int
 	free := store.Read(w.Ledger, func(v core.View) (free int) {
-		all, free = v.IDs().Offerable(v.Policy.RangeOf(proxmox.Credential.Name()), bounds, guests)
+		all, free = v.IDs().Offerable(v.Policy.RangeOf(caller), bounds, guests)
 		return free
 	})
-	switch f := aboutRange(bounds, proxmox.Credential.Name()); {
-	case ids.NearlyUsedUp(all, free):
+	d.freeAtRefusal = cmp.Or(d.freeAtRefusal, &free)
+	shown := w.finding(f.ID())
+	switch {
+	case all == 0 && !d.refused: // The caller was given an ID from a range that is no longer its own.
+		return false
+	case free == 0, d.refused && free <= *d.freeAtRefusal:
+		f = noneLeft(bounds, caller)
+	case ids.NearlyUsedUp(all, free), shown != nil && 100*free <= wellAbove*all:
 		f.Title = "The ID range " + f.Subject + " is nearly used up"
 		f.Cause = fmt.Sprintf("At most %d of its %d IDs are free; the others have a guest, or are reserved or withheld. "+
-			"With none left, nextid fails for %s.", free, all, f.Caller)
-		w.raise(f, ongoingFor)
-	case 100*free > wellAbove*all:
+			"With none left, nextid fails for %s.", free, all, caller)
+	default:
 		w.clear(f.ID())
+		return false
 	}
+	if shown == nil || shown.Cause != f.Cause && shown.Caller == caller || time.Since(d.renewed) > rangeTrueFor/3 {
+		d.renewed = time.Now()
+		w.raise(f, rangeTrueFor)
+	}
+	return true
+}
+
+// guestsFor returns the IDs of the guests that a caller can see. The list is kept for a while. A guest
+// that is made meanwhile is missing from it, but its hold keeps its ID from counting as free.
+func (w *Watcher) guestsFor(ctx context.Context, bounds limits.Span, proxmox pve.Client) (map[int]bool, error) {
+	if guests, known := w.guests.Get(bounds); known {
+		return guests, nil
+	}
+	ids, err := proxmox.VisibleIDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guests := map[int]bool{}
+	for _, id := range ids {
+		guests[id] = true
+	}
+	w.guests.Put(bounds, guests, time.Now().Add(w.After/3))
+	return guests, nil
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/pvegate/pvegate/internal/observe/finding"
 )
 
-// A storage is slow from slowFrom percent of the lock timeout, and well again
-// below wellBelow. One timeout alone sets the pace to 50, so it raises nothing.
-const slowFrom, wellBelow = 60, 50
+// A storage is slow after slowTurns slow allocations in a row, since one or two may only show that a machine was
+// busy for a moment. It is well again once they take less than wellBelow percent of the lock timeout.
+const slowTurns, wellBelow = 3, 50
 
 // storageChanges returns the findings to raise and to clear.
 func storageChanges(v core.View) (raise []finding.Finding, cleared []string) {
@@ -19,7 +19,7 @@ func storageChanges(v core.View) (raise []finding.Finding, cleared []string) {
 	for pace := range v.Pace().All() {
 		f, percent := finding.Finding{Kind: finding.SlowStorage, Subject: pace.Lane.String()}, 100*pace.Allocation/v.Policy.LockTimeout
 		stillSlow[f.ID()] = percent >= wellBelow
-		if percent < slowFrom || finding.Get(v, f.ID()) != nil {
+		if pace.SlowTurns < slowTurns || finding.Get(v, f.ID()) != nil {
 			continue
 		}
 		f.Title = "Allocations on " + f.Subject + " are close to the lock timeout"

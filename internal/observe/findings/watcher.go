@@ -17,6 +17,7 @@ import (
 	"github.com/pvegate/pvegate/internal/contain"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/event"
+	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/observe"
@@ -51,7 +52,7 @@ type Options struct {
 type Watcher struct {
 	Options
 	streaks streaks
-	// drawn has the ranges that nextid has drawn from since they were last counted, each with its caller's pve.Client.
+	// drawn has the latest *drawing from each range that has yet to be counted, or is running low.
 	drawn sync.Map
 	// guests has the IDs that Proxmox listed when a range was last counted.
 	guests expiring.Map[limits.Span, map[int]bool]
@@ -194,6 +195,9 @@ func (w *Watcher) Hear(e event.Event) {
 		w.over(e.VMID, finding.Unclaimed)
 	case event.JobDone, event.JobFailed:
 		w.hearEnd(e.Job)
+		if e.Job.Asked.Effect == job.Removes {
+			w.guests.DeleteFunc(func(bounds limits.Span) bool { return bounds.Has(e.Job.Asked.VMID) })
+		}
 	case event.DiskOrphaned:
 		w.raise(orphaned(e.Job, e.Detail, cmp.Or(e.Node, e.Job.Asked.Node)), eventFor)
 	case event.GuestElsewhere:

@@ -19,6 +19,12 @@ type address struct {
 
 var errMalformedURL = errors.New("it is malformed: check the hosts and ports, and percent-encode any / ? # or % in a password")
 
+// CheckURL reports what is wrong with an Options.URL, without connecting to it.
+func CheckURL(raw string) error {
+	_, err := parseURL(raw)
+	return err
+}
+
 // parseURL never quotes the URL in an error, as any part of a malformed one may be a password.
 // The parsers of go-redis do quote it, take no list of hosts, and give the user to the sentinels.
 func parseURL(raw string) (a address, err error) {
