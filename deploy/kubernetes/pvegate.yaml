@@ -1,3 +1,24 @@
+# ./render writes this from the Helm chart. To change it, put a patch in kustomization.yaml.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pvegate
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: pvegate}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pvegate
+spec:
+  type: ClusterIP
+  selector: {app.kubernetes.io/name: pvegate}
+  ports:
+    - {name: https, port: 8006, targetPort: https}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,10 +52,11 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: pvegate
-          image: pvegate
+          image: pvegate:local
           args: [serve]
           envFrom:
-            - configMapRef: {name: pvegate}
+            - configMapRef:
+                name: pvegate
           env:
             - name: NAMESPACE
               valueFrom:
@@ -73,8 +95,11 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources:
-            requests: {cpu: 50m, memory: 64Mi}
-            limits: {memory: 512Mi}
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -83,21 +108,3 @@ spec:
             - {name: data, mountPath: /var/lib/pvegate}
       volumes:
         - {name: data, emptyDir: {}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: pvegate
-spec:
-  selector: {app.kubernetes.io/name: pvegate}
-  ports:
-    - {name: https, port: 8006, targetPort: https}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: pvegate
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {app.kubernetes.io/name: pvegate}

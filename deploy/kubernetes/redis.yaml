@@ -1,3 +1,29 @@
+# ./render writes this from the Helm chart. To change it, put a patch in kustomization.yaml.
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pvegate-redis
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: pvegate-redis}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: pvegate}
+      ports:
+        - port: redis
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pvegate-redis
+spec:
+  selector: {app.kubernetes.io/name: pvegate-redis}
+  ports:
+    - {name: redis, port: 6379, targetPort: redis}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -52,27 +78,3 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests: {storage: 1Gi}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: pvegate-redis
-spec:
-  selector: {app.kubernetes.io/name: pvegate-redis}
-  ports:
-    - {name: redis, port: 6379, targetPort: redis}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: pvegate-redis
-spec:
-  podSelector:
-    matchLabels: {app.kubernetes.io/name: pvegate-redis}
-  policyTypes: [Ingress]
-  ingress:
-    - from:
-        - podSelector:
-            matchLabels: {app.kubernetes.io/name: pvegate}
-      ports:
-        - port: redis

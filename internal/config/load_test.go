@@ -156,9 +156,11 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"CRLF": crlf, "BOM": "\ufeff" + fullFile, "UTF-16": utf16, "markers": "---\n" + fullFile + "---\n",
 		"BOM before a key": "\ufeff" + strings.TrimPrefix(crlf, "# Two nodes.\r\n"),
 	} {
-		require.Equal(t, want, mustLoad(t, "--config="+write(t, content)), name)
+		got := mustLoad(t, "--config="+write(t, content))
+		got.variables = want.variables // They name the file.
+		require.Equal(t, want, got, name)
 	}
-	require.Equal(t, mustLoad(t), mustLoad(t, "--config="+write(t, "# nothing yet\n")))
+	require.EqualExportedValues(t, mustLoad(t), mustLoad(t, "--config="+write(t, "# nothing yet\n")))
 }
 
 func TestPathsInTheFileStartFromItsDirectory(t *testing.T) {
