@@ -15,8 +15,8 @@ builds:
     skip: '{{ not (contains .Env.TARGETS "linux/amd64") }}'
     main: ./cmd/pvegate
     env: [CGO_ENABLED=0]
-    flags: [-trimpath, -buildvcs=true]
-    ldflags: [-s -w]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X github.com/pvegate/pvegate/internal/version.stamped=v{{ .Env.VERSION }}"]
   - {<<: *build, id: linux_arm64, targets: [linux_arm64], skip: '{{ not (contains .Env.TARGETS "linux/arm64") }}'}
   - {<<: *build, id: darwin_amd64, targets: [darwin_amd64], skip: '{{ not (contains .Env.TARGETS "darwin/amd64") }}'}
   - {<<: *build, id: darwin_arm64, targets: [darwin_arm64], skip: '{{ not (contains .Env.TARGETS "darwin/arm64") }}'}

@@ -14,7 +14,6 @@ kind: Service
 metadata:
   name: pvegate
 spec:
-  type: ClusterIP
   selector: {app.kubernetes.io/name: pvegate}
   ports:
     - {name: https, port: 8006, targetPort: https}

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -70,7 +69,7 @@ func (s service) container(t *testing.T, img image) machine {
 
 func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {
 	testenv.Program(t, "redis-server")
-	img := buildImage(t, runtime.GOARCH)
+	img := buildImage(t)
 	sim, node := startProxmox(t, "")
 	services := compose(t, strings.NewReplacer(
 		"PVEGATE_UPSTREAM=", "PVEGATE_UPSTREAM="+node.URL()+"/api2/json",
@@ -120,7 +119,7 @@ func TestTheComposeServicesCloneAndKeepTheirStateOverARestart(t *testing.T) {
 }
 
 func TestTheComposeDemoNeedsNoSettings(t *testing.T) {
-	img := buildImage(t, runtime.GOARCH)
+	img := buildImage(t)
 	demo := compose(t, "", "--profile", "demo")["demo"]
 	server := start(t, demo.container(t, img).command(slices.Concat(img.Entrypoint, demo.Command)...))
 	token := server.printed(`\w+@\w+![\w-]+=[\w-]+`)

@@ -15,16 +15,17 @@ import (
 )
 
 const (
-	unitFile    = "/usr/lib/systemd/system/pvegate.service"
-	enabledLink = "/etc/systemd/system/multi-user.target.wants/pvegate.service"
-	generator   = "/usr/lib/systemd/system-generators/pvegate-socket"
-	configFile  = "/etc/pvegate/pvegate.yaml"
+	unitFile     = "/usr/lib/systemd/system/pvegate.service"
+	templateFile = "/usr/lib/systemd/system/pvegate@.service"
+	enabledLink  = "/etc/systemd/system/multi-user.target.wants/pvegate.service"
+	generator    = "/usr/lib/systemd/system-generators/pvegate-socket"
+	configFile   = "/etc/pvegate/pvegate.yaml"
 )
 
 // systemctl notes what would need a running systemd, and leaves the rest to the real one.
 const systemctl = `#!/bin/sh
 case " $* " in
-*" start "* | *" stop "* | *" restart "*) echo "$*" >>/systemctl.log ;;
+*" start "* | *" stop "* | *"restart "*) echo "$*" >>/systemctl.log ;;
 *" daemon-reload "*) ;;
 *" is-active "*) exit 3 ;;
 *) exec /bin/systemctl --root=/ "$@" ;;
@@ -61,14 +62,19 @@ func (d debian) install(tag string) (printed, asked string) {
 	return d.dpkg("--install", "/pvegate.deb")
 }
 
-func (d debian) setting(name string) string {
-	return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(readFile(d.t, d.path(unitFile)))[1]
+func (d debian) setting(name string) string { return d.settingOf(unitFile, name) }
+
+func (d debian) settingOf(unit, name string) string {
+	return regexp.MustCompile(`(?m)^` + name + `=(.*)`).FindStringSubmatch(readFile(d.t, d.path(unit)))[1]
+}
+
+func (d debian) asUser(name string) machine {
+	return d.as(d.run("id", "-u", name) + ":" + d.run("id", "-g", name))
 }
 
 // unitCommand returns one of the installed unit's commands, to be run as its user.
 func (d debian) unitCommand(name string) *exec.Cmd {
-	user := d.setting("User")
-	return d.as(d.run("id", "-u", user) + ":" + d.run("id", "-g", user)).command(strings.Fields(d.setting(name))...)
+	return d.asUser(d.setting("User")).command(strings.Fields(d.setting(name))...)
 }
 
 // socketAddress runs the generator as systemd does, and returns where the socket would listen, or "" if it is off.
@@ -126,6 +132,7 @@ func TestOnAProxmoxNodeThePackageInstallsUpgradesAndGoesWithoutLosingData(t *tes
 	}
 
 	_, asked = d.install("v1.0.0")
+	require.Contains(t, asked, "try-restart pvegate@*.service")
 	require.Equal(t, "restart pvegate.service", regexp.MustCompile(`(start|stop|restart) \S+`).FindString(asked))
 	require.Contains(t, d.run("pvegate", "version"), "pvegate v1.0.0 ")
 	require.Equal(t, settings, readFile(t, d.path(configFile)))
@@ -155,7 +162,8 @@ func TestElsewhereThePackageWaitsForAnUpstream(t *testing.T) {
 	require.False(t, d.enabled())
 	d.run("dpkg", "--compare-versions", d.run("dpkg-query", "-Wf", "${Version}", "pvegate"), "lt", "1.0.0")
 	_, asked = d.install("v1.0.0")
-	require.Empty(t, asked)
+	require.NotContains(t, asked, "pvegate.service")
+	require.Contains(t, d.run("pvegate", "demo"), "10 of 10")
 
 	said, err := d.command("pvegate", "serve", "--config", configFile).CombinedOutput()
 	require.Error(t, err)
@@ -194,8 +202,47 @@ func TestSystemdAcceptsTheUnitAndRatesItConfined(t *testing.T) {
 	d := newDebian(t)
 	d.install("v1.0.0")
 	// verify only warns about a misspelt setting.
-	said, err := command("", "systemd-analyze", "verify", "--man=no", "--root", d.root, "pvegate.service", "pvegate.socket").CombinedOutput()
+	said, err := command("", "systemd-analyze", "verify", "--man=no", "--root", d.root, "pvegate.service", "pvegate.socket", "pvegate@lab.service").CombinedOutput()
 	require.NoError(t, err, "%s", said)
 	require.NotContains(t, string(said), "pvegate")
 	run(t, "", "systemd-analyze", "security", "--offline=true", "--threshold=20", d.path(unitFile))
+
+	confinement := func(unit string) string {
+		_, rest, _ := strings.Cut(readFile(t, d.path(unit)), "\nTimeoutStopSec=")
+		return rest
+	}
+	require.NotEmpty(t, confinement(unitFile))
+	require.Equal(t, confinement(unitFile), confinement(templateFile))
+}
+
+// startWithVariables runs a unit's command as systemd would, with its state directory and its file of variables.
+func (d debian) startWithVariables(unit, instance, variables string) {
+	setting := func(name string) string { return strings.ReplaceAll(d.settingOf(unit, name), "%i", instance) }
+	file := strings.TrimPrefix(setting("EnvironmentFile"), "-")
+	writeFile(d.t, d.path(file), variables)
+	d.run("chmod", "600", file)
+	d.run("install", "-d", "-o", setting("User"), "-m", setting("StateDirectoryMode"), "/var/lib/"+setting("StateDirectory"))
+	service := d.asUser(setting("User"))
+	service.env = append(strings.Fields(variables), service.env...)
+	start(d.t, service.command(strings.Fields(setting("ExecStart"))...)).printed(`"serving"`)
+}
+
+func TestRootReachesEachOfTwoServicesWhoseKeysOnlySystemdReads(t *testing.T) {
+	const labFile = "/etc/pvegate/lab.yaml"
+	d := newDebian(t)
+	d.install("v1.0.0")
+	_, first := startProxmox(t, "")
+	lab, second := startProxmox(t, "")
+	writeFile(t, d.path(configFile), "upstream: "+first.Addr()+"\nupstream-trust-first-seen: true\n")
+	writeFile(t, d.path(labFile), "upstream: "+second.Addr()+"\nupstream-trust-first-seen: true\nlisten: 8007\nadmin-listen: 127.0.0.1:9807\n")
+	d.startWithVariables(unitFile, "", "PVEGATE_SECRET_KEY="+strings.Repeat("1", 32))
+	d.startWithVariables(templateFile, "lab", "PVEGATE_SECRET_KEY="+strings.Repeat("2", 32))
+
+	newClient(t, lab, "127.0.0.1:8007", "localhost", d.run("pvegate", "cert", "--config", labFile)).clone(t)
+	require.Contains(t, d.run("pvegate", "status", "--config", labFile), "qemu-clone")
+	require.NotContains(t, d.run("pvegate", "status"), "qemu-clone")
+	require.Contains(t, d.run("pvegate", "doctor"), first.Addr()+" is node pve1")
+	require.Contains(t, d.run("pvegate", "reload"), "Reloaded")
+	d.run("pvegate", "backup", "/main.backup")
+	require.FileExists(t, d.path("/main.backup"))
 }

@@ -5,6 +5,7 @@ package packaging
 import (
 	"debug/elf"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -26,15 +27,21 @@ type image struct {
 	Healthcheck          struct{ Test []string }
 }
 
-// buildImage pulls nothing. In place of the golang image it gives the Dockerfile
-// one that has this machine's /usr, Go and Go caches mounted in it.
-func buildImage(t *testing.T, arch string) image {
+// offlineBuildah returns a buildah that pulls nothing. In place of the golang image it gives
+// the Dockerfile one that has this machine's /usr, Go and Go caches mounted in it.
+func offlineBuildah(t *testing.T) string {
 	program := testenv.Program(t, "buildah")
-	dir := once(t, "image-"+arch, func(dir string) {
-		buildah := func(args ...string) string {
-			return run(t, checkout, append([]string{"TMPDIR=" + dir, program, "--root", dir + "/store", "--runroot", dir + "/run", "--storage-driver", "vfs"}, args...)...)
-		}
+	return once(t, "buildah", func(dir string) {
 		paths := strings.Split(run(t, checkout, "go", "env", "GOROOT", "GOMODCACHE", "GOCACHE"), "\n")
+		writeFile(t, dir+"/buildah", fmt.Sprintf(`#!/bin/sh
+if [ "$1" = build ]; then
+	shift
+	set -- build --isolation chroot --pull-never --build-arg BUILD_IMAGE=localhost/go \
+		-v /usr:/usr:ro -v '%[3]s:/host/go:ro' -v '%[4]s:/host/modules:ro' -v '%[5]s:/host/cache' "$@"
+fi
+TMPDIR='%[2]s' exec '%[1]s' --root '%[2]s/store' --runroot '%[2]s/run' --storage-driver vfs "$@"
+`, program, dir, paths[0], paths[1], paths[2]))
+		buildah := func(args ...string) string { return run(t, dir, append([]string{dir + "/buildah"}, args...)...) }
 		base := buildah("from", "scratch")
 		files := buildah("mount", base)
 		for _, name := range []string{"bin", "lib", "lib64"} {
@@ -45,15 +52,18 @@ func buildImage(t *testing.T, arch string) image {
 		require.NoError(t, os.Mkdir(files+"/tmp", 0o777))
 		buildah("config", "-e", "PATH=/host/go/bin:/usr/bin", "-e", "GOMODCACHE=/host/modules", "-e", "GOCACHE=/host/cache", "-e", "GOPROXY=off", base)
 		buildah("commit", "--quiet", base, "localhost/go")
+	}) + "/buildah"
+}
 
-		buildah("build", "--isolation", "chroot", "--pull-never", "--format", "docker", "--platform", "linux/"+arch, "--tag", "localhost/pvegate",
-			"--build-arg", "BUILD_IMAGE=localhost/go", "--build-arg", "VERSION=v1.2.3",
-			// Docker sets this itself, and buildah 1.28 does not.
-			"--build-arg", "BUILDPLATFORM=linux/"+runtime.GOARCH,
-			"-v", "/usr:/usr:ro", "-v", paths[0]+":/host/go:ro", "-v", paths[1]+":/host/modules:ro", "-v", paths[2]+":/host/cache", ".")
+// buildImage builds the Dockerfile for this machine, as Compose would.
+func buildImage(t *testing.T) image {
+	program := offlineBuildah(t)
+	dir := once(t, "image", func(dir string) {
+		buildah := func(args ...string) string { return run(t, checkout, append([]string{program}, args...)...) }
+		buildah("build", "--format", "docker", "--platform", "linux/"+runtime.GOARCH, "--tag", "localhost/pvegate", "--build-arg", "VERSION=v1.2.3",
+			"--build-arg", "BUILDPLATFORM=linux/"+runtime.GOARCH, ".") // Docker sets this itself, and buildah 1.28 does not.
 		writeFile(t, dir+"/inspect.json", buildah("inspect", "--type", "image", "localhost/pvegate"))
-		container := buildah("from", "--pull-never", "--arch", arch, "localhost/pvegate")
-		require.NoError(t, os.Symlink(buildah("mount", container), dir+"/rootfs"))
+		require.NoError(t, os.Symlink(buildah("mount", buildah("from", "--pull-never", "localhost/pvegate")), dir+"/rootfs"))
 	})
 	var inspected struct{ Docker struct{ Config image } }
 	require.NoError(t, json.Unmarshal([]byte(readFile(t, dir+"/inspect.json")), &inspected))
@@ -72,7 +82,7 @@ func (i image) container(t *testing.T, env []string, writable ...string) machine
 }
 
 func TestTheImageServesACloneAsItsOwnUser(t *testing.T) {
-	img := buildImage(t, runtime.GOARCH)
+	img := buildImage(t)
 	sim, node := startProxmox(t, "")
 	require.Contains(t, img.Volumes, "/var/lib/pvegate")
 	c := img.container(t, []string{"PVEGATE_UPSTREAM=" + node.Addr(), "PVEGATE_UPSTREAM_FINGERPRINT=" + node.Fingerprint()}, "/var/lib/pvegate")
@@ -91,12 +101,17 @@ func TestTheImageServesACloneAsItsOwnUser(t *testing.T) {
 	require.NoError(t, server.stop())
 }
 
-func TestTheImageIsStaticForBothArchitectures(t *testing.T) {
+func TestTheReleasedImageIsStaticForBothArchitectures(t *testing.T) {
+	archive, buildah := only(t, wholeRelease(t)+"/*_image.tar"), offlineBuildah(t)
 	for arch, want := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
-		program, err := elf.Open(buildImage(t, arch).rootfs + "/usr/local/bin/pvegate")
+		files := run(t, "", buildah, "mount", run(t, "", buildah, "from", "--quiet", "--arch", arch, "oci-archive:"+archive))
+		program, err := elf.Open(files + "/usr/local/bin/pvegate")
 		require.NoError(t, err)
 		require.Equal(t, want, program.Machine)
 		require.Nil(t, program.Section(".interp"))
 		require.NoError(t, program.Close())
+		if arch == runtime.GOARCH {
+			require.Contains(t, run(t, "", files+"/usr/local/bin/pvegate", "version"), "pvegate v1.0.0 ")
+		}
 	}
 }

@@ -3,11 +3,11 @@
 package packaging
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -54,6 +54,20 @@ type podContainer struct {
 	} `yaml:"readinessProbe"`
 }
 
+// parseManifests keys them by kind and name.
+func parseManifests(t *testing.T, text string) map[string]manifest {
+	manifests := map[string]manifest{}
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var m manifest
+		err := decoder.Decode(&m)
+		if errors.Is(err, io.EOF) {
+			return manifests
+		}
+		require.NoError(t, err)
+		manifests[m.Kind+"/"+m.Metadata.Name] = m
+	}
+}
+
 // pod resolves a workload's container as the kubelet would: its variables, and $(NAME) in them and in its command.
 func pod(manifests map[string]manifest, workload string, secret map[string]string) (c podContainer, env []string) {
 	m := manifests[workload]
@@ -68,7 +82,7 @@ func pod(manifests map[string]manifest, workload string, secret map[string]strin
 			set(name, value)
 		}
 	}
-	fields := map[string]string{"metadata.namespace": m.Metadata.Namespace}
+	fields := map[string]string{"metadata.namespace": cmp.Or(m.Metadata.Namespace, "default")}
 	for _, v := range c.Env {
 		set(v.Name, expand(v.Value)+secret[v.ValueFrom.Secret.Key]+fields[v.ValueFrom.Field.Path])
 	}
@@ -90,7 +104,7 @@ func (c podContainer) address(port string) string {
 
 func TestTheKubernetesPodsCloneUnderTheServicesName(t *testing.T) {
 	testenv.Program(t, "redis-server")
-	img := buildImage(t, runtime.GOARCH)
+	img := buildImage(t)
 	sim, node := startProxmox(t, "")
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(checkout+"/deploy/kubernetes")))
@@ -98,16 +112,7 @@ func TestTheKubernetesPodsCloneUnderTheServicesName(t *testing.T) {
 		"UPSTREAM=", "UPSTREAM="+node.URL(), "FINGERPRINT=", "FINGERPRINT="+node.Fingerprint(),
 	).Replace(readFile(t, dir+"/kustomization.yaml")))
 
-	manifests := map[string]manifest{}
-	for decoder := yaml.NewDecoder(strings.NewReader(run(t, dir, testenv.Program(t, "kustomize"), "build"))); ; {
-		var m manifest
-		err := decoder.Decode(&m)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		require.NoError(t, err)
-		manifests[m.Kind+"/"+m.Metadata.Name] = m
-	}
+	manifests := parseManifests(t, run(t, dir, testenv.Program(t, "kubectl"), "kustomize"))
 	secret := map[string]string{"secret-key": strings.Repeat("5e", 32), "redis-password": "0123abcd"}
 
 	redis, env := pod(manifests, "StatefulSet/pvegate-redis", secret)

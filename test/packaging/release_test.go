@@ -33,9 +33,19 @@ func repository(t *testing.T, tag string) string {
 
 // release returns the directory that deploy/release fills for this machine's architecture.
 func release(t *testing.T, tag string) string {
-	testenv.Program(t, "nfpm")
+	testenv.Program(t, "goreleaser")
 	source := repository(t, tag)
 	return once(t, "release-"+tag, func(dir string) { run(t, source, "TARGETS=linux/"+runtime.GOARCH, "deploy/release", dir) })
+}
+
+// wholeRelease has all that the workflow makes, except the archives for macOS, which take long to compile.
+func wholeRelease(t *testing.T) string {
+	testenv.Program(t, "goreleaser")
+	testenv.Program(t, "helm")
+	source, path := repository(t, "v1.0.0"), "PATH="+filepath.Dir(offlineBuildah(t))+":"+os.Getenv("PATH")
+	return once(t, "whole-release", func(dir string) {
+		run(t, source, path, "TARGETS=linux/amd64 linux/arm64", "EXTRAS=chart image", "IMAGE=registry.example.com/pvegate", "deploy/release", dir)
+	})
 }
 
 func only(t *testing.T, pattern string) string {
@@ -69,6 +79,21 @@ func TestTheArchiveRunsTheDemo(t *testing.T) {
 	require.Contains(t, run(t, dir, "./pvegate", "__complete", "serve", "--acme-challenge", ""), "dns-01")
 	run(t, dir, testenv.Program(t, "bash"), "-n", "completions/pvegate.bash")
 	requireDemo(t, dir+"/pvegate")
+}
+
+func TestAReleaseHasEveryPartWithItsChecksum(t *testing.T) {
+	dist := wholeRelease(t)
+	want := []string{
+		"pvegate-1.0.0.tgz", "pvegate_1.0.0_amd64.deb", "pvegate_1.0.0_arm64.deb", "pvegate_1.0.0_image.tar",
+		"pvegate_1.0.0_linux_amd64.tar.gz", "pvegate_1.0.0_linux_arm64.tar.gz",
+	}
+	require.ElementsMatch(t, want, strings.Fields(strings.ReplaceAll(run(t, dist, "sha256sum", "--check", "SHA256SUMS"), ": OK", "")))
+	require.ElementsMatch(t, append(want, "SHA256SUMS"), strings.Fields(run(t, dist, "ls", "-A")))
+	require.Contains(t, render(t, dist+"/"+want[0], "settings: {upstream: pve1}"), "image: registry.example.com/pvegate:v1.0.0\n")
+}
+
+func TestTheWorkflowPassesActionlint(t *testing.T) {
+	require.Empty(t, run(t, checkout, testenv.Program(t, "actionlint"), ".github/workflows/release.yml"))
 }
 
 func TestOneCommitAlwaysGivesTheSameRelease(t *testing.T) {

@@ -79,8 +79,8 @@ func (m *management) runCapmox(at endpoint) {
 	ca := filepath.Join(m.t.TempDir(), "ca.pem")
 	require.NoError(m.t, os.WriteFile(ca, at.ca, 0o600))
 	// Its webhooks, probes and metrics would listen on every interface.
-	m.run([]string{"PROXMOX_URL=" + at.url, "PROXMOX_TOKEN=" + at.token.ID, "PROXMOX_SECRET=" + at.token.Secret},
-		program(m.t, "PVEGATE_TEST_CAPMOX"), "--kubeconfig="+m.kubeconfig, "--proxmox-insecure=false", "--proxmox-root-cert-file="+ca,
+	m.Run([]string{"PROXMOX_URL=" + at.url, "PROXMOX_TOKEN=" + at.token.ID, "PROXMOX_SECRET=" + at.token.Secret},
+		program(m.t, "PVEGATE_TEST_CAPMOX"), "--kubeconfig="+m.Kubeconfig, "--proxmox-insecure=false", "--proxmox-root-cert-file="+ca,
 		"--enable-webhooks=false", "--health-probe-bind-address=0", "--diagnostics-address=0")
 }
 

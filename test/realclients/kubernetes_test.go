@@ -2,14 +2,11 @@ package realclients
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,57 +49,14 @@ type object struct {
 
 type condition struct{ Type, Status, Reason, Message string }
 
-// kubernetes is a real API server on a real etcd, with no controllers and no nodes.
+// kubernetes reads and writes the objects of an API server.
 type kubernetes struct {
+	*testenv.Kubernetes
 	t *testing.T
-	// ctx ends with the test, or as soon as one of its programs does.
-	ctx        context.Context
-	cancel     context.CancelFunc
-	url, token string
-	client     *http.Client
-	kubeconfig string
 }
 
 func startKubernetes(t *testing.T, etcd, apiServer string) *kubernetes {
-	t.Helper()
-	dir, certificate, port := t.TempDir(), testenv.NewCertificate(t), testenv.FreePort(t)
-	k := &kubernetes{
-		t: t, url: "https://127.0.0.1:" + port, token: rand.Text(), kubeconfig: filepath.Join(dir, "kubeconfig"),
-		client: &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: certificate.Roots}}},
-	}
-	k.ctx, k.cancel = context.WithCancel(t.Context())
-	t.Cleanup(k.client.CloseIdleConnections)
-
-	tokens := filepath.Join(dir, "tokens.csv")
-	require.NoError(t, os.WriteFile(tokens, []byte(k.token+",test,test,system:masters\n"), 0o600))
-	require.NoError(t, os.WriteFile(k.kubeconfig, fmt.Appendf(nil, `
-current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: test, user: {token: %q}}]`, k.url, certificate.CertFile, k.token), 0o600))
-
-	store, peer := "http://127.0.0.1:"+testenv.FreePort(t), "http://127.0.0.1:"+testenv.FreePort(t)
-	k.run(nil, etcd, "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
-		"--listen-client-urls="+store, "--advertise-client-urls="+store,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	k.run(nil, apiServer, "--etcd-servers="+store, "--bind-address=127.0.0.1", "--secure-port="+port,
-		// It will advertise loopback only if it need not publish itself as a Service's endpoint.
-		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.51.100.0/24",
-		"--tls-cert-file="+certificate.CertFile, "--tls-private-key-file="+certificate.KeyFile, "--token-auth-file="+tokens,
-		"--authorization-mode=RBAC", "--service-account-issuer="+k.url,
-		"--service-account-key-file="+certificate.CertFile, "--service-account-signing-key-file="+certificate.KeyFile)
-	k.awaitPath("/readyz")
-	k.awaitPath("/api/v1/namespaces/default")
-	return k
-}
-
-// run starts a program that inherits no variable, so that no setting of the user's can point it at a real cluster.
-func (k *kubernetes) run(env []string, program string, args ...string) {
-	k.t.Helper()
-	cmd := exec.Command(program, args...)
-	cmd.Dir = k.t.TempDir()
-	cmd.Env = append([]string{"HOME=" + cmd.Dir, "TMPDIR=" + cmd.Dir}, env...)
-	testenv.Background(k.t, cmd, k.cancel)
+	return &kubernetes{testenv.StartKubernetes(t, etcd, apiServer), t}
 }
 
 // install defines resources from the files that controller-gen writes, in whichever directory has them.
@@ -126,16 +80,16 @@ func (k *kubernetes) install(dirs []string, resources ...resource) {
 
 // send takes YAML, or for a PATCH a JSON merge patch.
 func (k *kubernetes) send(method, path, body string) ([]byte, error) {
-	req, err := http.NewRequestWithContext(k.ctx, method, k.url+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(k.Ctx, method, k.URL+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+k.token)
+	req.Header.Set("Authorization", "Bearer "+k.Token)
 	req.Header.Set("Content-Type", "application/yaml")
 	if method == http.MethodPatch {
 		req.Header.Set("Content-Type", "application/merge-patch+json")
 	}
-	resp, err := k.client.Do(req)
+	resp, err := k.Client.Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +132,7 @@ func (k *kubernetes) list(r resource) []object {
 // await polls until check returns nil, and fails with its last error.
 func (k *kubernetes) await(check func() error) {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(k.ctx, kubePatience)
+	ctx, cancel := context.WithTimeout(k.Ctx, kubePatience)
 	defer cancel()
 	for err := check(); err != nil; err = check() {
 		select {

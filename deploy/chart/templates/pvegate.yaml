@@ -137,7 +137,9 @@ metadata:
   annotations: {{ toJson . }}
   {{- end }}
 spec:
+  {{- if ne .Values.service.type "ClusterIP" }}
   type: {{ .Values.service.type }}
+  {{- end }}
   selector: {app.kubernetes.io/name: {{ .Release.Name }}}
   ports:
     - {name: https, port: 8006, targetPort: https}
