@@ -10,7 +10,7 @@ import (
 
 const (
 	needsDocker     = "needs a Docker engine; test/packaging builds the image and runs the Compose file's services"
-	needsKubernetes = "needs a cluster; test/packaging runs the manifests' containers"
+	needsKubernetes = "needs a cluster; test/packaging applies the manifests to an API server, and runs their containers"
 	needsDebian     = "changes the machine; test/packaging does it in a copy of one"
 )
 
@@ -22,6 +22,8 @@ var notRun = map[string]string{
 	"docker compose run --rm -T pvegate restore":    needsDocker,
 	"docker buildx build":                           needsDocker,
 	"kubectl -n capmox-system create":               needsKubernetes,
+	"helm install pvegate deploy/chart":             needsKubernetes,
+	"deploy/release":                                "takes minutes; test/packaging runs it",
 	"kubectl apply -k deploy/kubernetes":            needsKubernetes,
 	"TARGETS=linux/amd64 deploy/release":            "takes minutes; test/packaging runs it",
 	"git pull && rm -rf dist":                       "needs a newer commit; test/released upgrades and rolls back",

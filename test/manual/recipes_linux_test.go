@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,6 +37,11 @@ var recipes = map[string]func(m machine, follow func()){
 		require.Equal(m.t, "2000", m.ci.clone())
 		stranger := newClient(m.t, m.address, m.ca, m.cluster.RootToken())
 		require.ErrorContains(m.t, stranger.cloneTo("2001"), "strict range")
+	},
+	"Check a config file": func(m machine, follow func()) {
+		follow()
+		m.add("broken.yaml", "queue-wiat: 1h")
+		require.Contains(m.t, m.run("! pvegate config check broken.yaml"), "broken.yaml line 1")
 	},
 	"Get notified": func(m machine, follow func()) {
 		heard := make(chan string, 10)
@@ -72,8 +76,10 @@ var recipes = map[string]func(m machine, follow func()){
 		lab, address := newCluster(m.t), m.freeAddress()
 		m.env = append(m.env, "PVEGATE_TLS_NAME="+m.host)
 		m.own = append(m.own, "lab1", lab.address, ":8007", address, "127.0.0.1:9807", m.freeAddress())
+		const asTheUnit = " --config /etc/pvegate/lab.yaml --data-dir /var/lib/pvegate-lab"
+		m.instead["systemctl enable --now pvegate@lab"] = func() { m.serve("pvegate serve" + asTheUnit) }
 		follow()
-		newClient(m.t, address, m.run("pvegate cert --config /etc/pvegate/lab.yaml"), lab.token).clone()
+		newClient(m.t, address, m.run("pvegate cert"+asTheUnit), lab.token).clone()
 		m.ci.clone()
 		require.Len(m.t, lab.Created(), 1)
 		require.Len(m.t, m.cluster.Created(), 2)
@@ -111,8 +117,7 @@ func newMachine(t *testing.T) machine {
 		"systemctl start pvegate": start, "systemctl stop pvegate": stop, "systemctl restart pvegate": func() { stop(); start() },
 	}
 	start()
-	introduction, _, _ := strings.Cut(read(t, checkout+operating), "\n## ")
-	m.follow(introduction)
+	m.enter("export PVEGATE_CONFIG=/etc/pvegate/pvegate.yaml") // The commands look by themselves only in the real /etc.
 
 	m.ca = m.run("pvegate cert")
 	m.ci = newClient(t, m.address, m.ca, m.cluster.token)
