@@ -7,6 +7,7 @@ import (
 
 type access struct {
 	passwords   map[string]string
+	factors     map[string]SecondFactor
 	tokens      map[string]tokenEntry
 	acl         map[string]map[string]grant // by path, then by user or token
 	pools       map[string]string           // to their comments
@@ -15,7 +16,7 @@ type access struct {
 
 func newAccess() access {
 	return access{
-		passwords: map[string]string{}, tokens: map[string]tokenEntry{},
+		passwords: map[string]string{}, factors: map[string]SecondFactor{}, tokens: map[string]tokenEntry{},
 		acl: map[string]map[string]grant{}, pools: map[string]string{},
 	}
 }

@@ -169,8 +169,9 @@ func (s *Sim) verifyTicket(ticket string) (string, bool) {
 	if len(parts) != 3 || parts[0] != "PVE" || signature != s.signature(text) || !s.fresh(parts[2]) {
 		return "", false
 	}
-	_, exists := s.access.passwords[parts[1]]
-	return parts[1], exists
+	user := unescape(parts[1]) // Proxmox did not escape a % in the name, so it refuses such a user's own ticket.
+	_, exists := s.access.passwords[user]
+	return user, exists
 }
 
 func (s *Sim) newCSRF(user string) string {
@@ -181,22 +182,4 @@ func (s *Sim) newCSRF(user string) string {
 func (s *Sim) verifyCSRF(user, token string) bool {
 	stamp, signature, _ := strings.Cut(token, ":")
 	return s.fresh(stamp) && signature+"=" == s.signature(stamp+":"+user)
-}
-
-// login also renews a ticket, given in place of the password.
-func login(r *request) (any, error) {
-	user := r.Params["username"]
-	if realm := r.Params["realm"]; realm != "" && !strings.Contains(user, "@") {
-		user += "@" + realm
-	}
-	password, exists := r.access.passwords[user]
-	holder, renewing := r.verifyTicket(r.Params["password"])
-	if !exists || password != r.Params["password"] && (!renewing || holder != user) {
-		r.stats.Rejected++
-		return nil, refuse(401, "authentication failure\n")
-	}
-	return object{
-		"username": user, "ticket": r.newTicket(user), "CSRFPreventionToken": r.newCSRF(user),
-		"cap": r.capabilities(user),
-	}, nil
 }

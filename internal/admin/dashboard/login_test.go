@@ -1,9 +1,7 @@
 package dashboard_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -15,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
 	"github.com/pvegate/pvegate/test/testenv"
 )
@@ -76,36 +74,14 @@ func before(t *testing.T, r *rig.Rig, handle func(w http.ResponseWriter, req *ht
 	return server
 }
 
-// secondFactor challenges logins as Proxmox does
-// those of accounts with a second factor, which the simulator lacks.
-func secondFactor(t *testing.T, r *rig.Rig, factors map[string]string, answer string) *httptest.Server {
-	return before(t, r, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-		if req.URL.Path != "/api2/json/access/ticket" {
-			next.ServeHTTP(w, req)
-			return
-		}
-		user := req.PostFormValue("username")
-		half := "PVE:!tfa!" + url.QueryEscape(factors[user]) + ":6B2E0000::signature"
-		switch {
-		case !req.PostForm.Has("tfa-challenge"):
-			data, _ := json.Marshal(map[string]any{"username": user, "ticket": half, "NeedTFA": 1})
-			_, _ = w.Write(pve.Success(json.RawMessage(data)).Body)
-		case req.PostFormValue("tfa-challenge") != half || req.PostFormValue("password") != answer:
-			w.WriteHeader(http.StatusUnauthorized)
-		default:
-			form := url.Values{"username": {user}, "password": {password}}.Encode()
-			req.Body, req.ContentLength = io.NopCloser(strings.NewReader(form)), int64(len(form))
-			next.ServeHTTP(w, req)
-		}
-	})
-}
-
-func TestASecondFactorIsAskedForOrExplained(t *testing.T) {
+func TestASecondFactorIsAskedForOnceOrExplained(t *testing.T) {
 	testenv.Slow(t)
 	r := rig.Start(t, rig.Options{})
-	r.Sim.AddUser("code@pve", password)
-	server := secondFactor(t, r, map[string]string{"code@pve": `{"totp":true,"recovery":[]}`, "key@pve": `{"webauthn":{}}`}, "totp:123456")
-	b := open(t, r, server.URL, phone)
+	for user, offer := range map[string]string{"code@pve": `{"totp":true,"recovery":[]}`, "key@pve": `{"webauthn":{}}`} {
+		r.Sim.AddUser(user, password)
+		r.Sim.RequireSecondFactor(user, pvesim.SecondFactor{Offer: offer, Answer: "totp:123456"})
+	}
+	b := open(t, r, r.URL(0), phone)
 
 	b.logIn("key@pve", password)
 	b.awaitText("#login-error", "needs a security key")
@@ -117,4 +93,20 @@ func TestASecondFactorIsAskedForOrExplained(t *testing.T) {
 	b.look("second-factor")
 	b.press("123 456" + kb.Enter) // The password is not asked for again.
 	b.awaitText("#page", "Health")
+
+	b.ageLogin()
+	b.await(`JSON.parse(sessionStorage["pvegate-login"]).issued > 0`)
+	b.do(chromedp.Reload())
+	b.awaitText("#page", "Health")
+}
+
+func TestALoginThatProxmoxCannotUseSaysWhy(t *testing.T) {
+	testenv.Slow(t)
+	r := rig.Start(t, rig.Options{})
+	r.Sim.AddUser("50%25@pve", password)
+	b := open(t, r, r.URL(0), desktop)
+	b.logIn(strings.Repeat("x", 64), password)
+	b.awaitText("#login-error", "Username: value may only be 64 characters long.")
+	b.logIn("50%25@pve", password)
+	b.awaitText("#login-error", "refused its own ticket")
 }

@@ -14,12 +14,15 @@ let content = null;
 let page = null;
 // leave ends the login, with a notice for the next.
 let leave;
+// justLoggedIn is true from a login until the first answer.
+let justLoggedIn = false;
 // scrolled remembers how far down each entry of the browser's history was left, for Back. A link makes a new entry.
 const scrolled = new Map();
 
 async function run() {
   for (let notice = ""; ;) {
-    if (!loggedIn()) await logIn(notice);
+    justLoggedIn = !loggedIn();
+    if (justLoggedIn) await logIn(notice);
     byId("app").hidden = false;
     status = follow("status?limit=24", draw);
     navigate();
@@ -61,10 +64,13 @@ function navigate() {
 
 function draw() {
   if ([status, content].some((feed) => feed?.error?.status === 401)) {
-    leave("Your login has expired.");
+    leave(justLoggedIn
+      ? "Proxmox took the password, but then refused its own ticket. It can do that if the user name has a % or a letter outside ASCII."
+      : "Your login has expired, or your account has been disabled.");
     return;
   }
   const present = status.answer;
+  if (present) justLoggedIn = false;
   const trouble = status.error?.message ?? status.late ?? (content?.answer ? content.error?.message : null);
   const asOf = content?.answer?.now ?? present?.now;
   patch(byId("alarms"), trouble

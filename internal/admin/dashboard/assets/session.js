@@ -25,7 +25,9 @@ async function request(path, options) {
     throw new Refusal(0, "pvegate does not answer");
   }
   const body = await response.json().catch(() => null);
-  if (!response.ok || !body) throw new Refusal(response.status, body?.message?.trim() || response.statusText);
+  // Proxmox lists the reasons for a 400 apart from its message.
+  const reasons = Object.entries(body?.errors ?? {}).map(([name, reason]) => `${name}: ${reason}`.trim()).join(", ");
+  if (!response.ok || !body) throw new Refusal(response.status, reasons || body?.message?.trim() || response.statusText);
   return body;
 }
 
