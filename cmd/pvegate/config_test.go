@@ -19,6 +19,7 @@ func TestConfigCheckGoesByTheFilesAlone(t *testing.T) {
 	for _, good := range [][2]string{
 		{"source", "upstream: pve1\nupstream-ca: absent.pem\nsecret-key-file: /absent\nredis-url-file: /absent\nredis-replicas: 1"},
 		{"source", "\ufeff# systemd's\r\nPVEGATE_UPSTREAM = \"pve1\"\r\nTZ=UTC # not ours\r\nPVEGATE_TLS_NAME=\r\n"},
+		{"source", "# An old Mac's\rPVEGATE_UPSTREAM=pve1\r"},
 		{".env", "export PVEGATE_UPSTREAM=pve1 # the first node\nPVEGATE_TLS_NAME= # none"},
 	} {
 		require.Equal(t, "The settings are valid. Proxmox is at pve1:8006.\n", mustRun(t, "config", "check", save(t, good[0], good[1])))

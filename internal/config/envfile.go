@@ -8,6 +8,7 @@ import (
 )
 
 var (
+	lineEnd    = regexp.MustCompile(`\r\n?|\n`)
 	assignment = regexp.MustCompile(`^(export\s+)?([A-Za-z_]\w*)\s*=(.*)$`)
 	// commented matches a value, quoted or not, with a comment after it.
 	commented = regexp.MustCompile(`^\s*("[^"]*"|'[^']*'|(?:[^"'\s].*?)??)\s+#`)
@@ -24,7 +25,7 @@ func (f envFile) forCompose() bool {
 
 // lines yields each line that is not blank or a comment, with its number.
 func (f envFile) lines(yield func(int, string) bool) {
-	for i, line := range strings.Split(f.text, "\n") {
+	for i, line := range lineEnd.Split(f.text, -1) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' && !yield(i+1, line) {
 			return
 		}
