@@ -83,7 +83,7 @@ func TestOperatorSeesCancelsAndReleasesWithNoToken(t *testing.T) {
 			require.EqualError(t, err, "there is no such job")
 			_, err = runRoot(t, "release", "501")
 			require.ErrorContains(t, err, "cancel it")
-			require.Equal(t, "Cancelled job "+queued+".\n", mustRun(t, "cancel", second))
+			require.Regexp(t, "^Cancelled job "+queued+`, the qemu-clone of guest \d+`, mustRun(t, "cancel", second))
 			require.Equal(t, "pvegate: cancelled by operator", r.Root(rig.Capmox).Wait(second))
 			require.Regexp(t, `(?s)failed: pvegate: cancelled by operator.*501 +withheld`, mustRun(t, "status", "SECOND"))
 
@@ -104,10 +104,10 @@ func TestDrainWaitsUntilResultsAreReadAndResumeUndoesIt(t *testing.T) {
 	_, err := runRoot(t, "drain", "--timeout", "100ms")
 	require.ErrorContains(t, err, "the drain goes on")
 	lines, ended := runInBackground(r.Ctx, "drain")
-	readUntil(t, lines, "Waiting for 2 jobs to finish.")
+	readUntil(t, lines, "Waiting for 2 jobs of root@pam!root to finish.")
 	require.Equal(t, capmox.Data(capmox.Get("cluster/nextid")), capmox.Data(capmox.Get("cluster/nextid")), "nothing is reserved")
 	release()
-	readUntil(t, lines, "Waiting for clients to read 1 result.")
+	readUntil(t, lines, "Waiting for root@pam!root to read 1 result (up to 20s more).")
 	require.Equal(t, "OK", capmox.Wait(issued))
 	readUntil(t, lines, "it is safe to remove pvegate")
 	require.NoError(t, <-ended)
@@ -192,4 +192,25 @@ func TestOperatorNeedsTheKeyAndNoKeyIsMade(t *testing.T) {
 	r.Gates[0].Close()
 	_, err = runRoot(t, "status")
 	require.ErrorContains(t, err, "start `pvegate serve`")
+}
+
+func TestCommandsWorkAndNameATypoInTheConfigFile(t *testing.T) {
+	r := rig.Start(t, rig.Options{Replicas: 1})
+	onHostOf(t, r, 0)
+	t.Setenv("PVEGATE_CONFIG", save(t, "pvegate.yaml", "redis-ulr: "+r.Redis.URL))
+	file := filepath.Join(t.TempDir(), "backup")
+	for _, args := range [][]string{{"status"}, {"history"}, {"cert"}, {"healthcheck"}, {"backup", file}} {
+		var warned strings.Builder
+		root := newRootCommand()
+		root.SetArgs(args)
+		root.SetOut(io.Discard)
+		root.SetErr(&warned)
+		require.NoError(t, root.ExecuteContext(t.Context()), args)
+		require.Contains(t, warned.String(), `line 1: unknown key "redis-ulr"`)
+	}
+	require.FileExists(t, file)
+
+	r.Gates[0].Close()
+	_, err := runRoot(t, "backup", file)
+	require.ErrorContains(t, err, "no answer", "the settings no longer say which store is meant")
 }

@@ -58,6 +58,10 @@ func (v View) Measure(tx *record.Tx, lane job.Lane, began time.Time, disks, copy
 	pace := v.Of(lane)
 	took := max(tx.Now.Sub(record.Later(began, pace.LastTurn))/time.Duration(disks), time.Millisecond)
 	pace.Times, pace.LastTurn = pace.with(took), tx.Now
+	pace.SlowTurns++
+	if took < v.Policy.LockTimeout*3/5 {
+		pace.SlowTurns = 0
+	}
 	switch {
 	case copying == 0:
 		pace.Idle = max(took, (pace.Idle+took)/2)
