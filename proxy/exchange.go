@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/listener"
 	"github.com/pvegate/pvegate/internal/pve"
+	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/upstream"
 )
 
@@ -33,22 +35,28 @@ func (x *exchange) handle() engine.Result {
 	}
 	var isAPI bool
 	x.Target, isAPI = pve.ParseCall(x.r.RequestURI)
-	if !isAPI {
-		return engine.Pass
-	}
 	policy := x.engine.Ledger.Policy()
 	x.Client = findClient(policy.Clients, x.r.UserAgent(), x.Target.Format)
-	x.Ctx = upstream.WaitUntil(x.Ctx, x.Arrived.Add(policy.ProxmoxWaitOf(x.Client)))
-	route, at := findRoute(x.engine.Rules.Routes, x.Method, x.Target.Path)
-	takesBody := x.Method == http.MethodPost || x.Method == http.MethodPut
-	if route == nil || (x.r.ContentLength > 0 && !takesBody) {
-		return engine.Pass
-	}
 	x.Proxmox = x.engine.Access.Client(x.r)
-	if x.Proxmox.Credential.Empty() {
+	route, at := findRoute(x.engine.Rules.Routes, x.Method, x.Target.Path)
+	if takesBody := x.Method == http.MethodPost || x.Method == http.MethodPut; x.Proxmox.Credential.Empty() || (x.r.ContentLength > 0 && !takesBody) {
+		route = nil
+	}
+	if route != nil || x.Method != http.MethodGet || x.r.Header.Get("Upgrade") != "" {
+		if err := x.identify(at); err != nil {
+			return engine.Fail(err)
+		}
+	}
+	if x.Aside = x.engine.StandsAside(&x.Call, route); x.Aside {
+		x.standAside(route)
 		return engine.Pass
 	}
-	x.identify(at)
+	if isAPI {
+		x.Ctx = upstream.WaitUntil(x.Ctx, x.Arrived.Add(policy.ProxmoxWaitOf(x.Client)))
+	}
+	if route == nil {
+		return engine.Pass
+	}
 	var err error
 	if route.Streams {
 		err = x.Verify()
@@ -70,7 +78,7 @@ func (x *exchange) handle() engine.Result {
 }
 
 // identify fills in who is calling, and about what.
-func (x *exchange) identify(at place) {
+func (x *exchange) identify(at place) (err error) {
 	x.Guest, x.Item, x.Rest = at.Guest, at.item, at.rest
 	if x.Guest.Node == "localhost" { // Resolve it now, since another replica may run the job.
 		if name := x.engine.LocalNode(); name != "" {
@@ -83,4 +91,23 @@ func (x *exchange) identify(at place) {
 	x.Host, _, _ = net.SplitHostPort(x.r.RemoteAddr)
 	x.Conn = x.engine.Ledger.Replica() + "/" + strconv.FormatUint(listener.ConnID(x.r), 10)
 	x.OnHangUp = func(then func()) { listener.OnHangUp(x.r, then) }
+	if access.IsLogin(x.r) {
+		x.Caller, err = access.UserOf(x.r)
+	}
+	return err
+}
+
+// standAside sends the call as it is. The start of a write's body is read only to describe it in the history.
+func (x *exchange) standAside(route *engine.Route) {
+	x.Ctx = upstream.AsIs(x.Ctx)
+	if route == nil || route.Describe == nil {
+		return
+	}
+	var start []byte
+	if !route.Streams {
+		x.r.Body = peek(x.r.Body, func(body io.Reader) { start, _ = io.ReadAll(body) }) // Proxmox's side meets the same error.
+	}
+	x.Params, _ = pve.ParseParams(x.Target.Query, x.r.Header.Get("Content-Type"), start) // Without them less is known.
+	x.Described = new(route.Describe(&x.Call))
+	x.Described.Watched = true
 }

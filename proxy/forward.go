@@ -62,7 +62,15 @@ func (x *exchange) relay(resp *http.Response) error {
 		x.reportTask(resp)
 	}
 	x.reportTicket(resp)
-	x.observe(resp.StatusCode, reason)
+	answer := x.answer(&pve.Reply{Status: resp.StatusCode, Reason: reason, Header: http.Header{"Content-Encoding": resp.Header["Content-Encoding"]}})
+	if answer.Relayed = true; resp.StatusCode == http.StatusOK && answer.NeedsBody() {
+		resp.Body = overhear(resp.Body, func(start []byte) {
+			answer.Heard.Body = start
+			x.observer.Saw(answer)
+		})
+	} else {
+		x.observer.Saw(answer)
+	}
 	resp.StatusCode = x.statusFor(resp.StatusCode)
 	listener.SetReason(x.r, reason)
 	if _, typed := resp.Header["Content-Type"]; !typed {

@@ -46,7 +46,7 @@ func (x *exchange) failure(err error) *pve.Reply {
 
 // statusFor keeps a failed relay from looking like success to a client that trusts odd statuses.
 func (x *exchange) statusFor(status int) int {
-	if x.Client.TrustsOddStatus && pve.RelayFailed(status) {
+	if x.Client.TrustsOddStatus && !x.Aside && pve.RelayFailed(status) {
 		return http.StatusInternalServerError
 	}
 	return status
@@ -54,7 +54,7 @@ func (x *exchange) statusFor(status int) int {
 
 // write sends a whole answer in the format that the client asked for.
 func (x *exchange) write(reply *pve.Reply) {
-	x.observe(reply.Status, reply.Reason)
+	x.observer.Saw(x.answer(reply))
 	reply = reply.In(x.Target.Format)
 	maps.Copy(x.w.Header(), reply.Header)
 	x.setLength(len(reply.Body))
@@ -65,6 +65,6 @@ func (x *exchange) write(reply *pve.Reply) {
 
 func (x *exchange) setLength(n int) { x.w.Header().Set("Content-Length", strconv.Itoa(n)) }
 
-func (x *exchange) observe(status int, reason string) {
-	x.observer.Saw(observe.Answer{Call: &x.Call, Request: x.r, Status: status, Reason: reason, Passed: x.forwarded})
+func (x *exchange) answer(reply *pve.Reply) observe.Answer {
+	return observe.Answer{Call: &x.Call, Request: x.r, Status: reply.Status, Reason: reply.Reason, Heard: reply, Passed: x.forwarded}
 }

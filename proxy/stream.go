@@ -48,7 +48,7 @@ type streamed struct {
 func (s *streamed) Write(p []byte) (int, error) {
 	if !s.begun {
 		s.begun = true
-		s.observe(http.StatusOK, "OK")
+		s.observer.Saw(s.answer(&pve.Reply{Status: http.StatusOK, Reason: "OK"}))
 		maps.Copy(s.w.Header(), s.header)
 		if s.complete {
 			s.setLength(len(p))

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -9,19 +8,6 @@ import (
 
 	"github.com/pvegate/pvegate/internal/pve"
 )
-
-// maxPeek covers the few short fields that come before an upload's file, and the reply that names a task.
-const maxPeek = 16 << 10
-
-// peek lets read see the start of a body, and returns a body that still has all of it.
-func peek(body io.ReadCloser, read func(io.Reader)) io.ReadCloser {
-	var start bytes.Buffer
-	read(io.TeeReader(io.LimitReader(body, maxPeek), &start))
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(&start, body), body}
-}
 
 // uploadedName returns the name of the file in an upload, or "".
 func (x *exchange) uploadedName() (name string) {

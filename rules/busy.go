@@ -11,7 +11,7 @@ import (
 // do that for nearly all writes. A kind's own judge covers what is different.
 func judgeWrite(a *engine.Attempt, text string) job.Outcome {
 	switch word := pve.LockWord(text); {
-	case word == "suspended" || word == "mounted": // No task ends these.
+	case !pve.EndsByItself(word):
 		return job.FailedInProxmox
 	case word != "", pve.GuestTimeout(text) != 0, pve.MigrationTimeout(text):
 		return engine.GuestBusy

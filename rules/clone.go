@@ -25,7 +25,7 @@ import (
 //     judgeClone knows. If its reply is lost, findClone looks for it.
 //
 // A clone that Proxmox would not make on another node gets further steps from travel.go.
-var clone = &kind{plan: planClone, forms: cloneForms, Kind: engine.Kind{
+var clone = &kind{plan: planClone, newID: "newid", forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
 	Before: confirmSource,
 	NewLog: tasklog.Clone,

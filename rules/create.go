@@ -14,7 +14,7 @@ import (
 )
 
 // create covers restores too, which are the same call with an archive.
-var create = &kind{plan: planCreate, Kind: engine.Kind{
+var create = &kind{plan: planCreate, newID: "vmid", Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-create": "qmcreate", "lxc-create": "vzcreate", "qemu-restore": "qmrestore", "lxc-restore": "vzrestore"},
 	NewLog: tasklog.Create,
 	Judge:  judgeCreate,

@@ -18,6 +18,8 @@ type kind struct {
 	plan func(*plan)
 	// forms may be left out.
 	forms forms
+	// newID names the parameter with the ID of the guest that the call makes, if it makes one.
+	newID string
 	// Kind says how its job is run.
 	engine.Kind
 }
@@ -27,12 +29,10 @@ func write(method, path, name string, k *kind) engine.Route {
 	if _, listed := k.Tasks[name]; !listed {
 		panic("rules: " + name + " is not among the Tasks of its kind")
 	}
-	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Handle: func(c *engine.Call) engine.Result {
-		if engine.Read(c, core.View.Draining) && guarded(c) == nil && engine.ReadFresh(c, func(v core.View) bool { return v.Drained(c.Guest.VMID) }) {
-			return engine.Pass
-		}
+	describe := func(c *engine.Call) job.Request { return k.describe(c, name) }
+	return engine.Route{Method: method, Path: path, Kind: &k.Kind, Describe: describe, Handle: func(c *engine.Call) engine.Result {
 		p := newPlan(c, name)
-		c.Unrecorded = &p.Asked
+		c.Described = &p.Asked
 		if c.Client.Adopts { // It would not only stop or destroy another's guest, but resize and start it first.
 			p.fail(guarded(c))
 		}
@@ -59,6 +59,21 @@ func write(method, path, name string, k *kind) engine.Route {
 	}}
 }
 
+// describe says what a call asks for, with no plan and so no question to Proxmox.
+func (k *kind) describe(c *engine.Call, name string) job.Request {
+	asked := c.AskedFor(name)
+	switch {
+	case k.newID != "":
+		asked.Effect, asked.Source, asked.Name = job.Makes, c.Guest.VMID, c.Params.GuestName()
+		asked.VMID, _ = pve.ParseVMID(c.Params[k.newID])
+	case k == destroy:
+		asked.Effect = job.Removes
+	case k == config:
+		asked.Name, asked.Settings = c.Params.GuestName(), settingNames(c.Params)
+	}
+	return asked
+}
+
 // A job.Touch decides who may pass whom. It lists the parts of its guest that a call Changes, those whose change by another
 // caller must wait for it (Minds), and those whose change would make it fail (Needs).
 // usualTouch is safe for any call: it passes no other caller's job, and few calls pass it. A kind's plan may narrow it
@@ -77,7 +92,7 @@ func streamed(route engine.Route) engine.Route {
 
 func newPlan(c *engine.Call, name string) *plan {
 	p := &plan{Call: c, Plan: engine.Plan{TaskAbout: strconv.Itoa(c.Guest.VMID)}}
-	p.Asked = job.Request{Kind: name, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Node: c.Guest.Node}
+	p.Asked = c.AskedFor(name)
 	p.Asked.Touch = usualTouch
 	p.Step.Class = job.Short
 	p.about(c.Guest)

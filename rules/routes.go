@@ -33,9 +33,9 @@ var Table = engine.Rules{Clients: clients, Routes: []engine.Route{
 	{Method: get, Path: node + "/tasks/{upid}/status", Handle: reads.TaskStatus},
 	{Method: get, Path: node + "/tasks/{upid}/log", Handle: reads.TaskLog},
 	{Method: del, Path: node + "/tasks/{upid}", Handle: reads.StopTask},
-	{Method: get, Path: node + "/tasks", Handle: reads.NodeTasks},
-	{Method: get, Path: "cluster/tasks", Handle: reads.ClusterTasks},
-	{Method: get, Path: "cluster/resources", Handle: reads.Resources},
+	{Method: get, Path: node + "/tasks", Handle: reads.NodeTasks, Corrects: true},
+	{Method: get, Path: "cluster/tasks", Handle: reads.ClusterTasks, Corrects: true},
+	{Method: get, Path: "cluster/resources", Handle: reads.Resources, Corrects: true},
 	{Method: get, Path: node + "/qemu", Handle: reads.NodeGuests},
 
 	{Method: get, Path: vm + "/{what...}", Handle: reads.Guest, Review: reads.GuestNotFound},

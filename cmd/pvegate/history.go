@@ -119,6 +119,9 @@ func historyRow(j status.Job) string {
 	if j.VMID != 0 {
 		vmid = strconv.Itoa(j.VMID)
 	}
+	if j.Call == "other" || j.Call == "agent-command" {
+		j.Call = j.Method + " " + j.Path
+	}
 	cells := []string{j.Created.Local().Format(time.DateTime), j.Call, vmid, j.Name, j.Caller, j.Address, j.Client, j.ID, outcome + j.StepsText()}
 	for i, cell := range cells {
 		cells[i] = cmp.Or(config.Printable(cell), "-")

@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 		newDemoCommand(),
 		newStatusCommand(),
 		newHistoryCommand(),
+		newReportCommand(),
 		newReleaseCommand(),
 		newCancelCommand(),
 		newReloadCommand(),

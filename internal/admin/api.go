@@ -30,6 +30,8 @@ const (
 // API answers questions about a replica, and makes the few changes that a person may.
 type API struct {
 	status.Source
+	// CatchUp, if set, waits until the history has all that this replica has seen.
+	CatchUp func(context.Context)
 	// searching lets one search read the archive at a time.
 	searching chan struct{}
 }
@@ -89,6 +91,7 @@ func (a *API) Handler(login Login) *http.ServeMux {
 	for pattern, handler := range map[string]http.Handler{
 		"GET " + Root + "status":                 serve(in, a.status),
 		"GET " + Root + "history":                serve(in, a.history),
+		"GET " + Root + "report":                 serve(in, a.report),
 		"GET " + Root + "jobs":                   serve(in, a.listJobs),
 		"GET " + Root + "ids":                    serve(in, a.listIDs),
 		"GET " + Root + "jobs/{job}":             serve(in, a.job),

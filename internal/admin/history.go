@@ -109,6 +109,7 @@ func (c call) historySearch(policy *limits.Policy) (s observe.Search, ids map[in
 func (c call) entry(j *job.Job, table *explain.Table) status.Job {
 	job := status.JobOf(j, c.viewer, table)
 	job.Outcome, job.Address, job.Settings = string(j.Standing()), j.Address(), j.Asked.Settings
+	job.Method, job.Path = j.Asked.Method, j.Asked.Path
 	return job
 }
 
@@ -147,6 +148,9 @@ func (a *API) search(c call, s observe.Search) observe.Page {
 	case a.searching <- struct{}{}:
 		defer func() { <-a.searching }()
 	case <-ctx.Done():
+	}
+	if a.CatchUp != nil {
+		a.CatchUp(ctx)
 	}
 	within := s.Within
 	s.Within = func(j *job.Job) bool { return within(j) && c.viewer.Sees(j.Asked.Caller) }

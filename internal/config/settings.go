@@ -52,6 +52,8 @@ type Settings struct {
 	QueueLength     int
 	MaxReservations int
 	NodeDownLimit   time.Duration
+	// Mode is "govern" or WatchMode.
+	Mode string
 	// GuestWait is 0 if calls do not wait for a guest that someone else has locked.
 	GuestWait   time.Duration
 	StopWait    time.Duration
@@ -97,3 +99,6 @@ func (s Settings) validate() error {
 	}
 	return s.TLS.Validate()
 }
+
+// WatchMode is the Mode in which pvegate only records.
+const WatchMode = "watch"

@@ -18,12 +18,15 @@ const (
 
 var draining = record.Define[record.Flag]("drain")
 
-// Draining reports whether new requests are passed straight through.
+// Draining reports whether an operator has begun a drain.
 func (v View) Draining() bool { return draining.Has(v.Records(), "") }
 
-// Drained reports whether calls on a guest pass through because of a drain. They do not while they would overtake its jobs.
-func (v View) Drained(vmid int) bool {
-	return v.Draining() && !slices.ContainsFunc(v.Locks().Writes(vmid), func(j *job.Job) bool { return !j.Quiet() })
+// StandsAside reports whether new requests are passed straight through, as in a drain and in watch mode.
+func (v View) StandsAside() bool { return v.Policy.Watch || v.Draining() }
+
+// LeavesAlone reports whether calls on a guest pass through for that reason. They do not while they would overtake its jobs.
+func (v View) LeavesAlone(vmid int) bool {
+	return v.StandsAside() && !slices.ContainsFunc(v.Locks().Writes(vmid), func(j *job.Job) bool { return !j.Quiet() })
 }
 
 // Drain switches every replica to plain pass-through, or back.

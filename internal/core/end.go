@@ -18,7 +18,9 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 		return
 	}
 	if (end.Outcome == job.FailedInProxmox || end.Outcome == job.IDTaken) && !j.Reply.HasTask() && len(j.Tasks) == 0 {
-		end.Slot = tx.nextSlot(j.Asked.Caller)
+		end.Slot = tx.nextSlot(refusals, refusalPrefix, j.Asked.Caller)
+	} else if j.AsIfDirect() { // Nobody needs it by its task ID, for which Proxmox can answer.
+		end.Excess = tx.excessSlot(j.Asked.Caller)
 	}
 	withLocks := j
 	j.Finish(end)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core/job"
 	"github.com/pvegate/pvegate/internal/core/record"
@@ -24,6 +25,12 @@ const (
 	refusalPrefix = "refused/"
 	RefusalsKept  = 500
 	ringsPerUser  = 16
+
+	// ArchiveRecords is how many entries the archive keeps. Many other writes cost little too, so a user may add only
+	// usersShare of them at once, and regains that share over the time for which they are kept. The rest go into a ring.
+	ArchiveRecords = 100_000
+	usersShare     = ArchiveRecords * 2 / 5
+	excessPrefix   = "excess/"
 )
 
 // Remember adds a call that never became a job to the history. j.End says how it ended, and an empty outcome
@@ -34,28 +41,52 @@ func (tx *Tx) Remember(j job.Job) {
 	if j.End.Outcome != job.Succeeded {
 		j.State = job.Failed
 	}
-	key := callPrefix + cmp.Or(j.Reply.TaskID, j.ID)
-	if j.State == job.Failed && !j.Reply.HasTask() {
-		key = tx.nextSlot(j.Asked.Caller)
+	if j.Asked.Watched {
+		tx.judgeID(&j)
+	}
+	var key string
+	if j.State == job.Failed && !j.Reply.HasTask() && j.End.Troubles == 0 { // A report must not lose its troubles to later refusals.
+		key = tx.nextSlot(refusals, refusalPrefix, j.Account())
+	} else {
+		key = cmp.Or(tx.excessSlot(j.Account()), CallKey(cmp.Or(j.Reply.TaskID, j.ID)))
 	}
 	tx.past = append(tx.past, Change{Key: key, Past: &j})
 }
 
-// refusals has, for each of a user's callers, the slot that its next refusal takes.
-var refusals = record.Define[map[string]int]("refusals")
+// CallKey is where the archive keeps the call that started a task.
+func CallKey(task string) string { return callPrefix + task }
 
-// nextSlot returns the archive key for a caller's next refusal.
-func (tx *Tx) nextSlot(caller string) string {
+var (
+	// refusals and excesses have, for each of a user's callers, the slot that its next such entry takes.
+	refusals = record.Define[map[string]int]("refusals")
+	excesses = record.Define[map[string]int]("excesses")
+	// shareUsed has, by user, a record that expires when the user has its whole share of the archive again.
+	shareUsed = record.Define[record.Flag]("share-used")
+)
+
+// excessSlot counts an entry against its user's share. It returns "" if there is room, and else the entry's archive key.
+func (tx *Tx) excessSlot(caller string) string {
+	user, keep := pve.UserOf(caller), cmp.Or(tx.Policy.HistoryKeep, 30*24*time.Hour)
+	until := record.Later(tx.Now, shareUsed.Record(tx.Records(), user).Expires).Add(keep / usersShare)
+	if until.Sub(tx.Now) > keep {
+		return tx.nextSlot(excesses, excessPrefix, caller)
+	}
+	shareUsed.PutUntil(tx.Batch, user, record.Flag{}, until)
+	return ""
+}
+
+// nextSlot returns the archive key for a caller's next entry in one kind of ring.
+func (tx *Tx) nextSlot(rings record.Family[map[string]int], prefix, caller string) string {
 	user := pve.UserOf(caller)
 	next := map[string]int{}
-	maps.Copy(next, refusals.Value(tx.Records(), user))
+	maps.Copy(next, rings.Value(tx.Records(), user))
 	if _, known := next[caller]; !known && len(next) >= ringsPerUser {
 		caller = user + "!"
 	}
 	slot := next[caller]
 	next[caller] = (slot + 1) % RefusalsKept
-	refusals.Put(tx.Batch, user, next)
-	return refusalPrefix + caller + "/" + strconv.Itoa(slot)
+	rings.Put(tx.Batch, user, next)
+	return prefix + caller + "/" + strconv.Itoa(slot)
 }
 
 // IsCall reports whether an archive key belongs to a write that passed through.

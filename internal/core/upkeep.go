@@ -66,7 +66,7 @@ func (tx *Tx) forget(finished []*job.Job) {
 	slices.SortFunc(finished, func(a, b *job.Job) int { return b.End.At.Compare(a.End.At) })
 	for i, j := range finished {
 		age := tx.Now.Sub(j.End.At)
-		needed := j.Reply.WaitsAt != "" || (tx.Draining() && (tx.owesResult(j) || tx.justRead(j)))
+		needed := j.Reply.WaitsAt != "" || (tx.StandsAside() && (tx.owesResult(j) || tx.justRead(j)))
 		if (age > tx.Policy.RecentFor || (i >= tx.Policy.Recent && age > settleFor)) && (!needed || age > tx.Policy.QueueWait) {
 			jobs.Remove(tx.Batch, j.ID)
 		}

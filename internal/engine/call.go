@@ -30,6 +30,10 @@ type Route struct {
 	Review func(c *Call, status int, reason string) *pve.Reply
 	// Kind is set if the call can become a job. Its caller has then been verified, and its body read, before Handle.
 	Kind *Kind
+	// Describe is set with Kind. It says what the call asks for, from its path and parameters alone.
+	Describe func(*Call) job.Request
+	// Corrects marks a list that Proxmox gets wrong while there are jobs.
+	Corrects bool
 	// Streams marks an upload. Only the file's name is read from its body, as the parameter "filename".
 	Streams bool
 }
@@ -78,8 +82,9 @@ type Call struct {
 
 	Client limits.Client
 	// Caller is who the credential claims to be. Call Verify before acting on it.
-	Caller  string
-	Proxmox pve.Client
+	Caller   string
+	Verified bool
+	Proxmox  pve.Client
 	// Host is the client's address, and Conn names its connection across replicas.
 	Host, Conn string
 
@@ -89,8 +94,11 @@ type Call struct {
 	Advice *finding.Advice
 	// GuestMissing is set if the node in the path was seen to lack the guest. Proxmox may say so only in a task.
 	GuestMissing bool
-	// Unrecorded is a write that is not in the history yet. If it is still set when the call is answered, it is added then.
-	Unrecorded *job.Request
+	// Described is a write that has a route, as the history is to show it. IsJob means that it is there already, as a job.
+	Described *job.Request
+	IsJob     bool
+	// Aside means that the call passes through because pvegate stands aside.
+	Aside bool
 	// Queued is called when a write begins to wait for jobs, and so should no longer count against the writes in progress.
 	Queued func()
 	// OnHangUp registers a function to run if the client closes its connection without making another call.
@@ -107,12 +115,22 @@ func (c *Call) Request() pve.Request {
 // Origin is the client's name and address. It roughly tells apart programs that use the same credential.
 func (c *Call) Origin() string { return c.Client.Name + " " + c.Host }
 
+// AskedFor begins the description of a write.
+func (c *Call) AskedFor(kind string) job.Request {
+	return job.Request{
+		Kind: kind, Caller: c.Caller, Client: c.Client.Name, Origin: c.Origin(), Method: c.Method, Path: job.Clip(c.Target.ShownPath()),
+		Node: c.Guest.Node, GuestType: c.Guest.Type, VMID: c.Guest.VMID,
+	}
+}
+
 // ArrivedAt returns the store's time at which the call arrived.
 func (c *Call) ArrivedAt() time.Time { return c.Engine.Ledger.Now().Add(-time.Since(c.Arrived)) }
 
 // Verify returns nil if Proxmox accepts the caller for this method.
 func (c *Call) Verify() error {
-	return c.Engine.Access.Verify(c.Ctx, c.Proxmox, c.Method != http.MethodGet)
+	err := c.Engine.Access.Verify(c.Ctx, c.Proxmox, c.Method != http.MethodGet)
+	c.Verified = err == nil
+	return err
 }
 
 // Allowed reports whether the caller has a privilege on an ACL path.

@@ -80,9 +80,7 @@ func (e *Engine) PassAndTrack(c *Call, p *Plan) Result {
 			e.schedule(tx)
 			return tx.Job(job.ID) != nil
 		})
-		if tracked {
-			c.Unrecorded = nil
-		}
+		c.IsJob = tracked
 	}
 	return Pass
 }

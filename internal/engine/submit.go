@@ -49,10 +49,10 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 		return Fail(pve.Failure(http.StatusBadRequest, conflict.Error()))
 	} else if err != nil {
 		return Fail(err)
-	} else if j == nil { // A drain has begun.
+	} else if j == nil { // pvegate has begun to stand aside.
 		return Pass
 	}
-	c.Unrecorded = nil
+	c.IsJob = true
 	c.Queued()
 	if j.Asked.Effect == job.Removes && Read(c, func(v core.View) bool { return v.Locks().Claim(j.Asked.VMID) != nil }) {
 		e.Ledger.Later(func(tx *core.Tx) { tx.CallOff(j.Asked.VMID) })
@@ -74,7 +74,7 @@ func (e *Engine) application(c *Call, p *Plan) (a core.Application, err error) {
 	return a, err
 }
 
-// admit returns the plan's job, or the one that it duplicates, or nil during a drain.
+// admit returns the plan's job, or the one that it duplicates, or nil if pvegate stands aside.
 func (e *Engine) admit(c *Call, p *Plan) (*job.Job, error) {
 	for waited := false; ; waited = true {
 		a, err := e.application(c, p)
@@ -107,7 +107,7 @@ func (e *Engine) admitInHaste(c *Call, p *Plan) (*job.Job, error) {
 }
 
 func (e *Engine) enter(tx *core.Tx, a core.Application) (*job.Job, error) {
-	if tx.Drained(a.Job.Asked.VMID) || (tx.Draining() && a.Job.Claims()) {
+	if tx.LeavesAlone(a.Job.Asked.VMID) || (tx.StandsAside() && a.Job.Claims()) {
 		return nil, nil
 	}
 	defer e.schedule(tx)

@@ -36,7 +36,8 @@ func (a *activity) count(next http.Handler) http.Handler {
 
 func (a *activity) saw(o observe.Answer) {
 	path := o.Target.Path
-	if len(path) == 0 || o.Client.Person || slices.Equal(path, []string{"access", "ticket"}) { // A monitor may log in at every scrape.
+	logsIn := len(path) > 1 && path[0] == "access" && (path[1] == "ticket" || path[1] == "openid")
+	if len(path) == 0 || o.Client.Person || logsIn { // A monitor may log in at every scrape.
 		return
 	}
 	read := o.Method == http.MethodGet || o.Method == http.MethodHead

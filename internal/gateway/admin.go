@@ -14,6 +14,7 @@ import (
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/findings"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
+	"github.com/pvegate/pvegate/internal/observe/trail"
 	"github.com/pvegate/pvegate/internal/pve/access"
 )
 
@@ -35,21 +36,23 @@ func (g *Gateway) source() status.Source {
 func (g *Gateway) startObserving(o Options, proxmox *access.Access) {
 	g.metrics = metrics.New(g.source())
 	watcher := findings.Start(findings.Options{Ledger: g.Ledger, Access: proxmox, Log: o.Log, After: o.FindingsAfter})
+	g.trail = trail.Start(trail.Options{Ledger: g.Ledger, Log: o.Log})
 	onEvent := []func(event.Event){g.metrics.Hear, func(e event.Event) { observe.LogEvent(o.Log, e) }}
 	if o.OnEvent != nil {
 		onEvent = append(onEvent, o.OnEvent)
 	}
 	g.Observer = observe.Start(observe.Options{
-		Ledger: g.Ledger, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, observe.NoteCall, g.activity.saw},
+		Ledger: g.Ledger, OnAnswer: []func(observe.Answer){g.metrics.Saw, watcher.Saw, g.trail.Saw, g.activity.saw},
 		OnEvent: onEvent, OnAnyEvent: []func(event.Event){watcher.Hear}, OnDiscard: g.Notifier.Keep,
 	})
-	g.closers = append(g.closers, watcher.Close, g.Observer.Close)
+	g.closers = append(g.closers, watcher.Close, g.trail.Close, g.Observer.Close)
 }
 
 // serveAdmin serves the admin listener, and returns the main listener's handler:
 // pvegate's own pages under /pvegate/, and next for the rest.
 func (g *Gateway) serveAdmin(next http.Handler, proxmox *access.Access) http.Handler {
 	api := admin.New(g.source())
+	api.CatchUp = g.trail.CatchUp
 	mux := http.NewServeMux()
 	mux.Handle(admin.Root, api.OperatorHandler(g.operator, admin.Host{Reload: g.Reload, Backup: g.backup, Variables: g.options.Settings.Variables()}))
 	mux.Handle("GET /metrics", g.metrics.Handler())

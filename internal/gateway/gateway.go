@@ -23,6 +23,7 @@ import (
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/observe/metrics"
 	"github.com/pvegate/pvegate/internal/observe/notify"
+	"github.com/pvegate/pvegate/internal/observe/trail"
 	"github.com/pvegate/pvegate/internal/pve/access"
 	"github.com/pvegate/pvegate/internal/store"
 	"github.com/pvegate/pvegate/internal/upstream"
@@ -73,6 +74,7 @@ type Gateway struct {
 	admin    net.Listener
 	operator admin.Login
 	metrics  *metrics.Metrics
+	trail    *trail.Trail
 	stopping atomic.Bool
 	stopsBy  atomic.Pointer[time.Time]
 	failed   chan error

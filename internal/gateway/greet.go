@@ -16,6 +16,9 @@ const caPath = dashboard.Root + "ca.pem"
 func (g *Gateway) greet() {
 	url := g.clientURL()
 	g.log.Info().Str("url", url).Str("dashboard", url+dashboard.Root).Msg("give clients this URL in place of Proxmox's")
+	if g.Ledger.Policy().Watch {
+		g.log.Info().Msg("watching: every call passes through as it is, and `pvegate report` says what went wrong")
+	}
 	if root := g.certs.Authority(); root != nil {
 		g.log.Info().Str("download", url+caPath).Str("fingerprint", certfile.Fingerprint(root)).
 			Msg("clients must trust pvegate's CA: download it and compare its fingerprint, or run `pvegate cert`")

@@ -23,7 +23,7 @@ import (
 // retention is how long, and for how many jobs, the history is kept and a task ID answers. With Redis's
 // overhead and the live records, Bytes must stay well inside the shipped Redis's maxmemory.
 func retention(s config.Settings) store.Retention {
-	return store.Retention{Age: s.HistoryKeep, Records: 100_000, Bytes: 128 << 20}
+	return store.Retention{Age: s.HistoryKeep, Records: core.ArchiveRecords, Bytes: 128 << 20}
 }
 
 // OpenStore opens the store that the settings name.
@@ -83,7 +83,7 @@ func policyOf(s config.Settings, tune func(*limits.Policy)) limits.Policy {
 	if policy.FailedFor, policy.NoReuse = s.ReuseAfterFailure, s.ReuseAfter == config.Never; !policy.NoReuse {
 		policy.DestroyedFor = s.ReuseAfter
 	}
-	policy.HistoryKeep = s.HistoryKeep
+	policy.HistoryKeep, policy.Watch = s.HistoryKeep, s.Mode == config.WatchMode
 	if tune != nil {
 		tune(&policy)
 	}

@@ -43,6 +43,7 @@ func (g *Gateway) Stop(restart bool) error {
 	if err := g.server.Shutdown(requests); err != nil {
 		g.log.Warn().Err(err).Msg("some requests were still open, and were cut")
 	}
+	g.trail.CatchUp(requests)
 	handOver, cancel := context.WithTimeout(context.Background(), handOverWithin)
 	defer cancel()
 	defer g.Observer.CatchUp()

@@ -3,39 +3,15 @@ package observe
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math/rand/v2"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
-	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
-
-// NoteCall puts a write into the history if it has been answered without becoming a job.
-func NoteCall(a Answer) {
-	if a.Unrecorded == nil {
-		return
-	}
-	ledger := a.Engine.Ledger
-	call := job.Job{ID: fmt.Sprintf("%012x", rand.Uint64()>>16), Asked: *a.Unrecorded}
-	call.Asked.At, call.End.At = a.ArrivedAt(), ledger.Now()
-	switch {
-	case a.Status == http.StatusOK && a.Passed: // Its end is not known.
-	case a.Status == http.StatusOK:
-		call.End.Exit = "OK"
-	case a.Ctx.Err() != nil, pve.RelayFailed(a.Status), strings.HasSuffix(a.Reason, engine.ErrReplyLost.Error()):
-		call.End.Outcome, call.End.Exit = job.OutcomeUnknown, a.Reason
-	default:
-		call.End.Outcome, call.End.Exit = job.NotAdmitted, a.Reason
-	}
-	ledger.Note(call)
-}
 
 // Position is a place in the history, which runs from the newest call to the oldest.
 type Position struct {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/engine"
+	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
 )
 
@@ -32,9 +34,30 @@ type Answer struct {
 	Request *http.Request
 	Status  int
 	Reason  string
-	// Passed means that the call was passed through, not answered by pvegate.
-	Passed bool
+	// Heard is the whole reply, but for a relayed one that NeedsBody only its start, and for any other relayed one no body.
+	Heard *pve.Reply
+	// Passed means that the call was passed through, not answered by pvegate, and Relayed that the answer is Proxmox's.
+	Passed, Relayed bool
 }
+
+// IsWrite reports whether the call may change something, or opens a console.
+func (a Answer) IsWrite() bool {
+	return (a.Method != http.MethodGet && a.Method != http.MethodHead) || a.Request.Header.Get("Upgrade") != ""
+}
+
+// PollsTask reports whether the call reads a task's status.
+func (a Answer) PollsTask() bool {
+	path := a.Target.Path
+	return !a.IsWrite() && len(path) == 5 && path[2] == "tasks" && path[4] == "status"
+}
+
+// GivesID reports whether the call is a nextid that Proxmox answers by itself.
+func (a Answer) GivesID() bool {
+	return a.Aside && slices.Equal(a.Target.Path, []string{"cluster", "nextid"})
+}
+
+// NeedsBody reports whether the readers need more than the status line.
+func (a Answer) NeedsBody() bool { return a.IsWrite() || a.PollsTask() || a.GivesID() }
 
 // Options says who reads what.
 type Options struct {

@@ -21,6 +21,9 @@ var (
 // LockWord returns the "lock" of a guest's config for which a call was refused, or "".
 func LockWord(text string) string { return firstGroup(guestLocked, text) }
 
+// EndsByItself reports whether a task may remove this "lock". None ends a hibernation or a mount.
+func EndsByItself(word string) bool { return word != "suspended" && word != "mounted" }
+
 // MigrationTimeout reports that a call gave up on the lock that migration and replication hold.
 func MigrationTimeout(text string) bool { return migrationTimeout.MatchString(text) }
 

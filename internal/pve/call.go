@@ -4,6 +4,7 @@ package pve
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,14 @@ func (c Call) Target() string {
 		target += "?" + c.Query
 	}
 	return target
+}
+
+// secretInPath matches from the start of a ticket or a token's secret to the end, since a signature may have slashes.
+var secretInPath = regexp.MustCompile(`(?s)(PVE[A-Za-z]*[:=]|![^/]*=).*`)
+
+// ShownPath is the path for logs and the history. It has no query, and no credential that a client has put there by mistake.
+func (c Call) ShownPath() string {
+	return secretInPath.ReplaceAllString("/"+strings.Join(c.Path, "/"), "...")
 }
 
 // With returns the call with one more query parameter, which beats the body's.

@@ -26,6 +26,7 @@ func TestAListIsReadAsEncodingJSONReadsItHoweverItArrives(t *testing.T) {
 		`{"data":[]}`, `{"data":null}`, `{"total":12345,"data":[{"a":1}]}`, `{"data":[{"a":1},{"b":[2,{"c":3}]}],"total":0}`,
 		`{"changes":{"data":[1]},"data":[{"name":"]},{\"\\"},{"name":"\\"},17,"]",null,[]],"success":1}`,
 		"{\n  \"data\" : [\n  { \"a\" : 1 } ,\n {} ]\n}\n",
+		`{"data":[{"a":"}","b":["x"]},{"a":"{"},{"a":"\"}"},{"a":"\"","b":"}"},{"a":[{}],"b":1}]}`,
 		`{"data":[{"long":"` + strings.Repeat("x", 2*usualEntry) + `"},{}]}`,
 	} {
 		var want Envelope[[]json.RawMessage]

@@ -1,13 +1,18 @@
 package pve
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // StatusUnreachable is Proxmox's own status for a call that it could not relay to
@@ -150,4 +155,25 @@ func (r *Reply) In(format Format) *Reply {
 		out.Body = []byte(html.EscapeString(string(out.Body)))
 	}
 	return out
+}
+
+// longestUnpacked bounds what From makes of a compressed body.
+const longestUnpacked = 256 << 10
+
+// From undoes In and any compression, and so returns the reply as the format JSON would have had it.
+func (r *Reply) From(format Format) *Reply {
+	plain := &Reply{Status: r.Status, Reason: r.Reason, Body: r.Body}
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		plain.Body = nil
+		if unpacked, err := gzip.NewReader(bytes.NewReader(r.Body)); err == nil {
+			plain.Body, _ = io.ReadAll(io.LimitReader(unpacked, longestUnpacked)) // A part is no JSON, and so says nothing.
+		}
+	}
+	if format == HTMLJS {
+		plain.Body = []byte(html.UnescapeString(string(plain.Body)))
+	}
+	if wrapped := Entry(plain.Body); format != JSON && r.OK() && wrapped.Text("success") == "0" {
+		plain.Status, plain.Reason = cmp.Or(wrapped.Int("status"), http.StatusInternalServerError), strings.TrimSpace(wrapped.Text("message"))
+	}
+	return plain
 }

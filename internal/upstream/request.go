@@ -64,7 +64,7 @@ func (r *request) prepare() error {
 	r.sendBy, _ = r.Context().Value(sendByKey{}).(time.Time)
 	r.waitUntil, _ = r.Context().Value(waitUntilKey{}).(time.Time)
 	r.node = nodeInPath(r.target)
-	r.read = (r.method() == http.MethodGet || r.method() == http.MethodHead) && !r.streamed()
+	r.read = (r.method() == http.MethodGet || r.method() == http.MethodHead) && !r.streamed() && !goesAsIs(r.Request)
 	if err := r.validate(); err != nil {
 		return err
 	}

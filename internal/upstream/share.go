@@ -43,7 +43,7 @@ type shareKey struct{}
 func Share(ctx context.Context) context.Context { return context.WithValue(ctx, shareKey{}, true) }
 
 func shareable(r *http.Request) bool {
-	return r.Method == http.MethodGet && r.ContentLength == 0 && (isList(r.URL.RequestURI()) || r.Context().Value(shareKey{}) != nil)
+	return r.Method == http.MethodGet && r.ContentLength == 0 && !goesAsIs(r) && (isList(r.URL.RequestURI()) || r.Context().Value(shareKey{}) != nil)
 }
 
 // ShareLists returns a transport on which equal reads of a list share one call to next. A read

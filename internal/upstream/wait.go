@@ -23,6 +23,13 @@ func WaitUntil(ctx context.Context, t time.Time) context.Context {
 	return context.WithValue(ctx, waitUntilKey{}, t)
 }
 
+type asIsKey struct{}
+
+// AsIs makes a request reach Proxmox once and by itself: a read shares no call, and is not repeated once it has been sent.
+func AsIs(ctx context.Context) context.Context { return context.WithValue(ctx, asIsKey{}, true) }
+
+func goesAsIs(r *http.Request) bool { return r.Context().Value(asIsKey{}) != nil }
+
 // deliver tries the nodes, round after round for as long as the request may wait.
 func (p *Pool) deliver(r *request) (*http.Response, error) {
 	attempts := len(p.nodes)

@@ -99,8 +99,7 @@ func (l taskList) answer(c *engine.Call) engine.Result {
 
 // misreports says whether Proxmox's own list could give a wrong picture of the job.
 func (l taskList) misreports(j *job.Job) bool {
-	asProxmoxHasIt := j.Finished() && len(j.Tasks) == 1 && j.Tasks[0] == j.Reply.TaskID
-	return j.Reply.HasTask() && !asProxmoxHasIt && l.covers(j)
+	return j.Reply.HasTask() && !j.AsProxmoxHasIt() && l.covers(j)
 }
 
 // jobsFor returns the jobs on the caller's page, newest first, and how many there are on all pages.

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/ids"
 	"github.com/pvegate/pvegate/internal/engine"
 	"github.com/pvegate/pvegate/internal/pve"
@@ -13,9 +12,6 @@ import (
 
 // NextID puts the call to Proxmox first, which checks the parameters, and then improves on the answer.
 func NextID(c *engine.Call) engine.Result {
-	if engine.Read(c, core.View.Draining) {
-		return engine.Pass
-	}
 	// Proxmox answers anyone. But who can make no guest must keep no ID from those who can.
 	if creator, err := c.Engine.Access.MayCreate(c.Ctx, c.Proxmox); err != nil {
 		return engine.Fail(err)

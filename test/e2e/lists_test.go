@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -53,4 +54,33 @@ func TestClientsThatShareAListSeeTheirOwnChangesAndNoOtherTokensGuests(t *testin
 	}
 	readers.Wait()
 	require.Less(t, calls.Load(), int64(clients*rounds))
+}
+
+func TestReadersWhoShareAListAllGetItsNewNamesInTheirOwnFormat(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	r.Sim.UpdateTimings(func(t *pvesim.Timings) { t.ResourceLag = time.Hour })
+	root := r.Root(rig.Terraform)
+	require.Equal(t, "OK", root.Run(root.Clone(200, "&name=fresh")))
+	var packed atomic.Int32
+	r.Poll("some have got a compressed list", func() bool {
+		var readers sync.WaitGroup
+		for i := range 40 {
+			readers.Go(func() {
+				c, format := root, []string{"json", "extjs"}[i%2]
+				c.Header = root.Header.Clone()
+				c.Header.Set("Accept-Encoding", []string{"gzip", "identity"}[i%4/2])
+				reply := c.Get("/api2/" + format + "/cluster/resources?type=vm")
+				if reply.Header.Get("Content-Encoding") == "gzip" {
+					packed.Add(1)
+					assert.Equal(t, "gzip", c.Header.Get("Accept-Encoding"))
+				}
+				body := string(reply.From(pve.JSON).Body)
+				assert.Contains(t, body, `"name":"fresh"`)
+				assert.Equal(t, format == "extjs", strings.Contains(body, `"success":1`))
+			})
+		}
+		readers.Wait()
+		return packed.Load() > 1
+	})
 }

@@ -2,6 +2,7 @@ package operate
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -171,4 +172,26 @@ func TestAReloadChangesWhoIsNotifiedAndHowLongHistoryIsKept(t *testing.T) {
 		r.Poll("a commit has trimmed the history", func() bool { return c.Get("cluster/nextid").OK() && !archived() })
 		require.False(t, g.logged(inbox.URL))
 	})
+}
+
+func TestAReloadSwitchesModesAndDropsNoCall(t *testing.T) {
+	r := newRig(t, rig.Options{})
+	g := startReplica(t, r, gateway.Options{}, oneCopy)
+	release, capmox := r.Sim.HoldCopies(""), g.root(rig.Capmox)
+	running, queued := capmox.Data(capmox.Clone(200, "")), capmox.Data(capmox.Clone(201, ""))
+	held := g.cloneLater(rig.Terraform, 202)
+
+	require.Contains(t, g.mustReload(oneCopy+"mode: watch\n"), "mode")
+	require.Equal(t, capmox.Data(capmox.Get("cluster/nextid")), capmox.Data(capmox.Get("cluster/nextid")), "Proxmox answers by itself")
+	start := capmox.Data(capmox.Do(http.MethodPost, "nodes/pve1/qemu/201/status/start", "")) // It must not overtake the queued clone.
+	watched := capmox.Data(capmox.Clone(203, ""))
+	require.Equal(t, "running", capmox.Status(queued).Status)
+
+	g.mustReload(oneCopy)
+	require.NotEqual(t, capmox.Data(capmox.Get("cluster/nextid")), capmox.Data(capmox.Get("cluster/nextid")))
+	g.mustReload(oneCopy + "mode: watch\n")
+	release()
+	for _, task := range []string{running, queued, start, watched, capmox.Data(receive(g, held))} {
+		require.Equal(t, "OK", capmox.Wait(task))
+	}
 }

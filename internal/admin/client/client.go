@@ -53,6 +53,11 @@ func (c *Client) History(ctx context.Context, params url.Values) (status.History
 	return do[status.History](ctx, c, http.MethodGet, "history?"+params.Encode(), nil)
 }
 
+// Report returns the troubles that were seen while pvegate stood aside.
+func (c *Client) Report(ctx context.Context, params url.Values) (status.Report, error) {
+	return do[status.Report](ctx, c, http.MethodGet, "report?"+params.Encode(), nil)
+}
+
 // Variables returns the flags and variables that the pvegate on this machine was started with, as variables and without secrets.
 func (c *Client) Variables(ctx context.Context) ([]string, error) {
 	return do[[]string](ctx, c, http.MethodGet, "variables", nil)

@@ -73,3 +73,18 @@ func TestANewStoragesQueueIsTimedByItsFirstCopies(t *testing.T) {
 	b.awaitText(".tile", "empty in ~")
 	require.Empty(t, c.Overview().Recent, "no copy has ended")
 }
+
+func TestWatchModeLeadsToItsReportAndThatToTheHistory(t *testing.T) {
+	testenv.Slow(t)
+	r := rig.Start(t, rig.Options{YAML: "mode: watch\n"})
+	root := r.Root(rig.Terraform)
+	r.Sim.TimeOutAllocations("local-lvm", 1)
+	require.NotEqual(t, "OK", root.Run(root.Clone(200, "&name=web-1")))
+	b := openAsAdmin(t, r, r.URL(0), desktop)
+	b.awaitText("#notices", "Watch mode")
+	b.use("#notices a")
+	b.awaitText("#page", "1 call timed out on the lock of pve1/local-lvm")
+	b.awaitText("#page .job", r.Sim.RootToken().ID)
+	b.use("#page .to-job")
+	b.awaitText("#page", "POST /nodes/pve1/qemu/9000/clone")
+}

@@ -60,7 +60,7 @@ func (s Source) Status(viewer Viewer, limit int) Status {
 // of describes the records alone.
 func (s Source) of(v core.View, viewer Viewer, limit int) Status {
 	r := report{view: explain.WithLine(v), viewer: viewer, limit: limit, lanes: map[job.Lane]*Lane{}}
-	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
+	r.Status = Status{Now: v.Now, Viewer: viewer, Draining: v.Draining(), Watching: v.Policy.Watch, Jobs: []Job{}, Recent: []Job{}, Findings: []Finding{}}
 	if r.Draining && (viewer.Audit || viewer.Modify) {
 		r.Drain = drainOf(v, viewer)
 	}

@@ -17,6 +17,8 @@ type Status struct {
 	Store     Store      `json:"store"`
 	Upstreams []Upstream `json:"upstreams"`
 	Draining  bool       `json:"draining"`
+	// Watching means that the mode is watch.
+	Watching bool `json:"watching"`
 	// Drain is there during a drain, for a viewer who may audit or modify.
 	Drain *Drain `json:"drain,omitempty"`
 	// Stopping is there once this replica has been told to stop, while it finishes its work.
@@ -154,6 +156,9 @@ type Job struct {
 	// Address, which the client called from, and Settings, which a config write named, are in the history too.
 	Address  string `json:"address,omitempty"`
 	Settings string `json:"settings,omitempty"`
+	// Method and Path are the call's, in the history.
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
 	// Activity says in words what an unfinished job does or waits for.
 	Activity string `json:"activity,omitempty"`
 	// Steps is there for a job that has several. Lanes, Attempts and Percent are then those of the latest to begin.

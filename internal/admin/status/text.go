@@ -113,6 +113,9 @@ func (p *page) health(s Status) {
 	if s.Stopping != nil {
 		p.line(fmt.Sprintf("Stop     Waiting for %s. It stops by %s at the latest.", s.Stopping.WaitsFor, s.Stopping.By.Local().Format(time.TimeOnly)))
 	}
+	if s.Watching {
+		p.line("Watch    Every call passes through as it is. `pvegate report` says what went wrong.")
+	}
 	if s.Draining {
 		p.line("Drain    New requests pass straight through, until `pvegate resume`.")
 	}

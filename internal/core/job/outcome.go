@@ -17,9 +17,25 @@ type End struct {
 	Undone bool `json:"undone,omitempty"`
 	// Slot is where the archive keeps a job that was refused.
 	Slot string `json:"slot,omitempty"`
+	// Excess is where it keeps one whose user has had its share of the archive.
+	Excess string `json:"excess,omitempty"`
+	// Troubles are those that a watched call was seen to meet.
+	Troubles Troubles `json:"troubles,omitempty"`
 	// Thinned means that the archive has dropped lines from the log.
 	Thinned bool `json:"thinned,omitempty"`
 }
+
+// Troubles is a set of the things that pvegate exists to prevent.
+type Troubles uint8
+
+// The troubles. They are stored, so each keeps its bit.
+const (
+	// GivenTwice means that nextid had given the call's ID out more than once, and another call got it.
+	GivenTwice Troubles = 1 << iota
+	LockTimedOut
+	GuestWasBusy
+	LeftADisk
+)
 
 // Outcome is how an attempt or a job has ended. The log, the metrics, the history and the manual use these same words.
 type Outcome string
@@ -92,7 +108,9 @@ func (j *Job) Standing() State {
 }
 
 // ArchiveKey is where a finished job is kept: under the task ID that its client may poll.
-func (j *Job) ArchiveKey() string { return cmp.Or(j.Reply.TaskID, j.End.Slot, j.Reply.IDToIssue, j.ID) }
+func (j *Job) ArchiveKey() string {
+	return cmp.Or(j.End.Excess, j.Reply.TaskID, j.End.Slot, j.Reply.IDToIssue, j.ID)
+}
 
 // StandingNames lists the Standings for people.
 func StandingNames() string {

@@ -49,3 +49,8 @@ func (j *Job) Uneventful() bool {
 
 // StaysParked reports whether the job is not going to start by itself.
 func (j *Job) StaysParked() bool { return j.Control.Parked && j.State == Queued }
+
+// AsProxmoxHasIt reports whether the job has ended, and Proxmox knows it as one task under the ID that its client has.
+func (j *Job) AsProxmoxHasIt() bool {
+	return j.Finished() && len(j.Tasks) == 1 && j.Tasks[0] == j.Reply.TaskID
+}

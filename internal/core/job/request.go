@@ -16,6 +16,13 @@ type Request struct {
 	Origin string    `json:"origin,omitempty"`
 	At     time.Time `json:"at"`
 
+	// Method and Path are the call's, without its query. Unverified means that Proxmox has not confirmed who the caller is.
+	Method     string `json:"method,omitempty"`
+	Path       string `json:"path,omitempty"`
+	Unverified bool   `json:"-"`
+	// Watched means that the call would have been governed, had pvegate not stood aside.
+	Watched bool `json:"watched,omitempty"`
+
 	Node string `json:"node,omitempty"`
 	// Home is the node that the job leaves its guest on, if that is not Node.
 	Home string `json:"home,omitempty"`
@@ -78,3 +85,12 @@ func (r *Request) EndsOn() string { return cmp.Or(r.Home, r.Node) }
 
 // Address is where the job's client called from.
 func (j *Job) Address() string { return j.Asked.Origin[strings.LastIndexByte(j.Asked.Origin, ' ')+1:] }
+
+// Account names the share of the history that the call counts against. Anyone can claim
+// another's name, so unverified calls count as the tokens of one user, by their addresses.
+func (j *Job) Account() string {
+	if j.Asked.Unverified {
+		return "?!" + j.Address()
+	}
+	return j.Asked.Caller
+}

@@ -9,6 +9,8 @@ import (
 
 // Policy holds every limit and duration that the rules go by.
 type Policy struct {
+	// Watch makes pvegate stand aside, as a drain does.
+	Watch bool
 	// Clients describes the programs that call. A job remembers only its client's name.
 	Clients []Client
 	// IDs is the overall range, and Callers the operator's settings by user or token.

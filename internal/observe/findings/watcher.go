@@ -135,7 +135,7 @@ func (w *Watcher) Saw(o observe.Answer) {
 	if o.Advice != nil && o.Advice.IfRefusal.MatchString(o.Reason) {
 		w.raise(o.Advice.Finding, ongoingFor)
 	}
-	if o.Target.Format != pve.JSON || o.Status == http.StatusUnauthorized {
+	if o.Aside || o.Target.Format != pve.JSON || o.Status == http.StatusUnauthorized {
 		return
 	}
 	if o.Offer.Bounds != (limits.Span{}) && (o.Status == http.StatusOK || !strings.HasPrefix(o.Reason, "pvegate: ")) {

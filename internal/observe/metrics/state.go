@@ -35,7 +35,7 @@ func (s state) collect(out chan<- prometheus.Metric) {
 		gauge("pvegate_upstream_up", "Whether this replica reaches a Proxmox node.", one(u.Healthy), labels{"upstream": u.URL})
 	}
 
-	gauge("pvegate_draining", "Whether new requests pass straight through.", one(present.Draining), nil)
+	gauge("pvegate_draining", "Whether new requests pass straight through.", one(present.Draining || present.Watching), nil)
 	for state, n := range map[string]int{"queued": present.Counts.Queued, "running": present.Counts.Running} {
 		gauge("pvegate_jobs", "Unfinished jobs.", float64(n), labels{"state": state})
 	}

@@ -29,7 +29,7 @@ const (
 
 // RoundTrip sends a client's request, through the gate if it is a stranger's.
 func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
-	if isLogin(r) {
+	if IsLogin(r) {
 		return a.login(r)
 	}
 	credential := pve.CredentialOf(r.Header)
@@ -66,7 +66,7 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if err == nil && resp.StatusCode == http.StatusUnauthorized && !credential.Empty() {
 		log := a.Log.Sample(&a.refusals)
-		log.Warn().Str("address", host).Str("user", loggable(credential.Name())).Msg("Proxmox refused a ticket or token")
+		log.Warn().Str("address", host).Str("user", Loggable(credential.Name())).Msg("Proxmox refused a ticket or token")
 	}
 	// Some calls under /access, the login among them, answer anyone.
 	if err == nil && resp.StatusCode == http.StatusOK && !credential.Empty() && len(call.Path) > 0 && call.Path[0] != "access" {

@@ -38,14 +38,16 @@ const (
 // plainName matches a user or a token. Other text may be a secret that was put in the wrong place.
 var plainName = regexp.MustCompile(`^[^\s:/=]{1,64}@[\w.-]{1,32}(![\w.-]{1,64})?$`)
 
-func loggable(name string) string {
+// Loggable returns a name that nobody has confirmed, or "" if it is no user's or token's.
+func Loggable(name string) string {
 	if plainName.MatchString(name) {
 		return name
 	}
 	return ""
 }
 
-func isLogin(r *http.Request) bool {
+// IsLogin reports whether a request asks for a ticket.
+func IsLogin(r *http.Request) bool {
 	if r.Method != http.MethodPost {
 		return false
 	}
@@ -58,7 +60,7 @@ func (a *Access) login(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	context.AfterFunc(r.Context(), contain.Func(func() { time.AfterFunc(verdictWithin, contain.Func(cancel)) }))
 	own := r.WithContext(ctx)
-	user, err := userOf(own)
+	user, err := UserOf(own)
 	if err != nil {
 		return nil, err
 	}
@@ -77,13 +79,13 @@ func (a *Access) login(r *http.Request) (*http.Response, error) {
 		if count > freeMistakes {
 			pause = min(time.Second<<min(count-freeMistakes-1, 10), longestPause)
 		}
-		a.Log.Warn().Str("address", host).Str("user", loggable(user)).Int("refusals", count).Msg("Proxmox refused a login")
+		a.Log.Warn().Str("address", host).Str("user", Loggable(user)).Int("refusals", count).Msg("Proxmox refused a login")
 	}
 	return resp, err
 }
 
-// userOf reads whose login it is, and puts the body back. Some realms ignore case, so this does.
-func userOf(r *http.Request) (string, error) {
+// UserOf reads whose login it is, and puts the body back. Some realms ignore case, so this does.
+func UserOf(r *http.Request) (string, error) {
 	var body []byte
 	switch {
 	case r.ContentLength > longestLogin:

@@ -39,6 +39,9 @@ type head struct {
 	Ended   time.Time   `json:"ended"`
 	Exit    string      `json:"exit,omitempty"`
 	Outcome job.Outcome `json:"outcome"`
+
+	Watched  bool         `json:"watched,omitempty"`
+	Troubles job.Troubles `json:"troubles,omitempty"`
 }
 
 // commonText is what the compressor may refer to, with the job's key, as if it had come before.
@@ -68,6 +71,7 @@ func split(j *job.Job) (head, job.Job) {
 	rest := job.Job{
 		Asked: job.Request{
 			Client: asked.Client, Origin: asked.Origin, Node: asked.Node, Home: asked.Home, GuestType: asked.GuestType, Settings: asked.Settings,
+			Method: asked.Method, Path: asked.Path,
 		},
 		Reply: job.Reply{TaskID: j.Reply.TaskID}, Waiting: job.Waiting{Before: j.Waiting.Before},
 		At: j.At, Tries: j.Tries, Tasks: j.Tasks, Log: withoutProgress(j.Log), Orphans: j.Orphans, End: job.End{Undone: j.End.Undone},
@@ -76,7 +80,7 @@ func split(j *job.Job) (head, job.Job) {
 		rest.Steps = append(rest.Steps, job.Step{Kind: step.Kind, Node: step.Node, Lanes: step.Lanes, Undo: step.Undo, Failed: step.Failed})
 	}
 	rest.End.Thinned = j.End.Thinned || len(rest.Log) < len(j.Log) || j.LogIsCut()
-	return head{j.ID, j.State, asked.Kind, asked.Caller, asked.VMID, asked.Source, asked.Name, asked.Effect, asked.At, j.End.At, j.End.Exit, j.End.Outcome}, rest
+	return head{j.ID, j.State, asked.Kind, asked.Caller, asked.VMID, asked.Source, asked.Name, asked.Effect, asked.At, j.End.At, j.End.Exit, j.End.Outcome, asked.Watched, j.End.Troubles}, rest
 }
 
 // SameInArchive reports whether two versions of a job have both ended, and differ in nothing that the archive keeps.
@@ -143,6 +147,7 @@ func (h head) putInto(j *job.Job, key string) {
 	j.Asked.Kind, j.Asked.Caller, j.Asked.VMID, j.Asked.Name, j.Asked.Effect, j.Asked.At = h.Kind, h.Caller, h.VMID, h.Name, h.Effect, h.Asked
 	j.Asked.Source = h.Source
 	j.End.Outcome, j.End.Exit, j.End.At = h.Outcome, h.Exit, h.Ended
+	j.Asked.Watched, j.End.Troubles = h.Watched, h.Troubles
 	if core.IsRefusal(key) {
 		j.End.Slot = key
 	}
@@ -174,6 +179,10 @@ func ReadHead(key string, value []byte) (j job.Job, err error) {
 			err = h.Ended.UnmarshalText(field)
 		case "vmid":
 			h.VMID, err = strconv.Atoi(string(field))
+		case "watched":
+			h.Watched = true
+		case "troubles":
+			err = json.Unmarshal(field, &h.Troubles)
 		case "source":
 			h.Source, err = strconv.Atoi(string(field))
 		}

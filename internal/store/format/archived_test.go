@@ -2,6 +2,8 @@ package format
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -110,4 +112,22 @@ func TestAnEndedJobIsArchivedAgainOnlyIfWhatIsKeptHasChanged(t *testing.T) {
 		c.change(&after)
 		require.Equal(t, c.same, SameInArchive(c.before, &after), name)
 	}
+}
+
+func TestAFloodOfAcceptedCallsLeavesMostOfTheArchiveToOthers(t *testing.T) {
+	policy := limits.Default()
+	tx := core.NewState().At(time.Now(), &policy).Begin("a")
+	for i := range core.ArchiveRecords {
+		tx.Remember(job.Job{ID: fmt.Sprint(i), Asked: job.Request{Caller: "u@pve!flood"}})
+	}
+	tx.Remember(job.Job{ID: "sibling", Asked: job.Request{Caller: "u@pve!quiet"}})
+	tx.Remember(job.Job{ID: "last", Asked: job.Request{Caller: "u@pve!flood"}})
+	kept := map[string]string{}
+	for _, change := range tx.Finish("1") {
+		if change.Past != nil {
+			kept[change.Key] = change.Past.ID
+		}
+	}
+	require.Less(t, len(kept), core.ArchiveRecords/2)
+	require.Subset(t, slices.Collect(maps.Values(kept)), []string{"0", "sibling", "last"})
 }

@@ -18,11 +18,12 @@ export const board = (status) => [
 export const alarms = ({ store }) =>
   !store.healthy && h("p", { class: "banner bad" }, "The store is down. New IDs and clones wait, and this is the last state known.");
 
-export function notices({ draining, drain, stopping, viewer }) {
+export function notices({ watching, draining, drain, stopping, viewer }) {
   const waiting = drain && (drain.safe ? " It is safe to remove pvegate." : ` It is waiting for ${drain.waits_for}.`);
   return [
     stopping && h("p", { class: "banner" },
       `Stopping: pvegate is waiting for ${stopping.waits_for}. It stops by ${clock(stopping.by)} at the latest, and this page with it.`),
+    watching && h("p", { class: "banner" }, "Watch mode: every call passes through as it is. ", h("a", { href: address("report") }, "See what went wrong.")),
     draining && h("p", { class: "banner" }, prose("Draining: new requests pass straight through, until `pvegate resume`."), waiting),
     !viewer.audit && h("p", { class: "banner" }, "You see only your own work. Sys.Audit on / shows everyone's."),
   ];

@@ -4,6 +4,7 @@
 
 import { board, emptyIn } from "./board.js";
 import { h } from "./dom.js";
+import { report } from "./report.js";
 import { action, address, card, empty, facts, findingRow, holdKey, holdRow, jobRow, selection, tickBox } from "./rows.js";
 import { call, capital, date, duration, guest, number } from "./words.js";
 
@@ -57,6 +58,8 @@ const pages = {
       return [entries(at, this.title, found), at.params.q && held(found)];
     },
   }),
+
+  report: () => ({ title: "Report", tab: "report", costly: true, path: "report?limit=20", draw: (_, found) => report(found) }),
 
   guest: (at) => ({
     title: `Guest ${at.subject}`, costly: true,
@@ -142,6 +145,7 @@ const jobPage = (job, now) => card("detail", `${capital(call(job))}${job.vmid ? 
   h("ol", {}, jobRow(job, now)),
   facts({
     Caller: [job.caller, job.client && ` (${job.client})`, job.address && ` from ${job.address}`].filter(Boolean).join(""),
+    Request: job.method && `${job.method} ${job.path}`,
     Node: job.node,
     Lanes: job.lanes.length > 0 && job.lanes.map((lane, i) => [i > 0 && ", ", h("a", { href: address("queue", { lane }) }, lane)]),
     "Held by": job.waits_for?.holders.join(", "),

@@ -33,6 +33,7 @@ const callNames = {
 
 // call says what a job does: "qemu-clone" of 9000 is "clone of 9000".
 export function call(job) {
+  if (job.call === "other") return `${job.method} ${job.path}`;
   const name = job.call.replace(/^(qemu|lxc)-/, "");
   return (job.call.startsWith("lxc-") ? "container " : "") + (callNames[name] ?? name.replaceAll("-", " ")) + (job.source ? ` of ${job.source}` : "");
 }
