@@ -17,6 +17,8 @@ builds:
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/pvegate/pvegate/internal/version.stamped=v{{ .Env.VERSION }}"]
+    # In GoReleaser 2.11, neither mod_timestamp nor builds_info changed the program's time in the archive.
+    hooks: {post: ["touch -d @{{ .CommitTimestamp }} {{ .Path }}"]}
   - {<<: *build, id: linux_arm64, targets: [linux_arm64], skip: '{{ not (contains .Env.TARGETS "linux/arm64") }}'}
   - {<<: *build, id: darwin_amd64, targets: [darwin_amd64], skip: '{{ not (contains .Env.TARGETS "darwin/amd64") }}'}
   - {<<: *build, id: darwin_arm64, targets: [darwin_arm64], skip: '{{ not (contains .Env.TARGETS "darwin/arm64") }}'}
