@@ -43,9 +43,7 @@ func planClone(p *plan) {
 		p.IDParam = "newid"
 	}
 	p.claim("newid", job.Makes)
-	if target := p.Params["target"]; target != "localhost" && pve.ValidNode(target) {
-		p.Asked.Home = target
-	}
+	p.Asked.Home = cloneTarget(p.Params)
 	// A clone that fails frees its disks and removes its config.
 	p.Asked.Source, p.Step.Repeatable = source, true
 	// Clones share their source, and a later write to it waits until they have ended.
@@ -96,6 +94,14 @@ func planClone(p *plan) {
 			p.Notes.NewDisks++
 		}
 	}
+}
+
+// cloneTarget returns the node that a clone names for its new guest, or "".
+func cloneTarget(params pve.Params) string {
+	if target := params["target"]; target != "localhost" && pve.ValidNode(target) {
+		return target
+	}
+	return ""
 }
 
 var cloneForms = forms{

@@ -66,6 +66,7 @@ func (k *kind) describe(c *engine.Call, name string) job.Request {
 	case k.newID != "":
 		asked.Effect, asked.Source, asked.Name = job.Makes, c.Guest.VMID, c.Params.GuestName()
 		asked.VMID, _ = pve.ParseVMID(c.Params[k.newID])
+		asked.Home = cloneTarget(c.Params)
 	case k == destroy:
 		asked.Effect = job.Removes
 	case k == config:

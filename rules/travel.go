@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -126,10 +125,8 @@ func (p *plan) roomFor(c journey.Clone) *journey.Obstacle {
 	return nil
 }
 
-var wrongPlace = regexp.MustCompile(`^can't clone (VM|CT) to node |^can't clone to non-shared storage |^storage '\S+' is not available on node `)
-
 func (p *plan) advise(obstacle *journey.Obstacle) {
-	p.Advice = &finding.Advice{IfRefusal: wrongPlace, Finding: finding.Finding{
+	p.Advice = &finding.Advice{IfRefusal: pve.WrongPlace, Finding: finding.Finding{
 		Kind: finding.CloneStuck, Subject: finding.StuckClone(p.Caller, p.Guest.VMID, p.Asked.Home), Caller: p.Caller, VMID: p.Guest.VMID,
 		Title: fmt.Sprintf("%s cannot clone guest %d from node %s to %s", p.Caller, p.Guest.VMID, p.Guest.Node, p.Asked.Home),
 		Cause: obstacle.Cause, Cure: obstacle.Cure,

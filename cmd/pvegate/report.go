@@ -16,8 +16,9 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Show what went wrong in watch mode that pvegate would have prevented",
-		Long: `Count the calls that failed on an ID given out twice, timed out on a storage's lock, failed
-on a busy guest or left a disk behind, while pvegate only watched. It counts only what it saw.`,
+		Long: `Count the calls that failed on an ID given out twice, timed out on a storage's lock, failed on a
+busy guest, left a disk behind or could not clone to another node, while pvegate only watched.
+It counts only what it saw.`,
 		Example: "  pvegate report\n  pvegate report --since 7d --json",
 		Args:    cobra.NoArgs,
 	}

@@ -26,6 +26,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newServeCommand(),
 		newDemoCommand(),
+		newSimulateCommand(),
 		newStatusCommand(),
 		newHistoryCommand(),
 		newReportCommand(),

@@ -18,6 +18,9 @@ var (
 	saysFull         = regexp.MustCompile(`No space left on device|Disk quota exceeded|not enough free space|[iI]nsufficient free space|out of space|free space in thin pool \S+ reached threshold`)
 )
 
+// WrongPlace matches the refusals of a clone that Proxmox cannot take to its node or storage.
+var WrongPlace = regexp.MustCompile(`^can't clone (VM|CT) to node |^can't clone to non-shared storage |^storage '\S+' is not available on node `)
+
 // LockWord returns the "lock" of a guest's config for which a call was refused, or "".
 func LockWord(text string) string { return firstGroup(guestLocked, text) }
 

@@ -39,7 +39,8 @@ func (l *Ledger) turnWanted() time.Duration {
 // its first try, and so spares two round trips. A trial on the mirror shows whether it will have anything to commit.
 func (l *Ledger) turnBeforeReading(batch []request) time.Duration {
 	turn := 2*l.race.reading + turnSlack
-	if l.warnings.slowReadings < farReadings || time.Since(l.race.rivalSeen) > rivalFor || turn > l.Policy().Lease/8 {
+	far := l.race.reading >= askTurnAfter && l.warnings.slowReadings >= 3 // One slow reading may be a busy moment.
+	if !far || time.Since(l.race.rivalSeen) > rivalFor || turn > l.Policy().Lease/8 {
 		return 0
 	}
 	if changes, _ := l.run(inOrder(batch), ""); len(changes) == 0 { // A fault shows again in the real run.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/xml"
 	"regexp"
 	"runtime"
 	"slices"
@@ -106,4 +107,34 @@ func TestEveryCallOfTheSweepSucceeds(t *testing.T) {
 		require.NoError(t, err, kind.name)
 		assert.True(t, b.whole(), "%s: %s", kind.name, b)
 	}
+}
+
+func TestTheChartHasAStepForEachVM(t *testing.T) {
+	ready := []time.Duration{5 * time.Second, 10 * time.Second}
+	picture := draw([]series{{Name: "direct", batch: batch{took: ready[1], ready: ready, failed: 3}}}, 5)
+	require.NoError(t, xml.Unmarshal(picture, new(struct{})))
+	require.Contains(t, string(picture), `"M56 280H197V228H338V176H620M`)
+	require.Contains(t, string(picture), "direct (3 fail)")
+}
+
+func TestTheRestoresRowLeavesItsClusterAsItFoundIt(t *testing.T) {
+	testenv.Slow(t)
+	l, err := newLab(t.Context(), options{binary: testenv.Binary(t), storage: "local-lvm", target: otherNodes[0], firstFree: 500})
+	require.NoError(t, err)
+	defer l.close()
+	sim, err := l.simulateOn(otherNodes, pvesim.Fast())
+	require.NoError(t, err)
+	defer sim.Close()
+	sim.AddGuest(pvesim.Guest{VMID: 500 + realBatch, Config: map[string]string{"scsi0": "local-lvm:1"}})
+	l.real, l.archive = sim.proxmox, sim.AddBackup(500+realBatch, "local")
+	before := sim.Volumes()
+	lines, err := l.restores(t.Context())
+	require.NoError(t, err)
+	require.Len(t, lines, 2)
+	require.Len(t, sim.Tasks("qmigrate"), 4*realBatch)
+
+	l.firstFree++
+	_, err = l.restores(t.Context())
+	require.ErrorContains(t, err, "is not free")
+	require.Equal(t, before, sim.Volumes())
 }

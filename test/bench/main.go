@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/pvegate/pvegate/internal/pve"
 )
 
 // A row is one kind of work, and yields one or more lines of the table.
@@ -24,15 +26,19 @@ type row struct {
 	waits bool
 	// reads marks a row that changes nothing, and so can run against a real Proxmox.
 	reads bool
+	// writes marks a row that runs only against a real Proxmox, and only if it is named.
+	writes bool
 }
 
 var rows = []row{
 	{name: "clones", run: (*lab).clones, waits: true},
+	{name: "ready", run: (*lab).ready, waits: true},
 	{name: "knee", run: (*lab).knee, waits: true},
 	{name: "unreported", run: (*lab).unreported, waits: true},
 	{name: "calls", run: (*lab).calls, waits: true},
 	{name: "migrations", run: (*lab).migrations, waits: true},
 	{name: "spread", run: (*lab).spread, waits: true},
+	{name: "restores", run: (*lab).restores, writes: true},
 	{name: "sweep", run: (*lab).sweep},
 	{name: "polls", run: (*lab).ownPolls, waits: true},
 	{name: "fairness", run: (*lab).fairness, waits: true},
@@ -69,6 +75,11 @@ type options struct {
 	uploadMiB     int64
 	// real is the Proxmox to read from in place of the simulator, if it has a URL.
 	real proxmox
+	// These are for the restores row.
+	archive, storage, target string
+	firstFree                int
+	// chart is the file in which the ready row draws.
+	chart string
 }
 
 func main() {
@@ -118,6 +129,11 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 	flags.StringVar(&o.real.caFile, "upstream-ca", "", "its CA certificate")
 	flags.StringVar(&o.real.node, "node", "", "its node, which must have a finished task that the token can see")
 	flags.IntVar(&o.real.vmid, "vmid", 0, "a VM on that node whose config the token can read")
+	flags.StringVar(&o.archive, "archive", "", "the volume ID of a backup there, for the restores row")
+	flags.StringVar(&o.storage, "storage", "", "the storage to restore it to")
+	flags.StringVar(&o.target, "target", "", "a node to migrate the restored guests to")
+	flags.IntVar(&o.firstFree, "first-id", 0, fmt.Sprint("the first of ", realBatch, " free IDs, at which that row makes and destroys guests"))
+	flags.StringVar(&o.chart, "chart", "", "SVG file in which the ready row draws its chart")
 	if err := flags.Parse(args); err != nil {
 		return o, nil, err
 	}
@@ -131,7 +147,9 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 	for _, name := range flags.Args() {
 		if at := slices.Index(names, name); at < 0 {
 			return o, nil, fmt.Errorf("no row is named %q: choose from %s", name, strings.Join(names, ", "))
-		} else if isReal && !rows[at].reads {
+		} else if rows[at].writes && (!isReal || o.archive == "" || o.storage == "" || o.firstFree < pve.FirstID) {
+			return o, nil, fmt.Errorf("the %s row needs --upstream, --archive, --storage and --first-id", name)
+		} else if isReal && !rows[at].reads && !rows[at].writes {
 			return o, nil, fmt.Errorf("the %s row runs only against the simulator: leave out --upstream", name)
 		}
 	}
@@ -139,7 +157,7 @@ func parse(args []string, token string) (o options, chosen []row, err error) {
 		return o, nil, errors.New("the cpu row needs --against")
 	}
 	for _, r := range rows {
-		if slices.Contains(flags.Args(), r.name) || (flags.NArg() == 0 && (r.reads || !isReal)) {
+		if slices.Contains(flags.Args(), r.name) || (flags.NArg() == 0 && !r.writes && (r.reads || !isReal)) {
 			chosen = append(chosen, r)
 		}
 	}

@@ -99,7 +99,7 @@ func (r *reader) enter(command string) {
 		r.instead[command]()
 	case strings.HasPrefix(command, "export "):
 		r.shell += r.adapt(command) + "\n"
-	case strings.Contains(command, "pvegate serve"):
+	case strings.Contains(command, "pvegate serve"), strings.Contains(command, "pvegate simulate"):
 		r.serve(command)
 	default:
 		r.printed += r.run(command)
@@ -163,7 +163,7 @@ func (r *reader) serve(command string) {
 		require.NoError(r.t, syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM))
 		<-ended
 	}}
-	for deadline := time.After(patience); !strings.Contains(read(r.t, log.Name()), `"serving"`); {
+	for deadline := time.After(patience); !strings.Contains(read(r.t, log.Name()), `serving`); {
 		select {
 		case <-ended:
 			r.t.Fatalf("%s has ended", command)

@@ -1,10 +1,7 @@
 package manual
 
 import (
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,9 +13,7 @@ import (
 	"github.com/pvegate/pvegate/test/testenv"
 )
 
-const apply = "SSL_CERT_FILE=pvegate-ca.pem terraform apply"
-
-func TestTheFirstRunLeadsToTenVMs(t *testing.T) {
+func TestTheFirstRunLeadsToAReport(t *testing.T) {
 	t.Parallel()
 	dir, _ := freshClone(t)
 	testenv.Program(t, "curl")
@@ -26,9 +21,9 @@ func TestTheFirstRunLeadsToTenVMs(t *testing.T) {
 	r, c := newReader(t, dir), newCluster(t)
 	address := r.freeAddress()
 	r.env = append(r.env, "PVEGATE_TLS_NAME="+r.host, "PVEGATE_LISTEN="+address, "PVEGATE_ADMIN_LISTEN="+r.freeAddress(), "PVEGATE_DATA_DIR="+t.TempDir())
-	r.own = []string{"--upstream pve1", "--upstream " + c.address, "localhost:8006", address, "SECRET", c.token.Secret}
+	r.own = []string{"--upstream pve1", "--upstream " + c.address, "localhost:8006", address}
 
-	start, use, found := strings.Cut(sections(t, readme)["First run"], "**3.")
+	start, report, found := strings.Cut(sections(t, readme)["First run"], "**3.")
 	require.True(t, found)
 	r.follow(start)
 	require.Contains(t, r.logged("first seen"), c.Node("pve1").Fingerprint())
@@ -38,27 +33,19 @@ func TestTheFirstRunLeadsToTenVMs(t *testing.T) {
 	require.Contains(t, r.logged(`"download"`), fingerprint)
 	newClient(t, address, read(t, dir+"/pvegate-ca.pem"), c.token).clone()
 
-	t.Run("with the real provider", func(t *testing.T) {
-		r.t = t
-		installTerraform(r)
-		r.instead = map[string]func(){apply: func() { r.printed = r.run("echo yes | " + apply + " -no-color") }}
-		r.follow(use)
-		require.Len(t, c.Created(), 1+10)
-	})
+	r.follow(report)
+	require.Contains(t, r.printed, "has watched 1 call")
 }
 
-// installTerraform gives the reader a terraform that takes the provider from the disk, and from nowhere else.
-func installTerraform(r *reader) {
-	program, provider := os.Getenv("PVEGATE_TEST_TOFU"), os.Getenv("PVEGATE_TEST_BPG")
-	if program == "" || provider == "" {
-		testenv.Skip(r.t, "PVEGATE_TEST_TOFU and PVEGATE_TEST_BPG are not both set")
-	}
-	// The provider's socket needs a shorter path than t.TempDir's.
-	home, err := os.MkdirTemp(scratch, "")
-	require.NoError(r.t, err)
-	require.NoError(r.t, os.Symlink(provider, filepath.Join(home, "terraform-provider-proxmox")))
-	r.add(home+"/cli.tfrc", fmt.Sprintf("provider_installation {\n dev_overrides {\n \"bpg/proxmox\" = %q\n }\n}\n", home))
-	r.shell += fmt.Sprintf("terraform() { HOME=%q TMPDIR=%[1]q TF_CLI_CONFIG_FILE=%[1]q/cli.tfrc CHECKPOINT_DISABLE=1 %q \"$@\"; }\n", home, program)
+func TestTheRehearsalLeadsFromAReportToClonesOnThreeNodes(t *testing.T) {
+	t.Parallel()
+	dir, _ := freshClone(t)
+	testenv.Program(t, "ansible-playbook")
+	r := newReader(t, dir)
+	r.env = append(r.env, "LC_ALL=C.UTF-8", "ANSIBLE_HOME="+t.TempDir(), "ANSIBLE_REMOTE_TMP="+t.TempDir(), "PVEGATE_TLS_NAME="+r.host)
+	r.own = []string{"127.0.0.1:8106", r.freeAddress(), "127.0.0.1:8006", r.freeAddress(), "127.0.0.1:9806", r.freeAddress()}
+	r.follow(sections(t, readme)["Rehearse on the simulator"])
+	require.Len(t, regexp.MustCompile(`(?m)^web\d +: ok=2 .* failed=0`).FindAllString(r.printed, -1), 3)
 }
 
 func TestTheDemoRuns(t *testing.T) {
@@ -66,11 +53,12 @@ func TestTheDemoRuns(t *testing.T) {
 	dir, _ := freshClone(t)
 	r := newReader(t, dir)
 	text := sections(t, readme)
-	r.follow(text["Try it and test it"])
+	r.follow(text["See it work"])
 	require.Regexp(t, `VMs made .* 10 of 10\n`, r.printed)
 
-	delete(text, "First run")
-	delete(text, "Try it and test it")
+	for _, followed := range []string{"See it work", "First run", "Rehearse on the simulator"} {
+		delete(text, followed)
+	}
 	require.Empty(t, blocks(strings.Join(slices.Collect(maps.Values(text)), "\n")), "no test follows this part of the README")
 }
 

@@ -23,6 +23,10 @@ type machine struct {
 
 // A recipe's test adds what the recipe needs to the machine, follows it, and checks what its prose promises.
 var recipes = map[string]func(m machine, follow func()){
+	"Watch before you govern": func(m machine, follow func()) {
+		follow()
+		require.Equal(m.t, m.ci.nextID(), m.ci.nextID(), "Proxmox's own answer reserves nothing")
+	},
 	"See what is waiting": func(m machine, follow func()) {
 		follow()
 		require.Regexp(m.t, `111 .*reserved`, m.printed)

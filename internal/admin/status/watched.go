@@ -28,7 +28,7 @@ type Report struct {
 
 // Trouble is one kind of thing that went wrong.
 type Trouble struct {
-	// Kind is "id-given-twice", "lock-timeout", "busy-guest" or "disk-left". A lock timeout has its Storage.
+	// Kind is "id-given-twice", "lock-timeout", "busy-guest", "disk-left" or "other-node". A lock timeout has its Storage.
 	Kind    string `json:"kind"`
 	Storage string `json:"storage,omitempty"`
 	// Title counts them in words. Count is that of the calls, and Jobs has the newest of those.
@@ -53,6 +53,7 @@ var troubleKinds = []struct {
 	{job.LockTimedOut, "lock-timeout", " timed out on the lock of "},
 	{job.GuestWasBusy, "busy-guest", " failed on a busy guest"},
 	{job.LeftADisk, "disk-left", " left a disk behind"},
+	{job.CouldNotTravel, "other-node", " could not clone to another node"},
 }
 
 // TroublesOf groups some calls by what they met, and lists up to limit of each group.

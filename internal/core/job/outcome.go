@@ -35,6 +35,8 @@ const (
 	LockTimedOut
 	GuestWasBusy
 	LeftADisk
+	// CouldNotTravel means that Proxmox refused a clone to another node.
+	CouldNotTravel
 )
 
 // Outcome is how an attempt or a job has ended. The log, the metrics, the history and the manual use these same words.

@@ -110,6 +110,8 @@ func judge(call *job.Job, text string, log []string) {
 	switch word := pve.LockWord(text); {
 	case call.Asked.Effect == job.Makes && (pve.IDInUse(text) || (call.Asked.VMID != 0 && pve.GuestTimeout(text) == call.Asked.VMID)):
 		call.End.Outcome = job.IDTaken
+	case call.Asked.Source != 0 && call.Asked.EndsOn() != call.Asked.Node && pve.WrongPlace.MatchString(text):
+		call.End.Troubles |= job.CouldNotTravel
 	case word != "" && pve.EndsByItself(word), pve.GuestTimeout(text) != 0, pve.MigrationTimeout(text):
 		call.End.Troubles |= job.GuestWasBusy
 	}
