@@ -30,13 +30,13 @@ func Program(t testing.TB, names ...string) string {
 func Skip(t testing.TB, reason string) {
 	t.Helper()
 	if !testing.Verbose() {
-		announce(fmt.Sprintf("skip\t%s: %s\n", t.Name(), reason))
+		Announce(fmt.Sprintf("skip\t%s: %s\n", t.Name(), reason))
 	}
 	t.Skip(reason)
 }
 
-// announce writes to the go command's own stderr, or else to the terminal.
-func announce(line string) {
+// Announce writes to the go command's own stderr, or else to the terminal.
+func Announce(line string) {
 	for _, path := range []string{fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), "/dev/tty"} {
 		// In a plain file, go test's next line would overwrite this one.
 		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
