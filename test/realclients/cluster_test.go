@@ -111,10 +111,12 @@ func (e endpoint) env(t *testing.T) []string {
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(ca, e.ca, 0o600))
 	api := e.url + "/api2/json"
+	owner, name, _ := strings.Cut(e.token.ID, "!")
 	return []string{
-		"SSL_CERT_FILE=" + ca,
+		"SSL_CERT_FILE=" + ca, "REQUESTS_CA_BUNDLE=" + ca,
 		"PROXMOX_VE_ENDPOINT=" + e.url, "PROXMOX_VE_API_TOKEN=" + e.token.ID + "=" + e.token.Secret,
 		"PM_API_URL=" + api, "PM_API_TOKEN_ID=" + e.token.ID, "PM_API_TOKEN_SECRET=" + e.token.Secret,
 		"PROXMOX_URL=" + api, "PROXMOX_USERNAME=" + e.token.ID, "PROXMOX_TOKEN=" + e.token.Secret,
+		"PROXMOX_HOST=" + strings.TrimPrefix(e.url, "https://"), "PROXMOX_USER=" + owner, "PROXMOX_TOKEN_ID=" + name, "PROXMOX_TOKEN_SECRET=" + e.token.Secret,
 	}
 }

@@ -84,23 +84,28 @@ func (m *management) runCapmox(at endpoint) {
 		"--enable-webhooks=false", "--health-probe-bind-address=0", "--diagnostics-address=0")
 }
 
-// addCluster returns once capmox has made the cluster's address pool.
 func (m *management) addCluster(name string) {
+	m.t.Helper()
+	m.create(proxmoxClusters, fmt.Sprintf(`kind: ProxmoxCluster
+metadata: {name: %s}
+spec:
+  controlPlaneEndpoint: {host: 203.0.113.2, port: 6443}
+  ipv4Config: {addresses: [203.0.113.10-203.0.113.250], prefix: 24, gateway: 203.0.113.1}
+  dnsServers: [203.0.113.1]
+  allowedNodes: [%s]
+  schedulerHints: {memoryAdjustment: 0}`, name, strings.Join(m.allowedNodes, ", ")))
+	m.adoptCluster(name)
+}
+
+// adoptCluster gives a ProxmoxCluster its Cluster, and returns once capmox has made its address pool.
+func (m *management) adoptCluster(name string) {
 	m.t.Helper()
 	uid := m.create(clusters, fmt.Sprintf(`kind: Cluster
 metadata: {name: %[1]s}
 spec:
   infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: ProxmoxCluster, name: %[1]s}`, name))
-	m.create(proxmoxClusters, fmt.Sprintf(`kind: ProxmoxCluster
-metadata:
-  name: %[1]s
-  ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, name: %[1]s, uid: %[2]q}]
-spec:
-  controlPlaneEndpoint: {host: 203.0.113.2, port: 6443}
-  ipv4Config: {addresses: [203.0.113.10-203.0.113.250], prefix: 24, gateway: 203.0.113.1}
-  dnsServers: [203.0.113.1]
-  allowedNodes: [%[3]s]
-  schedulerHints: {memoryAdjustment: 0}`, name, uid, strings.Join(m.allowedNodes, ", ")))
+	m.must(http.MethodPatch, proxmoxClusters.path()+"/"+name, fmt.Sprintf(
+		`{"metadata": {"ownerReferences": [{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "name": %q, "uid": %q}]}}`, name, uid))
 	m.await(func() error {
 		for _, c := range m.list(proxmoxClusters) {
 			if !c.Status.Initialization.Provisioned {
@@ -114,6 +119,20 @@ spec:
 
 // add asks for n more machines in a cluster, and returns their names.
 func (m *management) add(cluster string, n int) []string {
+	m.t.Helper()
+	return m.addWith(cluster, n, fmt.Sprintf(`
+  sourceNode: %s
+  templateID: %d
+  pool: %s
+  full: true
+  numCores: 4
+  memoryMiB: 2048
+  disks: {bootVolume: {disk: scsi0, sizeGb: 20}}
+  network: {networkDevices: [{name: net0, bridge: vmbr0, defaultIPv4: true}]}`, node, rig.Template, capmoxPool))
+}
+
+// addWith is add for ProxmoxMachines with this spec.
+func (m *management) addWith(cluster string, n int, spec string) []string {
 	m.t.Helper()
 	var names []string
 	for range n {
@@ -130,15 +149,7 @@ metadata:
   name: %[1]s
   labels: {cluster.x-k8s.io/cluster-name: %[2]s}
   ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, name: %[1]s, uid: %[3]q}]
-spec:
-  sourceNode: %[4]s
-  templateID: %[5]d
-  pool: %[6]s
-  full: true
-  numCores: 4
-  memoryMiB: 2048
-  disks: {bootVolume: {disk: scsi0, sizeGb: 20}}
-  network: {networkDevices: [{name: net0, bridge: vmbr0, defaultIPv4: true}]}`, name, cluster, uid, node, rig.Template, capmoxPool))
+spec: %[4]s`, name, cluster, uid, spec))
 		names = append(names, name)
 	}
 	m.wanted = append(m.wanted, names...)

@@ -1,7 +1,8 @@
-// Package realclients runs the real Terraform providers, Packer and capmox against
-// the simulator, through pvegate. All but capmox also run without it.
+// Package realclients runs the real Terraform providers, Packer, capmox and Ansible against the
+// simulator, through pvegate and as a control without it. It also runs the files in docs/examples.
 //
-// A test runs when variables give the paths of its programs, and skips otherwise:
+// The Ansible tests need Debian's packages ansible and python3-proxmoxer. Any other test
+// runs when variables give the paths of its programs, and skips otherwise:
 //
 //	PVEGATE_TEST_TOFU            tofu or terraform
 //	PVEGATE_TEST_BPG             bpg's terraform-provider-proxmox

@@ -41,7 +41,7 @@ type host struct {
 	env     []string
 }
 
-// newHost puts a file from testdata in a new directory. The host inherits only
+// newHost copies a file to a new directory. The host inherits only
 // PATH, so that no setting of the user's can point a client at a real cluster.
 func newHost(t *testing.T, program, file string, env ...string) *host {
 	t.Helper()
@@ -52,9 +52,9 @@ func newHost(t *testing.T, program, file string, env ...string) *host {
 
 	h := &host{program: program, dir: dir}
 	h.env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "CHECKPOINT_DISABLE=1"}, env...)
-	content, err := os.ReadFile(filepath.Join("testdata", file))
+	content, err := os.ReadFile(file)
 	require.NoError(t, err)
-	h.write(t, file, string(content))
+	h.write(t, filepath.Base(file), string(content))
 	return h
 }
 

@@ -22,7 +22,7 @@ func packerHosts(t *testing.T) hosts {
 	env := append(variables("PKR_VAR_"), "PACKER_PLUGIN_PATH="+t.TempDir())
 	all := make(hosts, builds)
 	for i := range all {
-		all[i] = newHost(t, packer, "clone.pkr.hcl", env...)
+		all[i] = newHost(t, packer, "testdata/clone.pkr.hcl", env...)
 		all[i].env = append(all[i].env, "PKR_VAR_name=image"+strconv.Itoa(i))
 	}
 	_, err := all[0].run(t.Context(), nil, "plugins", "install", "--path", plugin, "github.com/hashicorp/proxmox")

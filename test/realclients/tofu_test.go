@@ -27,19 +27,25 @@ var (
 // tofuHosts prepares the four workspaces for a provider, which is "bpg" or "telmate".
 func tofuHosts(t *testing.T, provider, variable string, env ...string) hosts {
 	t.Helper()
+	all := make(hosts, applies)
+	for i := range all {
+		all[i] = tofuHost(t, provider, variable, "testdata/"+provider+".tf", append(variables("TF_VAR_"), env...)...)
+		all[i].env = append(all[i].env, "TF_VAR_prefix=host"+strconv.Itoa(i), "TF_VAR_vms="+strconv.Itoa(vmsPerApply))
+	}
+	return all
+}
+
+// tofuHost prepares one workspace. It needs no init, because it is told where the provider is.
+func tofuHost(t *testing.T, provider, variable, file string, env ...string) *host {
+	t.Helper()
 	tofu, plugin := program(t, "PVEGATE_TEST_TOFU"), program(t, variable)
 	plugins := t.TempDir()
 	require.NoError(t, os.Symlink(plugin, filepath.Join(plugins, "terraform-provider-proxmox")))
 
-	all := make(hosts, applies)
-	for i := range all {
-		h := newHost(t, tofu, provider+".tf", append(variables("TF_VAR_"), env...)...)
-		h.write(t, "cli.tfrc", fmt.Sprintf("provider_installation {\n dev_overrides {\n %q = %q\n }\n}\n", provider+"/proxmox", plugins))
-		h.env = append(h.env, "TF_CLI_CONFIG_FILE="+filepath.Join(h.dir, "cli.tfrc"),
-			"TF_VAR_prefix=host"+strconv.Itoa(i), "TF_VAR_vms="+strconv.Itoa(vmsPerApply))
-		all[i] = h
-	}
-	return all
+	h := newHost(t, tofu, file, env...)
+	h.write(t, "cli.tfrc", fmt.Sprintf("provider_installation {\n dev_overrides {\n %q = %q\n }\n}\n", provider+"/proxmox", plugins))
+	h.env = append(h.env, "TF_CLI_CONFIG_FILE="+filepath.Join(h.dir, "cli.tfrc"))
+	return h
 }
 
 // recorded returns the VMID that the workspaces' states hold for each resource, under the name
