@@ -153,7 +153,7 @@ func TestARefusedMachineNeverGetsAnothersGuest(t *testing.T) {
 	}
 }
 
-func TestMachinesThatShareAVMAreReported(t *testing.T) {
+func TestOnlyMachinesThatShareAVMAreReported(t *testing.T) {
 	r := start(t, "")
 	c := r.Root(rig.K8sProxmox)
 	setUp := func(m *machine) {
@@ -164,6 +164,8 @@ func TestMachinesThatShareAVMAreReported(t *testing.T) {
 	alone := newMachine(t, c, "alone").pick()
 	require.Equal(t, "OK", alone.Run(alone.create()))
 	setUp(alone)
+	// The controller sets a healthy machine up again at every reconcile.
+	require.Equal(t, "OK", alone.Run(alone.resize()))
 
 	failedDownload, next := newMachine(t, c, "a").pick(), newMachine(t, c, "b").pick()
 	require.Equal(t, "OK", next.Run(next.create()))

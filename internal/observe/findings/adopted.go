@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
+	"time"
 
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/core/job"
@@ -20,11 +22,31 @@ const avoidOwnRange = "To prevent it, drop the vmid.qemu-scheduler annotations, 
 
 func (w *Watcher) observeAdopter(o *observe.Answer) {
 	switch path := o.Target.Path; {
-	case o.Method == http.MethodPost && len(path) == 3 && path[2] == pve.QEMU && o.Status != http.StatusOK:
+	case slices.Equal(path, []string{"cluster", "nextid"}) && o.Status == http.StatusOK:
+		w.countPick(o)
+	case o.Method == http.MethodPost && len(path) == 3 && path[2] == pve.QEMU && o.Status == http.StatusOK:
+		w.noteCreate(o)
+	case o.Method == http.MethodPost && len(path) == 3 && path[2] == pve.QEMU:
 		w.suspectLost(o)
 	case o.Method == http.MethodPut && len(path) == 5 && path[4] == "resize" && o.Status == http.StatusOK:
 		w.suspectShared(o)
 	}
+}
+
+// countPick relies on k8s-proxmox asking nextid once for each machine, even if it then picks another ID.
+func (w *Watcher) countPick(o *observe.Answer) {
+	picks, _ := w.picks.Get(o.Caller)
+	w.picks.Put(o.Caller, picks+1, time.Now().Add(eventFor))
+}
+
+// noteCreate marks a VM that was created after more than one pick. The controller works on one
+// machine at a time, so an earlier machine failed between its pick and its create, and may have the same ID.
+func (w *Watcher) noteCreate(o *observe.Answer) {
+	vmid, _ := pve.ParseVMID(o.Params["vmid"])
+	picks, _ := w.picks.Get(o.Caller)
+	until := time.Now().Add(eventFor)
+	w.pickedTwice.Put(vmid, picks > 1, until)
+	w.picks.Put(o.Caller, 0, until)
 }
 
 // suspectLost is for a machine that is kept from the guest with its ID. It asks for that ID again and again, which keeps the finding alive.
@@ -45,8 +67,12 @@ func (w *Watcher) suspectLost(o *observe.Answer) {
 	w.raise(f, ongoingFor)
 }
 
-// suspectShared goes by the order of a machine's steps: it resizes its VM, starts it, and does neither again.
+// suspectShared is for a VM that is resized after it was started, as it is when a second machine sets it up. That alone
+// proves nothing, because the controller can set a healthy machine up again at every reconcile.
 func (w *Watcher) suspectShared(o *observe.Answer) {
+	if twice, _ := w.pickedTwice.Get(o.Guest.VMID); !twice {
+		return
+	}
 	vmid, caller, client, resized := o.Guest.VMID, o.Caller, o.Client.Name, o.ArrivedAt()
 	w.examine(func(ctx context.Context) {
 		last := observe.History(ctx, w.Ledger, observe.Search{Limit: 1, Within: func(j *job.Job) bool {

@@ -58,6 +58,10 @@ type Watcher struct {
 	guests expiring.Map[limits.Span, map[int]bool]
 	// differSince is when the replicas' rules were first seen to differ.
 	differSince time.Time
+	// picks counts how often each user of k8s-proxmox has picked an ID since it last created a VM.
+	picks expiring.Map[string, int]
+	// pickedTwice says of each VM that it created whether a second machine may have picked its ID.
+	pickedTwice expiring.Map[int, bool]
 	// uploads has the IDs of the upload tasks that are being timed.
 	uploads sync.Map
 	// waiting holds the examinations, which ask Proxmox and so stay off the client's path.
