@@ -36,6 +36,7 @@ var notRun = map[string]string{
 	"go test ":                                      "would run these tests from within themselves",
 	"go run ./test/bench":                           "takes many minutes; test/bench has a short test of it",
 	"BENCH_TOKEN=":                                  "needs a real Proxmox",
+	"CONFORMANCE_URL=":                              "needs a real Proxmox; test/conformance runs itself with these variables against the simulator",
 }
 
 func reasonNotToRun(command string) string {

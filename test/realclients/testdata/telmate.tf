@@ -36,7 +36,8 @@ resource "proxmox_vm_qemu" "vm" {
   clone_wait      = 0
   additional_wait = 0
 
-  # The template's disk is smaller and raw, so the provider also moves and resizes it.
+  # The template's disk is smaller, so the provider also resizes it. The format must be the
+  # template's: after a move to another, the provider names the old volume, and Proxmox refuses that.
   disks {
     scsi {
       scsi0 {
