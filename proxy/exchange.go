@@ -29,10 +29,6 @@ type exchange struct {
 
 // handle finds the call's route, parses the call, and runs the route's handler.
 func (x *exchange) handle() engine.Result {
-	if x.r.ContentLength < 0 {
-		const text = "chunked transfer encoding not supported"
-		return engine.Fail(pve.Text(http.StatusNotImplemented, text, text))
-	}
 	var isAPI bool
 	x.Target, isAPI = pve.ParseCall(x.r.RequestURI)
 	policy := x.engine.Ledger.Policy()
@@ -46,6 +42,10 @@ func (x *exchange) handle() engine.Result {
 		if err := x.identify(at); err != nil {
 			return engine.Fail(err)
 		}
+	}
+	if x.r.ContentLength < 0 {
+		const text = "chunked transfer encoding not supported"
+		return engine.Fail(pve.Text(http.StatusNotImplemented, text, text))
 	}
 	if x.Aside = x.engine.StandsAside(&x.Call, route); x.Aside {
 		x.standAside(route)

@@ -99,7 +99,7 @@ var Standings = []State{Queued, Running, Done, Failed, Refused, Sent}
 // Standing is the job's state as the history shows it.
 func (j *Job) Standing() State {
 	switch {
-	case j.End.Slot != "" && !j.Reply.HasTask() && j.End.Outcome != OutcomeUnknown:
+	case (j.End.Slot != "" || j.End.Troubles != 0) && !j.Reply.HasTask() && j.End.Outcome != OutcomeUnknown:
 		return Refused
 	case j.State == Done && j.End.Exit == "":
 		return Sent

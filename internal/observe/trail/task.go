@@ -1,7 +1,9 @@
 package trail
 
 import (
+	"bytes"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/contain"
@@ -14,6 +16,8 @@ import (
 
 const (
 	readWithin = 10 * time.Second
+	// seenFor is how long further polls of a task that has ended cost nothing.
+	seenFor = time.Minute
 	// maxPages bounds the reading of one task's log.
 	maxPages = 10
 	// otherNotesWithin outlasts the time for which another replica gathers its notes.
@@ -29,11 +33,15 @@ type ended struct {
 }
 
 func (t *Trail) sawPoll(a observe.Answer, reply *pve.Reply) {
+	if _, known := t.seen.Get(a.Target.Path[3]); known || !bytes.Contains(reply.Body, []byte("exitstatus")) {
+		return
+	}
 	status, _ := pve.Decode[pve.Params](reply) // Any other answer shows no end.
-	task, valid := pve.ParseUPID(a.Target.Path[3])
+	task, valid := pve.ParseUPID(strings.Clone(a.Target.Path[3]))
 	if !valid || status.Data["exitstatus"] == "" {
 		return
 	}
+	t.seen.Put(task.String(), struct{}{}, time.Now().Add(seenFor))
 	e := ended{a.Engine, a.Proxmox, task, status.Data["exitstatus"]}
 	t.later(func() {
 		if !t.record(e) && t.Ledger.Shared() {

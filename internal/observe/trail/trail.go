@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pvegate/pvegate/internal/contain"
+	"github.com/pvegate/pvegate/internal/expiring"
 	"github.com/pvegate/pvegate/internal/observe"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/store"
@@ -29,10 +30,12 @@ type Trail struct {
 	lines chan line
 	// skipped counts the lines for which there was no room.
 	skipped atomic.Int64
-	ends    chan func()
-	life    context.Context
-	stop    context.CancelFunc
-	wg      contain.Group
+	// ends has the work on tasks that have ended, and seen the IDs of the latest.
+	ends chan func()
+	seen expiring.Map[string, struct{}]
+	life context.Context
+	stop context.CancelFunc
+	wg   contain.Group
 }
 
 // line is what the log says of a write.
