@@ -5,7 +5,8 @@
 #   REQUESTS_CA_BUNDLE=$PWD/pvegate-ca.pem ansible-playbook -i inventory.yml clone.yml
 #
 # This is for Debian 12's ansible and python3-proxmoxer. If you have the collection
-# community.proxmox, write that in place of community.general.
+# community.proxmox, write that in place of community.general. Its release 2.1.0
+# does not look for a VM of the same name, so it makes three more on every run.
 
 - name: Make the VMs
   hosts: web
