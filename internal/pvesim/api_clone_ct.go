@@ -137,7 +137,6 @@ func (p *proc) copyMount(source *Volume, owner int, storage string) (*Volume, er
 		p.cleanUp([]*Volume{v})
 		return nil, err
 	}
-	p.logf("Number of files: 2 (reg: 1, dir: 1)")
-	p.logf("Total transferred file size: %d bytes", v.Size)
+	p.logRsync(v)
 	return v, nil
 }

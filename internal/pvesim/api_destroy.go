@@ -87,6 +87,11 @@ func (p *proc) freeDisks(g *guest) error {
 			volids = append(volids, v.ID)
 		}
 	}
+	for _, key := range []string{"efidisk0", "tpmstate0"} { // Proxmox comes to these after the other drives.
+		if at := slices.Index(volids, parseDrive(g.conf[key]).volid()); at >= 0 {
+			volids = slices.Concat(volids[:at], volids[at+1:], volids[at:at+1])
+		}
+	}
 	for _, volid := range volids {
 		if err := p.free(volid); err != nil {
 			if g.kind == lxc || errors.Is(err, errInterrupted) {

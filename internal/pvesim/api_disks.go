@@ -199,6 +199,7 @@ func (c *resizing) run(p *proc, g *guest) error {
 		}
 		return die("command '/usr/bin/qemu-img resize -f %s %s %d' failed: got timeout", v.Format, st.file(v), size)
 	}
+	p.logResize(st, v, size)
 	v.Size = size
 	return p.save(g, c.key, d.at(v))
 }

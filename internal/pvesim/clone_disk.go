@@ -56,8 +56,7 @@ func (p *proc) cloneDisk(job diskClone, made *[]*Volume) (*Volume, error) {
 	case job.key == "efidisk0": // copied with dd, silently and in no time
 		return v, nil
 	case job.key == "tpmstate0":
-		p.logf("transferred 0.0 B of %s (0.00%%)", humanSize(v.Size))
-		p.logf("transferred %s of %[1]s (100.00%%)", humanSize(v.Size))
+		p.logInstantCopy(v.Size)
 		return v, nil
 	case job.mirror:
 		return v, p.convert(st, v.Size, job.key)

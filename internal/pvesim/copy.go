@@ -86,6 +86,11 @@ func (p *proc) convert(st *store, size int64, mirrored string) error {
 	return p.fillReporting(st, report)
 }
 
+func (p *proc) logInstantCopy(size int64) {
+	p.logf("transferred 0.0 B of %s (0.00%%)", humanSize(size))
+	p.logf("transferred %s of %[1]s (100.00%%)", humanSize(size))
+}
+
 func humanSize(size int64) string {
 	value, units := float64(size), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for value >= 1024 && len(units) > 1 {

@@ -183,6 +183,9 @@ func (p *proc) realiseDrive(g *guest, current conf, key string, d drive, made *[
 	if err != nil {
 		return "", err
 	}
+	if key == "efidisk0" { // The firmware's variables are copied in.
+		p.logInstantCopy(v.Size)
+	}
 	// A template's disk is renamed under a second lock. Until then no clean-up knows of it.
 	if g.kind == qemu && current.template() && !d.cloudInit() && st.Type != "lvm" {
 		if err := p.alter(st); err != nil {

@@ -164,8 +164,8 @@ func TestTaskStatusLogAndStop(t *testing.T) {
 	status := data[map[string]any](t, c.call("GET", task+"/status", ""))
 	require.Subset(t, status, map[string]any{"status": "running", "upid": upid, "id": "9000", "user": "root@pam", "tokenid": "root"})
 	require.NotContains(t, status, "exitstatus")
-	require.JSONEq(t, `{"total":5,"data":[{"n":4,"t":"allocated target volume 'local-lvm:vm-100-disk-0'"}]}`,
-		c.call("GET", task+"/log?start=3&limit=1", "").body)
+	require.JSONEq(t, `{"total":6,"data":[{"n":5,"t":"allocated target volume 'local-lvm:vm-100-disk-0'"}]}`,
+		c.call("GET", task+"/log?start=4&limit=1", "").body)
 
 	require.JSONEq(t, `{"data":null}`, c.call("DELETE", task, "").body)
 	c.end(upid)

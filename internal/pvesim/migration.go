@@ -177,6 +177,9 @@ func (m *migration) undo() {
 // handOver moves the config while it is still locked, frees the old volumes, and only then unlocks it.
 func (m *migration) handOver() {
 	g := m.guest
+	if m.kind == lxc && len(m.begun) > 0 {
+		m.note(`# %s pvesr set-state %d \''{}'\'`, m.ssh(), g.id)
+	}
 	if err := m.write(g, g.conf.renamed(m.arrived)); err != nil {
 		m.problem("%v", err)
 		return

@@ -74,6 +74,9 @@ func (p *proc) receive(v localVolume) (*Volume, error) {
 		return nil, err
 	}
 	began := time.Now()
+	if st.files() || st.lvm() {
+		p.logCopied(min(v.Size, ddBlock), began)
+	}
 	if !v.use.cloudInit {
 		err = p.transfer(st, func(float64) {})
 	}
@@ -86,10 +89,8 @@ func (p *proc) receive(v localVolume) (*Volume, error) {
 		st.makeBase(made)
 	}
 	if st.files() || st.lvm() {
-		p.logf("%d+0 records in", v.Size>>16)
-		p.logf("%d+0 records out", v.Size>>16)
-		seconds := max(time.Since(began).Seconds(), 1e-3)
-		p.logf("%d bytes (%.1f GB, %s) copied, %.3f s, %.0f MB/s", v.Size, float64(v.Size)/1e9, humanSize(v.Size), seconds, float64(v.Size)/1e6/seconds)
+		p.logDD(v.Size, began) // One dd reads and another writes.
+		p.logDD(v.Size, began)
 	}
 	return made, nil
 }

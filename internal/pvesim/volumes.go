@@ -97,9 +97,11 @@ func (p *proc) allocate(st *store, d disk) (v *Volume, err error) {
 		}
 		return err
 	})
-	if err == nil && d.content == "rootdir" && d.base == nil && v.Format == "raw" && !d.unformatted { // mkfs runs once the lock is free
-		p.logf("Creating filesystem with %d 4k blocks and %d inodes", v.Size>>12, v.Size>>14)
-		p.logf("Filesystem UUID: %s", newUUID())
+	if err == nil && d.content == "rootdir" && v.Format == "raw" && !d.unformatted { // This comes once the lock is free.
+		p.logMapping(st)
+		if d.base == nil {
+			p.logMkfs(v)
+		}
 	}
 	return v, err
 }
@@ -115,7 +117,7 @@ func (p *proc) create(st *store, d disk) (*Volume, error) {
 		delete(st.volumes, volumeKey(v.ID))
 		return nil, st.noRoomFor(v, st.available())
 	}
-	p.logAllocation(st, v)
+	p.logAllocation(st, v, d.base != nil)
 	return v, nil
 }
 
@@ -124,19 +126,6 @@ func (st *store) file(v *Volume) string {
 		return fmt.Sprintf("%s/images/%d/%s.%s", st.path(), v.VMID, volumeKey(v.ID), v.Format)
 	}
 	return "/dev/" + st.ID + "/" + volumeKey(v.ID)
-}
-
-func (p *proc) logAllocation(st *store, v *Volume) {
-	switch {
-	case st.files():
-		if v.base != nil {
-			base, name := strings.TrimPrefix(v.base.ID, st.ID+":"), volumeKey(v.ID)+"."+v.Format
-			p.logf("clone %s: images, %s, %d to %[2]s (base=../%[1]s)", base, name, v.VMID)
-		}
-		p.logf("Formatting '%s', fmt=%s size=%d", st.file(v), v.Format, v.Size)
-	case st.lvm():
-		p.logf(`  Logical volume "%s" created.`, volumeKey(v.ID))
-	}
 }
 
 func (st *store) inUseAsBase(v *Volume) bool {
@@ -162,11 +151,15 @@ func (p *proc) free(volid string) error {
 	}
 	return p.lockStore(st, func() error {
 		key := volumeKey(volid)
-		if v := st.volumes[key]; v != nil && st.inUseAsBase(v) {
+		v := st.volumes[key]
+		if v != nil && st.inUseAsBase(v) {
 			return die("base volume '%s' is still in use by linked clones", key)
 		}
 		if err := p.occupy(st, p.timings.Load().Free); err != nil {
 			return err
+		}
+		if v != nil {
+			p.logRemoval(st, v)
 		}
 		delete(st.volumes, key)
 		return nil
