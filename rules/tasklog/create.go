@@ -16,6 +16,8 @@ var (
 	// "new volume ID is" will not do, as nothing says whether another disk follows.
 	unpacking = regexp.MustCompile(`^(?:(?:checking|extracting) archive\b|Detected OCI archive$|restoring '.*' now\.\.$|` +
 		`map '[\w-]+' to '|restore proxmox backup image: )`)
+	// tinyCopy matches the progress of a copy that takes no time, such as that of the variables into a new EFI disk.
+	tinyCopy = regexp.MustCompile(`^transferred .* of [\d.]+ KiB \(`)
 	// converting matches the line before a restored template's disks are renamed, which takes the lock again.
 	converting = regexp.MustCompile(`^Convert (?:restored container )?to template\.`)
 )
@@ -64,6 +66,7 @@ func (l *createLog) Read(line string) {
 		}
 	case converting.MatchString(line):
 		l.stage.Copying = false
+	case tinyCopy.MatchString(line): // The next allocation follows at once, so the turn goes on.
 	default:
 		l.cloneLog.Read(line)
 	}

@@ -17,7 +17,9 @@ var (
 	foundLocal   = regexp.MustCompile(logged + `found (?:local|generated)(?:, replicated)? (?:disk|volume) '`)
 	scanFailed   = regexp.MustCompile(logged + `ERROR: (?:Problem found while scanning volumes|can't migrate CT - check log)`)
 	arrived      = regexp.MustCompile(logged + `volume '[^']+' is '[^']+' on the target$`)
-	copyBegun    = regexp.MustCompile(logged + ` *(?:Logical volume "[^"]+" created\.|starting (?:storage migration|online/live migration on .*))$`)
+	lvmCreated   = regexp.MustCompile(logged + ` *Logical volume "[^"]+" created\.$`)
+	lvmFinished  = regexp.MustCompile(logged + `(?: *Logical volume \S+ changed\.$|\d+ bytes .*copied, )`)
+	copyBegun    = regexp.MustCompile(logged + `starting (?:storage migration|online/live migration on .*)$`)
 	switchedOver = regexp.MustCompile(logged + `migration status: completed$`)
 	keptOriginal = regexp.MustCompile(logged + `ERROR: removing local copy of '([^']+)' failed`)
 	aborted      = regexp.MustCompile(logged + `ERROR: migration aborted \(duration [\d:]+\): (.+)`)
@@ -32,7 +34,10 @@ var (
 type migrateLog struct {
 	diskLog
 	// locksTarget means that it also needs a turn before each disk's copy.
-	locksTarget    bool
+	locksTarget bool
+	// created means that LVM has made the present disk on the target. Proxmox 9 then changes a setting of a thin volume
+	// under the same lock. So the turn ends at the line that says so, or else when dd next reports its progress.
+	created        bool
 	found, arrived int
 	kept           []string
 }
@@ -48,9 +53,12 @@ func (l *migrateLog) Read(line string) {
 		l.found++
 	case arrived.MatchString(line):
 		l.arrived++
+		l.created = false
 		l.stage.Copying = l.arrived < l.found && !l.locksTarget
 		l.stage.Freeing = l.arrived >= l.found
-	case copyBegun.MatchString(line):
+	case lvmCreated.MatchString(line):
+		l.created = true
+	case copyBegun.MatchString(line), l.created && lvmFinished.MatchString(line):
 		l.stage.Copying, l.stage.Freeing = true, false
 	case switchedOver.MatchString(line):
 		l.stage.Copying, l.stage.Freeing = false, true
