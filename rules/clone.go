@@ -131,6 +131,9 @@ func confirmSource(ctx context.Context, a *engine.Attempt) *core.Result {
 
 var poolLocked = regexp.MustCompile(`^clone failed: can't add VM \d+ to pool '[^']+': ` + usersTimeout)
 
+// sizeUnread means that LVM was too busy to give a disk's size within 10 s. The clone has cleaned up.
+var sizeUnread = regexp.MustCompile(`^clone failed: command '/sbin/lvs .*' failed: got timeout$`)
+
 // stateChanged means that the source was started or stopped just as the clone began.
 const stateChanged = "unexpected state change"
 
@@ -143,7 +146,7 @@ func judgeClone(a *engine.Attempt, text string) job.Outcome {
 		return job.IDTaken
 	case leavesBothLocked(a, text):
 		return job.FailedInProxmox
-	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == stateChanged:
+	case pve.GuestTimeout(text) == a.Job.Asked.VMID, text == stateChanged, sizeUnread.MatchString(text):
 		return job.Transient
 	case poolLocked.MatchString(text) && a.Job.MadeOn() == a.Job.Node(): // It has cleaned up, unless its config had gone to another node.
 		return job.Transient

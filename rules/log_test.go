@@ -134,6 +134,13 @@ func TestTheLogShowsWhenTheLockIsLetGo(t *testing.T) {
 	}
 }
 
+func TestACloneIsRepeatedIfLVMWasTooBusyToGiveASize(t *testing.T) {
+	const lvs = "clone failed: command '/sbin/lvs --separator : --noheadings --units b --unbuffered --nosuffix --options lv_size /dev/pve/base-9000-disk-0' failed: "
+	attempt := &engine.Attempt{Job: new(onTankAndCeph())}
+	require.Equal(t, job.Transient, judgeClone(attempt, lvs+"got timeout"))
+	require.Empty(t, judgeClone(attempt, lvs+"exit code 5"))
+}
+
 func TestATurnEndsWithTheLastDiskThatWasAskedFor(t *testing.T) {
 	for _, line := range []string{"scsi0: successfully created disk 'tank:vm-120-disk-0,size=8G'", "Creating filesystem with 9 4k blocks"} {
 		reader := create.NewLog(new(onTankAndCeph()), engine.Notes{NewDisks: 2})
