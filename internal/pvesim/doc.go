@@ -30,10 +30,11 @@
 // # How far to trust it
 //
 // HTTP, authentication, IDs, VM clones and the lock errors follow exchanges recorded from
-// Proxmox's own API code, on one node with directory storage. The rest follows a reading of
-// Proxmox's source, and its task logs are abridged. What LVM, ZFS, Ceph or qemu-img say of a
-// full storage has not been checked against those tools. Proxmox's timeouts are the real
-// ones. The times for work, such as allocating and copying, are settings and not measurements.
+// Proxmox's own API code, on one node with directory storage. The logs of creates, clones, resizes, moves,
+// offline migrations and destroys follow those recorded on LVM-thin, ZFS and Ceph (docs/storage.md).
+// The rest follows a reading of Proxmox's source, and its task logs are abridged. What LVM, ZFS,
+// Ceph or qemu-img say of a full storage has not been checked against those tools. Proxmox's timeouts
+// are the real ones. The times for work, such as allocating and copying, are settings and not measurements.
 //
 // # What it does not model
 //

@@ -76,6 +76,8 @@ func (p *proc) receive(v localVolume) (*Volume, error) {
 	began := time.Now()
 	if st.files() || st.lvm() {
 		p.logCopied(min(v.Size, ddBlock), began)
+	} else if st.Type == "zfspool" {
+		p.logZFSSend(v.Volume)
 	}
 	if !v.use.cloudInit {
 		err = p.transfer(st, func(float64) {})

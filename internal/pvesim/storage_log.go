@@ -103,6 +103,13 @@ total size is %[1]d  speedup is 1.00`, v.Size)
 	}
 }
 
+func (p *proc) logZFSSend(v *Volume) {
+	snapshot := v.Storage + "/" + volumeKey(v.ID) + "@__migration__"
+	p.logf("full send of %s estimated size is %dM", snapshot, v.Size>>20)
+	p.logf("total estimated size is %dM", v.Size>>20)
+	p.logf("TIME        SENT   SNAPSHOT %s", snapshot)
+}
+
 // logCopied is dd's line of progress.
 func (p *proc) logCopied(size int64, began time.Time) {
 	seconds := max(time.Since(began).Seconds(), 1e-3)

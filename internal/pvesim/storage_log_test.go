@@ -21,17 +21,22 @@ var varying = []struct {
 }{
 	{regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}`), "UUID"},
 	{regexp.MustCompile(`volume (pve|thin)2?/`), "volume GROUP/"},
+	{regexp.MustCompile(` (tank/b|zfs2)/`), " POOL/"},
+	{regexp.MustCompile(` \((reg|dir): .*\)$`), ""},
 	{regexp.MustCompile(`\d[\d.,]*`), "N"},
 	{regexp.MustCompile(`N ?([kKMG]i?B|[KMG]|B)\b`), "SIZE"},
 }
 
-// shape leaves of a log what does not vary. Lines of progress become one, and the marks of the locks go.
+// omitted matches the marks of the locks, and the lines that zfs send prints only if it takes over a second.
+var omitted = regexp.MustCompile(`^# |^N-N-N N:N:N N:N:N `)
+
+// shape leaves of a log what does not vary. A run of lines of progress becomes one.
 func shape(log []string) (lines []string) {
 	for _, line := range log {
 		for _, v := range varying {
 			line = v.pattern.ReplaceAllString(line, v.becomes)
 		}
-		if !strings.HasPrefix(line, "# ") {
+		if !omitted.MatchString(line) {
 			lines = append(lines, line)
 		}
 	}
@@ -40,7 +45,7 @@ func shape(log []string) (lines []string) {
 
 func TestTaskLogsAreThoseRecordedOnRealStorage(t *testing.T) {
 	const containers = "/nodes/pve1/lxc/"
-	for storageType, id := range map[string]string{"lvmthin": "thin", "rbd": "ceph"} {
+	for storageType, id := range map[string]string{"lvmthin": "thin", "zfspool": "zfs", "rbd": "ceph"} {
 		t.Run(storageType, func(t *testing.T) {
 			t.Parallel()
 			c := start(t, func(cfg *pvesim.Config) {

@@ -9,8 +9,8 @@ import (
 
 var keptDisk = regexp.MustCompile(`^(?:WARN: )?(?:Could not remove disk '([^']+)', check manually|failed to delete (?:mountpoint )?volume '?([^' ]+?)'?):? `)
 
-// destroyLog finds the warning with which Proxmox gives up on a disk. No line shows that
-// a disk has been freed, and the task ends just after the last, so the turn lasts until then.
+// destroyLog finds the warning with which Proxmox gives up on a disk. The task
+// ends just after it has freed the last, so the turn lasts until then.
 type destroyLog struct {
 	diskLog
 	kept []string

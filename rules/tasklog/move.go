@@ -18,7 +18,7 @@ func Move(j *job.Job, _ engine.Notes) engine.LogReader {
 
 func (l *moveLog) Read(line string) {
 	if strings.HasPrefix(line, "removing source volume ") || strings.HasPrefix(line, "Number of files: ") {
-		l.stage.Copying = false
+		l.stage.Copying, l.stage.Allocating = false, true // So the turn lasts until the task ends, however long that takes.
 	}
 	l.cloneLog.Read(line)
 }

@@ -15,7 +15,7 @@ import (
 // The files in testdata are task logs from Proxmox's own daemons on real storage, as docs/storage.md describes. The lines
 // "# locks STORAGE" and "# unlocks STORAGE" have been added where the task took and freed that storage's lock.
 
-var storageTypes = []string{"lvmthin", "rbd"}
+var storageTypes = []string{"lvmthin", "zfspool", "rbd"}
 
 func recorded(t *testing.T, storageType, call string) []string {
 	t.Helper()
@@ -86,6 +86,27 @@ func TestAMigrationToLVMThinKeepsItsTurnUntilTheLastCommandUnderTheLock(t *testi
 		ends := turnEnds(t, Migration(jobFor(201), engine.Notes{LocksTarget: true}), recorded(t, "lvmthin", call))
 		require.Len(t, ends, 1, call)
 		require.Regexp(t, `Logical volume \S+ changed\.$`, ends[0])
+	}
+}
+
+func TestAMigrationToZFSHasATurnOnlyToFreeTheOriginal(t *testing.T) {
+	for _, call := range []string{"migrate", "ct-migrate"} {
+		reader := Migration(jobFor(401), engine.Notes{})
+		require.True(t, reader.Stage().Copying, call)
+		require.Empty(t, turnEnds(t, reader, recorded(t, "zfspool", call)), call)
+	}
+}
+
+// A turn runs out unless the stage is Allocating. But a container's copy on ZFS may have used it up, and Ceph removes a large image slowly.
+func TestAMoveKeepsItsTurnForAsLongAsItFreesTheOriginal(t *testing.T) {
+	for _, storageType := range storageTypes {
+		for _, call := range []string{"move", "ct-move"} {
+			reader, log := Move(jobFor(201), engine.Notes{}), recorded(t, storageType, call)
+			freed := len(log) - 2
+			require.Contains(t, log[freed], "# unlocks ")
+			turnEnds(t, reader, log[:freed])
+			require.True(t, reader.Stage().Allocating, "%s/%s", storageType, call)
+		}
 	}
 }
 
