@@ -46,6 +46,8 @@ func (l *cloneLog) Read(line string) {
 	if m := cloneOfDrive.FindStringSubmatch(line); m != nil {
 		l.original, l.tiny = m[2], pve.IsCloudInit(m[2]) || m[1] == "efidisk0" || m[1] == "tpmstate0"
 		l.stage = engine.Stage{Disks: l.stage.Disks + 1, Allocating: true}
+	} else if strings.HasPrefix(line, "creating a clone of VM ") && l.stage.Disks == 0 {
+		l.stage.Allocating = true // It first activates the source's volumes, which on a slow LVM can outlast a turn.
 	} else if m := targetVolume.FindStringSubmatch(line); m != nil {
 		l.noteMade(m[1])
 		l.copying(0)

@@ -81,6 +81,12 @@ func TestATurnCoversEachLockOfARecordedTask(t *testing.T) {
 	}
 }
 
+func TestACloneKeepsItsTurnWhileItActivatesItsSource(t *testing.T) {
+	reader := Clone(jobFor(202), engine.Notes{NewDisks: 1})
+	reader.Read(recorded(t, "lvmthin", "clone-linked")[0])
+	require.Equal(t, engine.Stage{Allocating: true}, reader.Stage())
+}
+
 func TestAMigrationToLVMThinKeepsItsTurnUntilTheLastCommandUnderTheLock(t *testing.T) {
 	for _, call := range []string{"migrate", "ct-migrate"} {
 		ends := turnEnds(t, Migration(jobFor(201), engine.Notes{LocksTarget: true}), recorded(t, "lvmthin", call))
