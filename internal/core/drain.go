@@ -49,12 +49,15 @@ type Work struct {
 	Jobs, Results []*job.Job
 	// ResultsFor is how long the last of the Results is still awaited, if nobody comes for any.
 	ResultsFor time.Duration
+	// Unread are results that are no longer awaited. Their clients have gone, or else are only paused.
+	Unread []*job.Job
 }
 
 // Outstanding returns what a drain or a stop waits for. A caller's results are awaited for as long as it
 // goes on reading some, since a controller with many machines takes a while to get round them all.
 func (v View) Outstanding() (w Work) {
 	lastNews := map[string]time.Time{}
+	var owed []*job.Job
 	for j := range v.Jobs() {
 		switch caller := j.Asked.Caller; {
 		case !j.Finished() && !j.Quiet():
@@ -62,14 +65,16 @@ func (v View) Outstanding() (w Work) {
 		case v.justRead(j):
 			lastNews[caller] = record.Later(lastNews[caller], v.Stored(j))
 		case v.owesResult(j) && !v.Policy.Client(j.Asked.Client).Person:
-			w.Results = append(w.Results, j)
+			owed = append(owed, j)
 		}
 	}
-	w.Results = slices.DeleteFunc(w.Results, func(j *job.Job) bool {
-		left := record.Later(j.End.At, lastNews[j.Asked.Caller]).Add(pollsWithin).Sub(v.Now)
-		w.ResultsFor = max(w.ResultsFor, left)
-		return left <= 0
-	})
+	for _, j := range owed {
+		if left := record.Later(j.End.At, lastNews[j.Asked.Caller]).Add(pollsWithin).Sub(v.Now); left > 0 {
+			w.Results, w.ResultsFor = append(w.Results, j), max(w.ResultsFor, left)
+		} else {
+			w.Unread = append(w.Unread, j)
+		}
+	}
 	return w
 }
 

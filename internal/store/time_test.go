@@ -71,6 +71,7 @@ func TestDrainAwaitsAResultOnlyWhileItsCallerIsReading(t *testing.T) {
 		r.do(func(tx *core.Tx) { tx.MarkSeen("read") })
 		require.Equal(t, 1, owedAfter(15*time.Second))
 		require.Zero(t, owedAfter(5*time.Second))
+		require.Equal(t, []*job.Job{r.job("unread")}, Read(r.Ledger, core.View.Outstanding).Unread)
 		require.Zero(t, owedAfter(10*time.Minute))
 		require.Nil(t, r.job("unread"))
 	})

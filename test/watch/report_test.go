@@ -47,7 +47,7 @@ func TestTheReportCountsWhatPvegateWouldHavePrevented(t *testing.T) {
 		require.NotEqual(t, "OK", ann.Run(ann.Clone(302, "&storage=shared")))
 
 		r.Sim.SetOption(100, "lock", "backup")
-		ann.Do(http.MethodPut, "/api2/extjs/nodes/pve1/qemu/100/config", "cores=2")
+		require.Contains(t, string(ann.Do(http.MethodPut, "/api2/extjs/nodes/pve1/qemu/100/config", "cores=2").Body), "locked")
 		r.Sim.SetOption(100, "lock", "suspended")
 		require.False(t, ann.Do(http.MethodPut, "nodes/pve1/qemu/100/config", "cores=2").OK(), "no wait would cure that")
 
@@ -108,7 +108,7 @@ func TestWatchingRepeatsAndRewordsNothing(t *testing.T) {
 	require.Equal(t, 596, c.Get("nodes/pve1/qemu/9000/config").Status)
 	require.Equal(t, 1, r.Sim.Count(pvesim.RouteConfig))
 
-	c.Do(http.MethodPost, "cluster/sdn/lock", "")
+	require.True(t, c.Do(http.MethodPost, "cluster/sdn/lock", "").OK())
 	require.False(t, c.Do(http.MethodPost, "cluster/sdn/lock", "").OK())
 	require.Equal(t, 2, r.Sim.Count(pvesim.RouteLockSDN))
 	require.Equal(t, http.StatusBadRequest, c.Do(http.MethodPost, "nodes/pve1/qemu/9000/clone", "").Status, "no ID is picked for it")

@@ -28,17 +28,17 @@ func TestEveryWriteIsRecordedWithNoValueAndNoTicket(t *testing.T) {
 			session, err := pve.Decode[pve.Params](nobody.Do(http.MethodPost, "access/ticket", "username=ops&realm=pve&password=hunter2"))
 			require.NoError(t, err)
 			ticket := session.Data["ticket"]
-			nobody.Do(http.MethodPost, "access/ticket?password=hunter3", "username=ops@pve")
-			c.Do(http.MethodPost, vm+"/agent/exec", "command=echo&command=hunter2")
-			c.Do(http.MethodPost, vm+"/vncproxy", "")
-			c.Do(http.MethodPost, "/api2/extjs/"+vm+"/agent/exec", "hunter2=1")
-			c.Do(http.MethodPost, "pools", "poolid=web&comment=hunter2")
-			c.Do(http.MethodPut, "access/acl", "path=/vms&roles=PVEAuditor&users=ops@pve")
-			c.Do(http.MethodPut, vm+"/config", "cipassword=hunter2")
+			_ = nobody.Do(http.MethodPost, "access/ticket?password=hunter3", "username=ops@pve")
+			_ = c.Do(http.MethodPost, vm+"/agent/exec", "command=echo&command=hunter2")
+			_ = c.Do(http.MethodPost, vm+"/vncproxy", "")
+			_ = c.Do(http.MethodPost, "/api2/extjs/"+vm+"/agent/exec", "hunter2=1")
+			_ = c.Do(http.MethodPost, "pools", "poolid=web&comment=hunter2")
+			_ = c.Do(http.MethodPut, "access/acl", "path=/vms&roles=PVEAuditor&users=ops@pve")
+			_ = c.Do(http.MethodPut, vm+"/config", "cipassword=hunter2")
 			c.Run(c.Do(http.MethodPost, "nodes/pve1/vzdump", "vmid=200&storage=local"))
-			c.Do(http.MethodDelete, "access/users/"+url.PathEscape(ticket)+"?vncticket="+url.QueryEscape(ticket), "")
-			c.Do(http.MethodPost, "access/users/"+token.ID+"="+token.Secret, "")
-			c.Get(vm + "/config")
+			_ = c.Do(http.MethodDelete, "access/users/"+url.PathEscape(ticket)+"?vncticket="+url.QueryEscape(ticket), "")
+			_ = c.Do(http.MethodPost, "access/users/"+token.ID+"="+token.Secret, "")
+			_ = c.Get(vm + "/config")
 
 			const ci = "root@pam!ci 127.0.0.1 "
 			want := []string{

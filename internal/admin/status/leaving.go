@@ -24,6 +24,10 @@ func drainOf(v core.View, viewer Viewer) *Drain {
 	d := &Drain{Jobs: len(work.Jobs), Results: len(work.Results)}
 	d.Safe = d.Jobs+d.Results == 0 && !v.Repairing()
 	d.WaitsFor = cmp.Or(waitsFor(work, viewer), "the store")
+	if len(work.Unread) > 0 {
+		d.Unless = fmt.Sprintf("a client of %s is only paused. Nobody has come for %s, which only pvegate can give, so let such a client run first",
+			callersOf(work.Unread, viewer), Plural(len(work.Unread), "result"))
+	}
 	return d
 }
 
@@ -66,8 +70,11 @@ func callersOf(jobs []*job.Job, viewer Viewer) string {
 
 // Text says what a drain still waits for.
 func (d Drain) Text() string {
-	if d.Safe {
-		return "Drained: it is safe to remove pvegate."
+	switch {
+	case !d.Safe:
+		return "Waiting for " + cmp.Or(d.WaitsFor, "its work to end") + "."
+	case d.Unless != "":
+		return "Drained: it is safe to remove pvegate, unless " + d.Unless + "."
 	}
-	return "Waiting for " + cmp.Or(d.WaitsFor, "its work to end") + "."
+	return "Drained: it is safe to remove pvegate."
 }

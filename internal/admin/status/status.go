@@ -80,6 +80,8 @@ type Drain struct {
 	Safe    bool `json:"safe"`
 	// WaitsFor says in words whose work is left. It means nothing once the drain is safe.
 	WaitsFor string `json:"waits_for"`
+	// Unless says in words whose results nobody has come for. The drain no longer waits for those, but cannot know that their clients have gone.
+	Unless string `json:"unless,omitempty"`
 }
 
 // Stopping says in words what a replica waits for before it stops, and by when it will stop regardless.

@@ -19,7 +19,8 @@ export const alarms = ({ store }) =>
   !store.healthy && h("p", { class: "banner bad" }, "The store is down. New IDs and clones wait, and this is the last state known.");
 
 export function notices({ watching, draining, drain, stopping, viewer }) {
-  const waiting = drain && (drain.safe ? " It is safe to remove pvegate." : ` It is waiting for ${drain.waits_for}.`);
+  const unless = drain?.unless ? `, unless ${drain.unless}` : "";
+  const waiting = drain && (drain.safe ? ` It is safe to remove pvegate${unless}.` : ` It is waiting for ${drain.waits_for}.`);
   return [
     stopping && h("p", { class: "banner" },
       `Stopping: pvegate is waiting for ${stopping.waits_for}. It stops by ${clock(stopping.by)} at the latest, and this page with it.`),
