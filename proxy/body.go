@@ -67,6 +67,16 @@ func (x *exchange) awaitRoom(size int64) error {
 	return nil
 }
 
+// roomToPeek says how much may be read of a body that must not wait. A large one is read whole if its caller is known and there is room.
+func (x *exchange) roomToPeek() int64 {
+	size := x.r.ContentLength
+	if size <= maxPeek || size > pve.MaxBody || !x.engine.Access.Familiar(x.Proxmox.Credential) || !x.budget.bodies.TryAcquire(size) {
+		return maxPeek
+	}
+	x.charged = append(x.charged, charge{x.budget.bodies, size})
+	return size
+}
+
 func (x *exchange) giveBackRoom() {
 	for _, c := range x.charged {
 		c.from.Release(c.amount)

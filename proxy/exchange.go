@@ -105,7 +105,7 @@ func (x *exchange) standAside(route *engine.Route) {
 	}
 	var start []byte
 	if !route.Streams {
-		x.r.Body = peek(x.r.Body, func(body io.Reader) { start, _ = io.ReadAll(body) }) // Proxmox's side meets the same error.
+		x.r.Body = peek(x.r.Body, x.roomToPeek(), func(body io.Reader) { start, _ = io.ReadAll(body) }) // Proxmox's side meets the same error.
 	}
 	x.Params, _ = pve.ParseParams(x.Target.Query, x.r.Header.Get("Content-Type"), start) // Without them less is known.
 	x.Described = new(route.Describe(&x.Call))

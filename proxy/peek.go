@@ -10,9 +10,9 @@ import (
 const maxPeek = 16 << 10
 
 // peek lets read see the start of a body, and returns a body that still has all of it.
-func peek(body io.ReadCloser, read func(io.Reader)) io.ReadCloser {
+func peek(body io.ReadCloser, limit int64, read func(io.Reader)) io.ReadCloser {
 	var start bytes.Buffer
-	read(io.TeeReader(io.LimitReader(body, maxPeek), &start))
+	read(io.TeeReader(io.LimitReader(body, limit), &start))
 	return struct {
 		io.Reader
 		io.Closer

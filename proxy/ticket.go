@@ -18,7 +18,7 @@ func (x *exchange) reportTicket(resp *http.Response) {
 		return
 	}
 	var session pve.Envelope[struct{ Ticket, CSRFPreventionToken string }]
-	resp.Body = peek(resp.Body, func(body io.Reader) {
+	resp.Body = peek(resp.Body, maxPeek, func(body io.Reader) {
 		start, _ := io.ReadAll(body) // The client meets the same error.
 		reply := pve.Reply{Status: resp.StatusCode, Header: resp.Header, Body: start}
 		_ = json.Unmarshal(reply.From(x.Target.Format).Body, &session) // Any other reply leaves no ticket.

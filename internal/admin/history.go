@@ -22,7 +22,9 @@ import (
 const (
 	// searchWithin bounds the reading of the archive, which has no index.
 	searchWithin = 15 * time.Second
-	maxQuery     = 255
+	// catchUpWithin bounds the wait for the ends of tasks, whose logs Proxmox may be slow to give. Until then they show as sent.
+	catchUpWithin = 3 * time.Second
+	maxQuery      = 255
 	// MaxPage is the most entries in one answer about the history.
 	MaxPage = 5000
 )
@@ -142,15 +144,17 @@ func (a *API) job(c call) (status.Job, error) {
 
 // search keeps to what the viewer may see. One search at a time reads the archive.
 func (a *API) search(c call, s observe.Search) observe.Page {
+	if a.CatchUp != nil {
+		ctx, cancel := context.WithTimeout(c.Context(), catchUpWithin)
+		a.CatchUp(ctx)
+		cancel()
+	}
 	ctx, cancel := context.WithTimeout(c.Context(), searchWithin)
 	defer cancel()
 	select {
 	case a.searching <- struct{}{}:
 		defer func() { <-a.searching }()
 	case <-ctx.Done():
-	}
-	if a.CatchUp != nil {
-		a.CatchUp(ctx)
 	}
 	within := s.Within
 	s.Within = func(j *job.Job) bool { return within(j) && c.viewer.Sees(j.Asked.Caller) }

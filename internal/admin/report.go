@@ -24,7 +24,7 @@ func (a *API) report(c call) (status.Report, error) {
 	var report status.Report
 	search.Matches = func(j *job.Job) bool {
 		report.Count(j)
-		return j.End.Troubles != 0
+		return j.End.Troubles&^job.LogUnread != 0
 	}
 	page := a.search(c, search)
 	report.Complete = !page.Partial && page.Next.ID == ""

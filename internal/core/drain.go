@@ -24,9 +24,16 @@ func (v View) Draining() bool { return draining.Has(v.Records(), "") }
 // StandsAside reports whether new requests are passed straight through, as in a drain and in watch mode.
 func (v View) StandsAside() bool { return v.Policy.Watch || v.Draining() }
 
-// LeavesAlone reports whether calls on a guest pass through for that reason. They do not while they would overtake its jobs.
-func (v View) LeavesAlone(vmid int) bool {
-	return v.StandsAside() && !slices.ContainsFunc(v.Locks().Writes(vmid), func(j *job.Job) bool { return !j.Quiet() })
+// LeavesAlone reports whether a call with these needs passes through for that reason. It does not while it would overtake a job on a guest or a file.
+func (v View) LeavesAlone(needs ...job.Need) bool {
+	return v.StandsAside() && !slices.ContainsFunc(needs, func(need job.Need) bool {
+		for j := range v.Locks().Rivals(need) {
+			if !j.Quiet() {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // Drain switches every replica to plain pass-through, or back.

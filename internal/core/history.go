@@ -45,9 +45,12 @@ func (tx *Tx) Remember(j job.Job) {
 		tx.judgeID(&j)
 	}
 	var key string
-	if j.State == job.Failed && !j.Reply.HasTask() && j.End.Troubles == 0 { // A report must not lose its troubles to later refusals.
+	switch {
+	case j.State == job.Failed && !j.Reply.HasTask() && j.End.Troubles == 0: // A report must not lose its troubles to later refusals.
 		key = tx.nextSlot(refusals, refusalPrefix, j.Account())
-	} else {
+	case j.Reply.HasTask() && j.End.Exit != "": // It completes an entry, and so takes no more of its user's share.
+		key = CallKey(j.Reply.TaskID)
+	default:
 		key = cmp.Or(tx.excessSlot(j.Account()), CallKey(cmp.Or(j.Reply.TaskID, j.ID)))
 	}
 	tx.past = append(tx.past, Change{Key: key, Past: &j})

@@ -23,11 +23,16 @@ func (e *Engine) StandsAside(c *Call, route *Route) bool {
 	if Read(c, core.View.Unfinished) > 0 {
 		_ = e.Ledger.Fresh(c.Ctx) // A stale copy is better than failing the call.
 	}
+	changes := route.Describe != nil && route.Describe(c).Effect != job.Makes // A clone only reads the guest in its path.
 	return Read(c, func(v core.View) bool {
-		if route.Corrects {
+		switch {
+		case route.Corrects:
 			work := v.Outstanding()
 			return len(work.Jobs)+len(work.Results) == 0
+		case changes && c.Guest.VMID == 0: // Only its plan can tell which guests and files it touches.
+			return len(v.Outstanding().Jobs) == 0
 		}
-		return v.LeavesAlone(c.Guest.VMID) && v.IDs().CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) == nil
+		need := job.Need{Lock: job.GuestLock(c.Guest.VMID), Alone: changes}
+		return v.LeavesAlone(need) && v.IDs().CheckGuard(c.Guest.VMID, c.Caller, c.Client.Name, c.Origin()) == nil
 	})
 }

@@ -107,7 +107,7 @@ func (e *Engine) admitInHaste(c *Call, p *Plan) (*job.Job, error) {
 }
 
 func (e *Engine) enter(tx *core.Tx, a core.Application) (*job.Job, error) {
-	if tx.LeavesAlone(a.Job.Asked.VMID) || (tx.StandsAside() && a.Job.Claims()) {
+	if tx.LeavesAlone(a.Job.Step().Locks...) || (tx.StandsAside() && a.Job.Claims()) {
 		return nil, nil
 	}
 	defer e.schedule(tx)

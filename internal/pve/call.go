@@ -76,8 +76,9 @@ func (c Call) Target() string {
 	return target
 }
 
-// secretInPath matches from the start of a ticket or a token's secret to the end, since a signature may have slashes.
-var secretInPath = regexp.MustCompile(`(?s)(PVE[A-Za-z]*[:=]|![^/]*=).*`)
+// secretInPath matches from the start of a ticket, a query or any other value to the end, since those may have slashes.
+// A client that has put one in the path may have escaped it twice.
+var secretInPath = regexp.MustCompile(`(?s)(PVE[A-Z]*(:|%3A).*(::|%3A%3A)|[?=]|%3[DF]).*`)
 
 // ShownPath is the path for logs and the history. It has no query, and no credential that a client has put there by mistake.
 func (c Call) ShownPath() string {

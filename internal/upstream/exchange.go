@@ -25,7 +25,7 @@ func (r *request) sendTo(n *node) (*http.Response, error) {
 	}
 	if c := n.take(r.read); c != nil {
 		resp, err := r.exchange(c)
-		if err == nil || !r.repeatable() || ctx.Err() != nil || errors.Is(err, errNoReply) {
+		if err == nil || (r.sent && !r.harmless()) || ctx.Err() != nil || errors.Is(err, errNoReply) {
 			return resp, err
 		}
 	}

@@ -30,7 +30,7 @@ type request struct {
 	node string
 	// sendBy and waitUntil are zero unless SendBy and WaitUntil set them.
 	sendBy, waitUntil time.Time
-	// read says that the request is safe to repeat.
+	// read says that the request is harmless, and may be repeated until some node answers it well.
 	read bool
 	// pinned says that no other node would do.
 	pinned bool
@@ -48,6 +48,10 @@ func (r *request) method() string { return cmp.Or(r.Method, http.MethodGet) }
 
 func (r *request) streamed() bool { return r.ContentLength > bufferSize }
 
+func (r *request) harmless() bool {
+	return (r.method() == http.MethodGet || r.method() == http.MethodHead) && !r.streamed()
+}
+
 func (r *request) repeatable() bool { return r.read || !r.sent }
 
 // addresses reports whether the target names n, so that n is the one to carry the request out.
@@ -64,7 +68,7 @@ func (r *request) prepare() error {
 	r.sendBy, _ = r.Context().Value(sendByKey{}).(time.Time)
 	r.waitUntil, _ = r.Context().Value(waitUntilKey{}).(time.Time)
 	r.node = nodeInPath(r.target)
-	r.read = (r.method() == http.MethodGet || r.method() == http.MethodHead) && !r.streamed() && !goesAsIs(r.Request)
+	r.read = r.harmless() && !goesAsIs(r.Request)
 	if err := r.validate(); err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ func WaitUntil(ctx context.Context, t time.Time) context.Context {
 
 type asIsKey struct{}
 
-// AsIs makes a request reach Proxmox once and by itself: a read shares no call, and is not repeated once it has been sent.
+// AsIs makes a request reach Proxmox once and by itself. A read shares no call. It is sent again only if a kept connection
+// ends under it, as its client's own transport would do.
 func AsIs(ctx context.Context) context.Context { return context.WithValue(ctx, asIsKey{}, true) }
 
 func goesAsIs(r *http.Request) bool { return r.Context().Value(asIsKey{}) != nil }

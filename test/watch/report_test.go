@@ -15,6 +15,7 @@ import (
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
 	"github.com/pvegate/pvegate/test/rig"
+	"github.com/pvegate/pvegate/test/testenv"
 )
 
 // troubles gives each of a report's as its title, with the callers and VMIDs of its calls.
@@ -124,4 +125,55 @@ func TestADrainRecordsToo(t *testing.T) {
 	r.Sim.TimeOutAllocations("local-lvm", 1)
 	require.NotEqual(t, "OK", c.Run(c.Clone(201, "")))
 	require.Equal(t, []string{"1 call timed out on the lock of pve1/local-lvm: " + r.Sim.RootToken().ID + " 201 []"}, troubles(ask[status.Report](t, c, "report")))
+}
+
+func TestATaskWhoseLogCannotBeReadIsNotCalledClean(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, watching)
+	c := r.Root(rig.Terraform)
+	r.Sim.Inject(pvesim.RouteTaskLog, 100, pvesim.Drop596)
+	require.Equal(t, "OK", c.Run(c.Clone(200, "")))
+	r.Poll("its end is recorded", func() bool { return len(trail(t, c, "outcome=done")) == 1 })
+	require.Contains(t, ask[status.Report](t, c, "report").Text(), "Not counted: 1 task")
+}
+
+func TestALogThatHangsDoesNotBlankTheReport(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	r := rig.Start(t, watching)
+	c := r.Root(rig.Terraform)
+	hung := make(chan struct{})
+	defer close(hung)
+	r.Sim.OnRequest(func(req pvesim.Request) pvesim.Fault {
+		if path.Base(req.Path) == "log" {
+			<-hung
+		}
+		return pvesim.Pass
+	})
+	require.Equal(t, "OK", c.Run(c.Clone(200, "")))
+	require.Equal(t, "OK", c.Run(c.Clone(201, "")))
+	report := ask[status.Report](t, c, "report")
+	require.Equal(t, []int{2, 2}, []int{report.Calls, report.Unseen})
+	require.True(t, report.Complete)
+}
+
+func TestALongBodyIsDescribedByAllOfIt(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, watching)
+	c := r.Root(rig.Terraform)
+	require.True(t, c.Get("version").OK())
+	c.Run(c.Do(http.MethodPost, "nodes/pve1/qemu", "description="+strings.Repeat("%78", 8000)+"&vmid=500"))
+	require.Len(t, trail(t, c, "q=500"), 1)
+}
+
+func TestAReadOutlivesAKeptConnectionAsItWouldDirect(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, watching)
+	c := r.Root(rig.Terraform)
+	const config = "nodes/pve1/qemu/9000/config"
+	r.Poll("a read has gone over a kept connection", func() bool {
+		require.True(t, c.Get(config).OK())
+		r.Sim.Inject(pvesim.RouteConfig, 1, pvesim.Drop)
+		return c.Get(config).OK()
+	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pvegate/pvegate/internal/admin/status"
 	"github.com/pvegate/pvegate/internal/core"
 	"github.com/pvegate/pvegate/internal/pve"
 	"github.com/pvegate/pvegate/internal/pvesim"
@@ -38,6 +39,9 @@ func TestEveryWriteIsRecordedWithNoValueAndNoTicket(t *testing.T) {
 			c.Run(c.Do(http.MethodPost, "nodes/pve1/vzdump", "vmid=200&storage=local"))
 			_ = c.Do(http.MethodDelete, "access/users/"+url.PathEscape(ticket)+"?vncticket="+url.QueryEscape(ticket), "")
 			_ = c.Do(http.MethodPost, "access/users/"+token.ID+"="+token.Secret, "")
+			_ = c.Do(http.MethodPost, "access/users%3Fuserid=a@pve&password=hunter2", "")
+			_ = c.Do(http.MethodPost, "access/users/"+url.PathEscape(url.QueryEscape(ticket)), "")
+			_ = c.Do(http.MethodPost, "nodes/pve1/storage/PVE/content/PVE:vm-200-disk-0", "")
 			_ = c.Get(vm + "/config")
 
 			const ci = "root@pam!ci 127.0.0.1 "
@@ -52,7 +56,10 @@ func TestEveryWriteIsRecordedWithNoValueAndNoTicket(t *testing.T) {
 				ci + "qemu-config PUT /" + vm + "/config done OK",
 				ci + "backup POST /nodes/pve1/vzdump done OK",
 				ci + "other DELETE /access/users/... refused 501 Not Implemented",
-				ci + "other POST /access/users/root@pam... refused 501 Not Implemented",
+				ci + "other POST /access/users/root@pam!ci... refused 501 Not Implemented",
+				ci + "other POST /access/users... refused 501 Not Implemented",
+				ci + "other POST /access/users/... refused 501 Not Implemented",
+				ci + "other POST /nodes/pve1/storage/PVE/content/PVE:vm-200-disk-0 refused 501 Not Implemented",
 			}
 			require.Equal(t, want, trail(t, c, ""))
 			r.Poll("the log has each", func() bool { return strings.Count(r.Log(), `"message":"write"`) == len(want) })
@@ -97,10 +104,39 @@ func TestACleanStopLosesNoRecord(t *testing.T) {
 	r := rig.Start(t, watching)
 	c := r.Root(rig.Terraform)
 	c.Run(c.Clone(200, ""))
-	c.Do(http.MethodPost, "pools", "poolid=web")
+	require.True(t, c.Do(http.MethodPost, "pools", "poolid=web").OK())
 	require.NoError(t, r.Gates[0].Stop(false))
 	require.Equal(t, 2, strings.Count(r.Log(), `"message":"write"`))
 	r.Gates[0] = r.NewGate()
 	lines := trail(t, r.Root(rig.Terraform), "outcome=done")
 	require.Len(t, lines, 2)
+}
+
+func TestAnAnswerThatAnyoneGetsConfirmsNoName(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, watching)
+	token := r.Sim.AddToken("root@pam!ci", false)
+	stranger := r.Root(rig.Terraform)
+	stranger.Header.Set("Authorization", "PVEAPIToken="+token.ID+"="+token.Secret+"=")
+	stranger.Header.Set("Upgrade", "websocket")
+	require.True(t, stranger.Get("access/domains").OK())
+	require.Equal(t, []string{"127.0.0.1 other GET /access/domains done OK"}, trail(t, r.Root(rig.Terraform), ""))
+	require.NotContains(t, r.Log()+stored(t, r), token.Secret)
+}
+
+func TestTheSecretsOfADownloadsURLAreNotKept(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	c := r.Root(rig.Capmox)
+	release := r.Sim.HoldWork("download")
+	download := c.Data(c.Do(http.MethodPost, "nodes/pve1/storage/local/download-url",
+		"content=iso&filename=a.iso&url="+url.QueryEscape("https://ci:hunter2@example.com/a.iso?signature=hunter3")))
+	create := c.Data(c.Do(http.MethodPost, "nodes/pve1/qemu", "vmid=200&ide2="+url.QueryEscape("local:iso/a.iso,media=cdrom")))
+	r.Poll("the download's log has been read", func() bool {
+		return strings.Contains(strings.Join(ask[status.Job](t, c, "jobs/"+ask[status.History](t, c, "history?q=a.iso").Jobs[0].ID).Log, ""), "downloading https://")
+	})
+	release()
+	require.Equal(t, "OK", c.Wait(download))
+	require.Equal(t, "OK", c.Wait(create))
+	require.NotRegexp(t, "hunter[23]", r.Log()+stored(t, r))
 }

@@ -17,7 +17,7 @@ type Report struct {
 	Now time.Time `json:"now"`
 	// Watching means that it stands aside now.
 	Watching bool `json:"watching"`
-	// Calls counts them, and Since is when the first arrived. Unseen counts those whose task was not seen to end.
+	// Calls counts them, and Since is when the first arrived. Unseen counts those whose task was not seen to end, or whose log could not be read.
 	Calls  int       `json:"calls"`
 	Since  time.Time `json:"since,omitzero"`
 	Unseen int       `json:"unseen"`
@@ -40,7 +40,7 @@ type Trouble struct {
 // Count takes in one watched call.
 func (r *Report) Count(j *job.Job) {
 	r.Calls, r.Since = r.Calls+1, record.Earlier(cmp.Or(r.Since, j.Asked.At), j.Asked.At)
-	if j.Standing() == job.Sent {
+	if j.Standing() == job.Sent || j.End.Troubles == job.LogUnread {
 		r.Unseen++
 	}
 }
@@ -111,7 +111,7 @@ func (r Report) Text() string {
 		p.line("None was seen to meet a trouble that pvegate prevents.")
 	}
 	if r.Unseen > 0 {
-		p.line(fmt.Sprintf("Not counted: %s whose end no client has asked about through pvegate.", Plural(r.Unseen, "task")))
+		p.line(fmt.Sprintf("Not counted: %s whose end or log pvegate has not seen. It learns those when a client asks for the task's status.", Plural(r.Unseen, "task")))
 	}
 	if !r.Complete {
 		p.line("Not all of the history could be read, so there may be more. A later --since covers less.")

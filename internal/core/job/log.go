@@ -1,6 +1,7 @@
 package job
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -36,7 +37,14 @@ func (j *Job) LogIsCut() bool {
 // Note adds a line of pvegate's own.
 func (j *Job) Note(line string) { j.Log = append(slices.Clip(j.Log), "pvegate: "+Clip(line)) }
 
+// secretsOfURL matches a URL's login and query. A download's log repeats its URL, and those parts may be what lets it in.
+var secretsOfURL = regexp.MustCompile(`(://)(?:[^\s/]*@)?([^\s?]*)(?:\?[^\s']*)?`)
+
+// Clip makes text from outside fit to be kept: it is bounded, and has no secret of a URL.
 func Clip(line string) string {
+	if strings.Contains(line, "://") {
+		line = secretsOfURL.ReplaceAllString(line, "$1$2")
+	}
 	if len(line) <= maxLineBytes {
 		return line
 	}

@@ -37,6 +37,8 @@ const (
 	LeftADisk
 	// CouldNotTravel means that Proxmox refused a clone to another node.
 	CouldNotTravel
+	// LogUnread is no trouble. It means that the task's log could not be read whole, so the call may have met more.
+	LogUnread
 )
 
 // Outcome is how an attempt or a job has ended. The log, the metrics, the history and the manual use these same words.

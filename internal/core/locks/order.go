@@ -126,7 +126,12 @@ func (v View) EarlierInLine(j *job.Job, need job.Need) iter.Seq[*job.Job] {
 	})
 }
 
-// laterInLine yields those that arrived after it.
+// Rivals yields all the unfinished jobs that cannot share the lock with one of this need.
+func (v View) Rivals(need job.Need) iter.Seq[*job.Job] {
+	return v.inLine(need, func(line []*job.Job) []*job.Job { return line })
+}
+
+// laterInLine is like EarlierInLine, for those that arrived after j.
 func (v View) laterInLine(j *job.Job, need job.Need) iter.Seq[*job.Job] {
 	return v.inLine(need, func(line []*job.Job) []*job.Job {
 		at, found := slices.BinarySearchFunc(line, j, job.ByArrival)

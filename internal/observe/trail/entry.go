@@ -70,15 +70,13 @@ func askedIn(a observe.Answer) job.Request {
 
 // identify settles who has called. Until Proxmox has accepted a credential, its name is only a claim.
 func identify(asked *job.Request, a observe.Answer, reply *pve.Reply) {
-	path := a.Target.Path
-	public := len(path) == 0 || asked.Kind == "login" || slices.Equal(path, []string{"access", "openid", "auth-url"})
 	session, _ := pve.Decode[struct{ Username string }](reply)
 	// Proxmox checks the credential before it can give any of these.
 	checked := a.Relayed && slices.Contains([]int{http.StatusOK, http.StatusForbidden, http.StatusInternalServerError}, reply.Status)
 	switch {
 	case asked.Kind == "login" && session.Data.Username != "":
 		asked.Caller = session.Data.Username
-	case public, !checked && !a.Verified && !a.Engine.Access.Familiar(a.Proxmox.Credential):
+	case access.AnswersAnyone(a.Method, a.Target.Path), !checked && !a.Verified && !a.Engine.Access.Familiar(a.Proxmox.Credential):
 		asked.Caller, asked.Unverified = access.Loggable(asked.Caller), true
 	}
 }

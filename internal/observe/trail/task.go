@@ -98,8 +98,12 @@ func (e ended) readLog(ctx context.Context, call *job.Job) (log []string) {
 	if reader == nil {
 		return nil
 	}
-	for page := 0; page < maxPages && len(log) == page*pve.LogPage; page++ {
-		lines, _ := e.proxmox.TaskLog(ctx, e.task, len(log)) // Without the log, less is known.
+	for page := 0; len(log) == page*pve.LogPage; page++ {
+		lines, err := e.proxmox.TaskLog(ctx, e.task, len(log))
+		if err != nil || page == maxPages {
+			call.End.Troubles |= job.LogUnread
+			break
+		}
 		log = append(log, lines...)
 	}
 	for _, line := range log {

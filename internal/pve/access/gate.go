@@ -68,8 +68,7 @@ func (a *Access) RoundTrip(r *http.Request) (*http.Response, error) {
 		log := a.Log.Sample(&a.refusals)
 		log.Warn().Str("address", host).Str("user", Loggable(credential.Name())).Msg("Proxmox refused a ticket or token")
 	}
-	// Some calls under /access, the login among them, answer anyone.
-	if err == nil && resp.StatusCode == http.StatusOK && !credential.Empty() && len(call.Path) > 0 && call.Path[0] != "access" {
+	if err == nil && resp.StatusCode == http.StatusOK && !credential.Empty() && !AnswersAnyone(r.Method, call.Path) {
 		a.familiar.Put(k, struct{}{}, time.Now().Add(familiarFor))
 	}
 	return resp, err

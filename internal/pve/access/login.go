@@ -46,6 +46,15 @@ func Loggable(name string) string {
 	return ""
 }
 
+// AnswersAnyone reports whether Proxmox may answer a call without checking its credential, so that the answer says nothing of who has called.
+// That holds for all that is outside the API, and for some calls under /access (HTTPServer.pm). Every read there is taken for one.
+func AnswersAnyone(method string, path []string) bool {
+	if len(path) < 2 {
+		return len(path) == 0 || path[0] == "access"
+	}
+	return path[0] == "access" && (method == http.MethodGet || method == http.MethodHead || slices.Contains([]string{"ticket", "vncticket", "openid"}, path[1]))
+}
+
 // IsLogin reports whether a request asks for a ticket.
 func IsLogin(r *http.Request) bool {
 	if r.Method != http.MethodPost {

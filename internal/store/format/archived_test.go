@@ -122,12 +122,14 @@ func TestAFloodOfAcceptedCallsLeavesMostOfTheArchiveToOthers(t *testing.T) {
 	}
 	tx.Remember(job.Job{ID: "sibling", Asked: job.Request{Caller: "u@pve!quiet"}})
 	tx.Remember(job.Job{ID: "last", Asked: job.Request{Caller: "u@pve!flood"}})
+	tx.Remember(job.Job{ID: "ended", Asked: job.Request{Caller: "u@pve!flood"}, Reply: job.Reply{TaskID: "task"}, End: job.End{Exit: "OK"}})
 	kept := map[string]string{}
 	for _, change := range tx.Finish("1") {
 		if change.Past != nil {
 			kept[change.Key] = change.Past.ID
 		}
 	}
+	require.Equal(t, "ended", kept[core.CallKey("task")], "the end of a task replaces the entry of its call")
 	require.Less(t, len(kept), core.ArchiveRecords/2)
 	require.Subset(t, slices.Collect(maps.Values(kept)), []string{"0", "sibling", "last"})
 }

@@ -13,7 +13,7 @@ function summary({ calls, since, watching, troubles, unseen, complete }) {
   return [
     `Since ${date(since)}, pvegate has watched ${plural(calls, "call")} that it would have governed.`,
     troubles.length === 0 && "None was seen to meet a trouble that pvegate prevents.",
-    unseen > 0 && `Not counted: ${plural(unseen, "task")} whose end no client has asked about through pvegate.`,
+    unseen > 0 && `Not counted: ${plural(unseen, "task")} whose end or log pvegate has not seen. It learns those when a client asks for the task's status.`,
     !complete && "Not all of the history could be read, so there may be more.",
   ].filter(Boolean).join(" ");
 }
