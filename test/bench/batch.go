@@ -140,7 +140,7 @@ func (l *lab) run(ctx context.Context, w work, atOnce int, gated bool, settings 
 		return err
 	})
 	b.took, b.polls = time.Since(began), sim.Count(pvesim.RouteTaskLog)+sim.Count(pvesim.RouteTaskStatus)
-	if !w.leavesVolumes {
+	if !w.leavesVolumes && err == nil { // A run that was given up is still making disks.
 		b.orphans = max(len(sim.Orphans())-strays, 0)
 	}
 	if made := len(sim.Created()) - w.warmUp; err == nil && w.makesGuests && made != w.n-b.failed {

@@ -61,7 +61,7 @@ func (l *lab) taskStatus(ctx context.Context) ([]line, error) {
 func (l *lab) configRead(ctx context.Context) ([]line, error) {
 	return l.passThrough(ctx, "config read", func(c *client) (string, error) {
 		return fmt.Sprintf("nodes/%s/qemu/%d/config", c.node, c.vmid), nil
-	}, "ahead of Caddy; at least 0.9x nginx", func(to map[string]float64) bool { return to["Caddy"] > 1 && to["nginx"] >= 0.9 })
+	}, "level with nginx and HAProxy", func(to map[string]float64) bool { return min(to["nginx"], to["HAProxy"]) >= 1 })
 }
 
 // passThrough gives the ways their rounds by turns, so that a change in the machine's speed hits all alike.

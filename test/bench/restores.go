@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,12 @@ import (
 // realBatch is how many guests the restores row has at once.
 const realBatch = 6
 
+// A stage is one call on each of those guests. It leaves them on the node home, and should take at most so many times as long as direct.
+type stage struct {
+	name, request, home string
+	most                float64
+}
+
 // restores runs on a real Proxmox. It restores a batch, migrates it if there is a target, and destroys it: direct
 // at several parallelisms, and through pvegate. The runs follow each other, since they share the cluster.
 func (l *lab) restores(ctx context.Context) ([]line, error) {
@@ -23,15 +30,16 @@ func (l *lab) restores(ctx context.Context) ([]line, error) {
 	if strings.Contains(l.archive, "-lxc-") || strings.Contains(l.archive, "backup/ct/") {
 		guestType, restore = pve.LXC, "POST lxc vmid=NEW&unique=1&restore=1&ostemplate="
 	}
-	requests := []string{restore + url.QueryEscape(l.archive) + "&storage=" + url.QueryEscape(l.storage)}
+	stages := []stage{{"restores", restore + url.QueryEscape(l.archive) + "&storage=" + url.QueryEscape(l.storage), l.real.node, 1.1}}
 	if l.target != "" {
-		requests = append(requests, "POST "+guestType+"/NEW/migrate target="+url.QueryEscape(l.target))
+		stages = append(stages, stage{migration.name, "POST " + guestType + "/NEW/migrate target=" + url.QueryEscape(l.target), l.target, 1.2})
 	}
+	stages = append(stages, stage{"destroys", "DELETE " + guestType + "/NEW", "", 1.1})
 	parallelisms := []int{1, realBatch / 2, realBatch}
-	races := make([]race, len(requests))
+	races := make([]race, len(stages))
 	for run, atOnce := range append(parallelisms, realBatch) {
 		gated := run == len(parallelisms)
-		batches, err := l.runOnReal(ctx, guestType, requests, atOnce, gated)
+		batches, err := l.runOnReal(ctx, stages, atOnce, gated)
 		if err != nil {
 			return nil, err
 		}
@@ -43,15 +51,15 @@ func (l *lab) restores(ctx context.Context) ([]line, error) {
 			}
 		}
 	}
-	lines := []line{races[0].line(fmt.Sprint(realBatch, " restores, real Proxmox"), 1.1)}
-	if l.target != "" {
-		lines = append(lines, races[1].line(fmt.Sprint(realBatch, " ", migration.name, ", real Proxmox"), 1.2))
+	var lines []line
+	for i, s := range stages {
+		lines = append(lines, races[i].line(fmt.Sprint(realBatch, " ", s.name, ", real Proxmox"), s.most))
 	}
 	return lines, nil
 }
 
-// runOnReal times a batch of each request in turn. It begins only if its IDs are free, and destroys only the guests that it has made.
-func (l *lab) runOnReal(ctx context.Context, guestType string, requests []string, atOnce int, gated bool) (batches []batch, err error) {
+// runOnReal times each stage in turn. It begins only if its IDs are free. If it fails, the last stage still destroys the guests that it has made.
+func (l *lab) runOnReal(ctx context.Context, stages []stage, atOnce int, gated bool) (batches []batch, err error) {
 	c, _, done, err := l.reach(ctx, l.real, gated, "")
 	if err != nil {
 		return nil, err
@@ -67,29 +75,29 @@ func (l *lab) runOnReal(ctx context.Context, guestType string, requests []string
 			return nil, fmt.Errorf("ID %d is not free (%w): choose another --first-id", id, err)
 		}
 	}
-	run := func(ctx context.Context, c *client, request string, i int) error {
-		upid, err := c.start(ctx, strings.ReplaceAll(request, "NEW", fmt.Sprint(l.firstFree+i)))
+	homes := make([]string, realBatch)
+	run := func(ctx context.Context, c client, s stage, i int) error {
+		c.node = cmp.Or(homes[i], c.node)
+		upid, err := c.start(ctx, strings.ReplaceAll(s.request, "NEW", fmt.Sprint(l.firstFree+i)))
 		if err != nil {
 			return err
 		}
 		return c.await(ctx, upid, pollEvery)
 	}
-	homes := make([]string, realBatch)
 	defer func() {
 		for i, home := range homes {
-			if there := *direct; home != "" {
-				there.node = home
-				err = errors.Join(err, run(context.WithoutCancel(ctx), &there, "DELETE "+guestType+"/NEW", i))
+			if home != "" {
+				err = errors.Join(err, run(context.WithoutCancel(ctx), *direct, stages[len(stages)-1], i))
 			}
 		}
 	}()
-	for step, request := range requests {
+	for _, s := range stages {
 		began := time.Now()
 		if err := together(realBatch, atOnce, func(i int) error {
-			if err := run(ctx, c, request, i); err != nil {
+			if err := run(ctx, *c, s, i); err != nil {
 				return fmt.Errorf("guest %d, which you may have to remove by hand: %w", l.firstFree+i, err)
 			}
-			homes[i] = []string{c.node, l.target}[step]
+			homes[i] = s.home
 			return nil
 		}); err != nil {
 			return nil, err
