@@ -110,7 +110,7 @@ func (s *Settings) table() []setting {
 		{name: "copies", arg: "STORAGE=N", reach: rule, field: many(&s.Copies, parseCopies),
 			help: "pin how many copies may overlap on a storage; 1 is strictly one clone after another"},
 		{name: "mode", arg: "MODE", def: "govern", choices: []string{"govern", WatchMode}, reach: rule, field: one(&s.Mode, text),
-			help: "whether pvegate acts on calls, or only records them for `pvegate report`"},
+			help: "whether pvegate acts on calls, or only records them for its report"},
 		{name: "queue-wait", arg: "DURATION", def: "2h", reach: rule, field: one(&s.QueueWait, parseDuration),
 			help: "longest wait in a queue, after which a job fails"},
 		{name: "queue-length", arg: "N", def: "20000", reach: rule, field: one(&s.QueueLength, atLeast(1)),

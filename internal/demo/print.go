@@ -14,7 +14,7 @@ type printer struct {
 
 func (p printer) introduce() {
 	fmt.Fprintf(p.w, "Two simulated Proxmox clusters get the same calls: one directly, one through pvegate.\n"+
-		"Their waits and timeouts are %.0f%% of the real ones.\n", pace*100)
+		"Their waits and timeouts are %.0f%% of the real ones. In the bars, # is a success and x a failure.\n", pace*100)
 }
 
 func (p printer) heading(n int, r round) { fmt.Fprintf(p.w, "\n%d. %s\n\n", n, r.title) }

@@ -18,6 +18,8 @@ func (g *Gateway) greet() {
 	g.log.Info().Str("url", url).Str("dashboard", url+dashboard.Root).Msg("give clients this URL in place of Proxmox's")
 	if g.Ledger.Policy().Watch {
 		g.log.Info().Msg("watching: every call passes through as it is, and `pvegate report` says what went wrong")
+	} else {
+		g.log.Info().Msg("governing: IDs are reserved, and calls wait their turn")
 	}
 	if root := g.certs.Authority(); root != nil {
 		g.log.Info().Str("download", url+caPath).Str("fingerprint", certfile.Fingerprint(root)).

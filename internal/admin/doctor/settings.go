@@ -46,7 +46,7 @@ api_token_id: "{name}"
 api_token_secret: "SECRET"
 validate_certs: true
 # In tasks that make or change a guest. The time in pvegate's queue counts towards it.
-timeout: 900
+timeout: 1800
 `
 
 const (
