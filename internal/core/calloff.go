@@ -14,6 +14,9 @@ func (tx *Tx) CallOff(vmid int) {
 	if making == nil || making.State != job.Queued || making.Step().Undo {
 		return
 	}
+	if making.Asked.Doubtful { // The guest that was to make way for it may stay. Only the call itself can find that out.
+		return
+	}
 	removesIt := func(j *job.Job) bool {
 		return j.Asked.Effect == job.Removes && !j.Asked.Doubtful && j.Asked.Caller == making.Asked.Caller &&
 			j.Asked.GuestType == making.Asked.GuestType && job.ByArrival(making, j) < 0 && !j.Control.Parked

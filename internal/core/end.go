@@ -69,8 +69,8 @@ func (tx *Tx) spareRemovals(making *job.Job) {
 	for _, j := range tx.Locks().Writes(making.Asked.VMID) {
 		switch {
 		case j.Asked.Effect != job.Removes || j.State != job.Queued || j.Asked.Caller != making.Asked.Caller || job.ByArrival(j, making) < 0:
-		// It is no success if Proxmox might have refused it, or if the guest that was to make way is still there.
-		case j.Asked.Doubtful, making.Asked.Doubtful && making.End.Outcome == job.IDTaken:
+		// It is no success if Proxmox might have refused it, or if the guest that was to make way may still be there.
+		case j.Asked.Doubtful, making.Asked.Doubtful:
 			tx.fail(*j, job.GuestGone, nothingToDestroy)
 		default:
 			spared := *j

@@ -102,7 +102,8 @@ func (p *proc) lockStore(st *store, fn func() error) error {
 	}
 	waits := flag(st.lock.writer || len(st.lock.queue) > 0)
 	st.stats.Waiters += waits
-	st.stats.PeakWaiters = max(st.stats.PeakWaiters, st.stats.Waiters)
+	handedOver := flag(!st.lock.writer && len(st.lock.queue) > 0) // The first in line has the lock, though it has yet to wake.
+	st.stats.PeakWaiters = max(st.stats.PeakWaiters, st.stats.Waiters-handedOver)
 	var ok bool
 	var err error
 	if st.Shared {

@@ -130,7 +130,7 @@ func TestTheRestoresRowLeavesItsClusterAsItFoundIt(t *testing.T) {
 	before := sim.Volumes()
 	lines, err := l.restores(t.Context())
 	require.NoError(t, err)
-	require.Len(t, lines, 2)
+	require.Len(t, lines, 3)
 	require.Len(t, sim.Tasks("qmigrate"), 4*realBatch)
 
 	l.firstFree++

@@ -143,6 +143,26 @@ func TestAnIDMayBeUsedAgainWhileItsDestroyRuns(t *testing.T) {
 	require.Equal(t, "next", s.guest(200).Name)
 }
 
+func TestTheDestroyOfAnIDsNextGuestEndsOKOnlyIfNoGuestIsLeft(t *testing.T) {
+	for name, stays := range map[string]bool{"the first guest goes": false, "the first guest stays": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, rig.Options{})
+			c := s.client(ansible)
+			release := s.allocating(c, "local-lvm")
+			s.task(c, remove(stoppedVM))
+			s.task(c, clone(200, ""))
+			last := s.task(c, remove(stoppedVM))
+			if stays {
+				s.Sim.SetOption(200, "protection", "1")
+			}
+			release()
+			require.Equal(t, stays, c.wait(last) != ok)
+			require.Equal(t, stays, s.exists(200))
+		})
+	}
+}
+
 func TestAGuestThatIsBeingMadeIsNotShownOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	s := start(t, threeNodes())

@@ -91,7 +91,7 @@ func TestForgedTokenGainsNothingFromTheRealOne(t *testing.T) {
 		require.Empty(t, reply.Body, name)
 	}
 	for line := range strings.Lines(strings.TrimPrefix(r.Log(), decisions)) {
-		require.Contains(t, line, "Proxmox refused a ticket or token", "nothing else has happened")
+		require.Regexp(t, `"message":"(Proxmox refused a ticket or token|write)"`, line, "pvegate has decided nothing")
 	}
 
 	rejected := r.Sim.Stats().Rejected

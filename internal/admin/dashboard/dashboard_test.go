@@ -252,7 +252,7 @@ func TestPageThroughListsAndChangeManyAtOnce(t *testing.T) {
 		b.use(`nav [data-tab="history"]`)
 		b.awaitCount(".entries .job", 50)
 		b.use(`.more [data-key="Older"]`)
-		b.awaitCount(".entries .job", 11)
+		b.awaitCount(".entries .job", 12) // The oldest is the login.
 		b.back()
 		b.awaitCount(".entries .job", 50)
 		b.await(`scrollY > 500`) // It is where it was left.

@@ -28,8 +28,11 @@ func (j *Job) AddLines(lines []string) {
 	j.Log = log
 }
 
-// LogIsCut reports whether Proxmox has more of the log, under the client's own task ID.
+// LogIsCut reports whether Proxmox has a better log, under the client's own task ID. It has not if the job's names a disk that was left.
 func (j *Job) LogIsCut() bool {
+	if len(j.Orphans) > 0 {
+		return false
+	}
 	unread := j.Asked.Immediate && len(j.Log) == 0
 	return (j.End.Thinned || unread || len(j.Log) >= maxProgressLines) && len(j.Tasks) == 1 && j.Tasks[0] == j.Reply.TaskID && j.At == 0
 }

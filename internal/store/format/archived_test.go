@@ -47,6 +47,8 @@ func TestAnArchivedJobLosesOnlyItsProgress(t *testing.T) {
 		require.NoError(t, err)
 		c.want.End.Thinned = c.thinned
 		require.Equal(t, c.want, got)
+		require.False(t, got.LogIsCut(), "only the job's own log names the disk that was left")
+		got.Orphans = nil
 		require.Equal(t, c.thinned, got.LogIsCut(), "Proxmox answers for a log that is not whole")
 	}
 }
