@@ -53,8 +53,13 @@ func TestTheDemoRuns(t *testing.T) {
 	dir, _ := freshClone(t)
 	r := newReader(t, dir)
 	text := sections(t, readme)
-	r.follow(text["See it work"])
-	require.Regexp(t, `VMs made .* 10 of 10\n`, r.printed)
+	demo, tests, found := strings.Cut(text["See it work"], "To run all the tests")
+	require.True(t, found)
+	r.follow(demo)
+	scenes := regexp.MustCompile(`(?m)^\|.*\| 10 [^|]*\|$`).FindAllString(demo, -1)
+	require.NotEmpty(t, scenes)
+	require.Len(t, regexp.MustCompile(`VMs made .* 10 of 10\n`).FindAllString(r.printed, -1), len(scenes), "each row of the README's table is a scene that makes all ten")
+	r.follow(tests)
 
 	for _, followed := range []string{"See it work", "First run", "Rehearse on the simulator"} {
 		delete(text, followed)
