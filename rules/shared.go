@@ -16,10 +16,12 @@ import (
 // These calls are about no guest, but about settings that a whole node or cluster shares.
 
 // reloadNetwork takes turns on its node, because Proxmox lets two reloads overlap, and both may then fail.
+// A reload applies every change that was made before it, so those that wait together need only one.
 var reloadNetwork = &kind{plan: func(p *plan) {
 	p.need(grant{"/nodes/" + p.Guest.Node, "Sys.Modify"})
 	p.TaskAbout, p.Asked.Touch = "networking", job.Touch{Changes: job.Content, Minds: job.Content, Needs: job.Nothing}
 	p.Step.Take(job.FileLock(job.Lane{Node: p.Guest.Node}, "/etc/network/interfaces"), job.Exclusive)
+	p.Joins = true
 }, forms: forms{}, Kind: engine.Kind{Tasks: map[string]string{"network-reload": "srvreload"}, Judge: judgeWrite}}
 
 // unqueued is a call that passes through at once. It is in the table only to be repeated.

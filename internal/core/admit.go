@@ -25,6 +25,8 @@ type Application struct {
 	CanWait bool
 	// MayBeRerun means that the client makes a guest only if it finds none of that name.
 	MayBeRerun bool
+	// Joins means that an equal call which is sent later does this one's work too.
+	Joins bool
 }
 
 // ErrWouldWait refuses an Immediate job that cannot start at once.
@@ -50,6 +52,8 @@ func (tx *Tx) Admit(a Application) (*job.Job, error) {
 		original, err = tx.contest(a)
 	case j.Asked.Effect == job.Removes:
 		original, err = tx.equalRemoval(&j), tx.IDs().CheckGuard(j.Asked.VMID, j.Asked.Caller, j.Asked.Client, j.Asked.Origin)
+	case a.Joins:
+		original = tx.joinUnsent(&j)
 	}
 	var replaced *job.Job
 	if err == nil && original == nil && a.MayBeRerun {
@@ -156,6 +160,19 @@ func (tx *Tx) equalRemoval(j *job.Job) *job.Job {
 			return nil
 		case other.Asked.Digest == j.Asked.Digest && sameGuest:
 			return other
+		}
+	}
+	return nil
+}
+
+// joinUnsent returns an equal job with the same credential that has never been sent, or nil. It gives that job
+// its task ID, so that it runs even if its first client goes away.
+func (tx *Tx) joinUnsent(j *job.Job) *job.Job {
+	for _, need := range j.Step().Locks {
+		for _, other := range tx.Locks().Line(need.Lock) {
+			if other.Attempt.Epoch == 0 && other.Asked.Digest == j.Asked.Digest && other.Asked.Login == j.Asked.Login {
+				return tx.Issue(other.ID, func(*job.Job) string { return "waits for its turn, and also serves later calls that are equal" })
+			}
 		}
 	}
 	return nil

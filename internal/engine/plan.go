@@ -29,6 +29,8 @@ type Plan struct {
 	IDParam string
 	// ErrorAsTask answers a refusal with a task that has failed.
 	ErrorAsTask bool
+	// Joins means that an equal call which has yet to be sent does this one's work too, so the two share one job.
+	Joins bool
 
 	// number is the basis of the job's ID and of the task ID that pvegate may issue.
 	number uint64

@@ -67,7 +67,7 @@ func (e *Engine) Submit(c *Call, p *Plan) Result {
 
 // application builds the plan's job and, if it claims an ID, asks Proxmox whether that is in use.
 func (e *Engine) application(c *Call, p *Plan) (a core.Application, err error) {
-	a.Job, a.Asked, a.MayBeRerun = e.jobOf(c, p, p.request(c)), e.Ledger.Now(), c.Client.RerunsPlays
+	a = core.Application{Job: e.jobOf(c, p, p.request(c)), Asked: e.Ledger.Now(), MayBeRerun: c.Client.RerunsPlays, Joins: p.Joins}
 	if a.Job.Claims() {
 		a.Exists, err = c.Proxmox.Exists(c.Ctx, p.Asked.VMID)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pvegate/pvegate/internal/core"
+	"github.com/pvegate/pvegate/internal/core/event"
 	"github.com/pvegate/pvegate/internal/core/limits"
 	"github.com/pvegate/pvegate/internal/observe/finding"
 	"github.com/pvegate/pvegate/internal/pvesim"
@@ -32,9 +33,43 @@ func TestReloadsOfOneNodesNetworkTakeTurns(t *testing.T) {
 		for _, task := range tasks {
 			require.Equal(s.t, ok, c.Wait(task))
 		}
-		require.Len(s.t, s.Sim.Tasks("srvreload"), len(tasks))
+		require.Len(s.t, s.Sim.Tasks("srvreload"), map[bool]int{true: 4, false: 3}[direct], "the two that waited share one")
 		require.Equal(s.t, direct, s.Sim.Stats().OverlappingReloads > 0)
 	})
+}
+
+const network = "nodes/pve1/network"
+
+func TestAReloadSharesOnlyAnEqualOneThatIsStillToBeSent(t *testing.T) {
+	s := start(t)
+	c := s.Root(rig.Capmox)
+	other := s.Caller(s.Sim.AddToken("root@pam!other", false), rig.Capmox)
+	release := s.Sim.HoldWork("srvreload")
+	running := c.Data(c.Do(http.MethodPut, network, ""))
+	s.AwaitSim("the first has begun", func() bool { return len(s.Sim.Tasks("srvreload")) == 1 })
+
+	waiting := c.Data(c.Do(http.MethodPut, network, ""))
+	tasks := []string{running, waiting, c.Data(c.Do(http.MethodPut, network, "regenerate-frr=1")), other.Data(other.Do(http.MethodPut, network, ""))}
+	require.Equal(t, waiting, c.Data(c.Do(http.MethodPut, network, "")))
+	require.Contains(t, s.narrow(rig.Capmox).Do(http.MethodPut, network, "").Reason, "Permission check failed")
+	release()
+	for _, task := range tasks {
+		require.Equal(t, ok, c.Wait(task))
+	}
+	require.Len(t, s.Sim.Tasks("srvreload"), len(tasks))
+}
+
+func TestASharedReloadGivesEachWaitingClientItsTask(t *testing.T) {
+	s := start(t)
+	release := s.Sim.HoldWork("srvreload")
+	s.gate.Data(s.gate.Do(http.MethodPut, network, ""))
+	held := later(s.gate, http.MethodPut, network, "")
+	s.AwaitEvents(event.JobQueued, 2)
+	joined := s.gate.Data(s.gate.Do(http.MethodPut, network, ""))
+	release()
+	require.Equal(t, ok, <-held)
+	require.Equal(t, ok, s.gate.Wait(joined))
+	require.Len(t, s.Sim.Tasks("srvreload"), 2)
 }
 
 const sdnLock, sdnRefusal = "cluster/sdn/lock", "could not acquire lock for SDN config"
