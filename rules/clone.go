@@ -33,6 +33,7 @@ var clone = &kind{plan: planClone, newID: "newid", forms: cloneForms, Kind: engi
 	After:  noteCloneLocks,
 	Find:   findClone,
 
+	IsCopying:    fillsSubvolume,
 	NewGuestLock: map[string]string{pve.QEMU: "clone"},
 }}
 

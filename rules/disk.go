@@ -21,6 +21,8 @@ var move = &kind{plan: planMove, Kind: engine.Kind{
 	NewLog: tasklog.Move,
 	Judge:  judgeWrite,
 	After:  confirmMoved,
+
+	IsCopying: fillsSubvolume,
 }}
 
 // confirmMoved is for a move that is a step of a clone. If it was sent twice, the second is refused although the disk

@@ -41,8 +41,18 @@ func (m *memo[V]) get(key string, good func(V) bool, read func() (V, error)) (V,
 
 // Storages lists those that the caller may see. The list is read afresh if it lacks the one wanted.
 func (c *Call) Storages(wanted string) (map[string]pve.Storage, error) {
+	return c.Engine.facts.storagesOf(c.Ctx, c.Proxmox, c.Caller, wanted)
+}
+
+// Storage describes a storage. It is empty if the job's caller cannot see it.
+func (a *Attempt) Storage(ctx context.Context, name string) pve.Storage {
+	storages, _ := a.engine.facts.storagesOf(ctx, a.Proxmox, a.Job.Asked.Caller, name)
+	return storages[name]
+}
+
+func (f *facts) storagesOf(ctx context.Context, proxmox pve.Client, caller, wanted string) (map[string]pve.Storage, error) {
 	has := func(storages map[string]pve.Storage) bool { _, ok := storages[wanted]; return ok }
-	return c.Engine.facts.storages.get(c.Caller, has, func() (map[string]pve.Storage, error) { return c.Proxmox.Storages(c.Ctx) })
+	return f.storages.get(caller, has, func() (map[string]pve.Storage, error) { return proxmox.Storages(ctx) })
 }
 
 // Used returns the bytes that a volume took up a moment ago, or 0 if the caller may not ask.

@@ -21,7 +21,8 @@ type Kind struct {
 	// NewLog returns a parser for the task's log, or nil. Without one, the job keeps its storage locks until it ends
 	// or, if it copies, for Policy.Turn.
 	NewLog func(*job.Job, Notes) LogReader
-	// IsCopying serves in place of NewLog if the log does not show when the task lets go of the storage's lock, for good.
+	// IsCopying asks Proxmox whether the task has let go of the storage's lock, where the log will not show that.
+	// A yes holds until the log's next line.
 	IsCopying func(context.Context, *Attempt) bool
 	// Cause finds in a failed task's log the error to judge, if its exit status does not say what went wrong.
 	Cause func(log []string) string

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core/limits"
@@ -11,7 +12,24 @@ const (
 	renewals = 3
 	// usualDisks is how many allocations another job's turn is expected to have, at most.
 	usualDisks = 3
+	// lookEvery spaces the calls of Kind.IsCopying by an eighth of the time that the stage has taken. They cost
+	// Proxmox more than a poll, and a narrow token may never get a yes.
+	lookEvery = 8
 )
+
+// lookForCopy ends a turn whose end the log does not show.
+func (a *Attempt) lookForCopy(ctx context.Context, t *tail) {
+	logTells := t.closing || t.stage.Copying || t.stage.Allocating
+	if a.kind.IsCopying == nil || logTells || !a.Job.Copies() || time.Since(t.looked) < time.Since(t.stageBegan)/lookEvery {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollWithin)
+	defer cancel()
+	if a.kind.IsCopying(ctx, a) {
+		t.advance(Stage{Copying: true, Disks: t.stage.Disks})
+	}
+	t.looked = time.Now()
+}
 
 // needsTurn reports whether the task must keep its storage lock beyond the usual time, or while it copies.
 func (t *tail) needsTurn(policy *limits.Policy) bool {

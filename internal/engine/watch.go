@@ -63,6 +63,8 @@ type tail struct {
 	// allocation is how long the task last took to allocate a disk.
 	allocation time.Duration
 	keepsTurn  bool
+	// looked is when Kind.IsCopying last answered.
+	looked time.Time
 }
 
 // follow records the job's task and watches it. A client that has no task ID yet gets this one, unless the job will outlast the task.
@@ -105,9 +107,7 @@ func (a *Attempt) watch(ctx context.Context) *core.Result {
 		if t.exit != "" {
 			return a.ending(ctx, t)
 		}
-		if a.kind.IsCopying != nil && !t.closing && !t.stage.Copying && a.Job.Copies() && a.kind.IsCopying(ctx, a) {
-			t.advance(Stage{Copying: true})
-		}
+		a.lookForCopy(ctx, t)
 		phase := core.Progress{Copying: t.stage.Copying, Freeing: t.stage.Freeing}.PhaseOf(a.Job)
 		// Other jobs may be waiting for this copy's first speed sample. One shorter than copyPoll is too inexact to use.
 		opened := t.opening && t.stage.Percent >= t.opened+pace.Stretch && time.Since(t.stageBegan) >= copyPoll
@@ -193,7 +193,7 @@ func (t *tail) readLog(ctx context.Context, proxmox pve.Client) error {
 		if len(t.kept) > firstLines+lastLines {
 			t.kept = slices.Delete(t.kept, firstLines, len(t.kept)-lastLines)
 		}
-		if t.reader != nil {
+		if t.reader != nil && (len(lines) > 0 || !t.stage.Copying) {
 			for _, line := range lines {
 				t.reader.Read(line)
 			}

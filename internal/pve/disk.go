@@ -175,6 +175,11 @@ var cloudInitVolume = regexp.MustCompile(`(^|[:/])(vm-\d+-)?cloudinit(\.\w+)?$`)
 // IsCloudInit reports whether a volume is a cloud-init drive.
 func IsCloudInit(volume string) bool { return cloudInitVolume.MatchString(volume) }
 
+var subvolume = regexp.MustCompile(`[:/]subvol-[^/]+$`)
+
+// IsSubvolume reports whether a container's volume is a directory, and not an image.
+func IsSubvolume(volume string) bool { return subvolume.MatchString(volume) }
+
 // maxName bounds the name of a storage, and that of a volume on it. A bound within a pattern would cost memory for each character.
 const maxName = 255
 

@@ -35,6 +35,9 @@ func (s Storage) HoldsImageFiles() bool { return s.Files && s.Type != "btrfs" }
 // TakesQcow2 reports whether a disk there can have another format than raw.
 func (s Storage) TakesQcow2() bool { return s.HoldsImageFiles() || s.Chains }
 
+// MayHoldSubvolumes reports whether a container's volume there can be a directory, and not an image.
+func (s Storage) MayHoldSubvolumes() bool { return s.Files || s.Type == "zfspool" }
+
 // LocksToImport reports whether a migration takes the storage's lock to allocate a disk there, or may.
 func (s Storage) LocksToImport() bool { return s.Type == "" || strings.HasPrefix(s.Type, "lvm") }
 

@@ -14,6 +14,7 @@ const (
 	RouteTaskStatus = "GET /nodes/{node}/tasks/{upid}/status"
 	RouteTaskLog    = "GET /nodes/{node}/tasks/{upid}/log"
 	RouteTaskList   = "GET /nodes/{node}/tasks"
+	RouteContent    = "GET /nodes/{node}/storage/{storage}/content"
 
 	RouteReloadNetwork = "PUT /nodes/{node}/network"
 	RouteLockSDN       = "POST /cluster/sdn/lock"
@@ -97,7 +98,7 @@ func addStorageRoutes(t *router) {
 	t.add("GET /storage/{storage}", inProxy, onStorage("Datastore.Allocate"), "", readStorageConfig)
 	t.add("GET /nodes/{node}/storage", asRoot, nil, "storage content enabled:bool target format:bool", listNodeStorage)
 	t.add("GET"+at+"/status", asRoot, sees, "", storageStatus)
-	t.add("GET"+at+"/content", asRoot, sees, "content vmid:vmid", onStore(listContent))
+	t.add(RouteContent, asRoot, sees, "content vmid:vmid", onStore(listContent))
 	t.add("POST"+at+"/content", asRoot, onStorage("Datastore.AllocateSpace"), "filename! vmid:vmid! size! format", onStore(allocateContent))
 	t.add("GET"+at+"/content/{volume}", asRoot, nil, "", onStore(readContent))
 	t.add("DELETE"+at+"/content/{volume}", asRoot, nil, "delay:int", onStore(deleteContent))

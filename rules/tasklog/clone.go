@@ -18,15 +18,15 @@ var (
 	targetVolume = regexp.MustCompile(`^allocated target volume '(.*)'$`)
 )
 
-// formatting begins what mkfs prints for a container's new volume.
-const formatting = "Creating filesystem with "
+// formatting begins what mkfs prints for a container's new volume, and copied what rsync prints once it has filled it.
+const formatting, copied = "Creating filesystem with ", "Number of files: "
 
 // cloneLog follows a clone from disk to disk. Proxmox takes the storage's lock
 // at "create full clone of drive", and has let go by the line that names the new
 // volume or, before spring 2026, by the first line of progress.
 //
 // A container's volume is formatted once the lock is free (LXC.pm, alloc_disk). A ZFS or
-// Btrfs subvolume is not, so there the log shows no end of the turn, and no allocation is timed.
+// Btrfs subvolume is not, so there the log shows nothing until the copy has ended.
 type cloneLog struct {
 	diskLog
 	// original is the volume that is being copied.
@@ -55,6 +55,8 @@ func (l *cloneLog) Read(line string) {
 		l.copying(percent)
 	} else if strings.HasPrefix(line, formatting) {
 		l.stage = engine.Stage{Disks: l.stage.Disks + 1, Copying: true}
+	} else if strings.HasPrefix(line, copied) {
+		l.stage.Copying = true
 	} else if strings.HasPrefix(line, "create full clone of mountpoint ") {
 		l.stage.Copying = false
 	} else {

@@ -17,10 +17,10 @@ func Move(j *job.Job, _ engine.Notes) engine.LogReader {
 }
 
 func (l *moveLog) Read(line string) {
-	if strings.HasPrefix(line, "removing source volume ") || strings.HasPrefix(line, "Number of files: ") {
+	l.cloneLog.Read(line)
+	if strings.HasPrefix(line, "removing source volume ") || strings.HasPrefix(line, copied) {
 		l.stage.Copying, l.stage.Allocating = false, true // So the turn lasts until the task ends, however long that takes.
 	}
-	l.cloneLog.Read(line)
 }
 
 // Orphans names the original if the move succeeded, because the new disk is then the live one.

@@ -69,7 +69,7 @@ func TestATurnCoversEachLockOfARecordedTask(t *testing.T) {
 			t.Run(storageType+"/"+call, func(t *testing.T) {
 				want := c.ends
 				if storageType == "zfspool" && strings.HasPrefix(call, "ct-") { // A subvolume is not formatted.
-					want = nil
+					want = map[string][]string{"ct-clone-full": {copied}}[call]
 				}
 				ends := turnEnds(t, c.read(jobFor(200), engine.Notes{NewDisks: c.disks}), recorded(t, storageType, call))
 				require.Len(t, ends, len(want))

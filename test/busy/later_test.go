@@ -56,7 +56,7 @@ func TestARepeatedDeletionSparesAFileThatWasUploadedSince(t *testing.T) {
 			if by == "an outsider" { // It lands between two attempts. During one it would be lost without pvegate too.
 				resume, paused := make(chan struct{}), make(chan struct{}, 100)
 				s.Sim.OnRequest(func(r pvesim.Request) pvesim.Fault {
-					if r.User != "root@pam!outsider" && (r.Is("GET /nodes/{node}/storage/{storage}/content") || r.Method == http.MethodDelete) {
+					if r.User != "root@pam!outsider" && (r.Is(pvesim.RouteContent) || r.Method == http.MethodDelete) {
 						paused <- struct{}{}
 						<-resume
 					}

@@ -54,7 +54,7 @@ func TestABurstOfVolumeAllocationsGoesInTurn(t *testing.T) {
 			return
 		}
 		require.LessOrEqual(t, waiters, 1)
-		require.LessOrEqual(t, s.Sim.Count("GET /nodes/{node}/storage/{storage}/content"), 5)
+		require.LessOrEqual(t, s.Sim.Count(pvesim.RouteContent), 5)
 	})
 }
 

@@ -135,23 +135,6 @@ func TestATurnResumesForASecondDisk(t *testing.T) {
 	requireAllOK(t, c, upids)
 }
 
-func TestACopyThatNoLogShowsBlocksNobodyPastTheTurnLimit(t *testing.T) {
-	t.Parallel()
-	const limit = 400 * time.Millisecond
-	zfs := pvesim.Config{Storages: append(pvesim.DefaultStorages(), pvesim.Storage{ID: "tank", Type: "zfspool"})}
-	r := rig.Start(t, turnRig(zfs, "", func(p *limits.Policy) { p.Turn = limit }))
-	r.Sim.AddGuest(pvesim.Guest{VMID: 300, Container: true, Config: map[string]string{"rootfs": "tank:1"}})
-	copyDisks, c := r.Sim.HoldCopies(""), r.Root(rig.Capmox)
-	silent := c.Data(c.Do(http.MethodPost, "nodes/pve1/lxc/300/clone", "newid=200"))
-	next := c.Data(c.Clone(201, "&storage=tank"))
-
-	started := r.AwaitEvents(event.JobStarted, 2)
-	require.GreaterOrEqual(t, started[1].Job.Attempt.Sent.Sub(started[0].Job.Attempt.Sent), limit)
-	require.Equal(t, "running", c.Status(silent).Status)
-	copyDisks()
-	requireAllOK(t, c, []string{silent, next})
-}
-
 func TestAPinnedCapHolds(t *testing.T) {
 	t.Parallel()
 	for _, pinned := range []int{1, 3} {
