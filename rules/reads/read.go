@@ -29,15 +29,26 @@ func Guest(c *engine.Call) engine.Result {
 		return engine.Pass
 	}
 	if making.Asked.Caller == c.Caller {
-		return engine.Answer(unmade(c, making), c.Verify())
+		return answerUnmade(c, making, c.Verify())
 	}
 	if c.Client.DeletesLate {
 		return engine.Pass
 	}
 	if auditor, err := c.Allowed("/vms/"+strconv.Itoa(vmid), "VM.Audit"); auditor || err != nil {
-		return engine.Answer(unmade(c, making), err)
+		return answerUnmade(c, making, err)
 	}
 	return engine.Pass
+}
+
+// answerUnmade first lets Proxmox refuse the read's parameters, which it checks before it looks for the guest.
+func answerUnmade(c *engine.Call, making *job.Job, err error) engine.Result {
+	reply := unmade(c, making)
+	if err == nil && reply.OK() && len(c.Params) > 0 {
+		if own, _ := c.Proxmox.Do(c.Ctx, c.Request()); own != nil && own.Status == http.StatusBadRequest {
+			reply = own
+		}
+	}
+	return engine.Answer(reply, err)
 }
 
 // makesThisGuest reports whether a job's guest will be of the type, and on the node, that a call names.

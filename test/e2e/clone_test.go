@@ -191,6 +191,10 @@ func TestAnIssuedTaskIDAnswersLikeARealOne(t *testing.T) {
 		require.NotContains(t, string(elsewhere.Get("nodes/pve1/tasks").Body), upid)
 		require.NotContains(t, string(elsewhere.Get("cluster/resources").Body), "qemu/200")
 		require.Contains(t, string(elsewhere.Get("nodes/pve1/qemu/200/status/current").Body), `"lock":"clone"`)
+		require.Contains(t, string(elsewhere.Get("nodes/pve1/qemu/200/config?current=1").Body), `"lock":"clone"`)
+		for _, mistaken := range []string{"status/current?colour=red", "config?current=maybe"} {
+			require.Equal(t, http.StatusBadRequest, elsewhere.Get("nodes/pve1/qemu/200/"+mistaken).Status, mistaken)
+		}
 		require.True(t, pve.IsMissing(r.Caller(admin(r, "other@pve!t"), rig.Capmox).Get("nodes/pve1/qemu/200/config")))
 
 		require.True(t, elsewhere.Do(http.MethodDelete, rig.TaskPath(doomed), "").OK())
