@@ -103,6 +103,10 @@ func (tr *trial) mayFail(c *call) bool {
 		inForce := m.round == c.round || m.who == c.who && programs[tr.script.programOf(c.who)].adopts
 		return m.line < c.line && m.makesGuestOf(c.step) && m.successes() == 0 && inForce
 	})
+	// Such a client would take the guest that has that ID for its own, and stop or destroy it.
+	notItsOwn := programs[tr.script.programOf(c.who)].adopts && c.says("went to another request") && slices.ContainsFunc(tr.gated.calls, func(m *call) bool {
+		return m.line < c.line && m.who == c.who && m.makesGuestOf(c.step) && m.successes() == 0
+	})
 	// A read does not wait, and finds no guest on a node to which it is still to migrate.
 	tooEarly := (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") && c.found.Node != c.node() &&
 		tr.any(c, func(m *call) bool { return m.line < c.line && m.isMigration() && m.param("target") == c.node() })
@@ -126,7 +130,7 @@ func (tr *trial) mayFail(c *call) bool {
 	// A destroy is for the guest that its caller's queued job was to make, and so spares the one that is still there.
 	spared := c.isDestroy() && c.says("never created") &&
 		tr.any(c, func(m *call) bool { return m.line < c.line && m.makesGuestOf(c.step) && m.says("already exists") })
-	return sourceStayed || spared || overtaken || harmsAnother || neverMade || tooEarly || stillAnothers || toldOfALock || tr.calledOff(c)
+	return sourceStayed || spared || overtaken || harmsAnother || neverMade || notItsOwn || tooEarly || stillAnothers || toldOfALock || tr.calledOff(c)
 }
 
 // directly returns how the same call went without pvegate.
@@ -167,12 +171,15 @@ func passedHarmlessly(later, earlier *call) bool {
 // endedAsItRan reports whether there was a harmless pass on a guest or file, and it is as the calls leave it in the order in which they ran.
 func (tr *trial) endedAsItRan(t *testing.T, subject string) bool {
 	ran := slices.DeleteFunc(slices.Clone(tr.gated.calls), func(c *call) bool { return c.successes() == 0 })
-	showsIn := func(c *call) bool { // A clone inherits what was done to its source.
-		return c.isAbout(subject) || slices.ContainsFunc(ran, func(m *call) bool { return m.makes() == subject && c.isAbout(m.inPath()) })
+	lineage := []string{subject} // A clone inherits what was done to its source, and to that one's source.
+	for _, m := range slices.Backward(ran) {
+		if m.isClone() && slices.Contains(lineage, m.makes()) {
+			lineage = append(lineage, m.inPath())
+		}
 	}
 	wasPassed := func(c *call) bool {
 		return c.isAbout(subject) && tr.startedInTime(c) || tr.any(c, func(later *call) bool {
-			return passedHarmlessly(later, c) && (showsIn(c) || later.isAbout(subject))
+			return passedHarmlessly(later, c) && (slices.ContainsFunc(lineage, c.isAbout) || later.isAbout(subject))
 		})
 	}
 	if !slices.ContainsFunc(ran, wasPassed) {
