@@ -55,6 +55,9 @@ func (tx *Tx) leadAlong(migration *job.Job) {
 			j.Follow(migration.EndsOn())
 			tx.save(j)
 		}
+		if j.Brings(migration.Asked.VMID, migration.Node()) { // The later calls that name that node will find the guest there again.
+			return
+		}
 	}
 }
 

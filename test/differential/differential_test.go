@@ -129,6 +129,11 @@ var shrunk = map[string]string{
 		root POST pve1/qemu/220/migrate target=pve2
 		alice POST pve1/qemu/220/status/start
 		root POST pve1/qemu/220/status/stop`,
+	"a person's write was sent after its guest, which was already on its way back": `
+		alice is web-ui
+		root POST pve1/qemu/210/migrate target=pve2
+		root POST pve2/qemu/210/migrate target=pve1
+		alice PUT pve1/qemu/210/config scsi1=local-lvm:1`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1

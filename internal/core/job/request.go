@@ -83,6 +83,11 @@ func (j *Job) EndsOn() string { return j.Asked.EndsOn() }
 // EndsOn returns the node that the call leaves its guest on.
 func (r *Request) EndsOn() string { return cmp.Or(r.Home, r.Node) }
 
+// Brings reports whether the job is to migrate a guest to a node.
+func (j *Job) Brings(vmid int, node string) bool {
+	return j.Asked.VMID == vmid && j.Asked.Home == node && j.Node() != node && !j.Claims()
+}
+
 // Address is where the job's client called from.
 func (j *Job) Address() string { return j.Asked.Origin[strings.LastIndexByte(j.Asked.Origin, ' ')+1:] }
 

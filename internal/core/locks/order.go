@@ -54,7 +54,7 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 	case !other.Unstarted():
 		// A clone has no other way to get its source, so it waits to the end.
 		return (!need.Alone && need.Kind == job.GuestKind) || !v.outwaited(j, other)
-	case other.Asked.Home == j.Node() && other.Node() != j.Node() && need.Lock == job.GuestLock(other.Asked.VMID):
+	case need.Kind == job.GuestKind && other.Brings(need.Guest, j.Node()):
 		return !v.outwaited(j, other) // The guest has yet to come to the node that j names.
 	case !need.Alone || !j.Harms(other) || v.outwaited(j, other):
 		return false
@@ -82,7 +82,8 @@ func isElsewhere(other, j *job.Job) bool {
 // outwaited reports whether j has waited for another caller's job for as long as it may.
 func (v View) outwaited(j, other *job.Job) bool {
 	// Even a person's request to HA waits for another: Proxmox would not refuse it, but lose one of the two.
-	if other.Unstarted() || (other.Attempt.AsksHA && j.Asked.Touch.Changes.Has(job.Power|job.Whole)) {
+	// And it waits for a guest that is on its way, which Proxmox would not call locked, but missing.
+	if other.Unstarted() || (other.Attempt.AsksHA && j.Asked.Touch.Changes.Has(job.Power|job.Whole)) || other.Brings(j.Asked.VMID, j.Node()) {
 		return v.Now.Sub(j.Asked.At) >= v.Policy.GuestWait
 	}
 	since := j.Asked.At
