@@ -27,7 +27,7 @@ func (v View) AheadInLine(j *job.Job, need job.Need) *job.Job {
 	if j.Asked.Emergency {
 		return v.justStarting(j, need)
 	}
-	heldUp := map[string]bool{}
+	heldUp := map[string]*job.Job{}
 	for other := range v.EarlierInLine(j, need) {
 		if (j.At == 0 || !other.Unstarted()) && v.WaitsFor(j, need, other, heldUp) { // Once a job has begun, it keeps its guest.
 			return other
@@ -42,8 +42,8 @@ func (v View) AheadInLine(j *job.Job, need job.Need) *job.Job {
 }
 
 // WaitsFor reports whether j waits for another job in a line. heldUp collects, from job to job,
-// the callers that are themselves waiting behind a third one's queue.
-func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[string]bool) bool {
+// each caller's first job that is itself waiting behind a third one's queue.
+func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[string]*job.Job) bool {
 	switch {
 	case other.StandsStill() && !j.Control.Parked, isElsewhere(other, j):
 		return false
@@ -60,8 +60,11 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 		return false
 	}
 	// One caller's wait for another's queue is not passed on to a third.
-	heldUp[other.Asked.Caller] = heldUp[other.Asked.Caller] || v.waitsForAQueue(other, need.Lock)
-	return !heldUp[other.Asked.Caller] || j.Spoils(other)
+	if heldUp[other.Asked.Caller] == nil && v.waitsForAQueue(other, need.Lock) {
+		heldUp[other.Asked.Caller] = other
+	}
+	first := heldUp[other.Asked.Caller]
+	return first == nil || job.ByArrival(other, first) < 0 || j.Spoils(other)
 }
 
 // isUnmade reports whether a job is to make a guest, and Proxmox would not keep other calls off that guest meanwhile.

@@ -15,7 +15,7 @@ func (v View) ToHurryFor(j *job.Job) (awaited []*job.Job) {
 	for _, need := range j.Step().Locks {
 		for other := range v.EarlierInLine(j, need) {
 			mayHurry := other.State == job.Queued && !j.Asked.Emergency && (other.Asked.Caller != j.Asked.Caller || j.Synchronous())
-			if mayHurry && len(awaited) < maxHurried && v.WaitsFor(j, need, other, map[string]bool{}) {
+			if mayHurry && len(awaited) < maxHurried && v.WaitsFor(j, need, other, map[string]*job.Job{}) {
 				awaited = append(awaited, other)
 			}
 		}

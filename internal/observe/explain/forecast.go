@@ -193,7 +193,7 @@ func (f *forecast) addQueued(j *job.Job) {
 // freeAt returns when a job can have one of its locks.
 func (f *forecast) freeAt(j *job.Job, need job.Need) (at time.Duration) {
 	if need.Ordered() {
-		heldUp := map[string]bool{}
+		heldUp := map[string]*job.Job{}
 		for other := range f.EarlierInLine(j, need) {
 			if !f.WaitsFor(j, need, other, heldUp) {
 				continue
