@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pvegate/pvegate/internal/core/event"
@@ -147,33 +146,4 @@ func (tx *Tx) claim(j *job.Job, exists bool) {
 			tx.fail(*old, job.GuestChanged, "the guest is gone, and its ID has a new owner")
 		}
 	}
-}
-
-// equalRemoval returns the pending removal that j duplicates, or nil. The parameters must match, or j's would be
-// lost.
-func (tx *Tx) equalRemoval(j *job.Job) *job.Job {
-	for _, other := range slices.Backward(tx.Locks().Writes(j.Asked.VMID)) {
-		sameGuest := other.Asked.Identity == j.Asked.Identity || other.Asked.Identity == "" || j.Asked.Identity == ""
-		switch {
-		case other.Asked.Emergency: // A stop skips the queue, so it does not count.
-		case other.Asked.Effect != job.Removes: // Another write comes in between, so an earlier removal is no duplicate.
-			return nil
-		case other.Asked.Digest == j.Asked.Digest && sameGuest:
-			return other
-		}
-	}
-	return nil
-}
-
-// joinUnsent returns an equal job with the same credential that has never been sent, or nil. It gives that job
-// its task ID, so that it runs even if its first client goes away.
-func (tx *Tx) joinUnsent(j *job.Job) *job.Job {
-	for _, need := range j.Step().Locks {
-		for _, other := range tx.Locks().Line(need.Lock) {
-			if other.Attempt.Epoch == 0 && other.Asked.Digest == j.Asked.Digest && other.Asked.Login == j.Asked.Login {
-				return tx.Issue(other.ID, func(*job.Job) string { return "waits for its turn, and also serves later calls that are equal" })
-			}
-		}
-	}
-	return nil
 }

@@ -134,6 +134,20 @@ var shrunk = map[string]string{
 		root POST pve1/qemu/210/migrate target=pve2
 		root POST pve2/qemu/210/migrate target=pve1
 		alice PUT pve1/qemu/210/config scsi1=local-lvm:1`,
+	"a third caller's disk got into a queued clone, whose caller had a later call that was held up": `
+		bob POST pve1/qemu/211/status/stop overrule-shutdown=1
+		root POST pve2/qemu/211/clone newid=505&description=d505&target=pve1
+		bob POST pve1/qemu/211/status/start
+		root ATTACH pve1/qemu/211 scsi1=local:9999/vm-9999-disk-0.qcow2
+		alice ATTACH pve1/qemu/211 scsi1=local:9999/vm-9999-disk-1.qcow2`,
+	"a destroy after a stop joined one from before it, and failed with that": `
+		bob is web-ui
+		hold allocations local-lvm
+		alice POST pve1/qemu/9000/clone newid=517&full=1&storage=local-lvm&pool=alice
+		root POST pve1/qemu/210/status/start
+		bob DELETE pve1/qemu/210 purge=1
+		bob POST pve1/qemu/210/status/stop awaited
+		bob DELETE pve1/qemu/210 purge=1`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1
