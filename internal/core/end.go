@@ -44,20 +44,19 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 }
 
 // leadAlong has the jobs that waited for a migration follow its guest. They have stood in one line with it, so it is the
-// same guest, even where they cannot tell that by its settings. A destroy does not follow, and what comes after is for another guest.
+// same guest, even where they cannot tell that by its settings. A destroy does not follow, and what comes after it is
+// for another guest. Nor does what comes after a migration back. But a stop goes before both, and so follows.
 func (tx *Tx) leadAlong(migration *job.Job) {
+	onlyStops := false
 	for _, listed := range slices.Clone(tx.Locks().Writes(migration.Asked.VMID)) {
 		j := *tx.Job(listed.ID)
-		if j.Asked.Effect != "" {
-			return
-		}
-		if j.Unstarted() && j.Node() == migration.Node() && j.Asked.GuestType == migration.Asked.GuestType && job.ByArrival(migration, &j) < 0 {
+		onlyStops = onlyStops || j.Asked.Effect != ""
+		waited := j.Unstarted() && j.Node() == migration.Node() && j.Asked.GuestType == migration.Asked.GuestType && job.ByArrival(migration, &j) < 0
+		if waited && (j.Asked.Emergency || !onlyStops) {
 			j.Follow(migration.EndsOn())
 			tx.save(j)
 		}
-		if j.Brings(migration.Asked.VMID, migration.Node()) { // The later calls that name that node will find the guest there again.
-			return
-		}
+		onlyStops = onlyStops || j.Brings(migration.Asked.VMID, migration.Node())
 	}
 }
 

@@ -33,14 +33,14 @@ func (p *player) byHand(c *call, earlier []*call) error {
 // asMeant returns a call for the node that has its guest now, if it reached that guest and had the right to: the guest
 // was on the named node when the call was made, or a migration from there had yet to end. A destroy must find it still there.
 func (p *player) asMeant(c *call, earlier []*call) step {
-	wasThere := c.found.Node == c.node()
-	reachedIt := c.successes() > 0 || len(c.writes) > 0 && (c.underHA && wasThere || c.writes[len(c.writes)-1].Node != c.node())
+	followed := len(c.writes) > 0 && c.writes[len(c.writes)-1].Node != c.node()
+	reachedIt := followed || c.successes() > 0 || len(c.writes) > 0 && c.underHA
 	migrating := slices.ContainsFunc(earlier, func(m *call) bool {
 		// pvegate sees the end of a task a moment late.
 		unfinished := len(m.writes) > 0 && (m.over().Add(time.Second).After(c.sentAt) || m.underHA && m.round == c.round)
 		return m.isMigration() && m.guest() == c.guest() && unfinished && m.writes[len(m.writes)-1].Node == c.node()
 	})
-	if reachedIt && !c.isClone() && !c.isDestroy() && (wasThere || migrating) {
+	if reachedIt && !c.isClone() && !c.isDestroy() && (c.found.Node == c.node() || followed && migrating) {
 		return c.on(p.guest(c.inPath()).Node)
 	}
 	return c.step

@@ -148,6 +148,11 @@ var shrunk = map[string]string{
 		bob DELETE pve1/qemu/210 purge=1
 		bob POST pve1/qemu/210/status/stop awaited
 		bob DELETE pve1/qemu/210 purge=1`,
+	"a stop did not follow its guest past a destroy that was to be refused": `
+		hold ha nodes
+		alice POST pve1/lxc/320/migrate target=pve2&restart=1
+		alice DELETE pve2/lxc/320 purge=1
+		alice POST pve1/lxc/320/status/stop`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1
