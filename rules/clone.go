@@ -74,6 +74,7 @@ func planClone(p *plan) {
 	}
 	storage, possible := p.travel(config)
 	if !possible {
+		p.awaitMoves()
 		return
 	}
 	if !linked || p.Instead.Get("full") == "1" { // A linked clone copies nothing, and so waits for no copy to end.

@@ -153,6 +153,10 @@ var shrunk = map[string]string{
 		alice POST pve1/lxc/320/migrate target=pve2&restart=1
 		alice DELETE pve2/lxc/320 purge=1
 		alice POST pve1/lxc/320/status/stop`,
+	"a clone to another node passed the queued move that was to make it possible": `
+		alice POST pve1/qemu/9000/clone newid=510&full=1&storage=local-lvm&pool=alice
+		alice POST pve1/qemu/210/move_disk disk=scsi0&storage=shared&delete=1
+		bob POST pve1/qemu/210/clone newid=524&description=d524&target=pve2`,
 	"HA dropped a migration for a later stop": `
 		hold ha manager
 		alice POST pve1/qemu/221/migrate target=pve2&online=1
