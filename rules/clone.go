@@ -27,7 +27,7 @@ import (
 // A clone that Proxmox would not make on another node gets further steps from travel.go.
 var clone = &kind{plan: planClone, newID: "newid", forms: cloneForms, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-clone": "qmclone", "lxc-clone": "vzclone"},
-	Before: confirmSource,
+	Before: beforeClone,
 	NewLog: tasklog.Clone,
 	Judge:  judgeClone,
 	After:  noteCloneLocks,
@@ -74,7 +74,6 @@ func planClone(p *plan) {
 	}
 	storage, possible := p.travel(config)
 	if !possible {
-		p.awaitMoves()
 		return
 	}
 	if !linked || p.Instead.Get("full") == "1" { // A linked clone copies nothing, and so waits for no copy to end.
@@ -121,6 +120,11 @@ func locksItsSource(p *plan, config pve.Params) bool {
 		return p.Guest.Type == pve.LXC
 	}
 	return p.status().Status != "stopped"
+}
+
+func beforeClone(ctx context.Context, a *engine.Attempt) *core.Result {
+	noteSubvolumes(ctx, a)
+	return confirmSource(ctx, a)
 }
 
 // confirmSource fails a clone whose source was replaced, behind pvegate's back, while it waited.

@@ -18,6 +18,7 @@ import (
 
 var move = &kind{plan: planMove, Kind: engine.Kind{
 	Tasks:  map[string]string{"qemu-move-disk": "qmmove", "lxc-move-volume": "move_volume"},
+	Before: noteSubvolumes,
 	NewLog: tasklog.Move,
 	Judge:  judgeWrite,
 	After:  confirmMoved,

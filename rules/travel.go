@@ -97,14 +97,6 @@ func (p *plan) travel(config pve.Params) (storage string, possible bool) {
 	return storage, true
 }
 
-// awaitMoves holds a clone that has no way to its node while its source's disks are still to be moved, which may give it one.
-func (p *plan) awaitMoves() {
-	moves := slices.DeleteFunc(slices.Clone(p.ahead), func(j *job.Job) bool { return p.Engine.KindOf(j) != &move.Kind })
-	if len(moves) > 0 {
-		p.await(moves, func(*job.Job) bool { return false })
-	}
-}
-
 func (p *plan) allowedOnNewGuest(needed journey.Privilege) bool {
 	if needed.Storage != "" {
 		return p.has(grant{"/storage/" + needed.Storage, needed.Name})

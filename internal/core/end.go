@@ -45,7 +45,7 @@ func (tx *Tx) end(j job.Job, outcome job.Outcome, exit string) {
 
 // leadAlong has the jobs that waited for a migration follow its guest. They have stood in one line with it, so it is the
 // same guest, even where they cannot tell that by its settings. A destroy does not follow, and what comes after it is
-// for another guest. Nor does what comes after a migration back. But a stop goes before both, and so follows.
+// for another guest. What comes after a migration back stays too. But an emergency overtakes both, and so follows.
 func (tx *Tx) leadAlong(migration *job.Job) {
 	onlyStops := false
 	for _, listed := range slices.Clone(tx.Locks().Writes(migration.Asked.VMID)) {

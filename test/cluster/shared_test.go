@@ -59,6 +59,19 @@ func TestAReloadSharesOnlyAnEqualOneThatIsStillToBeSent(t *testing.T) {
 	require.Len(t, s.Sim.Tasks("srvreload"), len(tasks))
 }
 
+func TestAReloadSharesNoneWhoseCredentialHasBeenReplaced(t *testing.T) {
+	s := start(t)
+	release := s.Sim.HoldWork("srvreload")
+	s.gate.Data(s.gate.Do(http.MethodPut, network, ""))
+	old := s.Caller(s.Sim.AddToken("root@pam!ci", false), rig.Capmox)
+	doomed := old.Data(old.Do(http.MethodPut, network, ""))
+	renewed := s.Caller(s.Sim.AddToken("root@pam!ci", false), rig.Capmox)
+	task := renewed.Data(renewed.Do(http.MethodPut, network, ""))
+	require.NotEqual(t, doomed, task)
+	release()
+	require.Equal(t, ok, renewed.Wait(task))
+}
+
 func TestASharedReloadGivesEachWaitingClientItsTask(t *testing.T) {
 	s := start(t)
 	release := s.Sim.HoldWork("srvreload")

@@ -104,9 +104,8 @@ func (tr *trial) mayFail(c *call) bool {
 		return m.line < c.line && m.makesGuestOf(c.step) && m.successes() == 0 && inForce
 	})
 	// Such a client would take the guest that has that ID for its own, and stop or destroy it.
-	notItsOwn := programs[tr.script.programOf(c.who)].adopts && c.says("went to another request") && slices.ContainsFunc(tr.gated.calls, func(m *call) bool {
-		return m.line < c.line && m.who == c.who && m.makesGuestOf(c.step) && m.successes() == 0
-	})
+	asked := slices.DeleteFunc(slices.Clone(tr.gated.calls), func(m *call) bool { return m.line > c.line || m.who != c.who || !m.makesGuestOf(c.step) })
+	notItsOwn := programs[tr.script.programOf(c.who)].adopts && c.says("went to another request") && len(asked) > 0 && asked[len(asked)-1].successes() == 0
 	// A read does not wait, and finds no guest on a node to which it is still to migrate.
 	tooEarly := (c.isRead() || c.verb == "ATTACH") && len(c.writes) == 0 && c.says("does not exist") && c.found.Node != c.node() &&
 		tr.any(c, func(m *call) bool { return m.line < c.line && m.isMigration() && m.param("target") == c.node() })

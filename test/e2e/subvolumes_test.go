@@ -47,12 +47,13 @@ func awaitNoTurnOnTank(r *rig.Rig) {
 func TestATurnEndsWhenASubvolumeIsThere(t *testing.T) {
 	t.Parallel()
 	for name, call := range map[string]struct{ action, form string }{
-		"a clone":                          {"clone", "newid=200&storage=tank"},
-		"a move beside an older subvolume": {"move_volume", "volume=mp0&storage=tank&delete=1"},
+		"a clone":                        {"clone", "newid=200&storage=tank"},
+		"a move beside older subvolumes": {"move_volume", "volume=mp0&storage=tank&delete=1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startWithZFS(t, map[string]string{"rootfs": "tank:1", "mp0": "local-lvm:1,mp=/data"})
+			r := startWithZFS(t, map[string]string{"rootfs": "tank:1", "mp0": "local-lvm:1,mp=/data", "mp1": "tank:1,mp=/old"})
+			r.Sim.SetOption(300, "mp1", "") // Its volume stays, as a stray.
 			allocate, copyDisks, c := r.Sim.HoldAllocations(""), r.Sim.HoldCopies(""), r.Root(rig.Capmox)
 			silent := c.Data(c.Do(http.MethodPost, "nodes/pve1/lxc/300/"+call.action, call.form))
 			requireTurnOnTank(t, r)

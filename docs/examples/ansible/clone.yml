@@ -40,7 +40,7 @@
         full: true
       register: vm
       # If another has just taken the new ID, the module makes nothing and returns the template's.
-      failed_when: vm is failed or vm.vmid | int == template_id
+      failed_when: vm is failed or vm.vmid | int == template_id | int
 
     - name: Start the VM
       community.general.proxmox_kvm:

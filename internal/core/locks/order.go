@@ -56,6 +56,8 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 		return (!need.Alone && need.Kind == job.GuestKind) || !v.outwaited(j, other)
 	case need.Kind == job.GuestKind && other.Brings(need.Guest, j.Node()):
 		return !v.outwaited(j, other) // The guest has yet to come to the node that j names.
+	case dependsOnDisks(j, other):
+		return !v.outwaited(j, other)
 	case !need.Alone || !j.Harms(other) || v.outwaited(j, other):
 		return false
 	}
@@ -65,6 +67,13 @@ func (v View) WaitsFor(j *job.Job, need job.Need, other *job.Job, heldUp map[str
 	}
 	first := heldUp[other.Asked.Caller]
 	return first == nil || job.ByArrival(other, first) < 0 || j.Spoils(other)
+}
+
+// dependsOnDisks reports whether j is a plain clone to another node, and the other job changes its source's disks.
+// Where those are decides whether Proxmox takes the clone.
+func dependsOnDisks(j, other *job.Job) bool {
+	plainClone := j.Asked.Source != 0 && j.EndsOn() != j.Node() && len(j.Steps) == 1
+	return plainClone && other.Asked.VMID == j.Asked.Source && other.Asked.Touch.Changes.Has(job.Disks)
 }
 
 // isUnmade reports whether a job is to make a guest, and Proxmox would not keep other calls off that guest meanwhile.
