@@ -71,6 +71,7 @@ func planMove(p *plan) {
 		p.use(p.Guest.Node, storage)
 	}
 	if storage == "" || p.Params.Bool("delete") {
+		p.Asked.Touch.Needs |= job.Snapshots // Proxmox takes no disk away that a snapshot has.
 		p.useDisks(config, diskNamed(config, disk))
 	}
 }

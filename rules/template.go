@@ -23,6 +23,7 @@ func planTemplate(p *plan) {
 	}
 	p.needOnGuest("VM.Allocate")
 	p.Asked.Touch.Changes = job.Whole
+	p.Asked.Touch.Needs |= job.Snapshots // Proxmox converts no guest that has one.
 	p.requires(job.Stopped)
 	config := p.config("")
 	p.useDisks(config, slices.DeleteFunc(config.Disks(), func(d pve.Disk) bool { return d.CloudInit || d.Unused }))

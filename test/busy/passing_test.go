@@ -113,6 +113,29 @@ func TestOneCallersWaitIsNotPassedOnToAThird(t *testing.T) {
 	}
 }
 
+func TestAThirdCallersSnapshotDoesNotPassACallThatItWouldMakeFail(t *testing.T) {
+	t.Parallel()
+	for name, spoilt := range map[string]call{
+		"a move":       post(stoppedVM+"/move_disk", "disk=scsi0&storage=shared&delete=1"),
+		"a conversion": post(stoppedVM+"/template", ""),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, rig.Options{})
+			ann := s.stranger("ann", ansible, "Administrator")
+			release := s.batch(ann, 0)
+			first := s.task(ann, post(stoppedVM+"/config", "scsi1=local-lvm:1"))
+			second := s.client(terraform).begin(spoilt)
+			s.awaitWaiting("guest/", second)
+			third := s.stranger("bob", terraform, "Administrator").begin(post(stoppedVM+"/snapshot", "snapname=late"))
+			s.awaitWaiting("guest/", second, third)
+			release()
+			require.Equal(t, []string{ok, ok}, []string{ann.wait(first), <-second})
+			<-third // Proxmox takes no snapshot of a template.
+		})
+	}
+}
+
 func TestDestroysOnAStorageThatTheirCallerCannotSeeGoOneByOne(t *testing.T) {
 	t.Parallel()
 	for name, privileges := range map[string][]string{"its name is known": {"PVEVMAdmin"}, "nothing is known": {"VM.Allocate"}} {
