@@ -14,7 +14,7 @@ import (
 // does the config name the new volume (LXC.pm, copy_volume). So a new subvolume that the config lacks is one that is
 // being filled. If the caller may not see both, the turn ends with its time.
 
-// subvolumesOf lists, by storage, those that the ID of a job which copies a container owns where the job has a turn.
+// subvolumesOf lists the container's subvolumes on each storage where the job has a turn. It is nil unless the job copies a container.
 func subvolumesOf(ctx context.Context, a *engine.Attempt) map[string][]string {
 	if a.Job.Asked.GuestType != pve.LXC || !a.Job.Copies() {
 		return nil
