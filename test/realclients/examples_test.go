@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -87,6 +89,25 @@ func TestTheAnsibleExampleFailsWithoutPvegate(t *testing.T) {
 	require.Error(t, err)
 	require.Equal(t, 2, strings.Count(string(out), "VM uses local storage"), "%s", out)
 	require.Equal(t, map[string]string{"web1": "pve1"}, runningOn(t, c))
+}
+
+func TestTheAnsibleExampleLeavesItsTemplateAloneIfItsIDIsTaken(t *testing.T) {
+	t.Parallel()
+	one, c, play := ansibleExample(t)
+	var asked atomic.Bool
+	take := sync.OnceFunc(func() { c.AddGuest(pvesim.Guest{VMID: 100, Name: "rival"}) })
+	c.OnRequest(func(r pvesim.Request) pvesim.Fault {
+		if r.Is(pvesim.RouteNextID) {
+			asked.Store(true)
+		} else if asked.Load() {
+			take()
+		}
+		return pvesim.Pass
+	})
+	out, err := one[0].run(t.Context(), c.direct.env(t), append(play, "--limit=web1")...)
+	require.Error(t, err)
+	require.Contains(t, string(out), "vmid 100 with VM name web1 already exists")
+	require.Empty(t, c.Tasks("qmstart"))
 }
 
 func TestTheCapmoxExampleBuildsOnThreeNodes(t *testing.T) {
