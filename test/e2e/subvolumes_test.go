@@ -25,23 +25,23 @@ func startWithZFS(t *testing.T, volumes map[string]string, tune ...func(*limits.
 	return r
 }
 
+func turnsOnTank(v core.View) int {
+	return len(v.Table().Holding(job.StorageLock(job.Lane{Node: "pve1", Storage: "tank"})))
+}
+
 // requireTurnOnTank shows that a job keeps its turn while it allocates, however often pvegate lists the volumes.
 func requireTurnOnTank(t *testing.T, r *rig.Rig) {
 	t.Helper()
 	r.AwaitSim("it allocates", func() bool { return r.Sim.StorageStats("pve1", "tank").Allocating == 1 })
 	listed := r.Sim.Count(pvesim.RouteContent)
 	r.Poll("the volumes have been listed", func() bool { return r.Sim.Count(pvesim.RouteContent) > listed+4 })
-	var holders []*job.Job
-	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) {
-		holders = tx.Table().Holding(job.StorageLock(job.Lane{Node: "pve1", Storage: "tank"}))
-	}))
-	require.Len(t, holders, 1)
+	var turns int
+	require.NoError(t, r.Gates[0].Ledger.Do(r.Ctx, func(tx *core.Tx) { turns = turnsOnTank(tx.View) }))
+	require.Equal(t, 1, turns)
 }
 
 func awaitNoTurnOnTank(r *rig.Rig) {
-	r.Await("the turn has ended", func(v core.View) bool {
-		return len(v.Table().Holding(job.StorageLock(job.Lane{Node: "pve1", Storage: "tank"}))) == 0
-	})
+	r.Await("the turn has ended", func(v core.View) bool { return turnsOnTank(v) == 0 })
 }
 
 func TestATurnEndsWhenASubvolumeIsThere(t *testing.T) {
